@@ -160,31 +160,31 @@ def test_gzip_holds_the_same_records_and_the_same_offsets():
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "message"),
     [
-        {"encoding": "jpeg", "channels": 4},
-        {"encoding": "original", "size": 32},
-        {"schema": "prefixed", "fit": "inside"},
-        {"schema": "tfds", "encoding": "raw", "size": "native"},
-        {"size": "native", "fit": "crop"},
-        {"size": "0"},
-        {"size": "99999x99999"},
-        {"split": "train=0.5,val=0.2"},
-        {"split": "a=0.5,a=0.5"},
-        {"stratify": True},
-        {"split_by": 1},
-        {"max_rejects": "-1"},
-        {"max_rejects": "200%"},
-        {"background": "blurple"},
-        {"shards": 0},
-        {"workers": 0},
-        {"wait": False},
+        ({"encoding": "jpeg", "channels": 4}, "JPEG cannot hold four channels"),
+        ({"encoding": "original", "size": 32}, "drop --size"),
+        ({"schema": "prefixed", "fit": "inside"}, "--schema prefixed stores no height and width"),
+        ({"schema": "tfds", "encoding": "raw", "size": "native"}, "--schema tfds stores no height and width"),
+        ({"size": "native", "fit": "crop"}, "--fit crop needs a --size"),
+        ({"size": "0"}, "--size 0 must be N"),
+        ({"size": "99999x99999"}, "over the limit of 300 megapixels"),
+        ({"split": "train=0.5,val=0.2"}, "shares that add up to 1"),
+        ({"split": "a=0.5,a=0.5"}, "shares that add up to 1"),
+        ({"stratify": True}, "--stratify needs --split"),
+        ({"split_by": 1}, "--split-by needs --split"),
+        ({"max_rejects": "-1"}, "must be a count or a percentage"),
+        ({"max_rejects": "200%"}, "from 0% to 100%"),
+        ({"background": "blurple"}, "--background blurple must be a colour"),
+        ({"shards": 0}, "--shards must be a whole number"),
+        ({"workers": 0}, "--workers must be a whole number"),
+        ({"wait": False}, "--no-wait needs a runner"),
     ],
     ids=str,
 )
-def test_what_cannot_work_is_a_usage_error_before_anything_is_written(options):
+def test_what_cannot_work_is_a_usage_error_before_anything_is_written(options, message):
     labelled_images(1)
-    with pytest.raises(UsageError):
+    with pytest.raises(UsageError, match=message):
         build(**options)
     assert not Path("out").exists()
 

@@ -1,6 +1,7 @@
 import io
 import os
 import sys
+import threading
 from pathlib import Path
 
 import apache_beam as beam
@@ -119,11 +120,21 @@ def test_the_graph_does_not_grow_with_the_rows():
     assert size(10**6) == pytest.approx(size(100), rel=0.01)
 
 
-def test_a_worker_with_other_codecs_is_refused(monkeypatch):
-    launched = Run(out="out", spec=Spec())
-    monkeypatch.setattr(run, "codec_versions", lambda versions=run.codec_versions: versions() | {"pillow": "1.0"})
-    with pytest.raises(ShardwrightError, match=r"pillow 1\.0 instead of"):
-        launched.check_worker()
+@pytest.mark.parametrize("step", ["begin", "write"])
+def test_a_worker_with_other_codecs_is_refused(monkeypatch, step):
+    """The first step stands for all workers, to fail early. One that joins later is caught when it writes."""
+    labelled_images(2)
+    installed = run.codec_versions()
+
+    def versions():
+        has_begun = any(Path("out").glob(".shardwright-work/*/started"))
+        is_launcher = threading.current_thread() is threading.main_thread()
+        return installed if is_launcher or has_begun != (step == "write") else installed | {"pillow": "1.0"}
+
+    monkeypatch.setattr(run, "codec_versions", versions)
+    with pytest.raises(ShardwrightError, match=r"a worker has pillow 1\.0 instead of"):
+        build()
+    assert not list(Path("out").rglob("*.tfrecord"))
 
 
 def test_read_filter_write_equals_a_build_of_the_filtered_list():
