@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 __version__ = "1.0.0"
 
 if TYPE_CHECKING:
-    from beam_pipeline.dataset.example import make_example
-    from beam_pipeline.dataset.result import BuildResult
-    from beam_pipeline.dataset.spec import Spec
     from beam_pipeline.errors import DataError, ShardwrightError, UsageError
-    from beam_pipeline.job import build
+    from beam_pipeline.launch.job import build
+    from beam_pipeline.model.result import BuildResult
+    from beam_pipeline.model.sample import Reject, Sample
+    from beam_pipeline.model.spec import Spec
     from beam_pipeline.readers.records import Records
     from beam_pipeline.readers.serving import prepare_image
     from beam_pipeline.readers.tf_data import load
-    from beam_pipeline.sources.sample import Reject, Sample
+    from beam_pipeline.tfrecord.example import make_example
     from beam_pipeline.transforms.encode import EncodeExamples
     from beam_pipeline.transforms.read import ReadSamples
     from beam_pipeline.transforms.write import WriteDataset
@@ -42,20 +42,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "BuildResult": "dataset.result",
+    "BuildResult": "model.result",
     "DataError": "errors",
     "EncodeExamples": "transforms.encode",
     "ReadSamples": "transforms.read",
     "Records": "readers.records",
-    "Reject": "sources.sample",
-    "Sample": "sources.sample",
+    "Reject": "model.sample",
+    "Sample": "model.sample",
     "ShardwrightError": "errors",
-    "Spec": "dataset.spec",
+    "Spec": "model.spec",
     "UsageError": "errors",
     "WriteDataset": "transforms.write",
-    "build": "job",
+    "build": "launch.job",
     "load": "readers.tf_data",
-    "make_example": "dataset.example",
+    "make_example": "tfrecord.example",
     "prepare_image": "readers.serving",
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from beam_pipeline.dataset.result import BuildResult
+    from beam_pipeline.model.result import BuildResult
 
 
 class ShardwrightError(Exception):

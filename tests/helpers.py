@@ -14,9 +14,9 @@ from PIL import Image
 import beam_pipeline
 from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import open_version
+from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
-from beam_pipeline.sources.sample import Sample
 
 REPOSITORY = Path(__file__).parent.parent
 SHARED = REPOSITORY.parent / "shared/data"

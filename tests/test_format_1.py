@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import DataError, Records, Spec, build, load
-from beam_pipeline.dataset import run
+from beam_pipeline.steps import run
 from tests.helpers import REPOSITORY, manifest, psnr, put, shard_hashes, tree
 
 WEIGHTS = {"circle/000.png": 0, "circle/001.jpg": 0.25, "star/000.png": 1, "triangle/001.jpg": 1.75}

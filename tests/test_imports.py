@@ -14,16 +14,27 @@ PACKAGE = REPOSITORY / "beam_pipeline"
 # A module may import from its own layer and those after it.
 LAYERS = [
     {"__init__", "__main__", "cli"},
-    {"job"},
-    {"runners", "shipping", "watch", "transforms"},
-    {"tools"},
-    {"readers"},
-    {"dataset", "sources", "images", "storage", "errors", "wording"},
+    {"launch"},
+    {"transforms"},
+    {
+        "tools",
+        "readers",
+        "steps",
+        "dataset",
+        "sources",
+        "images",
+        "inputs",
+        "tfrecord",
+        "storage",
+        "model",
+        "errors",
+        "wording",
+    },
 ]
 ONLY_IN = {
-    "apache_beam": ("job", "runners", "transforms", "storage/other"),
+    "apache_beam": ("launch", "transforms", "storage/other"),
     "tensorflow": ("readers/tf_data",),
-    "argparse": ("cli", "runners"),
+    "argparse": ("cli", "launch/runners"),
 }
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from beam_pipeline import UsageError
-from beam_pipeline.runners import Runner, choose_runner
+from beam_pipeline.launch.runners import Runner, choose_runner
 from tests.services import QuietHandler, free_port, http_server
 
 DATAFLOW = "--runner=DataflowRunner --project=p --region=r"

@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from beam_pipeline.dataset.rows import pack
+from beam_pipeline.steps.check import pack
 
 _ROWS_HELD = 20_000
 

@@ -6,12 +6,12 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
-from beam_pipeline.dataset.loose import LooseEncoder, loose_plan, survey_samples
-from beam_pipeline.dataset.plan import Plan
-from beam_pipeline.dataset.spec import Spec
-from beam_pipeline.dataset.survey import Survey
 from beam_pipeline.errors import UsageError
-from beam_pipeline.sources.sample import Reject, Sample
+from beam_pipeline.model.sample import Reject, Sample
+from beam_pipeline.model.spec import Spec
+from beam_pipeline.steps.loose import LooseEncoder, loose_plan, survey_samples
+from beam_pipeline.steps.plan import Plan
+from beam_pipeline.steps.survey import Survey
 from beam_pipeline.transforms.batching import MergeAll
 
 

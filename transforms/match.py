@@ -8,15 +8,15 @@ import apache_beam as beam
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from beam_pipeline import storage
-from beam_pipeline.dataset import placement
-from beam_pipeline.dataset.baseline import Baseline, OldShard, old_entries
-from beam_pipeline.dataset.matching import Matcher, bucket_of, identity
-from beam_pipeline.dataset.rows import RowMaker, pack, sample_reject, unpack
-from beam_pipeline.dataset.run import Run
-from beam_pipeline.dataset.survey import Survey
 from beam_pipeline.errors import Rejected
-from beam_pipeline.sources.sample import Reject, Sample
+from beam_pipeline.model import placement
+from beam_pipeline.model.sample import Reject, Sample
 from beam_pipeline.sources.source import PassedOver
+from beam_pipeline.steps.baseline import Baseline, OldShard, old_entries
+from beam_pipeline.steps.check import RowMaker, pack, sample_reject, unpack
+from beam_pipeline.steps.match import Matcher, bucket_of, identity
+from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.survey import Survey
 from beam_pipeline.transforms.batching import BatchingFn, scatter
 
 # Each row in the join starts with one of these.

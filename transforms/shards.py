@@ -9,17 +9,17 @@ from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
 from beam_pipeline import storage
-from beam_pipeline.dataset import placement
-from beam_pipeline.dataset.baseline import Baseline
-from beam_pipeline.dataset.plan import Plan
-from beam_pipeline.dataset.rows import Row, unpack
-from beam_pipeline.dataset.run import Run
-from beam_pipeline.dataset.shard import ShardMaker, ShardReport, in_order
-from beam_pipeline.dataset.survey import block_of
-from beam_pipeline.dataset.tally import Copy, Tally, copies_in, tally_shard
 from beam_pipeline.images.pool import DecoderPool, usable_cores
-from beam_pipeline.sources.array_files import RowReader
-from beam_pipeline.sources.sample import Reject
+from beam_pipeline.inputs.array_files import RowReader
+from beam_pipeline.model import placement
+from beam_pipeline.model.sample import Reject
+from beam_pipeline.steps.baseline import Baseline
+from beam_pipeline.steps.check import Row, unpack
+from beam_pipeline.steps.plan import Plan
+from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.survey import block_of
+from beam_pipeline.steps.tally import Copy, Tally, copies_in, tally_shard
+from beam_pipeline.steps.write import ShardMaker, ShardReport, in_order
 from beam_pipeline.transforms.batching import BatchingFn, late, scatter
 
 ShardKey = tuple[str, int]

@@ -8,20 +8,21 @@ import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_pipeline import storage
-from beam_pipeline.dataset import progress, workspace
-from beam_pipeline.dataset.baseline import Baseline, begin
-from beam_pipeline.dataset.commit import commit, finish
-from beam_pipeline.dataset.describe import Gathered
+from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.manifest import to_json
-from beam_pipeline.dataset.plan import Plan, make_plan
-from beam_pipeline.dataset.result import BuildResult
-from beam_pipeline.dataset.rows import unpack
-from beam_pipeline.dataset.run import DEFAULT_MAX_SHRINK, Run
-from beam_pipeline.dataset.shard import ShardReport
-from beam_pipeline.dataset.spec import Spec
-from beam_pipeline.dataset.survey import Survey
-from beam_pipeline.dataset.tally import Tally, find_duplicates
-from beam_pipeline.sources.sample import Reject
+from beam_pipeline.model.result import BuildResult
+from beam_pipeline.model.sample import Reject
+from beam_pipeline.model.spec import Spec
+from beam_pipeline.steps import progress
+from beam_pipeline.steps.baseline import Baseline, begin
+from beam_pipeline.steps.check import unpack
+from beam_pipeline.steps.commit import commit, finish
+from beam_pipeline.steps.plan import Plan, make_plan
+from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
+from beam_pipeline.steps.summarise import Gathered
+from beam_pipeline.steps.survey import Survey
+from beam_pipeline.steps.tally import Tally, find_duplicates
+from beam_pipeline.steps.write import ShardReport
 from beam_pipeline.transforms.batching import MergeAll
 from beam_pipeline.transforms.match import MatchSamples, count_passed_over
 from beam_pipeline.transforms.shards import GroupIntoShards, WriteShards

@@ -7,12 +7,12 @@ import tomllib
 from typing import Any
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.run import DEFAULT_MAX_SHRINK
-from beam_pipeline.dataset.schemas import SCHEMAS
 from beam_pipeline.errors import UsageError
-from beam_pipeline.images.recipe import CHANNELS, ENCODINGS, FILTERS, FITS
+from beam_pipeline.model.recipe import CHANNELS, ENCODINGS, FILTERS, FITS
+from beam_pipeline.model.schemas import SCHEMAS
 from beam_pipeline.sources.options import DELIMITERS, FEATURE_TYPES, LABEL_TYPES
 from beam_pipeline.sources.resolve import split_arguments
+from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK
 
 _SWITCH = argparse.BooleanOptionalAction
 _PAIRS = ("rename", "replace_prefix", "feature")

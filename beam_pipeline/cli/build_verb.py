@@ -7,8 +7,8 @@ from beam_pipeline.cli.build_flags import add_arguments, build_options
 from beam_pipeline.cli.output import print_json, say, short, show, show_table
 from beam_pipeline.cli.progress_bar import ProgressBar
 from beam_pipeline.dataset.manifest import version_name
-from beam_pipeline.dataset.result import BuildResult
 from beam_pipeline.errors import ShardwrightError
+from beam_pipeline.model.result import BuildResult
 from beam_pipeline.wording import byte_size, counted
 
 __all__ = ["add_arguments", "run"]
@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
     started, options = time.monotonic(), build_options(arguments)
     # Beam's import makes a great many objects that live for ever; the collector need not visit them.
     gc.disable()
-    from beam_pipeline.job import build
+    from beam_pipeline.launch.job import build
 
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)

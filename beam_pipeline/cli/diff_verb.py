@@ -2,7 +2,7 @@ import argparse
 
 from beam_pipeline import storage
 from beam_pipeline.cli.output import add_dataset, print_json, show, show_table
-from beam_pipeline.tools.diff import diff, versions_to_compare
+from beam_pipeline.dataset.diff import diff, versions_to_compare
 
 _SHOWN = 10
 

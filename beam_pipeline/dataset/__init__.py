@@ -1,1 +1,1 @@
-"""From samples to a committed version: Examples, planning, shards, the index and the manifest."""
+"""What is on disk: manifests, indexes, the head, and the work of unfinished builds."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from beam_pipeline.dataset.manifest import to_json
-from beam_pipeline.dataset.record import LABEL_TYPES
+from beam_pipeline.steps.records import LABEL_TYPES
 
 _CLASSES = {
     "featuresDict": "features_dict.FeaturesDict",

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import MANIFEST, VERSION_NAME, read_head
-from beam_pipeline.dataset.run import WORK
 from beam_pipeline.errors import StorageError
+from beam_pipeline.steps.run import WORK
 from beam_pipeline.storage.local import PARTIAL_PREFIX
 
 CLAIM = ".claim"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.images.recipe import Colour, Recipe
+from beam_pipeline.model.recipe import Colour, Recipe
 
 Pixels = NDArray[Any]  # height, width, channels
 

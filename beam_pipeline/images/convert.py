@@ -14,7 +14,7 @@ from beam_pipeline.images import colour, fit
 from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.decode import Decoded, decode, plain_jpeg, whole
 from beam_pipeline.images.opening import TOO_LARGE, open_image, strict_pillow
-from beam_pipeline.images.recipe import FLOAT_ENCODINGS, Encoded, Recipe
+from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Encoded, Recipe
 
 Admit = Callable[[int], AbstractContextManager[object]]  # waits until there is room for so many pixels
 

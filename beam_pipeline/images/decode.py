@@ -11,7 +11,7 @@ from PIL import Image
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images.colour import Pixels, pixels_of
 from beam_pipeline.images.fit import Box, placement
-from beam_pipeline.images.recipe import SMALL_IMAGE, Recipe
+from beam_pipeline.model.recipe import SMALL_IMAGE, Recipe
 
 _ORIENTATION_TAG = 0x0112
 # EXIF orientation: swap the axes, then mirror left-right, then mirror top-bottom.

@@ -7,7 +7,7 @@ import numpy as np
 from cykooz_resizer import CropBox, FilterType, ImageData, PixelType, ResizeAlg, ResizeOptions, Resizer
 
 from beam_pipeline.images.colour import Pixels, as_float32, with_channels
-from beam_pipeline.images.recipe import Recipe
+from beam_pipeline.model.recipe import Recipe
 
 Box = tuple[float, float, float, float]  # left, top, width, height
 Size = tuple[int, int]  # width, height

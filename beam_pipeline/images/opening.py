@@ -11,8 +11,8 @@ from typing import Any
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.images.formats import image_format
-from beam_pipeline.images.recipe import MAX_PIXELS
+from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.recipe import MAX_PIXELS
 
 # Only these plugins ever see a file. EPS, for one, would start Ghostscript.
 _PLUGINS = {

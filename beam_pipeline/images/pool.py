@@ -17,9 +17,9 @@ from pathlib import Path
 
 from beam_pipeline import storage
 from beam_pipeline.errors import ShardwrightError
-from beam_pipeline.images.recipe import SMALL_IMAGE, Encoded, Recipe
 from beam_pipeline.images.tasks import Outcome, Task, run_batch
 from beam_pipeline.images.worker import Channel
+from beam_pipeline.model.recipe import SMALL_IMAGE, Encoded, Recipe
 
 PIXELS_IN_FLIGHT = 256_000_000
 _BATCH_SOURCE_BYTES = 2 << 20

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images.convert import Admit, convert_array, convert_file
-from beam_pipeline.images.recipe import MAX_FILE_BYTES, Encoded, Recipe
+from beam_pipeline.model.recipe import MAX_FILE_BYTES, Encoded, Recipe
 
 MISSING = "no such file"
 _MAX_BATCH_OUTPUT = 16 << 20

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from beam_pipeline.errors import ShardwrightError
-from beam_pipeline.images.recipe import SMALL_IMAGE
 from beam_pipeline.images.tasks import Task, run_batch
+from beam_pipeline.model.recipe import SMALL_IMAGE
 
 
 class Channel:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_pipeline.dataset.example import BYTES, FLOAT, INT64
-from beam_pipeline.dataset.record import LABEL_TYPES
 from beam_pipeline.errors import UsageError, check_choice
+from beam_pipeline.steps.records import LABEL_TYPES
+from beam_pipeline.tfrecord.example import BYTES, FLOAT, INT64
 
 SCALES = (None, "none", "unit", "centered", "standardize")
 _ZEROS = {INT64: 0, FLOAT: 0.0, BYTES: b""}

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.example import BYTES, FLOAT, INT64
-from beam_pipeline.dataset.framing import RecordError, compression_of, decompressed, frames, payload_of
 from beam_pipeline.dataset.index import read_offsets
 from beam_pipeline.dataset.manifest import class_names, open_version
-from beam_pipeline.dataset.parse import Parsed, parse_example
 from beam_pipeline.errors import DataError, StorageError, UsageError
 from beam_pipeline.readers.columns import Columns, columns_of
 from beam_pipeline.readers.pixels import decode_stored, scaled
+from beam_pipeline.tfrecord.example import BYTES, FLOAT, INT64
+from beam_pipeline.tfrecord.framing import RecordError, compression_of, decompressed, frames, payload_of
+from beam_pipeline.tfrecord.parse import Parsed, parse_example
 
 _DTYPES: dict[str, Any] = {INT64: np.int64, FLOAT: np.float32, BYTES: object}
 DAMAGED = "the record fails its checksum"

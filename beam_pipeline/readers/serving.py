@@ -7,8 +7,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.images.convert import convert_file
+from beam_pipeline.model.spec import Spec
 from beam_pipeline.readers.columns import check_scale
 from beam_pipeline.readers.pixels import decode_stored, scaled
 

@@ -7,7 +7,7 @@ from typing import Any
 from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import Shard, Version, open_version
 from beam_pipeline.errors import UsageError
-from beam_pipeline.images.recipe import FILE_ENCODINGS
+from beam_pipeline.model.recipe import FILE_ENCODINGS
 from beam_pipeline.readers.columns import Columns, columns_of
 from beam_pipeline.readers.records import payloads
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from beam_pipeline.errors import DataError, Rejected, UsageError
-from beam_pipeline.images.recipe import CHANNELS
+from beam_pipeline.inputs.array_files import ArrayFile, check_type, is_array, members, open_array, read_range
+from beam_pipeline.model.recipe import CHANNELS
+from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text, split_in_name
 from beam_pipeline.sources import text
-from beam_pipeline.sources.array_files import ArrayFile, check_type, is_array, members, open_array, read_range
-from beam_pipeline.sources.grid import LABEL_HEADERS, rank
 from beam_pipeline.sources.labels import LabelRule, are_flags, label_rule
+from beam_pipeline.sources.lists.grid import LABEL_HEADERS, rank
 from beam_pipeline.sources.options import ReadOptions, parse_shape
-from beam_pipeline.sources.sample import DEFAULT_SPLIT, Sample, normal_text, split_in_name
 from beam_pipeline.sources.source import Source
 
 _ROWS_PER_PART = 100_000

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
-from beam_pipeline.images.formats import image_format
+from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, has_image_extension, normal_text, split_in_name
 from beam_pipeline.sources.labels import LabelRule
+from beam_pipeline.sources.lists.roles import SPLIT_LIKE, folder_rule, is_plain_folder, parent_folder
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.roles import SPLIT_LIKE, folder_rule, is_plain_folder, parent_folder
-from beam_pipeline.sources.sample import DEFAULT_SPLIT, Sample, has_image_extension, normal_text, split_in_name
 from beam_pipeline.sources.source import PassedOver, Source
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"}

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import DataError, Rejected
+from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources import values
-from beam_pipeline.sources.sample import normal_text
 from beam_pipeline.sources.values import cell_text, is_blank, is_number, items, whole_number
 
 KINDS = ("int", "name", "text", "float")

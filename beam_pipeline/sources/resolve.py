@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.images.formats import image_format
+from beam_pipeline.inputs.array_files import is_array
+from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.sample import DEFAULT_SPLIT, check_split_name, has_image_extension, split_in_name
 from beam_pipeline.sources import text
-from beam_pipeline.sources.array_files import is_array
 from beam_pipeline.sources.arrays import open_arrays
 from beam_pipeline.sources.folders import FolderSource, is_clutter, open_folder
-from beam_pipeline.sources.lists import ListSource, open_list
+from beam_pipeline.sources.lists.paths import exists
+from beam_pipeline.sources.lists.source import ListSource, open_list
 from beam_pipeline.sources.options import PathLike, ReadOptions
-from beam_pipeline.sources.paths import exists
-from beam_pipeline.sources.sample import DEFAULT_SPLIT, check_split_name, has_image_extension, split_in_name
 from beam_pipeline.sources.source import Source
 
 Sources = PathLike | Sequence[PathLike] | Mapping[str, PathLike | Sequence[PathLike]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from beam_pipeline.sources.sample import Sample
+from beam_pipeline.model.sample import Sample
 
 
 class PassedOver(NamedTuple):

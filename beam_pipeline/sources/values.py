@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from beam_pipeline.dataset.example import BYTES, FLOAT, INT64
 from beam_pipeline.errors import Rejected
+from beam_pipeline.tfrecord.example import BYTES, FLOAT, INT64
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _NOT_FINITE = re.compile(r"[+-]?(?:inf|infinity|nan)", re.I)

@@ -15,18 +15,18 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.example import BYTES
 from beam_pipeline.dataset.manifest import Version
-from beam_pipeline.dataset.parse import Parsed
-from beam_pipeline.dataset.spec import parse_range
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.images.formats import image_format
-from beam_pipeline.images.recipe import CHANNELS, FILE_ENCODINGS
+from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.recipe import CHANNELS, FILE_ENCODINGS
+from beam_pipeline.model.sample import DEFAULT_SPLIT, IMAGE_EXTENSION, split_in_name
+from beam_pipeline.model.spec import parse_range
 from beam_pipeline.readers.columns import columns_of
 from beam_pipeline.readers.records import stored_pixels
 from beam_pipeline.readers.serving import prepare_image
 from beam_pipeline.sources.options import parse_shape
-from beam_pipeline.sources.sample import DEFAULT_SPLIT, IMAGE_EXTENSION, split_in_name
+from beam_pipeline.tfrecord.example import BYTES
+from beam_pipeline.tfrecord.parse import Parsed
 from beam_pipeline.tools import foreign
 
 LIST, UNLABELLED, CLASSES = "labels.csv", "unlabelled.csv", "classes.txt"

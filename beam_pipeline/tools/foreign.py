@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from beam_pipeline.dataset.example import BYTES, FLOAT
-from beam_pipeline.dataset.parse import Parsed, parse_example
 from beam_pipeline.errors import DataError
 from beam_pipeline.readers.records import payloads
+from beam_pipeline.tfrecord.example import BYTES, FLOAT
+from beam_pipeline.tfrecord.parse import Parsed, parse_example
 
 Shape = tuple[int, int, int]
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.example import BYTES, FLOAT
-from beam_pipeline.dataset.framing import compression_of
 from beam_pipeline.dataset.manifest import Version, class_names, ids_in_use
-from beam_pipeline.dataset.parse import Parsed, feature_list_names
 from beam_pipeline.dataset.tfds import tfds_problem
-from beam_pipeline.images.formats import image_format
+from beam_pipeline.model.formats import image_format
 from beam_pipeline.readers.columns import columns_of
 from beam_pipeline.readers.records import payloads
+from beam_pipeline.tfrecord.example import BYTES, FLOAT
+from beam_pipeline.tfrecord.framing import compression_of
+from beam_pipeline.tfrecord.parse import Parsed, feature_list_names
 from beam_pipeline.tools.foreign import declared_sides, examples, guess_label, likely_shapes, size_of
 
 _TF_TYPES = {"int64": "tf.int64", FLOAT: "tf.float32", BYTES: "tf.string"}

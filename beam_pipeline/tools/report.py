@@ -10,9 +10,9 @@ from importlib import resources
 from typing import Any
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.describe import different_settings
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import REJECTS, Version, read_version, version_name
+from beam_pipeline.steps.summarise import different_settings
 from beam_pipeline.tools.inspect import class_counts
 from beam_pipeline.tools.markup import Html, tag
 from beam_pipeline.tools.thumbnails import Pick, pick_by_label, thumbnails

@@ -9,13 +9,13 @@ from typing import Any
 
 from PIL import Image
 
-from beam_pipeline.dataset.framing import payload_of
 from beam_pipeline.dataset.index import Entry, read_entries
 from beam_pipeline.dataset.manifest import Shard, Version
 from beam_pipeline.errors import DataError
 from beam_pipeline.images.colour import as_uint8, flatten
 from beam_pipeline.readers.pixels import decode_stored
 from beam_pipeline.readers.records import open_records
+from beam_pipeline.tfrecord.framing import payload_of
 
 Pick = tuple[Shard, Entry]
 

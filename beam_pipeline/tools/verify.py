@@ -13,15 +13,15 @@ from typing import IO, Any, NamedTuple
 from PIL.JpegImagePlugin import JpegImageFile
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.example import BYTES, FLOAT
-from beam_pipeline.dataset.framing import OVERHEAD, RecordError, compression_of, decompressed, frames
 from beam_pipeline.dataset.index import read_offsets
 from beam_pipeline.dataset.manifest import REJECTS, Shard, Version
-from beam_pipeline.dataset.parse import Parsed, parse_example
 from beam_pipeline.errors import DataError, StorageError
-from beam_pipeline.images.formats import image_format
+from beam_pipeline.model.formats import image_format
 from beam_pipeline.readers.columns import Columns, columns_of
 from beam_pipeline.readers.records import DAMAGED
+from beam_pipeline.tfrecord.example import BYTES, FLOAT
+from beam_pipeline.tfrecord.framing import OVERHEAD, RecordError, compression_of, decompressed, frames
+from beam_pipeline.tfrecord.parse import Parsed, parse_example
 from beam_pipeline.tools.foreign import declared_sides, guess_image, is_serialised_tensor, likely_shapes, size_of
 
 _FAULTS_PER_FILE = 100

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_pipeline import DataError, make_example
-from beam_pipeline.dataset import example
-from beam_pipeline.dataset.parse import parse_example
+from beam_pipeline.tfrecord import example
+from beam_pipeline.tfrecord.parse import parse_example
 from tests.helpers import tf_features
 
 _kinds = [st.integers(-(2**63), 2**63 - 1), st.floats(width=32, allow_nan=False), st.binary(max_size=200), st.text()]

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from beam_pipeline import DataError, Spec, UsageError
-from beam_pipeline.dataset import commit
 from beam_pipeline.dataset.manifest import read_head
 from beam_pipeline.dataset.versions import make_current
+from beam_pipeline.steps import commit
 from beam_pipeline.storage.local import LocalStorage
 from tests.helpers import build, by_filename, labelled_images, manifest, put, put_image, put_list, shard_hashes
 

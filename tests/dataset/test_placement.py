@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 
 from beam_pipeline import UsageError
-from beam_pipeline.dataset import placement, survey
+from beam_pipeline.model import placement
+from beam_pipeline.steps import survey
 from tests.helpers import (
     build,
     by_filename,

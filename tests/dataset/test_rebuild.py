@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from beam_pipeline import DataError, Records
-from beam_pipeline.dataset import run
 from beam_pipeline.dataset.manifest import open_version, read_head
 from beam_pipeline.dataset.versions import prune
+from beam_pipeline.steps import run
 from beam_pipeline.storage.local import LocalStorage
 from beam_pipeline.tools.verify import verify
 from tests.helpers import (

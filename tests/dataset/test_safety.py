@@ -15,8 +15,8 @@ import psutil
 import pytest
 
 from beam_pipeline import DataError, storage
-from beam_pipeline.dataset import commit
 from beam_pipeline.dataset.manifest import open_version, read_head
+from beam_pipeline.steps import commit
 from beam_pipeline.tools.verify import verify
 from tests.crashes import Crashes
 from tests.helpers import build, labelled_images, put, put_image, shard_hashes, spawn, tree, wait_until
@@ -25,7 +25,8 @@ from tests.helpers import build, labelled_images, put, put_image, shard_hashes, 
 STALLING = """
 import time
 from beam_pipeline.cli import main
-from beam_pipeline.dataset import progress, shard
+from beam_pipeline.steps import progress
+from beam_pipeline.steps import write as shard
 
 def make(self, split, number, rows, make=shard.ShardMaker.make, done=[]):
     while len(done) == 2:

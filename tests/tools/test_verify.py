@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 
 from beam_pipeline import make_example
-from beam_pipeline.dataset.framing import masked_crc
 from beam_pipeline.dataset.index import read_offsets
+from beam_pipeline.tfrecord.framing import masked_crc
 from tests.helpers import build, encoded, flip_byte, labelled_images, pixels, put, shard_paths
 
 

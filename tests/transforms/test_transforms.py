@@ -13,10 +13,10 @@ from apache_beam.runners.portability.fn_api_runner import execution
 from apache_beam.testing.util import assert_that, equal_to
 
 from beam_pipeline import DataError, EncodeExamples, ReadSamples, Sample, ShardwrightError, Spec, WriteDataset
-from beam_pipeline.dataset import run
-from beam_pipeline.dataset.run import Run
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
+from beam_pipeline.steps import run
+from beam_pipeline.steps.run import Run
 from beam_pipeline.transforms.read import ReadSources
 from beam_pipeline.transforms.shards import WriteShards
 from beam_pipeline.transforms.write import BuildDataset

@@ -1,0 +1,1 @@
+"""From an `ImageRef` to its version and its bytes."""

@@ -1,0 +1,1 @@
+"""Start a build on a runner, and wait for it."""

@@ -1,0 +1,127 @@
+"""Assemble the graph and run it."""
+
+import dataclasses
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from beam_pipeline import storage
+from beam_pipeline.dataset import workspace
+from beam_pipeline.dataset.manifest import check_outside_versions, read_head
+from beam_pipeline.errors import UsageError
+from beam_pipeline.launch.runners import Runner, choose_runner
+from beam_pipeline.launch.watch import Watcher, in_own_words
+from beam_pipeline.model.result import BuildResult
+from beam_pipeline.model.spec import Spec
+from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.resolve import Sources, resolve_sources, split_arguments
+from beam_pipeline.sources.source import Source
+from beam_pipeline.sources.text import read_names
+from beam_pipeline.steps import progress
+from beam_pipeline.steps.plan import check_holdings
+from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
+from beam_pipeline.transforms.read import ReadSources
+from beam_pipeline.transforms.write import BuildDataset
+
+
+def build(
+    sources: Sources,
+    out: str | os.PathLike[str],
+    spec: Spec | None = None,
+    *,
+    full: bool = False,
+    checksum: bool = False,
+    dry_run: bool = False,
+    max_shrink: str = DEFAULT_MAX_SHRINK,
+    keep: int | None = None,
+    fail_on_leakage: bool = False,
+    workers: int | None = None,
+    beam_args: Sequence[str] = (),
+    wait: bool = True,
+    on_progress: Callable[[int, int | None], None] | None = None,
+    on_submit: Callable[[str], None] | None = None,
+    **options: Any,
+) -> BuildResult:
+    """Build the next version of the dataset in `out`, redoing only what changed.
+
+    `sources` is one `[SPLIT=]SOURCE`, a list of them, or a dict from split to sources. Every flag of
+    `shardwright build` is a keyword argument: `size=224`, `shuffle=False`, `root="images"`. Those that are fields
+    of `Spec` overrule `spec`. `on_progress(done, total)` is called several times a second, with no total while rows
+    are being listed; `on_submit(link)` once Dataflow has the job.
+
+    Raises `UsageError`, `DataError` or another `ShardwrightError`; a refused build's counts are in its `result`.
+    """
+    spec, reading = _settings(spec or Spec(), options)
+    out = storage.absolute(out)
+    named = [name for _, name in split_arguments(sources)]
+    runner = choose_runner(beam_args, [*named, out, *([os.fspath(reading.root)] if reading.root else [])])
+    if not wait and runner.is_local:
+        raise UsageError("--no-wait needs a runner whose job outlives this command, such as Dataflow")
+    runner.configure_file_systems()
+    found = resolve_sources(sources, reading, out, is_divided=spec.split is not None)
+    check_holdings({source.holds for source in found}, spec)
+    runner.check_paths(place for source in found for place in source.places())
+    if dry_run:
+        runner = choose_runner((), ())
+    run = Run(
+        out=out,
+        spec=spec,
+        full=full,
+        checksum=checksum,
+        dry_run=dry_run,
+        max_shrink=max_shrink,
+        keep=keep,
+        fail_on_leakage=fail_on_leakage,
+        workers=runner.default_workers() if workers is None else workers,
+        sources=[{"source": source.name, "split": source.split, "layout": source.layout} for source in found],
+        known_classes=tuple(dict.fromkeys(name for source in found for name in source.classes)),
+        is_label_type_given=reading.label_type in ("int", "name"),
+        is_awaited=(wait or dry_run) and not runner.only_stages,
+    )
+    read_head(out)  # someone else's folder, a newer format or no access: better now than on a cluster
+    check_outside_versions(out)
+    result = _run(run, found, runner, on_progress, on_submit)
+    result.warnings += runner.warnings
+    return result
+
+
+def _settings(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:
+    of_spec, of_reading = ({field.name for field in dataclasses.fields(kind)} for kind in (Spec, ReadOptions))
+    if unknown := sorted(options.keys() - of_spec - of_reading):
+        raise TypeError(f"build() got an unexpected keyword argument {unknown[0]!r}")
+    reading = ReadOptions(**{name: options[name] for name in of_reading & options.keys()})
+    if isinstance(options.get("classes"), str | os.PathLike):
+        options["classes"] = read_names(storage.absolute(options["classes"]), reading.list_encoding)
+    spec = dataclasses.replace(spec, **{name: options[name] for name in of_spec & options.keys()})
+    if reading.split_by is not None and (spec.split is None or spec.stratify):
+        raise UsageError("--split-by needs --split, and cannot go with --stratify")
+    return spec, reading
+
+
+def _run(
+    run: Run,
+    sources: list[Source],
+    runner: Runner,
+    on_progress: Callable[[int, int | None], None] | None,
+    on_submit: Callable[[str], None] | None,
+) -> BuildResult:
+    with tempfile.TemporaryDirectory() as scratch:
+        pipeline = runner.pipeline(run.codecs, scratch)
+        read = pipeline | ReadSources(sources)
+        _ = {"samples": read.samples, "passed_over": read.passed_over} | BuildDataset(run)
+        alive = workspace.alive(run.work) if runner.is_local and not run.dry_run else nullcontext()
+        with alive, progress.tracking(run.id) if run.is_awaited else nullcontext() as tracker:
+            link, execute = None, lambda: pipeline.run(test_runner_api=False).wait_until_finish()
+            if not runner.is_local:
+                with in_own_words():  # not in the watcher's thread: starting a job server sets a signal handler
+                    job = pipeline.run(test_runner_api=False)
+                link, execute = runner.job_link(job), job.wait_until_finish
+                if link and on_submit:
+                    on_submit(link)
+            if tracker is None:
+                return BuildResult(sources=run.sources, job=link)
+            result = Watcher(run, tracker, on_progress, polls=not runner.is_in_memory).result_of(execute)
+        result.job = link
+        return result

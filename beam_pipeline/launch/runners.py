@@ -1,0 +1,199 @@
+"""Choose a runner from Beam's flags, and refuse early what it cannot do."""
+
+import argparse
+import importlib.util
+import json
+import logging
+import shlex
+import sys
+import urllib.request
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options import pipeline_options
+from apache_beam.portability.api import beam_provision_api_pb2
+from apache_beam.runners.portability.fn_api_runner import fn_runner
+from apache_beam.runners.portability.portable_runner import JobServiceHandle
+from apache_beam.transforms.environments import SubprocessSDKEnvironment
+
+from beam_pipeline import storage
+from beam_pipeline.errors import UsageError
+from beam_pipeline.images.pool import usable_cores
+from beam_pipeline.launch.shipping import build_wheel
+
+# DirectRunner would first try to download Prism.
+_LOCAL = ("direct", "fnapi", "bundlebaseddirect", "switchingdirect")
+_CLUSTERS = ("dataflow", "flink", "portable", "spark")
+# Options of Flink's job server, which Beam's Python side passes on without knowing them.
+_JOB_SERVER_FLAGS = """
+    execution_mode_for_batch number_of_execution_retries execution_retry_delay checkpointing_interval
+    checkpointing_mode checkpoint_timeout_millis min_pause_between_checkpoints max_bundle_size max_bundle_time_mills
+    object_reuse operator_chaining state_backend state_backend_storage_path flink_conf_dir disable_metrics
+    faster_copy use_data_stream_for_batch savepoint_path attached_mode num_concurrent_checkpoints
+    tolerable_checkpoint_failure_number job_check_interval_in_secs force_slot_sharing_group latency_tracking_interval
+""".split()  # noqa: SIM905
+
+
+class _Parser(argparse.ArgumentParser):
+    def add_value_provider_argument(self, *names: str, **options: Any) -> None:
+        self.add_argument(*names, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"in Beam's flags: {message}")
+
+
+@dataclass
+class Runner:
+    name: str  # "local", or one of _CLUSTERS
+    flags: list[str]
+    given: argparse.Namespace
+    overrides: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_local(self) -> bool:
+        return self.name == "local"
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.is_local and self.given.direct_running_mode == "in_memory"
+
+    @property
+    def only_stages(self) -> bool:
+        """Dataflow's dry runs and templates start no job."""
+        return self.name == "dataflow" and bool(self.given.dry_run or self.given.template_location)
+
+    def default_workers(self) -> int:
+        """Decoders for each of Beam's workers."""
+        if not self.is_local:
+            return 1
+        cores = usable_cores()
+        return cores if self.is_in_memory else max(1, cores // (self.given.direct_num_workers or cores))
+
+    def configure_file_systems(self) -> None:
+        """Sources are opened before there is a pipeline, which would do this."""
+        FileSystems.set_options(pipeline_options.PipelineOptions(self.flags))
+
+    def check_paths(self, paths: Iterable[str]) -> None:
+        local = [path for path in paths if not storage.is_remote(path)]
+        if self.name == "dataflow" and local:
+            raise UsageError(
+                f"Dataflow's workers cannot see {local[0]} on this machine; copy it to a bucket with "
+                "`gcloud storage cp -r`, and name it as gs://BUCKET/PATH"
+            )
+
+    def pipeline(self, codecs: dict[str, str], scratch: str) -> Any:
+        overrides = dict(self.overrides)
+        has_own_image = self.given.sdk_container_image or self.given.environment_config
+        if self._starts_containers() and not has_own_image:
+            overrides["extra_packages"] = [*(self.given.extra_packages or []), build_wheel(codecs, scratch)]
+        # Workers need nothing from __main__, and inferring types would be a fifth of a small build's time.
+        overrides |= {"save_main_session": False, "pipeline_type_check": False}
+        if self.is_local:
+            return self._local_pipeline(overrides)
+        try:
+            return beam.Pipeline(options=pipeline_options.PipelineOptions(self.flags, **overrides))
+        except ValueError as error:
+            raise UsageError(f"in Beam's flags: {error}") from None
+
+    def _local_pipeline(self, overrides: dict[str, Any]) -> Any:
+        if self.given.direct_running_mode != "multi_processing":
+            return beam.Pipeline(fn_runner.FnApiRunner(), pipeline_options.PipelineOptions(self.flags, **overrides))
+        # Beam's own mode gives workers no options, and an unquoted command. The default mode leaves ours in place.
+        options = pipeline_options.PipelineOptions(self.flags, **overrides, direct_running_mode="in_memory")
+        command = f"exec {shlex.quote(sys.executable)} -m apache_beam.runners.worker.sdk_worker_main"
+        command += "" if logging.getLogger().isEnabledFor(logging.WARNING) else " 2>/dev/null"
+        provision = beam_provision_api_pb2.ProvisionInfo(
+            retrieval_token="unused",
+            pipeline_options=JobServiceHandle.encode_pipeline_options(options.get_all_options(drop_default=True)),
+        )
+        environment = SubprocessSDKEnvironment.from_command_string(command)
+        runner = fn_runner.FnApiRunner(environment, provision_info=fn_runner.ExtendedProvisionInfo(provision))
+        return beam.Pipeline(runner, options)
+
+    def _starts_containers(self) -> bool:
+        is_embedded = self.name == "flink" and self.given.flink_master in ("[auto]", "[local]")
+        environment = self.given.environment_type or ("LOOPBACK" if is_embedded else "DOCKER")
+        return self.name == "dataflow" or (not self.is_local and environment == "DOCKER")
+
+    def job_link(self, job: Any) -> str | None:
+        if self.name != "dataflow" or self.only_stages:
+            return None
+        place = f"{self.given.region}/{job.job_id()}?project={self.given.project}"
+        return f"https://console.cloud.google.com/dataflow/jobs/{place}"
+
+
+def choose_runner(flags: Sequence[str], paths: Iterable[str]) -> Runner:
+    """`paths` are what the command line names, so that Dataflow can refuse local ones before anything is read."""
+    if isinstance(flags, str):
+        raise UsageError("beam_args must be a list of flags, not one string")
+    given, unknown = _parse(flags)
+    name = (given.runner or "direct").rpartition(".")[2].lower().removesuffix("runner")
+    if name not in _LOCAL + _CLUSTERS:
+        why = "it drops branches and reports success" if name == "dask" else "it is not supported"
+        raise UsageError(
+            f"--runner={given.runner}: {why}; use DirectRunner, DataflowRunner, FlinkRunner or PortableRunner"
+        )
+    runner = Runner("local" if name in _LOCAL else name, list(flags), given)
+    _check_unknown(unknown, _JOB_SERVER_FLAGS if name in ("flink", "portable") else [])
+    if name == "dataflow":
+        runner.check_paths(paths)
+        _check_dataflow(given)
+    elif name == "flink" and given.parallelism < 1:
+        runner.overrides["parallelism"] = _flink_slots(given.flink_master)
+    elif name == "portable":
+        if not given.job_endpoint:
+            raise UsageError("PortableRunner needs --job_endpoint=HOST:PORT")
+        if given.parallelism < 1:
+            runner.warnings.append("no --parallelism was given, and Flink's default is 1: one slot does all the work")
+    return runner
+
+
+def _parse(flags: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    parser = _Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
+    for group in pipeline_options.PipelineOptions.__subclasses__() if flags else [pipeline_options.DirectOptions]:
+        group._add_argparse_args(parser)
+    parser.set_defaults(runner=None, sdk_container_image=None, environment_config=None, environment_type=None)
+    return parser.parse_known_args(flags)
+
+
+def _check_unknown(unknown: list[str], allowed: list[str]) -> None:
+    takes_value = False
+    for flag in unknown:
+        if takes_value and not flag.startswith("-"):
+            takes_value = False
+        elif flag.startswith("--") and flag[2:].partition("=")[0] in allowed:
+            takes_value = "=" not in flag
+        else:
+            raise UsageError(f"Beam does not know {flag}; shardwright's own flags go before the --")
+
+
+def _check_dataflow(given: argparse.Namespace) -> None:
+    needed = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCKET/tmp"}
+    if missing := [f"--{name}={example}" for name, example in needed.items() if not getattr(given, name)]:
+        raise UsageError(f"Dataflow needs {' '.join(missing)} after the --")
+    for name in ("temp_location", "staging_location"):
+        place = getattr(given, name)
+        if place and not (place.startswith("gs://") and place[5:].partition("/")[2].strip("/")):
+            raise UsageError(f"--{name}={place} must be a folder in a bucket, such as gs://BUCKET/tmp")
+    if not any(importlib.util.find_spec(name) for name in ("google.cloud.dataflow_v1beta3", "apitools")):
+        raise UsageError("Dataflow needs the dataflow extra: pip install 'shardwright[dataflow]'")
+
+
+def _flink_slots(master: str) -> int:
+    """Flink's own default is a parallelism of 1, however large the cluster."""
+    if master in ("[auto]", "[local]"):
+        return usable_cores()
+    url = f"{master if '://' in master else f'http://{master}'}".rstrip("/") + "/overview"
+    try:
+        with urllib.request.urlopen(url, timeout=10) as response:
+            overview = json.load(response)
+        slots = int(overview["slots-available"] or overview["slots-total"])
+    except (OSError, ValueError, KeyError) as error:
+        raise UsageError(f"cannot ask {url} how many slots Flink has ({error}); give --parallelism=N") from None
+    if not slots:
+        raise UsageError("Flink has no task slots yet; start a TaskManager, or give --parallelism=N")
+    return slots

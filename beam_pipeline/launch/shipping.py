@@ -1,0 +1,44 @@
+"""Pack the running copy of shardwright for workers, whether it is a checkout or an installed package."""
+
+import base64
+import hashlib
+import os
+import zipfile
+from pathlib import Path
+
+from beam_pipeline import __version__
+from beam_pipeline.images.versions import PACKAGES
+
+# Beam's worker images bring the rest, and Beam itself must stay as the runner chose it.
+_NEEDED = ("google-cloud-storage>=3.4,<4", "google-crc32c")
+
+
+def build_wheel(codecs: dict[str, str], folder: str) -> str:
+    """Write a wheel that pins the codecs to the launcher's versions. It needs no build tools and no network."""
+    package = Path(__file__).parent.parent
+    files = {
+        f"beam_pipeline/{Path(parent, name).relative_to(package).as_posix()}": Path(parent, name).read_bytes()
+        for parent, _, names in os.walk(package, followlinks=True)  # in a checkout, transforms is a link
+        for name in names
+        if name.endswith((".py", ".css"))
+    }
+    requirements = [*(f"{name}=={codecs[name]}" for name in PACKAGES if name in codecs), *_NEEDED]
+    info = f"shardwright-{__version__}.dist-info"
+    metadata = ["Metadata-Version: 2.1", "Name: shardwright", f"Version: {__version__}"]
+    files[f"{info}/METADATA"] = _lines(*metadata, *(f"Requires-Dist: {name}" for name in requirements))
+    files[f"{info}/WHEEL"] = _lines("Wheel-Version: 1.0", "Root-Is-Purelib: true", "Tag: py3-none-any")
+    listed = (f"{name},sha256={_digest(data)},{len(data)}" for name, data in sorted(files.items()))
+    files[f"{info}/RECORD"] = _lines(*listed, f"{info}/RECORD,,")
+    path = os.path.join(folder, f"shardwright-{__version__}-py3-none-any.whl")
+    with zipfile.ZipFile(path, "w") as wheel:
+        for name, data in sorted(files.items()):
+            wheel.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return path
+
+
+def _lines(*lines: str) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _digest(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")

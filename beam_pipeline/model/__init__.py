@@ -1,0 +1,1 @@
+"""Values only: nothing here reads or writes a file."""

@@ -1,0 +1,92 @@
+"""Where a sample goes: its split, its shard and its place in the shard.
+
+Changing a hash, a salt or a limit here moves samples in every dataset, and so breaks the format.
+"""
+
+import bisect
+import itertools
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
+
+from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Recipe
+
+SHARD_RECORDS = 10_000
+SHARD_BYTES = 256_000_000
+RECORD_OVERHEAD = 150
+_MAX_DEFAULT_SHARDS = 65_536
+_HASH_RANGE = 2**64
+_SPLIT_HASHER, _ORDER_HASHER = (blake2b(digest_size=8, person=salt) for salt in (b"split", b"order"))
+# Pixels per byte of a file, to estimate sizes without reading images.
+_DENSE_FORMATS, _PLAIN_FORMATS = ("jpg", "jpeg", "webp", "avif", "heic", "heif"), ("bmp", "tif", "tiff", "ppm", "pgm")
+
+
+def split_hash(key: str) -> int:
+    return _hash(_SPLIT_HASHER, key)
+
+
+def order_hash(key: str, seed: int) -> int:
+    return _hash(_ORDER_HASHER, f"{seed}:{key}")
+
+
+def _hash(salted: blake2b, text: str) -> int:
+    hasher = salted.copy()  # quicker than a new one
+    hasher.update(text.encode())
+    return int.from_bytes(hasher.digest())
+
+
+def hash_cuts(shares: Mapping[str, float]) -> list[int]:
+    """The hash at which each split but the first begins."""
+    return [int(total * _HASH_RANGE) for total in itertools.accumulate(shares.values())][:-1]
+
+
+def exact_cuts(hashes: Iterable[int], shares: Mapping[str, float]) -> Sequence[int]:
+    """Cuts that give these very hashes their shares, by largest remainder."""
+    ordered = array("Q", sorted(hashes))
+    exact = [share * len(ordered) for share in shares.values()]
+    counts = [int(amount + 1e-9) for amount in exact]
+    by_remainder = sorted(range(len(exact)), key=lambda place: counts[place] - exact[place])
+    for place in by_remainder[: len(ordered) - sum(counts)]:
+        counts[place] += 1
+    ordered.append(_HASH_RANGE - 1)
+    return array("Q", (ordered[total] for total in itertools.accumulate(counts[:-1])))  # Beam's ints are signed
+
+
+def split_of(key: str, names: list[str], cuts: Sequence[int]) -> str:
+    return names[bisect.bisect_right(cuts, split_hash(key))]
+
+
+def shard_of_hash(place: int, shards: int) -> int:
+    return place * shards >> 64
+
+
+def shard_of_rank(rank: int, rows: int, shards: int) -> int:
+    return rank * shards // rows
+
+
+def default_shards(rows: int, estimated_bytes: int) -> int:
+    """The smallest power of two that keeps the average shard a twentieth under both limits: hashing is uneven."""
+    shards = 1
+    while shards < min(_MAX_DEFAULT_SHARDS, rows) and (
+        rows * 20 > shards * SHARD_RECORDS * 19 or estimated_bytes * 20 > shards * SHARD_BYTES * 19
+    ):
+        shards *= 2
+    return shards
+
+
+def estimated_image_bytes(recipe: Recipe, path: str, file_size: int, array_shape: tuple[int, ...] | None) -> int:
+    channels = recipe.channels or (array_shape[2] if array_shape else 3)
+    if recipe.size:
+        pixels = recipe.size[0] * recipe.size[1]
+    elif array_shape:
+        pixels = array_shape[0] * array_shape[1]
+    elif recipe.encoding == "original":
+        return file_size
+    else:
+        extension = path.rpartition(".")[2].lower()
+        pixels = file_size * (12 if extension in _DENSE_FORMATS else 1 if extension in _PLAIN_FORMATS else 2) // 3
+    if recipe.encoding in FLOAT_ENCODINGS:
+        return pixels * channels * 4
+    if recipe.encoding == "jpeg":
+        return 600 + pixels * channels // 6
+    return pixels * channels if recipe.encoding == "raw" else 60 + pixels * channels * 2 // 3

@@ -1,0 +1,1 @@
+"""Label lists and tables: finding their layout, and reading them by it."""

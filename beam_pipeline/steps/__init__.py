@@ -1,0 +1,1 @@
+"""The build without Beam. `transforms/` maps these steps over a pipeline."""

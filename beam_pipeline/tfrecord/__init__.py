@@ -1,0 +1,1 @@
+"""Examples, and their framing in TFRecord files."""
