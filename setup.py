@@ -17,13 +17,16 @@ setup(
     # Many projects have a transforms.py of their own, so ours installs inside beam_pipeline.
     packages=sorted({*find_packages(include=["beam_pipeline*"]), "beam_pipeline.transforms"}),
     package_dir={"beam_pipeline.transforms": "transforms"},
-    package_data={"beam_pipeline": ["py.typed"], "beam_pipeline.tools": ["*.css"]},
+    package_data={"beam_pipeline": ["py.typed"], "beam_pipeline.tools": ["*.css", "*.html"]},
     entry_points={"console_scripts": ["shardwright = beam_pipeline.cli:main"]},
     install_requires=[
         "apache-beam>=2.76,<2.79",
+        "charset-normalizer>=3.4,<4",
         "cykooz.resizer>=4.0,<5",
         "google-cloud-storage>=3.4,<4",
         "google-crc32c>=1.7,<2",
+        "jinja2>=3.1,<4",
+        "msgspec>=0.20,<1",
         "numpy>=2.0,<3",
         "pillow>=12.1.1,<14",
         "protobuf>=5.29.6,<7",

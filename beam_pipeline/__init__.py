@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from beam_pipeline.model.result import BuildResult
     from beam_pipeline.model.sample import Reject, Sample
     from beam_pipeline.model.spec import Spec
-    from beam_pipeline.readers.records import Records
+    from beam_pipeline.readers.numpy_records import Records
     from beam_pipeline.readers.serving import prepare_image
     from beam_pipeline.readers.tf_data import load
     from beam_pipeline.tfrecord.example import make_example
+    from beam_pipeline.transforms.dataset import WriteDataset
     from beam_pipeline.transforms.encode import EncodeExamples
     from beam_pipeline.transforms.read import ReadSamples
-    from beam_pipeline.transforms.write import WriteDataset
 
 __all__ = [
     "BuildResult",
@@ -46,13 +46,13 @@ _HOMES = {
     "DataError": "errors",
     "EncodeExamples": "transforms.encode",
     "ReadSamples": "transforms.read",
-    "Records": "readers.records",
+    "Records": "readers.numpy_records",
     "Reject": "model.sample",
     "Sample": "model.sample",
     "ShardwrightError": "errors",
     "Spec": "model.spec",
     "UsageError": "errors",
-    "WriteDataset": "transforms.write",
+    "WriteDataset": "transforms.dataset",
     "build": "launch.job",
     "load": "readers.tf_data",
     "make_example": "tfrecord.example",

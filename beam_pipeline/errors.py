@@ -29,6 +29,10 @@ class Rejected(DataError):
     """One sample is bad; the build carries on and counts it."""
 
 
+class BadRecord(DataError):
+    """A stored record is not what its manifest says."""
+
+
 def check_choice(flag: str, value: object, choices: Collection[object]) -> None:
     if value not in choices:
         raise UsageError(f"{flag} cannot be {value!r}; choose from {', '.join(map(str, choices))}")

@@ -1,9 +1,14 @@
-"""Numbers as messages and pages show them."""
+"""Numbers and lists as messages and pages show them."""
+
+from collections.abc import Iterable, Sequence
 
 
 def counted(count: int, noun: str) -> str:
-    plural = noun + ("es" if noun.endswith("s") else "s")
-    return f"{count:,} {noun if count == 1 else plural}"
+    if count == 1:
+        return f"1 {noun}"
+    if noun.endswith("s"):
+        return f"{count:,} {noun}es"
+    return f"{count:,} {noun}s"
 
 
 def byte_size(size: float) -> str:
@@ -12,3 +17,15 @@ def byte_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:,.1f} TB"
+
+
+def shape_text(sides: Iterable[int | None]) -> str:
+    """28x28x1, with ? for a side that varies."""
+    return "x".join(str(side or "?") for side in sides)
+
+
+def first_few(items: Sequence[object], most: int) -> str:
+    shown = ", ".join(map(str, items[:most]))
+    if len(items) > most:
+        return shown + ", ..."
+    return shown

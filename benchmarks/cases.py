@@ -5,19 +5,21 @@ import os
 import re
 import shutil
 import statistics
+import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from beam_pipeline.images.pool import usable_cores
+from beam_pipeline.images.capacity import usable_cores
 from benchmarks import inputs, quality
 from benchmarks.measure import SHARDWRIGHT, Contender, build, environment, fresh, race
 
 PEERS = Path(__file__).parent / "peers"
 CORES = usable_cores()
 OURS = "shardwright"
+RELEASE = "86568ea"
 _REQUIREMENTS = {
     "scripts": ["tensorflow", "pillow", "apache-beam", "google-crc32c"],
     "tfds": ["tensorflow-datasets", "tensorflow", "opencv-python-headless", "importlib_resources"],
@@ -74,6 +76,19 @@ class Bench:
         is_met = value >= at_least if at_least is not None else at_most is None or value <= at_most
         target = f"at least {at_least}" if at_least is not None else "" if at_most is None else f"at most {at_most}"
         self.targets.append({"case": self.case, "what": what, "value": value, "target": target, "met": is_met})
+
+
+def release(bench: Bench) -> None:
+    """10,000 photos to 224 raw, against the first release"""
+    folder, photos = bench.cache / "release", bench.photos(10_000)
+    if not folder.exists():
+        archive = subprocess.run(["git", "archive", RELEASE], cwd=PEERS.parent.parent, capture_output=True, check=True)
+        folder.mkdir(parents=True)
+        subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
+    # Without PYTHONSAFEPATH, the checkout in the working directory would come first.
+    released = build(RELEASE, photos, bench.out, environment={"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"})
+    now, then = bench.race(build(OURS, photos, bench.out), released)
+    bench.check("times the release's time", now / then, at_most=1)
 
 
 def raw(bench: Bench) -> None:
@@ -255,4 +270,19 @@ def serial(bench: Bench) -> None:
     bench.check("times one core's rate before that GIL is full", float(whole / held), at_least=20)
 
 
-CASES = (raw, jpeg, large, pngs, arrays, latency, scale, million, start, rebuild_raw, rebuild_jpeg, read, serial)
+CASES = (
+    release,
+    raw,
+    jpeg,
+    large,
+    pngs,
+    arrays,
+    latency,
+    scale,
+    million,
+    start,
+    rebuild_raw,
+    rebuild_jpeg,
+    read,
+    serial,
+)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from beam_pipeline.tools.foreign import examples
+from beam_pipeline.tfrecord.files import examples
 
 _RECORDS = 200
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 import beam_pipeline
 from beam_pipeline import storage
-from beam_pipeline.dataset.manifest import open_version
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
@@ -135,7 +135,8 @@ def by_filename(out="out", split="*"):
 
 
 def manifest(out="out", version=None):
-    return open_version(out, version).manifest
+    path = open_version(out, version).file("manifest.json")
+    return json.loads(storage.at(path).read(path))
 
 
 def tree(folder):

@@ -16,8 +16,9 @@ from tensorflow_datasets.core.utils import gcs_utils
 import beam_pipeline
 from beam_pipeline import BuildResult
 from beam_pipeline.cli import VERBS, _parse
-from beam_pipeline.dataset.index import Entry
-from beam_pipeline.dataset.manifest import Head, Shard
+from beam_pipeline.dataset.head import Head
+from beam_pipeline.dataset.manifest import Shard
+from beam_pipeline.model.entry import Entry
 from examples.draw_demo import draw_set
 from tests.helpers import REPOSITORY, build, labelled_images, manifest, put
 
@@ -73,4 +74,6 @@ def test_every_public_name_is_documented():
     assert not missing("command-line.md", [flag.replace("--no-", "--(no-)?") for flag in flags])
     assert not missing("command-line.md", [*VERBS, *(field.name for field in dataclasses.fields(BuildResult))])
     assert not missing("python.md", beam_pipeline.__all__)
-    assert not missing("format.md", [*manifest(), *Head._fields, *Shard._fields, *Entry._fields])
+    assert not missing(
+        "format.md", [*manifest(), *Head.__struct_fields__, *Shard.__struct_fields__, *Entry.__struct_fields__]
+    )

@@ -3,6 +3,7 @@
 import ast
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,26 +12,28 @@ import beam_pipeline
 from tests.helpers import REPOSITORY, build, labelled_images, spawn
 
 PACKAGE = REPOSITORY / "beam_pipeline"
-# A module may import from its own layer and those after it.
+# A folder may import from itself and from those before it.
 LAYERS = [
-    {"__init__", "__main__", "cli"},
-    {"launch"},
+    {"errors", "wording"},
+    {"model"},
+    {"storage"},
+    {"tfrecord"},
+    {"inputs"},
+    {"images"},
+    {"sources"},
+    {"dataset"},
+    {"steps"},
+    {"readers"},
+    {"tools"},
     {"transforms"},
-    {
-        "tools",
-        "readers",
-        "steps",
-        "dataset",
-        "sources",
-        "images",
-        "inputs",
-        "tfrecord",
-        "storage",
-        "model",
-        "errors",
-        "wording",
-    },
+    {"launch"},
+    {"cli"},
+    {"__init__", "__main__"},
 ]
+EXCEPTIONS = {
+    ("errors", "model"),  # for a type checker only: an error carries a BuildResult
+    ("model/spec", "dataset"),  # the public `Spec.of` reads a dataset
+}
 ONLY_IN = {
     "apache_beam": ("launch", "transforms", "storage/other"),
     "tensorflow": ("readers/tf_data",),
@@ -61,10 +64,16 @@ def test_directions():
         for top, second, *_ in (f"{name}.".split(".") for name in imported):
             assert module.startswith(ONLY_IN.get(top, "")), f"{module} imports {top}"
             if top == "beam_pipeline" and second != "__version__":
-                assert layer(module.partition("/")[0]) <= layer(second), f"{module} imports {second}"
+                is_downward = layer(second) <= layer(module.partition("/")[0])
+                assert is_downward or (module, second) in EXCEPTIONS, f"{module} imports {second}"
                 checked += 1
         assert module.startswith("cli") or not any(isinstance(node, ast.Name) and node.id == "print" for node in nodes)
     assert checked > 200
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(node.name for _, nodes in modules() for node in nodes if isinstance(node, ast.ClassDef))
+    assert len(names) > 50 and [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_public_api():

@@ -1,35 +1,43 @@
-"""Samples to serialised Examples, for any sink."""
+"""Samples to serialised Examples, for any sink. These are a build's own steps, without shards, versions or reuse."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import apache_beam as beam
-from apache_beam.pvalue import AsSingleton, TaggedOutput
+from apache_beam import PCollection
+from apache_beam.pvalue import AsIter, AsSingleton, DoOutputsTuple, TaggedOutput
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.model.sample import Reject, Sample
+from beam_pipeline.model.sample import Sample
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.steps.loose import LooseEncoder, loose_plan, survey_samples
-from beam_pipeline.steps.plan import Plan
-from beam_pipeline.steps.survey import Survey
-from beam_pipeline.transforms.batching import MergeAll
+from beam_pipeline.steps.baseline import Baseline
+from beam_pipeline.steps.match import Matched
+from beam_pipeline.steps.plan import Plan, make_plan
+from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.supply import RecordSupply
+from beam_pipeline.transforms.common import Just, Map, Nothing, Pick, Step, StepFn, declared
+from beam_pipeline.transforms.match import Match
+from beam_pipeline.transforms.read import BatchSamples
 
 
-class _Encode(beam.DoFn):
+class _EncodeFn(StepFn):
     def start_bundle(self) -> None:
-        self._encoder: LooseEncoder | None = None
+        self._supply: RecordSupply | None = None
 
-    def process(self, samples: list[Sample], plan: Plan) -> Iterator[Any]:
-        self._encoder = self._encoder or LooseEncoder(plan)
-        for outcome in self._encoder.encode(samples):
-            yield TaggedOutput("rejects", outcome) if isinstance(outcome, Reject) else outcome
+    def process(self, matched: Matched, plan: Plan) -> Iterator[bytes | TaggedOutput]:
+        self._supply = self._supply or RecordSupply(plan, old_shards=[], workers=1)
+        yield from (TaggedOutput("rejects", reject) for reject in matched.rejects)
+        for row, made in zip(matched.rows, self._supply.records(matched.rows), strict=True):
+            if made.entry.is_reject:
+                yield TaggedOutput("rejects", row.reject(made.entry.reason))
+            else:
+                yield made.payload
 
     def finish_bundle(self) -> None:
-        if self._encoder:
-            self._encoder.close()
+        if self._supply:
+            self._supply.close()
 
 
-class EncodeExamples(beam.PTransform):
+class EncodeExamples(Step):
     """Turn `Sample`s into `examples` (bytes, as a dataset's records would be) and `rejects` (`Reject`s).
 
     The result unpacks as that pair, and has them as attributes. Order, shards and the reject limit are up to you.
@@ -37,19 +45,13 @@ class EncodeExamples(beam.PTransform):
 
     def __init__(self, spec: Spec | None = None) -> None:
         super().__init__()
-        self._spec = spec or Spec()
-        if self._spec.split is not None:
+        self._run = Run(out="", spec=spec or Spec())
+        if self._run.spec.split is not None:
             raise UsageError("EncodeExamples gives one stream, so it cannot split; filter on `sample.split` instead")
 
-    def expand(self, samples: Any) -> Any:
-        batches = samples | beam.BatchElements(64, 64).with_output_types(Any)
-        plan = (
-            batches
-            | beam.Map(survey_samples, self._spec)
-            | beam.CombineGlobally(MergeAll(Survey))
-            | beam.Map(loose_plan, self._spec).with_output_types(Any)
-        )
-        spread = batches | beam.Reshuffle()
-        encoded = spread | beam.ParDo(_Encode(), AsSingleton(plan)).with_outputs("rejects", main="examples")
-        encoded.examples.element_type = bytes
+    def expand(self, samples: PCollection[Sample]) -> DoOutputsTuple:
+        matched = (samples | BatchSamples(), samples.pipeline | Nothing()) | Match(self._run)
+        plan = samples.pipeline | Just(Baseline()) | Map(make_plan, AsIter(matched | Pick("survey")), self._run)
+        encoded = matched | beam.ParDo(_EncodeFn(), AsSingleton(plan)).with_outputs("rejects", main="examples")
+        declared(encoded.examples, bytes)
         return encoded

@@ -1,41 +1,33 @@
 """Sources to Samples."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
+from apache_beam import PCollection
 
+from beam_pipeline.model.sample import Listed, Sample
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import Sources, resolve_sources
-from beam_pipeline.sources.source import PassedOver, Source
+from beam_pipeline.sources.source import Part, Source, parts_of, read_part
+from beam_pipeline.transforms.common import FlatMap, Just, Map, Pick, Step
+from beam_pipeline.transforms.shuffle import Spread
+
+_BATCH = 1024
 
 
-def _parts(source: Source) -> Iterator[tuple[Source, int]]:
-    return ((source, part) for part in source.parts())
-
-
-def _read(piece: tuple[Source, int]) -> Iterator[Any]:
-    source, part = piece
-    for item in source.read(part):
-        yield beam.pvalue.TaggedOutput("passed_over", item) if isinstance(item, PassedOver) else item
-
-
-class ReadSources(beam.PTransform):
-    """Gives `samples`, and `passed_over`: counts of the files and lines that are none."""
-
+class ReadSources(Step):
     def __init__(self, sources: list[Source]) -> None:
         super().__init__()
         self._sources = sources
 
-    def expand(self, begin: Any) -> Any:
-        sources = begin | beam.Create(self._sources, reshuffle=False).with_output_types(Any)
-        parts = sources | beam.FlatMap(_parts).with_output_types(Any)
+    def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Listed]:
+        parts: PCollection[list[Part]] = begin | Just(self._sources) | Map(parts_of)
         if sum(len(source.parts()) for source in self._sources) > 1:
-            parts |= beam.Reshuffle()
-        return parts | beam.FlatMap(_read).with_output_types(Any).with_outputs("passed_over", main="samples")
+            return parts | Spread() | FlatMap(read_part)
+        return parts | FlatMap(iter) | FlatMap(read_part)
 
 
-class ReadSamples(beam.PTransform):
+class ReadSamples(Step):
     """Yield a `Sample` for each row of label lists, folders, globs and arrays.
 
     `sources` and the keyword arguments are those of `build`, as far as they concern reading. A row that cannot be
@@ -44,7 +36,29 @@ class ReadSamples(beam.PTransform):
 
     def __init__(self, sources: Sources, **options: Any) -> None:
         super().__init__()
-        self._sources = resolve_sources(sources, ReadOptions(**options))
+        self._options = ReadOptions(**options)
+        self._sources = resolve_sources(sources, self._options)
 
-    def expand(self, begin: Any) -> Any:
-        return (begin | ReadSources(self._sources)).samples
+    def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Sample]:
+        return begin | ReadSources(self._sources) | Pick("samples") | FlatMap(iter)
+
+
+def given_label_type(samples: PCollection[Sample]) -> str:
+    """The `label_type` of a `ReadSamples` that these samples come from, through whatever steps lie between."""
+    waiting, seen = [samples.producer], set()
+    while waiting:
+        applied = waiting.pop()
+        if applied is None or id(applied) in seen:
+            continue
+        seen.add(id(applied))
+        if isinstance(applied.transform, ReadSamples) and applied.transform._options.label_type != "auto":
+            return applied.transform._options.label_type
+        waiting += [applied.parent, *(getattr(source, "producer", None) for source in applied.inputs)]
+    return "auto"
+
+
+class BatchSamples(Step):
+    """A user's own samples, in the batches that the steps take."""
+
+    def expand(self, samples: PCollection[Sample]) -> PCollection[Listed]:
+        return samples | beam.BatchElements(_BATCH, _BATCH).with_output_types(Any) | Map(Listed)

@@ -1,127 +1,94 @@
-"""Samples to a committed dataset. Everything happens in the graph, the commit too."""
+"""Decode, encode and write each shard in one place, so that pixels never cross a shuffle."""
 
-import os
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 import apache_beam as beam
-from apache_beam.pvalue import AsIter, AsSingleton
+from apache_beam import PCollection
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.pvalue import AsSingleton
+from apache_beam.transforms.window import GlobalWindows
 
 from beam_pipeline import storage
-from beam_pipeline.dataset import workspace
-from beam_pipeline.dataset.manifest import to_json
-from beam_pipeline.model.result import BuildResult
-from beam_pipeline.model.sample import Reject
-from beam_pipeline.model.spec import Spec
-from beam_pipeline.steps import progress
-from beam_pipeline.steps.baseline import Baseline, begin
-from beam_pipeline.steps.check import unpack
-from beam_pipeline.steps.commit import commit, finish
-from beam_pipeline.steps.plan import Plan, make_plan
-from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
-from beam_pipeline.steps.summarise import Gathered
-from beam_pipeline.steps.survey import Survey
-from beam_pipeline.steps.tally import Tally, find_duplicates
-from beam_pipeline.steps.write import ShardReport
-from beam_pipeline.transforms.batching import MergeAll
-from beam_pipeline.transforms.match import MatchSamples, count_passed_over
-from beam_pipeline.transforms.shards import GroupIntoShards, WriteShards
+from beam_pipeline.images.capacity import usable_cores
+from beam_pipeline.steps.baseline import Baseline
+from beam_pipeline.steps.plan import Plan
+from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.supply import RecordSupply
+from beam_pipeline.steps.write import ShardMaker, WriteRecord, Written
+from beam_pipeline.transforms.common import Step, StepFn
+from beam_pipeline.transforms.shuffle import Grouped, unpack
+
+_DECODERS_PER_LANE = 4  # about what one thread can hash and write for
 
 
-def _begin(_: bytes, run: Run) -> Baseline:
-    run.check_worker()
-    return begin(run)
+class _Lanes:
+    """With several decoders, several shards are written at once. With one, as on a cluster, each has its turn."""
+
+    def __init__(self, run: Run, plan: Plan, baseline: Baseline, write_record: WriteRecord) -> None:
+        run.check_worker()
+        # A cluster already runs a worker for each core.
+        self._supply = RecordSupply(plan, baseline.shards, run.workers or (usable_cores() if run.is_in_launcher else 1))
+        self._maker = ShardMaker(run, plan, baseline, self._supply, write_record)
+        self._count = min(self._supply.workers, max(2, self._supply.workers // _DECODERS_PER_LANE))
+        self._threads = ThreadPoolExecutor(self._count, "shardwright-shard")
+        self._running: set[Future[Written]] = set()
+
+    def add(self, shard: Grouped) -> list[Written]:
+        """Start a shard, and return those that finish until a lane is free."""
+        name, _ = shard
+        self._running.add(self._threads.submit(self._maker.make, name, unpack(shard)))
+        return self.finished(leave_running=self._count - 1)
+
+    def finished(self, leave_running: int = 0) -> list[Written]:
+        results = []
+        try:
+            while len(self._running) > leave_running:
+                done, self._running = wait(self._running, return_when=FIRST_COMPLETED)
+                results += [future.result() for future in done]
+        except BaseException:
+            self.close()
+            raise
+        return results
+
+    def close(self) -> None:
+        self._supply.stop()
+        self._threads.shutdown()
+        self._supply.close()
 
 
-def _plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
-    plan = make_plan(MergeAll(Survey).merge_accumulators(surveys), baseline, run)
-    if tracker := progress.tracker_of(run.id):
-        tracker.total = sum(plan.rows.values())
-    elif run.is_awaited:
-        planned = {"rows": sum(plan.rows.values()), "shards": sum(plan.shards.values())}
-        storage.at(run.work).write(storage.join(run.work, workspace.PLANNED), to_json(planned))
-    return plan
+class _WriteFn(StepFn):
+    def __init__(self, sink: beam.io.filebasedsink.FileBasedSink, run: Run) -> None:
+        self._sink, self._run = sink, run
+        self._lanes: _Lanes | None = None
+
+    def process(self, shard: Grouped, plan: Plan, baseline: Baseline) -> list[Written]:
+        self._lanes = self._lanes or _Lanes(self._run, plan, baseline, self._sink.write_record)
+        return self._lanes.add(shard)
+
+    def finish_bundle(self) -> Iterator[object]:
+        last = self._lanes.finished() if self._lanes else []
+        self.teardown()
+        yield from map(GlobalWindows.windowed_value, last)
+
+    def teardown(self) -> None:
+        if self._lanes:
+            self._lanes.close()
+            self._lanes = None
 
 
-def _duplicates(group: tuple[str, Iterable[bytes]]) -> Tally:
-    return find_duplicates(unpack(group[1]))
+class WriteShards(Step, beam.io.WriteToTFRecord):
+    """Writes through WriteToTFRecord's sink, but to shards that are already grouped.
 
-
-def _commit(
-    plan: Plan,
-    run: Run,
-    baseline: Baseline,
-    unreadable: Iterable[list[Reject]],
-    undecodable: Iterable[list[Reject]] = (),
-    reports: Iterable[ShardReport] = (),
-    tallies: Iterable[Tally] = (),
-) -> tuple[int, BuildResult]:
-    rejects = sorted(reject for batches in (unreadable, undecodable) for batch in batches for reject in batch)
-    tally = MergeAll(Tally).merge_accumulators(tallies)
-    return 0, commit(Gathered(run, baseline, plan, rejects, sorted(reports), tally))
-
-
-def _finish(group: tuple[int, Iterable[BuildResult]], run: Run) -> BuildResult:
-    return finish(next(iter(group[1])), run)
-
-
-class BuildDataset(beam.PTransform):
-    """Takes `samples`, and perhaps `passed_over`."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._run = run
-
-    def expand(self, inputs: Any) -> Any:
-        run, samples = self._run, inputs["samples"]
-        baseline = samples.pipeline | beam.Impulse() | "Begin" >> beam.Map(_begin, run).with_output_types(Any)
-        matched: Any = {"samples": samples, "baseline": baseline} | MatchSamples(run)
-        surveys = matched.surveys
-        if "passed_over" in inputs:
-            surveys = (surveys, inputs["passed_over"] | beam.Map(count_passed_over)) | "Surveys" >> beam.Flatten()
-        plan = baseline | "Plan" >> beam.Map(_plan, AsIter(surveys), run).with_output_types(Any)
-        gathered = [AsSingleton(baseline), AsIter(matched.rejects)]
-        if not run.dry_run:
-            shards = {"rows": matched.rows, "plan": plan} | GroupIntoShards(run)
-            written: Any = {"shards": shards, "plan": plan, "baseline": baseline} | WriteShards(run)
-            duplicates = written.copies | "GroupContents" >> beam.GroupByKey() | beam.Map(_duplicates)
-            tallies = (written.tallies, duplicates) | "Tallies" >> beam.Flatten()
-            tally = tallies | "Tally" >> beam.CombineGlobally(MergeAll(Tally)).without_defaults()
-            gathered += [AsIter(written.rejects), AsIter(written.reports), AsIter(tally)]
-        committed = plan | "Commit" >> beam.Map(_commit, run, *gathered).with_output_types(tuple[int, Any])
-        # The shuffle keeps a retry of the clearing up from repeating a commit whose files are gone.
-        return committed | "Checkpoint" >> beam.GroupByKey() | "Finish" >> beam.Map(_finish, run).with_output_types(Any)
-
-
-class WriteDataset(beam.PTransform):
-    """Write `Sample`s as the next version of the dataset in `out`, and yield one `BuildResult`.
-
-    The keyword arguments are those of `build`. A refusal, such as too many rejects, fails the pipeline.
+    The stock `expand` shuffles the payloads, and deals them out from a random start.
     """
 
-    def __init__(
-        self,
-        out: str | os.PathLike[str],
-        spec: Spec | None = None,
-        *,
-        full: bool = False,
-        checksum: bool = False,
-        max_shrink: str = DEFAULT_MAX_SHRINK,
-        keep: int | None = None,
-        fail_on_leakage: bool = False,
-        workers: int | None = None,
-    ) -> None:
-        super().__init__()
-        self._run = Run(
-            out=storage.absolute(out),
-            spec=spec or Spec(),
-            full=full,
-            checksum=checksum,
-            max_shrink=max_shrink,
-            keep=keep,
-            fail_on_leakage=fail_on_leakage,
-            workers=workers,
-        )
+    def __init__(self, run: Run) -> None:
+        super().__init__(storage.join(run.out, "shard"), compression_type=CompressionTypes.UNCOMPRESSED)
+        self._run = run
 
-    def expand(self, samples: Any) -> Any:
-        return {"samples": samples} | BuildDataset(self._run)
+    def expand(
+        self, inputs: tuple[PCollection[Grouped], PCollection[Plan], PCollection[Baseline]]
+    ) -> PCollection[Written]:
+        shards, plan, baseline = inputs
+        return shards | "Write" >> beam.ParDo(_WriteFn(self._sink, self._run), AsSingleton(plan), AsSingleton(baseline))

@@ -6,6 +6,7 @@ import difflib
 import io
 import logging
 import os
+import re
 import sys
 import traceback
 import warnings
@@ -39,10 +40,9 @@ def _parse(words: list[str]) -> argparse.Namespace:
     verbs = top.add_subparsers(dest="verb", metavar="VERB", required=True)
     for verb, summary in VERBS.items():
         verbs.add_parser(verb, help=summary)
-    verb = words[0] if words and words[0] in VERBS else top.parse_args(words).verb
-    parser = Parser(
-        prog=f"shardwright {verb}", description=VERBS[verb][0].upper() + VERBS[verb][1:] + ".", allow_abbrev=False
-    )
+    verb = next((word for word in words[:1] if word in VERBS), None) or top.parse_args(words).verb
+    summary = VERBS[verb]
+    parser = Parser(prog=f"shardwright {verb}", description=f"{summary[:1].upper()}{summary[1:]}.", allow_abbrev=False)
     module = import_module(f"{__name__}.{verb}_verb")
     module.add_arguments(parser)
     parser.add_argument("--json", action="store_true", default=False, help="print the result as one JSON object")
@@ -55,11 +55,11 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if message.startswith("unrecognized arguments: -"):
-            flag = message.split()[2].partition("=")[0]
-            close = difflib.get_close_matches(flag, self._option_string_actions, 1, 0.75)
-            is_build = self.prog.endswith("build")
-            message += f"; did you mean {close[0]}?" if close else "; Beam's flags go after --" * is_build
+        if unknown := re.match(r"unrecognized arguments: (?P<flag>-[^\s=]*)", message):
+            if close := difflib.get_close_matches(unknown["flag"], self._option_string_actions, 1, 0.75):
+                message += f"; did you mean {close.pop()}?"
+            elif self.prog.endswith("build"):
+                message += "; Beam's flags go after --"
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
 

@@ -2,14 +2,16 @@
 
 import argparse
 import difflib
+import functools
 import os
 import tomllib
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.errors import UsageError
-from beam_pipeline.model.recipe import CHANNELS, ENCODINGS, FILTERS, FITS
-from beam_pipeline.model.schemas import SCHEMAS
+from beam_pipeline.model.settings import flag_name, rules_of
+from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.options import DELIMITERS, FEATURE_TYPES, LABEL_TYPES
 from beam_pipeline.sources.resolve import split_arguments
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK
@@ -17,45 +19,37 @@ from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK
 _SWITCH = argparse.BooleanOptionalAction
 _PAIRS = ("rename", "replace_prefix", "feature")
 _PATHS = ("out", "root", "classes", "labels")
+_GROUPS = {
+    "images": None,
+    "records": None,
+    "splits and shards": None,
+    "reading": "Needed only where the layout is not found by itself.",
+    "running and rebuilding": None,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [SPLIT=]SOURCE... -o OUT [options] [-- BEAM_FLAGS]"
     parser.epilog = "example: shardwright build train.txt -o out --size 224 --split train=0.9,val=0.1"
-    add = parser.add_argument
+    add: Callable[..., object] = parser.add_argument
     add("sources", nargs="*", metavar="SOURCE", help="a label list, a folder, a glob or an array; local or gs://")
     add("-o", "--out", help="the folder that holds the dataset's versions")
     add("--config", metavar="FILE", help="read sources and settings from a TOML file; flags overrule it")
 
-    add = parser.add_argument_group("images").add_argument
-    add("--size", help="N, WIDTHxHEIGHT or native (default 224; native for arrays and --encoding original)")
-    add("--fit", choices=FITS, help="for another aspect ratio (default stretch); with inside, sizes vary")
-    add("--filter", choices=FILTERS, help="for resizing (default bicubic)")
-    add("--channels", type=int, choices=CHANNELS, help="default 3; arrays and --encoding original keep their own")
-    add("--background", metavar="COLOUR", help="what shows through transparency (default white)")
-    add("--pad-color", metavar="COLOUR", help="the border of --fit pad (default black)")
-    add("--exif", action=_SWITCH, help="turn images upright by their EXIF orientation (default on)")
-    add("--icc", choices=("ignore", "srgb"), help="ignore RGB colour profiles (default), or convert to sRGB")
-    add("--value-range", metavar="LOW,HIGH", help="black and white in 16-bit and float images, and in arrays")
+    groups = {title: parser.add_argument_group(title, text) for title, text in _GROUPS.items()}
+    for name, rule in rules_of(Spec).items():
+        add = functools.partial(groups[rule.group].add_argument, flag_name(name), help=rule.help)
+        if rule.kind is bool:
+            add(action=_SWITCH)
+        elif rule.kind is Mapping:
+            add(action="append", metavar=rule.metavar)
+        else:
+            add(type=rule.kind or str, choices=rule.choices, metavar=rule.metavar)
 
-    add = parser.add_argument_group("records").add_argument
-    add("--encoding", choices=ENCODINGS, help="default raw; jpeg for the imagenet and tfds schemas")
-    add("--quality", type=int, metavar="N", help="of --encoding jpeg (default 95)")
-    add("--schema", choices=SCHEMAS, help="the features' names (default standard)")
-    add("--rename", action="append", metavar="OLD=NEW", help="rename a feature; may be repeated")
-    add("--classes", metavar="FILE", help="class names in id order, one per line")
-    add("--label-offset", type=int, metavar="N", help="add N to every stored label (default 0)")
-    add("--compression", choices=("none", "gzip"), help="of whole shards (default none)")
-
-    add = parser.add_argument_group("splits and shards").add_argument
-    add("--split", metavar="train=0.9,val=0.1", help="divide the training rows by a hash of each path")
-    add("--stratify", action=_SWITCH, help="exact shares per class; samples can move as the data grows")
+    add = groups["splits and shards"].add_argument
     add("--split-by", metavar="COLUMN", help="keep rows with the same value here in one split")
-    add("--shuffle", action=_SWITCH, help="across and within shards (default on)")
-    add("--seed", type=int, metavar="N", help="of the shuffle (default 0); it never moves a sample between splits")
-    add("--shards", type=int, metavar="N", help="per split (default: each under about 256 MB and 10,000 records)")
 
-    add = parser.add_argument_group("reading", "Needed only where the layout is not found by itself.").add_argument
+    add = groups["reading"].add_argument
     add("--root", metavar="DIR", help="where relative paths start (default: the list's folder, else the working one)")
     add("--list-encoding", metavar="NAME", help="such as gbk or cp1252 (default UTF-8; UTF-16 is recognised)")
     add("--delimiter", metavar="NAME", help=", ".join(DELIMITERS))
@@ -71,8 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--labels", action="append", metavar="FILE", help="an array's labels; once for each array")
     add("--shape", metavar="HxWxC", help="of an array's flat rows, such as 28x28, 32x32x3 or 3x32x32")
 
-    add = parser.add_argument_group("running and rebuilding").add_argument
-    add("--max-rejects", metavar="N|P%", help="how many bad rows may be left out (default 0)")
+    add = groups["running and rebuilding"].add_argument
     add(
         "--max-shrink",
         metavar="P%",
@@ -128,11 +121,15 @@ def _read_config(name: str, actions: dict[str, argparse.Action]) -> dict[str, An
         if not _has_right_type(option, actions.get(option), value):
             raise UsageError(f"{name}: {key} cannot be {value!r}; see docs/rebuilds.md")
         options[option] = value
-    return _from_folder(options, path.rpartition("/")[0])
+    return _from_folder(options, storage.parent(path))
 
 
-def _has_right_type(option: str, action: argparse.Action | None, value: Any) -> bool:
-    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+def _has_right_type(option: str, action: argparse.Action | None, value: object) -> bool:
+    members = [value]
+    if isinstance(value, dict):
+        members = list(value.values())
+    elif isinstance(value, list):
+        members = value
     are_texts = all(isinstance(member, str) for member in members)
     if isinstance(action, _SWITCH) or isinstance(value, bool):
         return isinstance(action, _SWITCH) and isinstance(value, bool)
@@ -154,7 +151,9 @@ def _from_folder(options: dict[str, Any], folder: str) -> dict[str, Any]:
     """A scheduler starts anywhere, so relative paths start at the file."""
 
     def resolve(path: str) -> str:
-        return path if storage.is_remote(path) else os.path.join(folder, os.path.expanduser(path))
+        if storage.is_remote(path):
+            return path
+        return os.path.join(folder, os.path.expanduser(path))
 
     for option in _PATHS:
         if isinstance(options.get(option), str):

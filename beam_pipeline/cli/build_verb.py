@@ -6,10 +6,10 @@ from contextlib import closing
 from beam_pipeline.cli.build_flags import add_arguments, build_options
 from beam_pipeline.cli.output import print_json, say, short, show, show_table
 from beam_pipeline.cli.progress_bar import ProgressBar
-from beam_pipeline.dataset.manifest import version_name
+from beam_pipeline.dataset.names import version_name
 from beam_pipeline.errors import ShardwrightError
 from beam_pipeline.model.result import BuildResult
-from beam_pipeline.wording import byte_size, counted
+from beam_pipeline.wording import byte_size, counted, first_few
 
 __all__ = ["add_arguments", "run"]
 
@@ -44,21 +44,48 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _sources(result: BuildResult) -> list[str]:
     lines = [f"{short(s['source'])} -> {s['split'] or 'its own splits'}  [{s['layout']}]" for s in result.sources]
-    return lines[:_SHOWN] + [f"and {counted(len(lines) - _SHOWN, 'more source')}"] * (len(lines) > _SHOWN)
+    if len(lines) > _SHOWN:
+        return [*lines[:_SHOWN], f"and {counted(len(lines) - _SHOWN, 'more source')}"]
+    return lines
 
 
 def _rejects(result: BuildResult) -> list[str]:
-    lines = [
-        f"  {short(reject.source)}:{reject.line}: {short(reject.path) + ': ' if reject.path else ''}{reject.reason}"
-        for reject in result.rejects
-    ]
-    if not lines:
+    if not result.rejects:
         return []
-    more = (
-        f"  and {result.rejected - len(lines):,} more; all are" if result.rejected > len(lines) else "  These are also"
-    )
-    where = [f"{more} in {short(result.rejects_path)}"] if result.rejects_path else []
-    return [f"Rejected {counted(result.rejected, 'row')}:", *lines, *where]
+    lines = [f"Rejected {counted(result.rejected, 'row')}:"]
+    for reject in result.rejects:
+        parts = f"{short(reject.source)}:{reject.line}", short(reject.path), reject.reason
+        lines.append("  " + ": ".join(filter(None, parts)))
+    if not result.rejects_path:
+        return lines
+    if unshown := result.rejected - len(result.rejects):
+        return [*lines, f"  and {unshown:,} more; all are in {short(result.rejects_path)}"]
+    return [*lines, f"  These are also in {short(result.rejects_path)}"]
+
+
+def _headline(result: BuildResult, seconds: float) -> str:
+    name, records = version_name(result.version or 0), counted(result.written, "record")
+    if result.dry_run:
+        work = counted(result.encoded, "image")
+        return f"Dry run: about {byte_size(result.bytes)}, with {work} to decode. Nothing was written."
+    if result.changed:
+        return f"Built {name} in {seconds:.1f} s: {records}, {byte_size(result.bytes)}"
+    return f"Nothing changed: {name} is still current, with {records}"
+
+
+def _counts(result: BuildResult) -> str:
+    notes = [f"{result.listed:,} listed", f"{result.rejected:,} rejected"]
+    if (result.encoded or result.parent) and not result.dry_run:
+        notes += [f"{result.encoded:,} decoded", f"{result.reused:,} reused"]
+    for count, noun, ending in (
+        (result.classes, "class", ""),
+        (result.repeated, "repeated row", " kept"),
+        (result.passed_over, "other file", " passed over"),
+        (result.comments, "comment", " skipped"),
+    ):
+        if count:
+            notes.append(counted(count, noun) + ending)
+    return ", ".join(notes)
 
 
 def _summarise(result: BuildResult, out: str, seconds: float) -> None:
@@ -66,28 +93,13 @@ def _summarise(result: BuildResult, out: str, seconds: float) -> None:
     if not result.listed:
         show("The job is submitted; it publishes the version itself." if result.job else "The job is staged, not run.")
         return
-    name = version_name(result.version or 0)
-    if result.dry_run:
-        work = counted(result.encoded, "image")
-        show(f"Dry run: about {byte_size(result.bytes)}, with {work} to decode. Nothing was written.")
-    elif result.changed:
-        show(f"Built {name} in {seconds:.1f} s: {counted(result.written, 'record')}, {byte_size(result.bytes)}")
-    else:
-        show(f"Nothing changed: {name} is still current, with {counted(result.written, 'record')}")
+    show(_headline(result, seconds))
     show_table((split, count, "in " + counted(result.shards[split], "shard")) for split, count in result.splits.items())
-    notes = [f"{result.listed:,} listed", f"{result.rejected:,} rejected"]
-    if result.encoded or result.parent:
-        notes += [] if result.dry_run else [f"{result.encoded:,} decoded", f"{result.reused:,} reused"]
-    notes += [counted(result.classes, "class")] if result.classes else []
-    notes += [f"{counted(result.repeated, 'repeated row')} kept"] if result.repeated else []
-    notes += [f"{counted(result.passed_over, 'other file')} passed over"] if result.passed_over else []
-    notes += [f"{counted(result.comments, 'comment')} skipped"] if result.comments else []
-    show("  " + ", ".join(notes))
+    show("  " + _counts(result))
     if changes := [f"{count:,} {change}" for change, count in result.changes.items() if count]:
         show(f"Since {version_name(result.parent or 0)}: {', '.join(changes)}")
     if result.new_classes:
-        more = ", ..." if len(result.new_classes) > _SHOWN else ""
-        show(f"New classes, after the old ones: {', '.join(result.new_classes[:_SHOWN])}{more}")
+        show(f"New classes, after the old ones: {first_few(result.new_classes, _SHOWN)}")
     show(*(f"Note: {reason}" for reason in result.reasons))
     if result.pruned:
         show(f"{'Would prune' if result.dry_run else 'Pruned'} {', '.join(map(version_name, result.pruned))}")

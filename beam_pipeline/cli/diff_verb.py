@@ -2,7 +2,7 @@ import argparse
 
 from beam_pipeline import storage
 from beam_pipeline.cli.output import add_dataset, print_json, show, show_table
-from beam_pipeline.dataset.diff import diff, versions_to_compare
+from beam_pipeline.tools.comparison import compare
 
 _SHOWN = 10
 
@@ -14,20 +14,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    before, after = versions_to_compare(storage.absolute(arguments.out), arguments.first, arguments.second)
-    found = diff(before, after)
+    found = compare(storage.absolute(arguments.out), arguments.first, arguments.second)
     if arguments.json:
-        print_json(found)
+        print_json(found.as_dict())
         return
-    show(
-        f"{before.name} -> {after.name}: " + ", ".join(f"{len(keys):,} {name}" for name, keys in found["keys"].items())
-    )
-    parts: dict[str, list[tuple[str, ...]]] = {name: [(key,) for key in keys] for name, keys in found["keys"].items()}
-    for name in ("splits", "classes", "settings", "codecs"):
-        absent = 0 if name in ("splits", "classes") else "none"
-        changed = {key: [absent if value is None else value for value in pair] for key, pair in found[name].items()}
-        parts[name] = [(key, f"{was} -> {now}") for key, (was, now) in changed.items()]
-    for name, rows in parts.items():
-        if rows:
-            show(name.capitalize() + (f" (the first {_SHOWN}; --json lists all)" if len(rows) > _SHOWN else ""))
-            show_table(rows[:_SHOWN])
+    totals = ", ".join(f"{len(keys):,} {change}" for change, keys in found.keys.items())
+    show(f"{found.before.name} -> {found.after.name}: {totals}")
+    for change, keys in found.keys.items():
+        _show_part(change, [(key,) for key in keys])
+    for name, pairs in found.counts.items():
+        _show_part(name, [(key, f"{was or 0} -> {now or 0}") for key, (was, now) in pairs.items()])
+    for name, pairs in found.making.items():
+        _show_part(name, [(key, f"{_spelled(was)} -> {_spelled(now)}") for key, (was, now) in pairs.items()])
+
+
+def _spelled(value: object) -> object:
+    return "none" if value is None else value
+
+
+def _show_part(name: str, rows: list[tuple[str, ...]]) -> None:
+    if len(rows) > _SHOWN:
+        show(f"{name.capitalize()} (the first {_SHOWN}; --json lists all)")
+    elif rows:
+        show(name.capitalize())
+    show_table(rows[:_SHOWN])

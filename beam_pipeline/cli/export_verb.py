@@ -4,7 +4,8 @@ import shlex
 
 from beam_pipeline import storage
 from beam_pipeline.cli.output import add_dataset, print_json, short, show, whole_number
-from beam_pipeline.tools.export import ExportOptions, export
+from beam_pipeline.tools.export import export
+from beam_pipeline.tools.export_items import ExportOptions
 from beam_pipeline.tools.targets import find_target
 from beam_pipeline.wording import counted
 
@@ -31,5 +32,5 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(done)
         return
-    command = ["shardwright", "build", *map(short, done["lists"]), "-o", "OUT", *map(short, done["build_flags"])]
-    show(f"Exported {counted(done['exported'], 'image')} to {short(done['path'])}", f"Build: {shlex.join(command)}")
+    command = ["shardwright", "build", *map(short, done.lists), "-o", "OUT", *map(short, done.build_flags)]
+    show(f"Exported {counted(done.exported, 'image')} to {short(done.path)}", f"Build: {shlex.join(command)}")

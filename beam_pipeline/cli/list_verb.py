@@ -7,10 +7,10 @@ import sys
 from beam_pipeline import storage
 from beam_pipeline.cli.output import print_json, say, short
 from beam_pipeline.errors import UsageError
+from beam_pipeline.model.sample import PassedOver
 from beam_pipeline.sources.folders import FolderSource
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
-from beam_pipeline.sources.source import PassedOver
 from beam_pipeline.wording import counted
 
 
@@ -27,7 +27,8 @@ def run(arguments: argparse.Namespace) -> int:
     target = storage.absolute(arguments.out) if arguments.out else None
     if target and storage.at(target).stat(target):
         raise UsageError(f"{arguments.out} exists, and is not overwritten; remove it or name another file")
-    columns = ["path", *["label"] * bool(source.label), *["split"] * source.has_split_folders]
+    wanted = {"path": True, "label": source.label is not None, "split": source.has_split_folders}
+    columns = [column for column, is_wanted in wanted.items() if is_wanted]
     rows, problems, passed_over = [], [], 0
     for item in source.read(0):
         if isinstance(item, PassedOver):
@@ -35,8 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
         elif item.problem:
             problems.append(f"{short(item.path)}: {item.problem}")
         else:
-            path = _relative(item.path, target.rpartition("/")[0] if target else source.path)
-            rows.append(dict(zip(("path", "label", "split"), (path, item.label, item.split), strict=True)))
+            path = _relative(item.path, storage.parent(target) if target else source.path)
+            rows.append({"path": path, "label": item.label, "split": item.split})
     text = io.StringIO()
     table = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
     table.writeheader()

@@ -5,8 +5,9 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
 
 from beam_pipeline import storage
 
@@ -14,7 +15,7 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def _printable(text: object) -> str:
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    return _CONTROLS.sub(lambda found: ascii(found.group())[1:-1], str(text))
 
 
 def show(*lines: str) -> None:
@@ -28,27 +29,33 @@ def say(*lines: str) -> None:
         print(_printable(line), file=sys.stderr, flush=True)
 
 
-def print_json(document: Any) -> None:
-    print(json.dumps(document))
+def print_json(document: object) -> None:
+    print(json.dumps(msgspec.to_builtins(document)))
 
 
 def show_table(rows: Iterable[Sequence[object]]) -> None:
     """Indented, with numbers to the right."""
-    table = [
-        [(f"{cell:,}", True) if isinstance(cell, int) else (_printable(cell), False) for cell in row] for row in rows
-    ]
-    columns = list(zip(*table, strict=True))
-    formats = [(">" if any(n for _, n in column) else "<") + str(max(len(t) for t, _ in column)) for column in columns]
-    for row in table:
-        print(("  " + "  ".join(format(text, spec) for (text, _), spec in zip(row, formats, strict=True))).rstrip())
+    columns = [_aligned(cells) for cells in zip(*rows, strict=True)]
+    for row in zip(*columns, strict=True):
+        print(("  " + "  ".join(row)).rstrip())
+
+
+def _aligned(cells: Sequence[object]) -> list[str]:
+    texts = [f"{cell:,}" if isinstance(cell, int) else _printable(cell) for cell in cells]
+    width = max(map(len, texts))
+    if any(isinstance(cell, int) for cell in cells):
+        return [text.rjust(width) for text in texts]
+    return [text.ljust(width) for text in texts]
 
 
 def short(path: str) -> str:
     """A path below the working directory, as the user would type it."""
-    return path if storage.is_remote(path) else path.removeprefix(os.getcwd().rstrip("/") + "/")
+    if storage.is_remote(path):
+        return path
+    return path.removeprefix(os.getcwd().rstrip("/") + "/")
 
 
-def whole_number(least: int) -> Any:
+def whole_number(least: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
             raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")

@@ -3,7 +3,7 @@ import os
 import sys
 
 from beam_pipeline.cli.output import add_dataset, print_json
-from beam_pipeline.dataset.manifest import open_version
+from beam_pipeline.dataset.versions import open_version
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     version = open_version(arguments.out, arguments.version)
     if arguments.json:
-        print_json({"version": version.manifest["version"], "path": version.path})
+        print_json({"version": version.manifest.version, "path": version.path})
     else:
         sys.stdout.buffer.write(os.fsencode(version.path) + b"\n")  # exactly, for $(shardwright path OUT)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from typing import Any
+from typing import NoReturn
 
 from tqdm import tqdm
 
@@ -14,7 +14,7 @@ _BAR = "{percentage:3.0f}% |{bar}| {n:,}/{total:,}  {rate_fmt}  {remaining} left
 
 class ProgressBar:
     def __init__(self) -> None:
-        self._bar: Any = None
+        self._bar: tqdm[NoReturn] | None = None
         self._started = self._last_line = time.monotonic()
         self._total: int | None = None
 

@@ -2,8 +2,10 @@ import argparse
 
 from beam_pipeline import storage
 from beam_pipeline.cli.output import add_dataset, print_json, show, whole_number
-from beam_pipeline.dataset.manifest import open_version, read_head, version_name, version_number
-from beam_pipeline.dataset.versions import prune, surplus
+from beam_pipeline.dataset.head import read_head
+from beam_pipeline.dataset.history import prune, surplus
+from beam_pipeline.dataset.names import version_name, version_number
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.dataset.workspace import resumable_ids, sweep
 
 

@@ -2,7 +2,7 @@ import argparse
 
 from beam_pipeline import storage
 from beam_pipeline.cli.output import add_dataset, print_json, short, show
-from beam_pipeline.dataset.manifest import open_version
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import UsageError
 from beam_pipeline.tools.report import SIGNATURE, render_report
 from beam_pipeline.wording import byte_size
@@ -21,7 +21,8 @@ def run(arguments: argparse.Namespace) -> None:
     page = render_report(version).encode(errors="replace")
     store.write(path, page)
     if arguments.json:
-        leaks = {name: finding["images"] for name, finding in version.manifest["duplicates"].items()}
-        print_json({"path": path, "version": version.manifest["version"], "bytes": len(page), "duplicates": leaks})
+        found = version.manifest.duplicates
+        leaks = {"across_splits": found.across_splits.images, "across_labels": found.across_labels.images}
+        print_json({"path": path, "version": version.manifest.version, "bytes": len(page), "duplicates": leaks})
     else:
         show(f"Wrote {short(path)} ({byte_size(len(page))})")

@@ -2,8 +2,8 @@ import argparse
 
 from beam_pipeline import storage
 from beam_pipeline.cli.output import add_dataset, print_json, show
-from beam_pipeline.dataset.manifest import version_number
-from beam_pipeline.dataset.versions import make_current
+from beam_pipeline.dataset.history import make_current
+from beam_pipeline.dataset.names import version_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

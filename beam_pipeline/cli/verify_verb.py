@@ -15,14 +15,14 @@ def run(arguments: argparse.Namespace) -> int:
     found = verify(target)
     if arguments.json:
         print_json(found)
-        return 0 if found["ok"] else 1
-    for fault in found["faults"]:
-        place = "" if fault["record"] is None else f" record {fault['record']} at offset {fault['offset']}:"
-        show(f"{short(fault['file'])}:{place} {fault['problem']}")
-    checked = f"{counted(found['records'], 'record')} in {counted(found['files'], 'file')}"
-    if found["ok"]:
+        return 0 if found.ok else 1
+    for fault in found.faults:
+        place = "" if fault.record is None else f" record {fault.record} at offset {fault.offset}:"
+        show(f"{short(fault.file)}:{place} {fault.problem}")
+    checked = f"{counted(found.records, 'record')} in {counted(found.files, 'file')}"
+    if found.ok:
         show(f"OK: {checked}")
         return 0
     advice = "" if isinstance(target, list) else "; building again with --checksum redoes what is damaged"
-    show(f"FAILED: {counted(found['fault_count'], 'fault')} among {checked}{advice}")
+    show(f"FAILED: {counted(found.fault_count, 'fault')} among {checked}{advice}")
     return 1

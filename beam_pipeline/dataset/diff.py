@@ -1,58 +1,92 @@
-"""Compare two versions through their indexes, without reading a shard."""
+"""What changed between two sets of records. A build's summary and `diff` both count it here."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from beam_pipeline.dataset.index import read_entries
-from beam_pipeline.dataset.manifest import Version, open_version
-from beam_pipeline.dataset.versions import previous
-from beam_pipeline.steps.summarise import CHANGES, different_settings
-from beam_pipeline.tools.inspect import class_counts
+from beam_pipeline.dataset.manifest import Shard
+from beam_pipeline.dataset.versions import Version
+from beam_pipeline.model.entry import Entry
 
-_Record = tuple[str, str, str, str]  # split, content, label, further features
-
-
-def versions_to_compare(out: str, first: str | None, second: str | None) -> tuple[Version, Version]:
-    """By default the current version against its parent, or else against the one kept before it."""
-    after = open_version(out, second)
-    return open_version(out, previous(out, after.name) if first is None else first), after
+CHANGES = ("added", "removed", "edited", "relabelled", "moved")
 
 
-def _records(version: Version, other: Version) -> dict[str, list[_Record]]:
-    shared = {(shard.name, shard.index_sha256[1]) for shard in other.shards}
-    records: dict[str, list[_Record]] = defaultdict(list)
-    for shard in version.shards:
-        if (shard.name, shard.index_sha256[1]) not in shared:
-            for entry in read_entries(version.file(shard.files[2])):
-                records[entry.key].append((shard.split, entry.content, str(entry.label), entry.extras))
-    return records
+class Facts(NamedTuple):
+    """What is compared of a record. Where its file lies, and when that was written, are no part of it."""
+
+    key: str
+    split: str
+    content: str
+    source_format: str  # tells the same bytes apart when they are read as another shape
+    label: str
+    extras: str
 
 
-def diff(before: Version, after: Version) -> dict[str, Any]:
-    old, new = _records(before, after), _records(after, before)
+class Difference(Struct):
+    """A record that only one of the two sets has."""
+
+    facts: Facts
+    is_new: bool
+
+
+def facts_of(entry: Entry, split: str) -> Facts:
+    return Facts(entry.key, split, entry.content, entry.source_format, str(entry.label), entry.extras)
+
+
+def shard_facts(entries: Iterable[Entry], split: str) -> list[Facts]:
+    return [facts_of(entry, split) for entry in entries if not entry.is_reject]
+
+
+def differences(before: Iterable[Facts], after: Iterable[Facts]) -> list[Difference]:
+    """Equal records cancel out. That may be done for any part of the two sets first, such as one shard of each."""
+    balance = Counter(after)
+    balance.subtract(before)
+    return [Difference(facts, count > 0) for facts, count in balance.items() for _ in range(abs(count))]
+
+
+def changed_keys(found: list[Difference]) -> dict[str, list[str]]:
+    """The keys under each kind of change. `found` must hold every difference of each key that it holds at all."""
+    gone: dict[str, list[Facts]] = defaultdict(list)
+    come: dict[str, list[Facts]] = defaultdict(list)
+    before = (item.facts for item in found if not item.is_new)
+    for difference in differences(before, (item.facts for item in found if item.is_new)):
+        side = come if difference.is_new else gone
+        side[difference.facts.key].append(difference.facts)
     keys: dict[str, list[str]] = {change: [] for change in CHANGES}
-    for key in sorted(old.keys() | new.keys()):
-        was, now = old.pop(key, []), new.pop(key, [])
-        if was == now:
-            continue
-        gone, come = sorted((Counter(was) - Counter(now)).elements()), sorted((Counter(now) - Counter(was)).elements())
-        keys["added"] += [key] * (len(come) - len(gone))
-        keys["removed"] += [key] * (len(gone) - len(come))
-        for one, other in zip(gone, come, strict=False):
-            for change, part in (("moved", slice(1)), ("edited", slice(1, 2)), ("relabelled", slice(2, 4))):
-                keys[change] += [key] * (one[part] != other[part])
-    totals = [
-        {str(item["name"] or item["id"]): sum(item["records"].values()) for item in class_counts(version.manifest)}
-        for version in (before, after)
-    ]
-    sizes = [{name: split["records"] for name, split in v.manifest["splits"].items()} for v in (before, after)]
-    return {
-        "from": before.manifest["version"],
-        "to": after.manifest["version"],
-        **{change: len(keys[change]) for change in CHANGES},
-        "keys": keys,
-        "splits": different_settings(*sizes),
-        "classes": different_settings(*totals),
-        "settings": different_settings(before.manifest["settings"], after.manifest["settings"]),
-        "codecs": different_settings(before.manifest["codecs"], after.manifest["codecs"]),
-    }
+    for key in sorted(gone.keys() | come.keys()):
+        for change in _changes(sorted(gone[key]), sorted(come[key])):
+            keys[change].append(key)
+    return keys
+
+
+def _changes(gone: list[Facts], come: list[Facts]) -> list[str]:
+    """Of one key, which may be listed several times."""
+    changes = ["added" for _ in come[len(gone) :]] + ["removed" for _ in gone[len(come) :]]
+    for was, now in zip(gone, come, strict=False):
+        if (was.content, was.source_format) != (now.content, now.source_format):
+            changes.append("edited")
+        if (was.label, was.extras) != (now.label, now.extras):
+            changes.append("relabelled")
+        if was.split != now.split:
+            changes.append("moved")
+    return changes
+
+
+def changes_between(before: Version, after: Version) -> dict[str, list[str]]:
+    """From the indexes, without reading a shard."""
+
+    def facts(version: Version, shard: Shard | None) -> list[Facts]:
+        if shard is None:
+            return []
+        return shard_facts(read_entries(version.file(shard.entries_file)), shard.split)
+
+    old, new = ({shard.name: shard for shard in version.shards} for version in (before, after))
+    found: list[Difference] = []
+    for name in sorted(old.keys() | new.keys()):
+        was, now = old.get(name), new.get(name)
+        if not (was and now and was.index_sha256 == now.index_sha256):
+            found += differences(facts(before, was), facts(after, now))
+    return changed_keys(found)

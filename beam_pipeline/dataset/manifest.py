@@ -1,206 +1,241 @@
-"""Find and read a dataset's manifests, and move its head. docs/format.md describes them."""
+"""A version's manifest, field by field. docs/format.md describes it.
 
-import json
-import os
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+Fields are read by name. Those without a default are what no reader can do without; a new one must have a default.
+"""
 
-from beam_pipeline import storage
-from beam_pipeline.errors import DataError, UsageError
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-FORMAT = 1
-GENERATOR = "shardwright"
-MANIFEST = "manifest.json"
-REJECTS = "rejects.jsonl"
-VERSION_NAME = r"v[0-9]{6,}"
+import msgspec
+from msgspec import Meta, Struct
+
+from beam_pipeline.dataset.documents import GENERATOR
+from beam_pipeline.dataset.names import SHARD_NAME, entries_name, offsets_name
+from beam_pipeline.model.fields.column import ColumnInfo
+from beam_pipeline.model.fields.image import ImageInfo
+from beam_pipeline.model.fields.label import LabelInfo
+from beam_pipeline.model.labels import JsonLabel
+from beam_pipeline.model.layout import Layout
+from beam_pipeline.model.recipe import ENCODINGS, NATIVE
+from beam_pipeline.model.refs import Form
+from beam_pipeline.model.spec import FORMAT_1_SETTINGS
+
+Count = Annotated[int, Meta(ge=0)]
+_Digits = Annotated[str, Meta(pattern=r"\A-?[0-9]{1,20}\Z")]  # JSON's keys are text
 
 
-class Shard(NamedTuple):
-    name: str
+class IndexHashes(Struct, array_like=True):
+    offsets: str
+    entries: str
+
+
+class RecipePrints(Struct, array_like=True):
+    """Fingerprints of how images became a shard's pixels."""
+
+    of_files: str = ""
+    of_pixels: str = ""
+
+    def of(self, form: Form) -> str:
+        if form is Form.PIXELS:
+            return self.of_pixels
+        return self.of_files
+
+
+class RecordPrints(Struct, array_like=True):
+    """Fingerprints of all that decides a shard's bytes."""
+
+    by_version: str = ""  # this one also covers the index, which holds paths and times
+    by_content: str = ""
+
+
+class Shard(Struct):
+    name: Annotated[str, Meta(pattern=rf"\A{SHARD_NAME}\Z")]
     split: str
-    records: int
-    bytes: int
+    records: Count
+    bytes: Count
     sha256: str
-    index_sha256: list[str]  # of the two files that `files` names after the shard
-    recipes: list[str]  # fingerprints of how image files, and array rows, became its pixels
-    plans: list[str]  # fingerprints of its records: by file version, and by content
+    index_sha256: IndexHashes
+    recipes: RecipePrints = msgspec.field(default_factory=RecipePrints)
+    plans: RecordPrints = msgspec.field(default_factory=RecordPrints)
 
     @property
-    def files(self) -> tuple[str, str, str]:
-        return shard_files(self.name)
+    def offsets_file(self) -> str:
+        return offsets_name(self.name)
 
-    @classmethod
-    def parse(cls, fields: dict[str, Any]) -> "Shard":
-        shard = cls(*(fields[name] for name in cls._fields))
-        if not re.fullmatch(r"\w+-[0-9]+-of-[0-9]+\.tfrecord(\.gz)?", shard.name):
-            raise ValueError(f"{shard.name!r} is not the name of a shard")
-        return shard
+    @property
+    def entries_file(self) -> str:
+        return entries_name(self.name)
 
+    @property
+    def index_files(self) -> dict[str, str]:
+        """With the SHA-256 of each."""
+        return {self.offsets_file: self.index_sha256.offsets, self.entries_file: self.index_sha256.entries}
 
-def shard_name(split: str, number: int, count: int, compression: str) -> str:
-    return f"{split}-{number:05d}-of-{count:05d}.tfrecord{'.gz' if compression == 'gzip' else ''}"
-
-
-def shard_files(name: str) -> tuple[str, str, str]:
-    stem = name.partition(".")[0]
-    return name, f"index/{stem}.idx", f"index/{stem}.records.json.gz"
+    @property
+    def files(self) -> dict[str, str]:
+        return {self.name: self.sha256, **self.index_files}
 
 
-def version_name(version: int | str) -> str:
-    if not re.fullmatch(r"v?[0-9]+", str(version)):
-        raise UsageError(f"{version!r} is no version; give a number such as 2, or v000002")
-    return f"v{int(str(version).lstrip('v')):06d}"
+class RowCounts(Struct):
+    listed: Count
+    written: Count
+    rejected: Count
+    repeated: Count = 0
 
 
-def version_number(name: str) -> int:
-    return int(name.removeprefix("v"))
+class SplitInfo(Struct):
+    records: Count
+    features: dict[str, str]  # the name of the feature in each of the schema's roles
+    classes: dict[_Digits, Count] = {}  # records, by class id
 
 
-def to_json(document: Any) -> bytes:
-    return (json.dumps(document, indent=1) + "\n").encode()
+class SourceInfo(Struct):
+    source: str
+    split: str | None = None
+    layout: str = ""
 
 
-def _parse(path: str, data: bytes) -> dict[str, Any]:
-    try:
-        document = json.loads(data)
-    except ValueError:
-        document = None
-    if document is None and re.search(f"/{VERSION_NAME}/{MANIFEST}$", path):
-        raise DataError(f"{path} is damaged; restore it, or go back to another version with `shardwright rollback`")
-    if not isinstance(document, dict) or document.get("generator") != GENERATOR:
-        raise DataError(
-            f"{path} is damaged, or was not written by shardwright, and is left as it is; use another folder"
-        )
-    if document.get("format") != FORMAT:
-        raise DataError(
-            f"{path} is in format {document.get('format')}, and this release reads format {FORMAT}; upgrade shardwright"
-        )
-    return document
+class Occurrence(Struct):
+    split: str
+    label: JsonLabel
+    shard: str
+    position: Count
 
 
-class Head(NamedTuple):
-    """OUT/manifest.json."""
-
-    current: str | None = None
-    versions: tuple[str, ...] = ()
-    last: int = 0  # the highest number ever published, so that none is used twice
-    pruning: tuple[str, ...] = ()  # forgotten, but perhaps not yet deleted
+class Finding(Struct):
+    images: Count = 0
+    examples: list[list[Occurrence]] = []
 
 
-def _head(path: str, data: bytes | None) -> Head:
-    if data is None:
-        return Head()
-    document = _parse(path, data)
-    if "shards" in document:
-        raise UsageError(f"{path} belongs to one version, which never changes; name the folder above it")
-    try:
-        head = Head(document["current"], tuple(document["versions"]), int(document["last"]), tuple(document["pruning"]))
-        if all(re.fullmatch(VERSION_NAME, name) for name in (str(head.current), *head.versions, *head.pruning)):
-            return head
-    except (KeyError, TypeError, ValueError):
-        pass
-    raise DataError(f"{path} is damaged; each version's own folder can still be read by its path")
+class Duplicates(Struct):
+    across_splits: Finding = msgspec.field(default_factory=Finding)
+    across_labels: Finding = msgspec.field(default_factory=Finding)
 
 
-def read_head(out: str) -> Head:
-    path = storage.join(out, MANIFEST)
-    return _head(path, storage.at(out).read_if_present(path))
+class Storing(Struct):
+    """The settings that reading depends on."""
+
+    encoding: str
+    compression: Literal["none", "gzip"] = "none"
+    label_offset: int = 0
 
 
-def update_head(out: str, change: Callable[[Head], Head]) -> Head:
-    """Replace the head atomically. `change` runs again if someone else got there first."""
-    store, path = storage.at(out), storage.join(out, MANIFEST)
-    while True:
-        before = store.read_if_present(path)
-        head = change(_head(path, before))
-        if store.swap(path, before, to_json({"generator": GENERATOR, "format": FORMAT, **head._asdict()})):
-            return head
+class ClassCount(Struct):
+    id: int
+    name: str | None
+    records: dict[str, int]  # by split
+
+    @property
+    def total(self) -> int:
+        return sum(self.records.values())
+
+    @property
+    def title(self) -> str:
+        return self.name or str(self.id)
 
 
-def point_latest(out: str) -> None:
-    """Bring the `latest` link in step with the head, even if the head moves meanwhile."""
-    linked = None
-    while not storage.is_remote(out) and (current := read_head(out).current) != linked and current:
-        storage.at(out).link(storage.join(out, "latest"), current, replaces=VERSION_NAME)
-        linked = current
-
-
-@dataclass(frozen=True)
-class Version:
-    """One committed version."""
-
-    path: str
-    manifest: dict[str, Any]
+class Manifest(Struct, kw_only=True):
+    generator: str = GENERATOR
+    format: int
+    release: str = ""
+    version: Count
+    parent: Count | None = None
+    created: str = ""
+    settings: dict[str, Any]
+    codecs: dict[str, str] = {}
+    sources: list[SourceInfo] = []
+    counts: RowCounts
+    changes: dict[str, int] = {}
+    splits: dict[str, SplitInfo]
+    image: ImageInfo | None
+    label: LabelInfo | None
+    classes: list[str]
+    features: dict[str, ColumnInfo]
+    source_formats: dict[str, Count] = {}
+    source_sides: dict[_Digits, Count] = {}
+    duplicates: Duplicates = msgspec.field(default_factory=Duplicates)
+    rejects_fingerprint: str = ""
     shards: list[Shard]
 
+    def __post_init__(self) -> None:
+        if self.storing.encoding not in ENCODINGS:
+            raise ValueError(f"`settings.encoding` cannot be {self.storing.encoding!r}")
+        for name, split in self.splits.items():
+            for role, info in (("image", self.image), ("label", self.label)):
+                if (role in split.features) != (info is not None):
+                    raise ValueError(f"`{role}` does not agree with `splits.{name}.features`")
+        if unknown := [shard.split for shard in self.shards if shard.split not in self.splits]:
+            raise ValueError(f"`splits` lacks {min(unknown)!r}, which has shards")
+
     @property
-    def name(self) -> str:
-        return version_name(self.manifest["version"])
+    def storing(self) -> Storing:
+        try:
+            return msgspec.convert(self.settings, Storing)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"in `settings`: {error}") from None
 
-    def file(self, name: str) -> str:
-        return storage.join(self.path, name)
+    @property
+    def label_kind(self) -> str | None:
+        return self.label.kind if self.label else None
 
-    def shards_of(self, split: str | None) -> list[Shard]:
-        if split is not None and split not in self.manifest["splits"]:
-            raise UsageError(f"{self.path} has no split {split!r}; it has {', '.join(self.manifest['splits'])}")
-        return [shard for shard in self.shards if split in (None, shard.split)]
+    @property
+    def split_sizes(self) -> dict[str, int]:
+        return {name: split.records for name, split in self.splits.items()}
+
+    @property
+    def bytes(self) -> int:
+        return sum(shard.bytes for shard in self.shards)
+
+    def layout(self, split: str) -> Layout:
+        storing = self.storing
+        return Layout(
+            roles=self.splits[split].features,
+            encoding=storing.encoding,
+            image_info=self.image,
+            label_info=self.label,
+            classes=self.classes,
+            label_offset=storing.label_offset,
+            columns=self.features,
+            stored_names={name: name for name in self.features},
+        )
+
+    def class_names(self) -> dict[int, str]:
+        """By id."""
+        return dict(enumerate(self.classes, self.label.first_id if self.label else 0))
+
+    def ids_in_use(self) -> set[int]:
+        """The classes that have a record in any split."""
+        return {int(class_id) for split in self.splits.values() for class_id in split.classes}
+
+    def class_counts(self) -> list[ClassCount]:
+        """In order of id. Without labels there are none, even if --classes named some."""
+        if self.label is None:
+            return []
+        names = self.class_names()
+        return [
+            ClassCount(
+                class_id,
+                names.get(class_id),
+                {name: split.classes.get(str(class_id), 0) for name, split in self.splits.items()},
+            )
+            for class_id in sorted({*names, *self.ids_in_use()})
+        ]
+
+    def spec_arguments(self) -> dict[str, Any]:
+        """The settings and the class list, as `Spec` takes them."""
+        given: dict[str, Any] = self.settings | {"classes": self.classes or None}
+        given |= {name: ",".join(map(str, given[name])) for name in ("background", "pad_color") if name in given}
+        given |= {name: given.get(name) or None for name in ("quality", "split")}
+        if self.image and given.get("channels") is None and self.storing.encoding != "original":
+            # Arrays kept their own shape, which an image file must be brought to.
+            height, width, given["channels"] = self.image.shape
+            if given.get("size") == NATIVE and height and width:
+                given["size"] = (width, height)
+        return {name: value for name, value in given.items() if value is not None}
 
 
-def read_version(path: str) -> Version:
-    """Raises FileNotFoundError if the folder has no manifest."""
-    file = storage.join(path, MANIFEST)
-    manifest = _parse(file, storage.at(path).read(file))
-    try:
-        return Version(path, manifest, [Shard.parse(fields) for fields in manifest["shards"]])
-    except (KeyError, TypeError, ValueError) as error:
-        raise DataError(f"{file} is damaged ({error!r}); restore it, or roll back to another version") from None
-
-
-def class_names(manifest: dict[str, Any]) -> dict[int, str]:
-    """By id."""
-    return dict(enumerate(manifest["classes"], (manifest["label"] or {}).get("first_id", 0)))
-
-
-def ids_in_use(manifest: dict[str, Any]) -> set[int]:
-    """The classes that have a record in any split."""
-    return {int(label) for split in manifest["splits"].values() for label in split["classes"]}
-
-
-def is_present(out: str, name: str) -> bool:
-    """The head goes on naming a version whose folder someone has deleted."""
-    return storage.at(out).stat(storage.join(out, name, MANIFEST)) is not None
-
-
-def check_outside_versions(out: str) -> None:
-    path = out if storage.is_remote(out) else os.path.realpath(out)
-    for found in re.finditer(f"/{VERSION_NAME}(?=/)", path):
-        if is_dataset(path[: found.end()]):
-            raise UsageError(f"{out} lies inside a version, which never changes; choose another folder")
-
-
-def is_dataset(path: str) -> bool:
-    data = storage.at(path).read_if_present(storage.join(path, MANIFEST))
-    return data is not None and GENERATOR.encode() in data[:100]
-
-
-def open_version(place: str | os.PathLike[str], version: int | str | None = None) -> Version:
-    """Open a version of OUT, by default the current one. `place` may also be a version's own folder."""
-    out = storage.absolute(place)
-    file = storage.join(out, MANIFEST)
-    data = storage.at(out).read_if_present(file)
-    if data is None:
-        raise DataError(f"there is no dataset in {out}; make one with `shardwright build SOURCE -o OUT`")
-    if version is None and "shards" in _parse(file, data):
-        # Resolving `latest` now keeps a reader on this version through a rebuild.
-        return read_version(out if storage.is_remote(out) else os.path.realpath(out))
-    head = _head(file, data)
-    name = str(head.current) if version is None else version_name(version)
-    if name not in head.versions:
-        raise DataError(f"{out} has no version {name}; it has {', '.join(head.versions)}")
-    try:
-        return read_version(storage.join(out, name))
-    except FileNotFoundError:
-        advice = "run the build again, or `shardwright rollback`" if name == head.current else "choose another version"
-        raise DataError(f"{storage.join(out, name)} has lost its manifest; {advice}") from None
+def lowest_format(settings: Mapping[str, object]) -> int:
+    """Settings that came after format 1 are recorded only where they are used, and its release would ignore them."""
+    if settings.keys() <= set(FORMAT_1_SETTINGS):
+        return 1
+    return 2

@@ -1,89 +1,95 @@
-"""Remove old versions, and make an earlier one current."""
+"""Find and open a dataset's versions."""
+
+import os
+import re
+from dataclasses import dataclass
 
 from beam_pipeline import storage
-from beam_pipeline.dataset import workspace
-from beam_pipeline.dataset.manifest import (
-    REJECTS,
-    Head,
-    is_present,
-    open_version,
-    point_latest,
-    read_head,
-    read_version,
-    update_head,
-    version_name,
-    version_number,
-)
-from beam_pipeline.dataset.tfds import tfds_files
-from beam_pipeline.errors import DataError
+from beam_pipeline.dataset.documents import GENERATOR, ForeignFile, check_ours, from_json
+from beam_pipeline.dataset.head import is_version_manifest, parse_head
+from beam_pipeline.dataset.manifest import Manifest, Shard
+from beam_pipeline.dataset.names import MANIFEST, VERSION_NAME, version_name
+from beam_pipeline.errors import DataError, UsageError
+
+_RESTORE = "restore it, or go back to another version with `shardwright rollback`"
 
 
-def surplus(out: str, head: Head, keep: int, is_growing: bool = False) -> list[str]:
-    """All but `keep` versions: the current one, its parent, then the newest. `is_growing` allows for one more."""
-    present = [name for name in head.versions if is_present(out, name)]
-    line = [head.current] if is_growing else [head.current, _parent(out, str(head.current))]
-    wanted = dict.fromkeys([head.current, *(name for name in (*line, *reversed(present)) if name in present)])
-    kept = list(wanted)[: keep - is_growing]
-    return [name for name in head.versions if name not in kept]
+@dataclass(frozen=True)
+class Version:
+    """One committed version."""
+
+    path: str
+    manifest: Manifest
+
+    @property
+    def name(self) -> str:
+        return version_name(self.manifest.version)
+
+    @property
+    def shards(self) -> list[Shard]:
+        return self.manifest.shards
+
+    def file(self, name: str) -> str:
+        return storage.join(self.path, name)
+
+    def shards_of(self, split: str | None) -> list[Shard]:
+        if split is not None and split not in self.manifest.splits:
+            raise UsageError(f"{self.path} has no split {split!r}; it has {', '.join(self.manifest.splits)}")
+        return [shard for shard in self.shards if split in (None, shard.split)]
 
 
-def _parent(out: str, name: str) -> str | None:
+def read_version(path: str) -> Version:
+    """Raises FileNotFoundError if the folder has no manifest."""
+    file = storage.join(path, MANIFEST)
+    data = storage.at(path).read(file)
     try:
-        parent = read_version(storage.join(out, name)).manifest["parent"]
-    except (FileNotFoundError, DataError):
-        return None
-    return version_name(parent) if parent else None
+        check_ours(file, data)
+        return Version(path, from_json(data, Manifest))
+    except ForeignFile:
+        raise DataError(f"{file} is damaged; {_RESTORE}") from None
+    except ValueError as error:
+        raise DataError(f"{file} is damaged ({error}); {_RESTORE}") from None
 
 
-def previous(out: str, name: str) -> str:
-    """A version's parent, or else the one kept before it."""
-    earlier = [other for other in read_head(out).versions if other < name and is_present(out, other)]
-    if not earlier:
-        raise DataError(f"{out} has no version before {name}")
-    parent = _parent(out, name)
-    return parent if parent in earlier else earlier[-1]
+def is_present(out: str, name: str) -> bool:
+    """The head goes on naming a version whose folder someone has deleted."""
+    return storage.exists(storage.join(out, name, MANIFEST))
 
 
-def prune(out: str, keep: int | None) -> list[int]:
-    """Also completes a prune that was cut short, which is all that it does without `keep`."""
-
-    def forget(head: Head) -> Head:
-        unwanted = surplus(out, head, keep) if keep else []
-        kept = tuple(name for name in head.versions if name not in unwanted)
-        return head._replace(versions=kept, pruning=(*head.pruning, *unwanted))
-
-    head = read_head(out)
-    if forget(head) != head:
-        head = update_head(out, forget)  # first, so that nobody can open a version while it goes
-    removed = head.pruning
-    for name in removed:
-        folder = storage.join(out, name)
-        workspace.remove_version(folder, _own_files(folder))
-    if removed:
-        update_head(out, lambda now: now._replace(pruning=tuple(name for name in now.pruning if name not in removed)))
-    return list(map(version_number, removed))
+def _resolved(path: str) -> str:
+    if storage.is_remote(path):
+        return path
+    return os.path.realpath(path)
 
 
-def _own_files(folder: str) -> list[str]:
-    if claim := workspace.read_claim(folder):
-        return claim[1]
-    try:  # copies of a dataset often lose hidden files
-        version = read_version(folder)
-    except (FileNotFoundError, DataError):
-        return []
-    return [REJECTS, *tfds_files(version.manifest), *(file for shard in version.shards for file in shard.files)]
+def check_outside_versions(out: str) -> None:
+    path = _resolved(out)
+    for found in re.finditer(f"/{VERSION_NAME}(?=/)", path):
+        if is_dataset(path[: found.end()]):
+            raise UsageError(f"{out} lies inside a version, which never changes; choose another folder")
 
 
-def make_current(out: str, version: int | str | None) -> str:
-    """By default the version before the current one, which itself need not be readable."""
-    current = read_head(out).current
-    name = open_version(out, previous(out, current) if version is None and current else version).name
+def is_dataset(path: str) -> bool:
+    data = storage.at(path).read_if_present(storage.join(path, MANIFEST))
+    return data is not None and GENERATOR.encode() in data[:100]
 
-    def move(head: Head) -> Head:
-        if name not in head.versions:
-            raise DataError(f"{name} has just been pruned")
-        return head._replace(current=name)
 
-    update_head(out, move)
-    point_latest(out)
-    return name
+def open_version(place: str | os.PathLike[str], version: int | str | None = None) -> Version:
+    """Open a version of OUT, by default the current one. `place` may also be a version's own folder."""
+    out = storage.absolute(place)
+    file = storage.join(out, MANIFEST)
+    data = storage.at(out).read_if_present(file)
+    if data is None:
+        raise DataError(f"there is no dataset in {out}; make one with `shardwright build SOURCE -o OUT`")
+    check_ours(file, data)
+    if version is None and is_version_manifest(data):
+        return read_version(_resolved(out))  # resolving `latest` now keeps a reader on this version through a rebuild
+    head = parse_head(file, data)
+    name = str(head.current) if version is None else version_name(version)
+    if name not in head.versions:
+        raise DataError(f"{out} has no version {name}; it has {', '.join(head.versions)}")
+    try:
+        return read_version(storage.join(out, name))
+    except FileNotFoundError:
+        advice = "run the build again, or `shardwright rollback`" if name == head.current else "choose another version"
+        raise DataError(f"{storage.join(out, name)} has lost its manifest; {advice}") from None

@@ -1,7 +1,6 @@
 """What builds leave in OUT on the way to a commit, and clearing up after those that died."""
 
 import fcntl
-import json
 import os
 import re
 import tempfile
@@ -10,16 +9,53 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+import msgspec
+
 from beam_pipeline import storage
-from beam_pipeline.dataset.manifest import MANIFEST, VERSION_NAME, read_head
+from beam_pipeline.dataset.documents import from_json, to_json
+from beam_pipeline.dataset.head import read_head
+from beam_pipeline.dataset.manifest import Shard
+from beam_pipeline.dataset.names import MANIFEST, VERSION_NAME, WORK
 from beam_pipeline.errors import StorageError
-from beam_pipeline.steps.run import WORK
 from beam_pipeline.storage.local import PARTIAL_PREFIX
 
 CLAIM = ".claim"
 STARTED, ENDED, RESULT, PLANNED = "started", "ended", "result.json", "planned.json"
 FINISHED = ".done"  # ends the name of the note that a shard is whole
 _PRESUMED_DEAD_SECONDS = 48 * 3600
+
+
+class Claim(msgspec.Struct):
+    """The build that took a version's number, and the files that it meant to write."""
+
+    build: str
+    files: list[str]
+
+
+class Planned(msgspec.Struct):
+    """How much a build has to do, for a launcher in another process."""
+
+    rows: int
+    shards: int
+
+
+class FinishedNote(Shard):
+    codecs: dict[str, str] = msgspec.field(default_factory=dict)  # those that its fingerprints speak of
+
+    def shard(self) -> Shard:
+        return Shard(*(getattr(self, name) for name in Shard.__struct_fields__))
+
+
+def note_finished(work: str, shard: Shard, codecs: dict[str, str]) -> None:
+    note = FinishedNote(**msgspec.structs.asdict(shard), codecs=codecs)
+    storage.at(work).write(storage.join(work, shard.name + FINISHED), to_json(note))
+
+
+def read_finished(path: str) -> FinishedNote | None:
+    try:
+        return from_json(storage.at(path).read(path), FinishedNote)
+    except (FileNotFoundError, ValueError):
+        return None
 
 
 class Leftover(NamedTuple):
@@ -35,7 +71,7 @@ class Leftover(NamedTuple):
 
 def _lock_path(work: str) -> str:
     if storage.is_remote(work):
-        return os.path.join(tempfile.gettempdir(), f"shardwright-{work.rpartition('/')[2]}.lock")
+        return os.path.join(tempfile.gettempdir(), f"shardwright-{storage.base_name(work)}.lock")
     return os.path.join(work, "alive")
 
 
@@ -90,7 +126,7 @@ def worth_resuming(found: list[Leftover]) -> list[Leftover]:
         return []
     newest = max(useful, key=lambda leftover: max(stat.modified for stat in leftover.files.values()))
     fullest = max(useful, key=lambda leftover: (leftover.finished_bytes, leftover is newest))
-    return [newest] if newest is fullest else [newest, fullest]
+    return list({leftover.id: leftover for leftover in (newest, fullest)}.values())
 
 
 def resumable_ids(out: str) -> set[str]:
@@ -110,17 +146,17 @@ def remove_work(work: str) -> None:
         storage.in_parallel(work, store.delete, chosen)
     with suppress(OSError):
         os.unlink(_lock_path(work))
-    for folder in (storage.join(work, "index"), work, work.rpartition("/")[0]):
+    for folder in (storage.join(work, "index"), work, storage.parent(work)):
         store.remove_if_empty(folder)
 
 
-def read_claim(folder: str) -> tuple[str, list[str]] | None:
-    """The build that took a version's number, and the files that it meant to write."""
+def read_claim(folder: str) -> Claim | None:
     try:
-        claim = json.loads(storage.at(folder).read(storage.join(folder, CLAIM)))
-        return claim["build"], [name for name in claim["files"] if re.fullmatch(r"(index/)?[^./][^/]*", name)]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        claim = from_json(storage.at(folder).read(storage.join(folder, CLAIM)), Claim)
+    except (FileNotFoundError, ValueError):
         return None
+    # These files may be deleted, so none may lie outside the folder.
+    return Claim(claim.build, [name for name in claim.files if re.fullmatch(r"(index/)?[^./][^/]*", name)])
 
 
 def remove_version(folder: str, files: Collection[str]) -> None:
@@ -145,14 +181,14 @@ def sweep(out: str, own_id: str = "", spare: Collection[str] = ()) -> None:
     published = read_head(out).versions
     for name in folders:
         folder = storage.join(out, name)
-        if name in published or (claim := read_claim(folder)) is None or claim[0] == own_id:
+        if name in published or (claim := read_claim(folder)) is None or claim.build == own_id:
             continue
-        if claim[0] in builds:
-            is_abandoned = builds[claim[0]].is_dead
+        if claim.build in builds:
+            is_abandoned = builds[claim.build].is_dead
         else:  # a whole version that the head has forgotten is someone's data
             is_abandoned = store.stat(storage.join(folder, MANIFEST)) is None
         if is_abandoned:
-            remove_version(folder, claim[1])
+            remove_version(folder, claim.files)
     for leftover in builds.values():
         if leftover.is_dead and leftover.id not in spare:
             remove_work(leftover.path)

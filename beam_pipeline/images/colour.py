@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import re
 from typing import Any
 
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from beam_pipeline.errors import Rejected
+from beam_pipeline.images.opening import decoder_verdict
+from beam_pipeline.model.geometry import Shape
 from beam_pipeline.model.recipe import Colour, Recipe
 
 Pixels = NDArray[Any]  # height, width, channels
@@ -18,6 +21,19 @@ _DEEP_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I", "F")
 _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339  # TIFF's tags
 _WHITE_IS_ZERO = 0
 _GREY_MODES = ("1", "L", "LA", "La")
+_PNG_BIT_DEPTH = 24  # where the header has it
+_UNSIGNED = 1
+_PNM_HEADER_WORD = re.compile(rb"#[^\r\n]*|[^\s#]+")
+
+
+def shape_of(pixels: Pixels) -> Shape:
+    return Shape(*pixels.shape)
+
+
+def to_pillow(pixels: Pixels) -> Image.Image:
+    if shape_of(pixels).channels == 1:
+        return Image.fromarray(pixels.squeeze(axis=2))
+    return Image.fromarray(pixels)
 
 
 def pixels_of(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
@@ -25,16 +41,25 @@ def pixels_of(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
     if image.mode in _DEEP_MODES:
         return _deep_pixels(image, data, recipe)
     if image.format == "PNG" and "transparency" in image.info:
-        _rescale_transparent_colour(image, bit_depth=data[24])
+        _rescale_transparent_colour(image, bit_depth=data[_PNG_BIT_DEPTH])
     profile = image.info.get("icc_profile")
     if image.mode == "CMYK" and profile:  # ink values mean little without their profile
         image = _to_srgb(image, profile)
-    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in _GREY_MODES else "RGB"
+    mode = _plain_mode(image)
     if image.mode != mode:
-        image = image.convert(mode)
+        with decoder_verdict(image.format):  # a palette is parsed only now
+            image = image.convert(mode)
     if recipe.icc == "srgb" and profile and profile[16:20] == b"RGB " and mode != "L":
         image = _to_srgb(image, profile)
     return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, len(mode))
+
+
+def _plain_mode(image: Image.Image) -> str:
+    if image.has_transparency_data:
+        return "RGBA"
+    if image.mode in _GREY_MODES:
+        return "L"
+    return "RGB"
 
 
 def _rescale_transparent_colour(image: Image.Image, bit_depth: int) -> None:
@@ -48,12 +73,13 @@ def _rescale_transparent_colour(image: Image.Image, bit_depth: int) -> None:
 
 def _deep_pixels(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
     values, tags = np.asarray(image)[..., None], getattr(image, "tag_v2", {})
-    bits = tags.get(_BITS_PER_SAMPLE, (16,))[0]  # may be 12
-    if bits == 32 and image.mode == "I" and tags.get(_SAMPLE_FORMAT, (1,))[0] == 1:
+    bits, *_ = tags.get(_BITS_PER_SAMPLE, (16,))  # may be 12
+    sample_format, *_ = tags.get(_SAMPLE_FORMAT, (_UNSIGNED,))
+    if bits == 32 and image.mode == "I" and sample_format == _UNSIGNED:
         values = values.view(np.uint32)  # Pillow has only signed ones
     elif image.format == "PPM" and image.mode == "I" and recipe.value_range:
         # Pillow has stretched the file's own values, which the range speaks of, to 16 bits.
-        values = values * (int(re.sub(rb"#[^\r\n]*", b"", data[:4096]).split()[3]) / 65535)
+        values = values * (_pnm_maximum(data) / 65535)
     pixels = scale_values(values, recipe, whole_top=2 ** min(bits, 16) - 1)
     if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO:  # Pillow heeds that only up to 8 bits
         pixels = 1 - pixels
@@ -63,11 +89,19 @@ def _deep_pixels(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
     return np.concatenate([pixels, pixels, pixels, opaque], axis=2)
 
 
+def _pnm_maximum(data: bytes) -> int:
+    words = (found.group() for found in _PNM_HEADER_WORD.finditer(data) if not found.group().startswith(b"#"))
+    _magic, _width, _height, maximum = itertools.islice(words, 4)
+    return int(maximum)
+
+
 def scale_values(values: Pixels, recipe: Recipe, whole_top: int) -> Pixels:
     """Map numbers to [0, 1] by one rule for all images: stretching each to its own range would distort them."""
     if not np.isfinite(values).all():
         raise Rejected("the pixels hold NaN or infinity; replace those values")
-    low, high = recipe.value_range or (0, 1 if values.dtype.kind in "fb" else whole_top)
+    if values.dtype.kind in "fb":
+        whole_top = 1
+    low, high = recipe.value_range or (0, whole_top)
     if recipe.value_range is None:
         least, most = float(values.min()), float(values.max())
         if least < -1e-5 or most > high + 1e-5:
@@ -91,8 +125,9 @@ def _srgb_transform(profile: bytes, mode: str) -> Any:
 
 
 def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
-    transform = _srgb_transform(profile, image.mode)
-    return transform.apply(image) if transform else image
+    if transform := _srgb_transform(profile, image.mode):
+        image = transform.apply(image)
+    return image
 
 
 def flatten(pixels: Pixels, background: Colour) -> Pixels:
@@ -108,7 +143,7 @@ def flatten(pixels: Pixels, background: Colour) -> Pixels:
 
 def with_channels(pixels: Pixels, channels: int) -> Pixels:
     """Convert opaque grey or RGB pixels."""
-    if pixels.shape[2] == channels:
+    if shape_of(pixels).channels == channels:
         return pixels
     if channels == 1:
         if pixels.dtype == np.uint8:
@@ -120,8 +155,12 @@ def with_channels(pixels: Pixels, channels: int) -> Pixels:
 
 
 def as_uint8(pixels: Pixels) -> Pixels:
-    return pixels if pixels.dtype == np.uint8 else np.rint(np.clip(pixels, 0, 1) * 255).astype(np.uint8)
+    if pixels.dtype == np.uint8:
+        return pixels
+    return np.asarray(np.rint(np.clip(pixels, 0, 1) * 255), np.uint8)
 
 
 def as_float32(pixels: Pixels) -> Pixels:
-    return pixels.astype(np.float32) / np.float32(255) if pixels.dtype == np.uint8 else np.clip(pixels, 0, 1)
+    if pixels.dtype == np.uint8:
+        return pixels.astype(np.float32) / np.float32(255)
+    return np.clip(pixels, 0, 1)

@@ -9,55 +9,62 @@ import simplejpeg
 from PIL import Image
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.images.colour import Pixels, pixels_of
-from beam_pipeline.images.fit import Box, placement
+from beam_pipeline.images.colour import Pixels, pixels_of, shape_of
+from beam_pipeline.images.opening import decoder_verdict
+from beam_pipeline.model.geometry import EXIF_ORIENTATIONS, UPRIGHT, Box, Orientation, Size
 from beam_pipeline.model.recipe import SMALL_IMAGE, Recipe
 
 _ORIENTATION_TAG = 0x0112
-# EXIF orientation: swap the axes, then mirror left-right, then mirror top-bottom.
-_STEPS = {2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0), 6: (1, 1, 0), 7: (1, 1, 1), 8: (1, 0, 1)}
-_UNDO = {6: 8, 8: 6}
 _LEAST_REDUCED_SIDE = 96  # in a smaller image, the part-filled pixels at the edge weigh too much
 _LOST_DATA = ("remature end", "bad Huffman code", "bad arithmetic code", "instead of RST")
+_PLAIN_SPACES = {"YCbCr": "RGB", "Gray": "GRAY"}
 
 
 class Decoded(NamedTuple):
     pixels: Pixels
-    size: tuple[int, int]  # upright width and height, before any reduction
-    box: Box  # the part of `pixels` that the image covers: a reduced JPEG ends within its last pixel
-    turned: bool = False
+    size: Size  # of the upright image, before any reduction
+    covered: Box  # the part of `pixels` that the image fills: a reduced JPEG ends within its last pixel
+    is_turned: bool = False
 
 
-def whole(pixels: Pixels, turned: bool = False) -> Decoded:
-    height, width = pixels.shape[:2]
-    return Decoded(pixels, (width, height), (0, 0, width, height), turned)
+def whole(pixels: Pixels) -> Decoded:
+    height, width, _ = pixels.shape
+    return _reduced(pixels, Size(width, height), 1)
+
+
+def _reduced(pixels: Pixels, size: Size, factor: int) -> Decoded:
+    return Decoded(pixels, size, Box(0, 0, size.width / factor, size.height / factor))
 
 
 def decode(image: Image.Image, name: str, data: bytes, recipe: Recipe) -> Decoded:
     if name == "JPEG":
         return _decode_jpeg(image, data, recipe)
-    if name == "TIFF":  # Pillow turns these itself as it loads them
-        orientation = _orientation(image)
+    turn = UPRIGHT
+    if name == "TIFF" and not recipe.exif:  # Pillow turns these itself as it loads them
+        turn = _orientation(image).undone()
+    with decoder_verdict(name):
         image.load()
-        decoded = whole(pixels_of(image, data, recipe))
-        return decoded if recipe.exif else _turn(decoded, _UNDO.get(orientation, orientation))
-    image.load()
-    return _turn(whole(pixels_of(image, data, recipe)), _orientation(image) if recipe.exif else 1)
+    if name != "TIFF" and recipe.exif:
+        turn = _orientation(image)
+    return _turn(whole(pixels_of(image, data, recipe)), turn)
 
 
 def plain_jpeg(data: bytes, recipe: Recipe) -> Decoded | None:
-    """Decode a small grey or colour JPEG with no metadata to heed. Pillow's header parser would add a twentieth."""
+    """Decode a small grey or colour JPEG with no metadata to heed. Pillow's header parser would add 5% to the time."""
     if data[:3] != b"\xff\xd8\xff" or recipe.icc == "srgb" or _has_exif_or_xmp(data):
         return None
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
     except (ValueError, KeyError):
         return None
-    if space not in ("YCbCr", "Gray") or width * height > SMALL_IMAGE:
+    size = Size(width, height)
+    if space not in _PLAIN_SPACES or size.area > SMALL_IMAGE:
         return None
-    factor = _reduction(width, height, False, recipe)
-    pixels = _strict_jpeg(data, "L" if space == "Gray" else "RGB", width, height, factor)
-    return None if pixels is None else Decoded(pixels, (width, height), (0, 0, width / factor, height / factor))
+    factor = _reduction(size, recipe)
+    pixels = _strict_jpeg(data, _PLAIN_SPACES[space], size, factor)
+    if pixels is None:
+        return None
+    return _reduced(pixels, size, factor)
 
 
 def _has_exif_or_xmp(jpeg: bytes) -> bool:
@@ -70,66 +77,76 @@ def _has_exif_or_xmp(jpeg: bytes) -> bool:
     return False
 
 
-def _orientation(image: Image.Image) -> int:
+def _orientation(image: Image.Image) -> Orientation:
     if image.info or image.format == "TIFF":
         with suppress(Exception):  # broken metadata does not spoil the pixels
-            return int(image.getexif().get(_ORIENTATION_TAG, 1))
-    return 1
+            return EXIF_ORIENTATIONS.get(int(image.getexif().get(_ORIENTATION_TAG, 1)), UPRIGHT)
+    return UPRIGHT
 
 
-def _turn(decoded: Decoded, orientation: int) -> Decoded:
-    if orientation not in _STEPS:
+def _turn(decoded: Decoded, turn: Orientation) -> Decoded:
+    if turn == UPRIGHT:
         return decoded
-    swap, mirror, flip = _STEPS[orientation]
-    pixels, size, (left, top, width, height), _ = decoded
+    pixels = decoded.pixels
+    left, top, width, height = decoded.covered
     # Moving whole pixels is several times faster than moving each channel.
-    cells = np.ascontiguousarray(pixels).view(f"V{pixels.shape[2] * pixels.itemsize}")[..., 0]
-    if swap:
-        cells, size, width, height = cells.T, (size[1], size[0]), height, width
-    if mirror:
-        cells, left = cells[:, ::-1], cells.shape[1] - width
-    if flip:
-        cells, top = cells[::-1], cells.shape[0] - height
-    turned = cells.copy().view(pixels.dtype).reshape(*cells.shape, -1)
-    return Decoded(turned, size, (left, top, width, height), True)
+    cells = np.ascontiguousarray(pixels).view(f"V{shape_of(pixels).channels * pixels.itemsize}").squeeze(axis=2)
+    if turn.swaps_axes:
+        cells, width, height = cells.T, height, width
+    rows, columns = cells.shape
+    if turn.mirrors:
+        cells, left = cells[:, ::-1], columns - width
+    if turn.flips:
+        cells, top = cells[::-1], rows - height
+    turned = cells.copy().view(pixels.dtype).reshape(rows, columns, -1)
+    return Decoded(turned, turn.upright_size(decoded.size), Box(left, top, width, height), is_turned=True)
 
 
-def _reduction(width: int, height: int, swapped: bool, recipe: Recipe) -> int:
+def _reduction(upright: Size, recipe: Recipe) -> int:
     """How far the DCT may shrink a JPEG while leaving the resizer twice the pixels that it needs."""
-    if recipe.size is None or recipe.filter == "nearest":
+    if recipe.filter == "nearest":
         return 1
-    used, scaled = placement((height, width) if swapped else (width, height), recipe.size, recipe.fit)
-    room = min(used[2] / scaled[0] / 2, used[3] / scaled[1] / 2, min(width, height) / _LEAST_REDUCED_SIDE)
+    room = min(recipe.geometry(upright).shrinkage / 2, min(upright) / _LEAST_REDUCED_SIDE)
     return next((factor for factor in (8, 4, 2) if factor <= room), 1)
 
 
 def _decode_jpeg(image: Image.Image, data: bytes, recipe: Recipe) -> Decoded:
-    orientation = _orientation(image) if recipe.exif else 1
-    width, height = image.size
-    factor = _reduction(width, height, orientation in (5, 6, 7, 8), recipe)
-    pixels = _strict_jpeg(data, image.mode, width, height, factor)
+    turn = _orientation(image) if recipe.exif else UPRIGHT
+    size = Size(*image.size)
+    factor = _reduction(turn.upright_size(size), recipe)
+    pixels = _strict_jpeg(data, "GRAY" if image.mode == "L" else image.mode, size, factor)
     if pixels is None or image.mode == "CMYK" or (recipe.icc == "srgb" and "icc_profile" in image.info):
         is_checked = pixels is not None
-        drafted = image.draft(None, (width // factor, height // factor)) if factor > 1 else None
-        factor = round(width / drafted[1][2]) if drafted else 1
-        image.load()
+        factor = _draft(image, factor)
+        with decoder_verdict("JPEG"):
+            image.load()
         if not is_checked and _ends_in_filler(image):
             raise Rejected("truncated or damaged JPEG: its last rows are missing")
         pixels = pixels_of(image, data, recipe)
-    return _turn(Decoded(pixels, (width, height), (0, 0, width / factor, height / factor)), orientation)
+    return _turn(_reduced(pixels, size, factor), turn)
 
 
-def _strict_jpeg(data: bytes, mode: str, width: int, height: int, factor: int) -> Pixels | None:
+def _draft(image: Image.Image, factor: int) -> int:
+    """Ask Pillow to reduce a JPEG as it loads it, and return the factor that it chose."""
+    width, height = image.size
+    if factor > 1 and (drafted := image.draft(None, (width // factor, height // factor))):
+        _, (_, _, reduced_width, _) = drafted
+        return round(width / reduced_width)
+    return 1
+
+
+def _strict_jpeg(data: bytes, space: str, size: Size, factor: int) -> Pixels | None:
     """Decode, refusing lost data that Pillow would fill with grey. None means a harmless oddity, left to Pillow."""
-    width, height = math.ceil(width / factor), math.ceil(height / factor)
+    width, height = math.ceil(size.width / factor), math.ceil(size.height / factor)
     try:
-        space = "GRAY" if mode == "L" else mode
         pixels: Pixels = simplejpeg.decode_jpeg(data, space, min_width=width, min_height=height, strict=True)
-    except ValueError as error:
+    except (ValueError, KeyError) as error:
         if any(mark in str(error) for mark in _LOST_DATA):
             raise Rejected(f"truncated or damaged JPEG: {error}") from None
         return None
-    return pixels if pixels.shape[:2] == (height, width) else None
+    if pixels.shape[:2] != (height, width):
+        return None
+    return pixels
 
 
 def _ends_in_filler(image: Image.Image) -> bool:

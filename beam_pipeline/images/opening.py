@@ -6,11 +6,12 @@ import io
 import struct
 import threading
 import zlib
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from beam_pipeline.errors import Rejected
+from beam_pipeline.errors import Rejected, ShardwrightError
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_PIXELS
 
@@ -50,7 +51,7 @@ class _StrictPillow:
                 Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = MAX_PIXELS, False
             self._users += 1
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
@@ -58,6 +59,19 @@ class _StrictPillow:
 
 
 strict_pillow = _StrictPillow()
+
+
+@contextmanager
+def decoder_verdict(format_name: str | None) -> Iterator[None]:
+    """Around a call that parses the user's bytes, and nothing else: what it raises is a reject, and is remembered."""
+    try:
+        yield
+    except (ShardwrightError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise Rejected(f"the image is {TOO_LARGE}") from None
+    except Exception as error:  # decoders raise all sorts; the bytes are in memory, so no disk is to blame
+        raise Rejected(f"truncated or damaged {format_name or 'image'}: {error or type(error).__name__}") from None
 
 
 @functools.cache
@@ -78,14 +92,15 @@ def open_image(data: bytes) -> tuple[Image.Image, str]:
     if name is None:
         raise Rejected(_not_an_image(data))
     _load_plugin(name)
-    try:
-        image = Image.open(io.BytesIO(data), formats=(name,))
-    except UnidentifiedImageError:
-        if name == "TIFF":
-            raise Rejected(
-                "a damaged TIFF, or a kind that Pillow cannot open, such as float RGB; save it as 8- or 16-bit"
-            ) from None
-        raise Rejected(f"truncated or damaged {name}: its header cannot be read") from None
+    with decoder_verdict(name):
+        try:
+            image = Image.open(io.BytesIO(data), formats=(name,))
+        except UnidentifiedImageError:
+            if name == "TIFF":
+                raise Rejected(
+                    "a damaged TIFF, or a kind that Pillow cannot open, such as float RGB; save it as 8- or 16-bit"
+                ) from None
+            raise Rejected(f"truncated or damaged {name}: its header cannot be read") from None
     if image.width * image.height > MAX_PIXELS:
         raise Rejected(f"{image.width}x{image.height} is {TOO_LARGE}")
     if name == "PNG":

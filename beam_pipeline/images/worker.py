@@ -8,13 +8,31 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from beam_pipeline.errors import ShardwrightError
-from beam_pipeline.images.tasks import Task, run_batch
 from beam_pipeline.model.recipe import SMALL_IMAGE
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Room(NamedTuple):
+    """What a batch shares with the others that run at the same time."""
+
+    admit: Callable[[int], AbstractContextManager[object]]  # waits until there is memory for so many pixels
+    turn: threading.Semaphore  # held while decoding, so that batches wait for the network together
+
+
+class Work(Protocol[Task, Result]):
+    """What decoders do. It is pickled to each of them once."""
+
+    def run(self, tasks: list[Task], room: Room) -> list[Result]:
+        """Do the first tasks, in order: all of them, unless the results grow large."""
+
+    def name_of(self, task: Task) -> str: ...
 
 
 class Channel:
@@ -27,14 +45,15 @@ class Channel:
     def write(self, data: bytes) -> None:
         self._connection.sendall(data)
 
-    def send(self, *message: object) -> None:
-        pickle.dump(message, self, pickle.HIGHEST_PROTOCOL)
+    def send(self, kind: str, value: object = None) -> None:
+        pickle.dump((kind, value), self, pickle.HIGHEST_PROTOCOL)
 
-    def receive(self) -> Any:
+    def receive(self) -> tuple[str, Any]:
         try:
-            return pickle.load(self._incoming)
+            kind, value = pickle.load(self._incoming)
         except (EOFError, pickle.UnpicklingError) as error:
             raise ConnectionError("the other process has ended") from error
+        return kind, value
 
     def close(self) -> None:
         self._incoming.close()
@@ -52,17 +71,18 @@ def _serve(channel: Channel, turn: threading.Semaphore) -> None:
         try:
             yield
         finally:
-            channel.send("release", None)
+            channel.send("release")
 
     try:
+        _, work = channel.receive()
         while True:
-            tasks, recipe = channel.receive()
+            _, tasks = channel.receive()
             try:
-                outcomes = run_batch([Task._make(task) for task in tasks], recipe, admit, turn)
+                results = work.run(tasks, Room(admit, turn))
             except ShardwrightError as error:
                 channel.send("error", error)
             else:
-                channel.send("done", [(r if isinstance(r, str) else tuple(r), steady) for r, steady in outcomes])
+                channel.send("done", results)
     except ConnectionError:
         os._exit(0)
     except BaseException:

@@ -1,59 +1,83 @@
-"""Where the numbers lie in IDX, .npy and .npz files, and reading rows of them. Nothing is ever unpickled."""
+"""Where the numbers lie in IDX, .npy and .npz files. Nothing is ever unpickled."""
 
 import math
-import os
-import shutil
 import struct
-import tempfile
-import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import IO, Any, NamedTuple
+from contextlib import contextmanager
+from typing import IO, Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from beam_pipeline import storage
-from beam_pipeline.errors import DataError, StorageError
-from beam_pipeline.sources.text import open_binary
+from beam_pipeline.errors import DataError
+from beam_pipeline.inputs.files import file_version
+from beam_pipeline.inputs.streams import open_binary
+from beam_pipeline.model.refs import FileVersion
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_SMALL_ENOUGH_TO_DOWNLOAD = 1 << 30
+_IDX_START = struct.Struct(">HBB")  # zero, the type, and the number of axes
 
 
-class ArrayFile(NamedTuple):
+class ArrayFile(Struct, frozen=True, cache_hash=True):
     path: str
     member: str  # within a .npz
+    version: FileVersion | None  # of the file when this header was read
     offset: int  # of the first number, after any decompression
     dtype: str
     shape: tuple[int, ...]
     is_fortran: bool
     is_plain: bool  # the offset holds in the file as it is stored
-    image_shape: tuple[int, ...] = ()  # of one row: height, width, channels
-    channels_first: bool = False
-    reading: str = ""  # all that makes a row's bytes an image, in words; a rebuild compares it
+    is_channels_first: bool = False
 
     @property
     def name(self) -> str:
-        return f"{self.path}:{self.member}" if self.member else self.path
+        if self.member:
+            return f"{self.path}:{self.member}"
+        return self.path
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.shape[:1])
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return self.shape[1:]
 
     @property
     def row_bytes(self) -> int:
-        return math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
+        return math.prod(self.row_shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.rows * self.row_bytes
 
     def truncated(self) -> DataError:
-        return DataError(f"{self.name} is truncated: it holds fewer than its {self.shape[0]:,} rows; copy it again")
+        return DataError(f"{self.name} is truncated: it holds fewer than its {self.rows:,} rows; copy it again")
+
+    def check_unchanged(self) -> None:
+        """Call this after reading: by another file's header, the bytes would be garbage."""
+        if file_version(self.path) != self.version:
+            raise changed_meanwhile(self.path)
+
+
+def changed_meanwhile(path: str) -> DataError:
+    return DataError(f"{path} changed while the build was reading it; run the build again")
 
 
 def is_array(start: bytes) -> bool:
-    is_idx = len(start) >= 8 and start[:2] == b"\0\0" and start[2] in _IDX_TYPES and 1 <= start[3] <= 4
+    if len(start) < 8:
+        return False
+    zero, type_code, axes = _IDX_START.unpack_from(start)
+    is_idx = zero == 0 and type_code in _IDX_TYPES and 1 <= axes <= 4
     return is_idx or start.startswith((b"\x93NUMPY", b"PK\x03\x04"))
 
 
 @contextmanager
-def _stream(path: str, member: str) -> Iterator[IO[bytes]]:
+def array_stream(path: str, member: str) -> Iterator[IO[bytes]]:
     try:
         with open_binary(path) as file:
             if not member:
@@ -67,17 +91,18 @@ def _stream(path: str, member: str) -> Iterator[IO[bytes]]:
 
 def members(path: str) -> list[str]:
     """The arrays of a .npz; for a file of one array, one empty name."""
-    with _stream(path, "") as file:
+    with array_stream(path, "") as file:
         if file.read(2) != b"PK":
             return [""]
-        names = [name[:-4] for name in zipfile.ZipFile(file).namelist() if name.endswith(".npy")]
+        names = [name.removesuffix(".npy") for name in zipfile.ZipFile(file).namelist() if name.endswith(".npy")]
     if not names:
         raise DataError(f"{path} is a zip file without arrays; unpack an archive, and save a spreadsheet as CSV")
     return names
 
 
 def open_array(path: str, member: str) -> ArrayFile:
-    with _stream(path, member) as file:
+    version = file_version(path)
+    with array_stream(path, member) as file:
         start = file.read(4)
         try:
             if start == b"\x93NUM":
@@ -86,16 +111,15 @@ def open_array(path: str, member: str) -> ArrayFile:
                 header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
                 shape, is_fortran, dtype = header(file)
             else:
-                dtype, is_fortran = np.dtype(_IDX_TYPES[start[2]]), False
-                shape = struct.unpack(f">{start[3]}I", file.read(4 * start[3]))
-        except (ValueError, KeyError, IndexError, struct.error) as error:
+                _, type_code, axes = _IDX_START.unpack(start)
+                dtype, is_fortran = np.dtype(_IDX_TYPES[type_code]), False
+                shape = struct.unpack(f">{axes}I", file.read(4 * axes))
+        except (ValueError, KeyError, struct.error) as error:
             raise DataError(f"{path} has a damaged array header ({error}); write it again") from None
         offset = file.tell()
-    store = storage.at(path)
-    is_plain = not member and store.read(path, 0, 4) == start
-    array = ArrayFile(path, member, offset, dtype.str, shape, is_fortran and len(shape) > 1, is_plain)
-    stat = store.stat(path)
-    if is_plain and stat and shape and not dtype.hasobject and stat.size < offset + shape[0] * array.row_bytes:
+    is_plain = not member and storage.at(path).read(path, 0, 4) == start
+    array = ArrayFile(path, member, version, offset, dtype.str, shape, is_fortran and len(shape) > 1, is_plain)
+    if is_plain and version and not dtype.hasobject and version.size < array.end:
         raise array.truncated()
     return array
 
@@ -108,62 +132,14 @@ def check_type(array: ArrayFile, kinds: str) -> None:
 
 def read_range(array: ArrayFile, start: int, stop: int) -> NDArray[Any]:
     """Consecutive rows of an array with short rows, such as labels."""
-    first, last = (0, array.shape[0]) if array.is_fortran else (start, stop)
-    with _stream(array.path, array.member) as file:
+    first, last = start, stop
+    if array.is_fortran:  # a row's numbers lie all over the file
+        first, last = 0, array.rows
+    with array_stream(array.path, array.member) as file:
         file.seek(array.offset + first * array.row_bytes)
         data = file.read((last - first) * array.row_bytes)
+    array.check_unchanged()
     if len(data) < (last - first) * array.row_bytes:
         raise array.truncated()
-    rows = np.frombuffer(data, array.dtype).reshape((-1, *array.shape[1:]), order="F" if array.is_fortran else "C")
+    rows = np.frombuffer(data, array.dtype).reshape((-1, *array.row_shape), order="F" if array.is_fortran else "C")
     return rows[start - first : stop - first]
-
-
-class RowReader:
-    """Random access to image rows. A compressed array has none, so it is unpacked once into a temporary file."""
-
-    def __init__(self) -> None:
-        self._files: dict[ArrayFile, tuple[IO[bytes] | None, int]] = {}
-        self._stack = ExitStack()
-        self._lock = threading.Lock()
-
-    def _open(self, array: ArrayFile) -> tuple[IO[bytes] | None, int]:
-        length = array.row_bytes
-        if array.is_plain and not storage.is_remote(array.path):
-            return self._stack.enter_context(storage.at(array.path).open(array.path)), length
-        if array.is_plain and not array.is_fortran and array.shape[0] * length > _SMALL_ENOUGH_TO_DOWNLOAD:
-            return None, length
-        spool = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        with _stream(array.path, array.member) as file:
-            try:
-                shutil.copyfileobj(file, spool, 1 << 20)
-                spool.flush()
-            except OSError as error:
-                if error.errno is None:  # gzip's, which the stream explains
-                    raise
-                raise StorageError(f"cannot unpack {array.name} into {tempfile.gettempdir()}: {error}") from error
-        if spool.tell() < array.offset + array.shape[0] * length:
-            raise array.truncated()
-        return spool, length
-
-    def read(self, array: ArrayFile, row: int) -> bytes:
-        """One image's bytes, as height, width, channels."""
-        if (opened := self._files.get(array)) is None:
-            with self._lock:
-                opened = self._files[array] = self._files.get(array) or self._open(array)
-        file, length = opened
-        if file is None:
-            data = storage.at(array.path).read(array.path, array.offset + row * length, length)
-        elif array.is_fortran:
-            with self._lock:
-                data = np.memmap(file, array.dtype, "r", array.offset, array.shape, "F")[row].tobytes()
-        else:
-            data = os.pread(file.fileno(), length, array.offset + row * length)
-        if len(data) < length:
-            raise array.truncated()
-        if array.channels_first:
-            return np.frombuffer(data, array.dtype).reshape(array.image_shape[2], -1).T.tobytes()
-        return data
-
-    def close(self) -> None:
-        self._files.clear()
-        self._stack.close()

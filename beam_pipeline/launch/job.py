@@ -4,26 +4,28 @@ import dataclasses
 import os
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
+
+import apache_beam as beam
+import msgspec
 
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
-from beam_pipeline.dataset.manifest import check_outside_versions, read_head
+from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.errors import UsageError
 from beam_pipeline.launch.runners import Runner, choose_runner
-from beam_pipeline.launch.watch import Watcher, in_own_words
+from beam_pipeline.launch.watch import OnProgress, Watcher, in_own_words
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import Sources, resolve_sources, split_arguments
 from beam_pipeline.sources.source import Source
 from beam_pipeline.sources.text import read_names
-from beam_pipeline.steps import progress
-from beam_pipeline.steps.plan import check_holdings
+from beam_pipeline.steps.plan import check_forms
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
+from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
-from beam_pipeline.transforms.write import BuildDataset
 
 
 def build(
@@ -56,12 +58,12 @@ def build(
     spec, reading = _settings(spec or Spec(), options)
     out = storage.absolute(out)
     named = [name for _, name in split_arguments(sources)]
-    runner = choose_runner(beam_args, [*named, out, *([os.fspath(reading.root)] if reading.root else [])])
+    runner = choose_runner(beam_args, [os.fspath(path) for path in (*named, out, reading.root) if path])
     if not wait and runner.is_local:
         raise UsageError("--no-wait needs a runner whose job outlives this command, such as Dataflow")
     runner.configure_file_systems()
     found = resolve_sources(sources, reading, out, is_divided=spec.split is not None)
-    check_holdings({source.holds for source in found}, spec)
+    check_forms({source.form for source in found}, spec)
     runner.check_paths(place for source in found for place in source.places())
     if dry_run:
         runner = choose_runner((), ())
@@ -75,22 +77,24 @@ def build(
         keep=keep,
         fail_on_leakage=fail_on_leakage,
         workers=runner.default_workers() if workers is None else workers,
-        sources=[{"source": source.name, "split": source.split, "layout": source.layout} for source in found],
+        sources=[SourceInfo(source.name, source.split, source.layout) for source in found],
         known_classes=tuple(dict.fromkeys(name for source in found for name in source.classes)),
-        is_label_type_given=reading.label_type in ("int", "name"),
-        is_awaited=(wait or dry_run) and not runner.only_stages,
+        label_type=reading.label_type,
     )
-    read_head(out)  # someone else's folder, a newer format or no access: better now than on a cluster
-    check_outside_versions(out)
-    result = _run(run, found, runner, on_progress, on_submit)
+    run.check_destination()  # the first step does so too, but on a cluster that is minutes later
+    with tempfile.TemporaryDirectory() as scratch:
+        if runner.is_local:
+            result = _run_here(run, found, runner, scratch, on_progress)
+        else:
+            result = _run_on_cluster(run, found, runner, scratch, wait, on_progress, on_submit)
     result.warnings += runner.warnings
     return result
 
 
 def _settings(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:
     of_spec, of_reading = ({field.name for field in dataclasses.fields(kind)} for kind in (Spec, ReadOptions))
-    if unknown := sorted(options.keys() - of_spec - of_reading):
-        raise TypeError(f"build() got an unexpected keyword argument {unknown[0]!r}")
+    if unknown := options.keys() - of_spec - of_reading:
+        raise TypeError(f"build() got an unexpected keyword argument {min(unknown)!r}")
     reading = ReadOptions(**{name: options[name] for name in of_reading & options.keys()})
     if isinstance(options.get("classes"), str | os.PathLike):
         options["classes"] = read_names(storage.absolute(options["classes"]), reading.list_encoding)
@@ -100,28 +104,44 @@ def _settings(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:
     return spec, reading
 
 
-def _run(
+def _pipeline(run: Run, sources: list[Source], runner: Runner, scratch: str) -> beam.Pipeline:
+    pipeline = runner.pipeline(run.codecs, scratch)
+    _ = pipeline | ReadSources(sources) | BuildDataset(run)
+    return pipeline
+
+
+def _run_here(
+    run: Run, sources: list[Source], runner: Runner, scratch: str, on_progress: OnProgress | None
+) -> BuildResult:
+    run = dataclasses.replace(run, result_path=os.path.join(scratch, workspace.RESULT))
+    pipeline = _pipeline(run, sources, runner, scratch)
+    with ExitStack() as stack:
+        if not run.dry_run:
+            stack.enter_context(workspace.alive(run.work))
+        watcher = stack.enter_context(Watcher(run, runner, scratch, on_progress))
+        return watcher.result_of(lambda: pipeline.run(test_runner_api=False).wait_until_finish())
+
+
+def _run_on_cluster(
     run: Run,
     sources: list[Source],
     runner: Runner,
-    on_progress: Callable[[int, int | None], None] | None,
+    scratch: str,
+    wait: bool,
+    on_progress: OnProgress | None,
     on_submit: Callable[[str], None] | None,
 ) -> BuildResult:
-    with tempfile.TemporaryDirectory() as scratch:
-        pipeline = runner.pipeline(run.codecs, scratch)
-        read = pipeline | ReadSources(sources)
-        _ = {"samples": read.samples, "passed_over": read.passed_over} | BuildDataset(run)
-        alive = workspace.alive(run.work) if runner.is_local and not run.dry_run else nullcontext()
-        with alive, progress.tracking(run.id) if run.is_awaited else nullcontext() as tracker:
-            link, execute = None, lambda: pipeline.run(test_runner_api=False).wait_until_finish()
-            if not runner.is_local:
-                with in_own_words():  # not in the watcher's thread: starting a job server sets a signal handler
-                    job = pipeline.run(test_runner_api=False)
-                link, execute = runner.job_link(job), job.wait_until_finish
-                if link and on_submit:
-                    on_submit(link)
-            if tracker is None:
-                return BuildResult(sources=run.sources, job=link)
-            result = Watcher(run, tracker, on_progress, polls=not runner.is_in_memory).result_of(execute)
-        result.job = link
-        return result
+    if wait and not runner.only_stages:
+        run = dataclasses.replace(run, result_path=storage.join(run.work, workspace.RESULT))
+    pipeline = _pipeline(run, sources, runner, scratch)
+    with Watcher(run, runner, scratch, on_progress) as watcher:
+        with in_own_words():  # not in the watcher's thread: starting a job server sets a signal handler
+            job = pipeline.run(test_runner_api=False)
+        link = runner.job_link(job)
+        if link and on_submit:
+            on_submit(link)
+        result = BuildResult(sources=msgspec.to_builtins(run.sources))
+        if run.result_path:
+            result = watcher.result_of(job.wait_until_finish)
+    result.job = link
+    return result

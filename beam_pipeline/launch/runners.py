@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import json
 import logging
+import os
 import shlex
 import sys
 import urllib.request
@@ -20,13 +21,14 @@ from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from beam_pipeline import storage
-from beam_pipeline.errors import UsageError
-from beam_pipeline.images.pool import usable_cores
+from beam_pipeline.errors import ShardwrightError, UsageError
+from beam_pipeline.images.capacity import usable_cores
 from beam_pipeline.launch.shipping import build_wheel
 
 # DirectRunner would first try to download Prism.
 _LOCAL = ("direct", "fnapi", "bundlebaseddirect", "switchingdirect")
 _CLUSTERS = ("dataflow", "flink", "portable", "spark")
+_WORKER_DIED = "worker-died"
 # Options of Flink's job server, which Beam's Python side passes on without knowing them.
 _JOB_SERVER_FLAGS = """
     execution_mode_for_batch number_of_execution_retries execution_retry_delay checkpointing_interval
@@ -50,7 +52,7 @@ class Runner:
     name: str  # "local", or one of _CLUSTERS
     flags: list[str]
     given: argparse.Namespace
-    overrides: dict[str, Any] = field(default_factory=dict)
+    overrides: dict[str, object] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -71,21 +73,23 @@ class Runner:
         if not self.is_local:
             return 1
         cores = usable_cores()
-        return cores if self.is_in_memory else max(1, cores // (self.given.direct_num_workers or cores))
+        if self.is_in_memory:
+            return cores
+        return max(1, cores // (self.given.direct_num_workers or cores))
 
     def configure_file_systems(self) -> None:
         """Sources are opened before there is a pipeline, which would do this."""
         FileSystems.set_options(pipeline_options.PipelineOptions(self.flags))
 
     def check_paths(self, paths: Iterable[str]) -> None:
-        local = [path for path in paths if not storage.is_remote(path)]
+        local = next((path for path in paths if not storage.is_remote(path)), None)
         if self.name == "dataflow" and local:
             raise UsageError(
-                f"Dataflow's workers cannot see {local[0]} on this machine; copy it to a bucket with "
+                f"Dataflow's workers cannot see {local} on this machine; copy it to a bucket with "
                 "`gcloud storage cp -r`, and name it as gs://BUCKET/PATH"
             )
 
-    def pipeline(self, codecs: dict[str, str], scratch: str) -> Any:
+    def pipeline(self, codecs: dict[str, str], scratch: str) -> beam.Pipeline:
         overrides = dict(self.overrides)
         has_own_image = self.given.sdk_container_image or self.given.environment_config
         if self._starts_containers() and not has_own_image:
@@ -93,19 +97,22 @@ class Runner:
         # Workers need nothing from __main__, and inferring types would be a fifth of a small build's time.
         overrides |= {"save_main_session": False, "pipeline_type_check": False}
         if self.is_local:
-            return self._local_pipeline(overrides)
+            return self._local_pipeline(overrides, scratch)
         try:
             return beam.Pipeline(options=pipeline_options.PipelineOptions(self.flags, **overrides))
         except ValueError as error:
             raise UsageError(f"in Beam's flags: {error}") from None
 
-    def _local_pipeline(self, overrides: dict[str, Any]) -> Any:
+    def _local_pipeline(self, overrides: dict[str, object], scratch: str) -> beam.Pipeline:
         if self.given.direct_running_mode != "multi_processing":
             return beam.Pipeline(fn_runner.FnApiRunner(), pipeline_options.PipelineOptions(self.flags, **overrides))
         # Beam's own mode gives workers no options, and an unquoted command. The default mode leaves ours in place.
         options = pipeline_options.PipelineOptions(self.flags, **overrides, direct_running_mode="in_memory")
-        command = f"exec {shlex.quote(sys.executable)} -m apache_beam.runners.worker.sdk_worker_main"
-        command += "" if logging.getLogger().isEnabledFor(logging.WARNING) else " 2>/dev/null"
+        worker = f"{shlex.quote(sys.executable)} -m apache_beam.runners.worker.sdk_worker_main"
+        # Beam would wait for a dead worker for ever, so the shell around it leaves word.
+        command = f"{worker} || : >{shlex.quote(os.path.join(scratch, _WORKER_DIED))}"
+        if not logging.getLogger().isEnabledFor(logging.WARNING):
+            command = f"exec 2>/dev/null; {command}"
         provision = beam_provision_api_pb2.ProvisionInfo(
             retrieval_token="unused",
             pipeline_options=JobServiceHandle.encode_pipeline_options(options.get_all_options(drop_default=True)),
@@ -114,12 +121,16 @@ class Runner:
         runner = fn_runner.FnApiRunner(environment, provision_info=fn_runner.ExtendedProvisionInfo(provision))
         return beam.Pipeline(runner, options)
 
+    def check_workers_live(self, scratch: str) -> None:
+        if os.path.exists(os.path.join(scratch, _WORKER_DIED)):
+            raise ShardwrightError("a Beam worker died; --verbose shows its log")
+
     def _starts_containers(self) -> bool:
         is_embedded = self.name == "flink" and self.given.flink_master in ("[auto]", "[local]")
         environment = self.given.environment_type or ("LOOPBACK" if is_embedded else "DOCKER")
         return self.name == "dataflow" or (not self.is_local and environment == "DOCKER")
 
-    def job_link(self, job: Any) -> str | None:
+    def job_link(self, job: beam.runners.runner.PipelineResult) -> str | None:
         if self.name != "dataflow" or self.only_stages:
             return None
         place = f"{self.given.region}/{job.job_id()}?project={self.given.project}"
@@ -131,7 +142,8 @@ def choose_runner(flags: Sequence[str], paths: Iterable[str]) -> Runner:
     if isinstance(flags, str):
         raise UsageError("beam_args must be a list of flags, not one string")
     given, unknown = _parse(flags)
-    name = (given.runner or "direct").rpartition(".")[2].lower().removesuffix("runner")
+    _, _, class_name = (given.runner or "direct").rpartition(".")
+    name = class_name.lower().removesuffix("runner")
     if name not in _LOCAL + _CLUSTERS:
         why = "it drops branches and reports success" if name == "dask" else "it is not supported"
         raise UsageError(

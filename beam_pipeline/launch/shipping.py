@@ -7,10 +7,10 @@ import zipfile
 from pathlib import Path
 
 from beam_pipeline import __version__
-from beam_pipeline.images.versions import PACKAGES
+from beam_pipeline.images.codecs import PACKAGES
 
 # Beam's worker images bring the rest, and Beam itself must stay as the runner chose it.
-_NEEDED = ("google-cloud-storage>=3.4,<4", "google-crc32c")
+_NEEDED = ("google-cloud-storage>=3.4,<4", "google-crc32c", "msgspec>=0.20", "charset-normalizer>=3.4,<4")
 
 
 def build_wheel(codecs: dict[str, str], folder: str) -> str:
@@ -20,7 +20,7 @@ def build_wheel(codecs: dict[str, str], folder: str) -> str:
         f"beam_pipeline/{Path(parent, name).relative_to(package).as_posix()}": Path(parent, name).read_bytes()
         for parent, _, names in os.walk(package, followlinks=True)  # in a checkout, transforms is a link
         for name in names
-        if name.endswith((".py", ".css"))
+        if name.endswith((".py", ".css", ".html"))
     }
     requirements = [*(f"{name}=={codecs[name]}" for name in PACKAGES if name in codecs), *_NEEDED]
     info = f"shardwright-{__version__}.dist-info"

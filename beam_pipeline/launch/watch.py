@@ -6,16 +6,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Self
 
 from beam_pipeline import errors, storage
 from beam_pipeline.dataset import workspace
-from beam_pipeline.dataset.manifest import read_version
+from beam_pipeline.dataset.documents import from_json
+from beam_pipeline.dataset.versions import read_version
 from beam_pipeline.errors import DataError, ShardwrightError, StorageError
-from beam_pipeline.model.result import BuildResult, result_from_dict
-from beam_pipeline.steps.progress import Tracker
+from beam_pipeline.launch.runners import Runner
+from beam_pipeline.model.result import BuildResult, reject_lines, result_from_dict
+from beam_pipeline.steps import progress
 from beam_pipeline.steps.run import Run
+
+OnProgress = Callable[[int, int | None], None]  # the rows done, and their total once it is known
 
 _TICK_SECONDS = 0.2
 _POLL_SECONDS = 5
@@ -39,11 +43,13 @@ def _cause(error: BaseException) -> ShardwrightError:
     while link is not None and link not in chain:
         chain.append(link)
         link = link.__cause__ or link.__context__
-    if ours := [link for link in chain if isinstance(link, ShardwrightError)]:
-        return _of_kind(type(ours[0]).__name__, str(ours[0]).partition(" [while running ")[0])
+    for link in chain:
+        if isinstance(link, ShardwrightError):
+            message, _, _ = str(link).partition(" [while running ")
+            return _of_kind(type(link).__name__, message)
     if found := _OUR_ERROR.findall(str(error)):
         return _of_kind(*found[-1])
-    last = (_ANY_ERROR.findall(str(error)) or [f"{type(error).__name__}: {error}"])[-1]
+    *_, last = [f"{type(error).__name__}: {error}", *_ANY_ERROR.findall(str(error))]
     return ShardwrightError(f"the job failed: {last.strip()[:2000]} (--verbose shows the runner's log)")
 
 
@@ -52,12 +58,20 @@ def _of_kind(name: str, message: str) -> ShardwrightError:
     return kind(message.strip())
 
 
-@dataclass
 class Watcher:
-    run: Run
-    tracker: Tracker
-    on_progress: Callable[[int, int | None], None] | None
-    polls: bool  # the steps run in other processes, and can be seen only through storage
+    """Enter it before the job starts. Leaving it cancels the job's steps in this process."""
+
+    def __init__(self, run: Run, runner: Runner, scratch: str, on_progress: OnProgress | None) -> None:
+        self._run, self._runner, self._scratch, self._on_progress = run, runner, scratch, on_progress
+        self._tracking = ExitStack()
+        self._next_poll = time.monotonic() + _POLL_SECONDS
+
+    def __enter__(self) -> Self:
+        self._tracker = self._tracking.enter_context(progress.tracking(self._run))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._tracking.close()
 
     def result_of(self, execute: Callable[[], object]) -> BuildResult:
         try:
@@ -65,13 +79,13 @@ class Watcher:
                 self._wait(execute)
         except ShardwrightError:
             with suppress(StorageError):
-                self._raise_refusal(self._collect())
+                _raise_if_refused(self._collect())
             raise
         result = self._collect()
-        self._raise_refusal(result)
-        if result is None or not (self.run.dry_run or self._is_there(result)):
+        _raise_if_refused(result)
+        if result is None or not (self._runner.is_local or _is_there(result)):
             raise ShardwrightError(
-                f"the job ended without an error, but its output is not in {self.run.out}. Workers that do not share "
+                f"the job ended without an error, but its output is not in {self._run.out}. Workers that do not share "
                 "this disk write to their own; use gs://, or a folder that every machine mounts at the same path"
             )
         return result
@@ -84,70 +98,64 @@ class Watcher:
                 execute()
                 job.set_result(None)
             except BaseException as error:
-                if not job.done():
-                    job.set_exception(error)
+                job.set_exception(error)
 
-        def on_thread_error(args: threading.ExceptHookArgs) -> None:
-            # Beam's multi_processing mode notices a dead worker only in this thread, and waits for ever.
-            if args.thread and args.thread.name == "run_worker" and not job.done():
-                job.set_exception(ShardwrightError(f"a Beam worker died: {args.exc_value}"))
-            else:
-                usual_hook(args)
-
-        usual_hook, threading.excepthook = threading.excepthook, on_thread_error
         threading.Thread(target=work, daemon=True, name="shardwright-job").start()
-        next_poll = time.monotonic() + _POLL_SECONDS
-        polled: tuple[int, int | None] = 0, None
         try:
             while not wait([job], _TICK_SECONDS).done:
-                if self.on_progress and self.polls and time.monotonic() > next_poll:
-                    with suppress(StorageError):
-                        polled = self._poll() or polled
-                    next_poll = time.monotonic() + _POLL_SECONDS * (1 + (polled[1] or 0) // 1_000_000)
-                if self.on_progress:
-                    self.on_progress(*(polled if polled[1] else (self.tracker.done, self.tracker.total)))
+                self._runner.check_workers_live(self._scratch)
+                self._report_progress()
         except BaseException:
-            self.tracker.is_cancelled = True
+            self._tracking.close()
             wait([job], _STOP_SECONDS)
             raise
-        finally:
-            threading.excepthook = usual_hook
         job.result()
 
-    def _poll(self) -> tuple[int, int] | None:
-        store, work = storage.at(self.run.work), self.run.work
-        if (data := store.read_if_present(storage.join(work, workspace.PLANNED))) is None:
-            return None
-        planned = json.loads(data)
-        finished = sum(name.endswith(workspace.FINISHED) for name in store.children(work))
-        return planned["rows"] * finished // max(1, planned["shards"]), planned["rows"]
+    def _report_progress(self) -> None:
+        if not self._on_progress:
+            return
+        if not self._runner.is_in_memory and time.monotonic() > self._next_poll:
+            with suppress(StorageError):
+                self._poll()
+            millions = (self._tracker.total or 0) // 1_000_000  # a large build's folder takes long to list
+            self._next_poll = time.monotonic() + _POLL_SECONDS * (1 + millions)
+        self._on_progress(self._tracker.done, self._tracker.total)
+
+    def _poll(self) -> None:
+        """Steps in other processes can be seen only through the files that they write."""
+        store, work = storage.at(self._run.work), self._run.work
+        if data := store.read_if_present(storage.join(work, workspace.PLANNED)):
+            planned = from_json(data, workspace.Planned)
+            finished = sum(name.endswith(workspace.FINISHED) for name in store.children(work))
+            self._tracker.done, self._tracker.total = planned.rows * finished // max(1, planned.shards), planned.rows
 
     def _collect(self) -> BuildResult | None:
-        store, work = storage.at(self.run.work), self.run.work
-        result = self.tracker.result
-        if self.polls and (data := store.read_if_present(storage.join(work, workspace.RESULT))):
+        path, work = str(self._run.result_path), self._run.work
+        result = None
+        if data := storage.at(path).read_if_present(path):
             result = result_from_dict(json.loads(data))
-            if not result.error:
-                workspace.remove_work(work)
-        if self.polls and (result is None or result.error) and store.is_folder(work):
-            store.write(storage.join(work, workspace.ENDED), b"")
+        if self._runner.is_local:
+            return result
+        if result and not result.error:
+            workspace.remove_work(work)
+        elif storage.at(work).is_folder(work):
+            storage.at(work).write(storage.join(work, workspace.ENDED), b"")
         return result
 
-    @staticmethod
-    def _raise_refusal(result: BuildResult | None) -> None:
-        if result and result.error:
-            error = DataError(result.error)
-            error.result = result
-            for reject in result.rejects:
-                error.add_note(f"{reject.source}:{reject.line}: {reject.path}: {reject.reason}")
-            raise error from None
 
-    def _is_there(self, result: BuildResult) -> bool:
-        if not self.polls:
-            return True
-        try:
-            version = read_version(str(result.path))
-        except FileNotFoundError:
-            return False
-        sizes = {name: stat.size for name, stat in storage.at(version.path).walk(version.path)}
-        return all(sizes.get(shard.name) == shard.bytes for shard in version.shards)
+def _raise_if_refused(result: BuildResult | None) -> None:
+    if result and result.error:
+        error = DataError(result.error)
+        error.result = result
+        for line in reject_lines(result):
+            error.add_note(line)
+        raise error from None
+
+
+def _is_there(result: BuildResult) -> bool:
+    try:
+        version = read_version(str(result.path))
+    except FileNotFoundError:
+        return False
+    sizes = {name: stat.size for name, stat in storage.at(version.path).walk(version.path)}
+    return all(sizes.get(shard.name) == shard.bytes for shard in version.shards)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Recipe
+from beam_pipeline.model.rows import Slot
 
 SHARD_RECORDS = 10_000
 SHARD_BYTES = 256_000_000
@@ -17,8 +18,11 @@ RECORD_OVERHEAD = 150
 _MAX_DEFAULT_SHARDS = 65_536
 _HASH_RANGE = 2**64
 _SPLIT_HASHER, _ORDER_HASHER = (blake2b(digest_size=8, person=salt) for salt in (b"split", b"order"))
-# Pixels per byte of a file, to estimate sizes without reading images.
-_DENSE_FORMATS, _PLAIN_FORMATS = ("jpg", "jpeg", "webp", "avif", "heic", "heif"), ("bmp", "tif", "tiff", "ppm", "pgm")
+# How many colour values a byte of a file holds, to estimate sizes without reading images.
+_VALUES_PER_BYTE = {
+    **dict.fromkeys(("jpg", "jpeg", "webp", "avif", "heic", "heif"), 12),
+    **dict.fromkeys(("bmp", "tif", "tiff", "ppm", "pgm"), 1),
+}
 
 
 def split_hash(key: str) -> int:
@@ -74,19 +78,23 @@ def default_shards(rows: int, estimated_bytes: int) -> int:
     return shards
 
 
-def estimated_image_bytes(recipe: Recipe, path: str, file_size: int, array_shape: tuple[int, ...] | None) -> int:
-    channels = recipe.channels or (array_shape[2] if array_shape else 3)
+def estimated_image_bytes(recipe: Recipe, slot: Slot) -> int:
+    layout = slot.ref.pixels
+    channels = recipe.channels or (layout.shape.channels if layout else 3)
     if recipe.size:
-        pixels = recipe.size[0] * recipe.size[1]
-    elif array_shape:
-        pixels = array_shape[0] * array_shape[1]
+        pixels = recipe.size.area
+    elif layout:
+        pixels = layout.shape.height * layout.shape.width
     elif recipe.encoding == "original":
-        return file_size
+        return slot.version.size
     else:
-        extension = path.rpartition(".")[2].lower()
-        pixels = file_size * (12 if extension in _DENSE_FORMATS else 1 if extension in _PLAIN_FORMATS else 2) // 3
+        _, _, extension = slot.ref.path.rpartition(".")
+        pixels = slot.version.size * _VALUES_PER_BYTE.get(extension.lower(), 2) // 3
+    values = pixels * channels
     if recipe.encoding in FLOAT_ENCODINGS:
-        return pixels * channels * 4
+        return values * 4
     if recipe.encoding == "jpeg":
-        return 600 + pixels * channels // 6
-    return pixels * channels if recipe.encoding == "raw" else 60 + pixels * channels * 2 // 3
+        return 600 + values // 6
+    if recipe.encoding == "raw":
+        return values
+    return 60 + values * 2 // 3

@@ -1,6 +1,17 @@
-"""Everything that decides an image's stored bytes, and what comes of it."""
+"""The settings that decide an image's stored bytes, and what comes of them."""
 
-from typing import NamedTuple
+import dataclasses
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.model.fingerprints import fingerprint
+from beam_pipeline.model.geometry import Geometry, Shape, Size
+from beam_pipeline.model.settings import Rule, setting
 
 CHANNELS = (3, 1, 4)
 FITS = ("stretch", "crop", "pad", "inside")
@@ -8,25 +19,103 @@ FILTERS = ("bicubic", "bilinear", "lanczos", "box", "nearest")
 ENCODINGS = ("raw", "float32", "float-list", "jpeg", "png", "original")
 FLOAT_ENCODINGS = ("float32", "float-list")
 FILE_ENCODINGS = ("jpeg", "png", "original")
+NATIVE = "native"
 
 MAX_PIXELS = 300_000_000
 SMALL_IMAGE = 16_000_000  # pixels that a decoder may hold without asking
 MAX_FILE_BYTES = 1 << 30
 
+# Format 1's pixel settings, in the order of its fingerprints. Never add to this.
+FORMAT_1_PIXEL_SETTINGS = (
+    *("size", "fit", "filter", "channels", "encoding", "quality"),
+    *("background", "pad_color", "exif", "icc", "value_range"),
+)
+
 Colour = tuple[int, int, int]
 
 
-class Recipe(NamedTuple):
-    size: tuple[int, int] | None  # width and height; None keeps the image's own
-    fit: str
-    filter: str
-    channels: int | None  # None keeps the image's own
+def _parse_size(flag: str, given: int | str | Sequence[int]) -> Size | str:
+    if given == NATIVE:
+        return NATIVE
+    text = "x".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
+    found = re.fullmatch(r"(?P<width>[1-9][0-9]*)(?:[xX](?P<height>[1-9][0-9]*))?", text)
+    if not found:
+        raise UsageError(f"{flag} {text} must be N, WIDTHxHEIGHT or native, such as 224 or 320x240")
+    size = Size(int(found["width"]), int(found["height"] or found["width"]))
+    if size.area > MAX_PIXELS:
+        raise UsageError(f"{flag} {text} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    return size
+
+
+def _parse_colour(flag: str, text: str) -> Colour:
+    from PIL import ImageColor
+
+    try:
+        red, green, blue = ImageColor.getrgb(f"rgb({text})" if text[:1].isdigit() else text)[:3]
+        bytes((red, green, blue))  # refuses values over 255
+    except (ValueError, TypeError):
+        raise UsageError(f"{flag} {text} must be a colour, such as white, '#808080' or 128,128,128") from None
+    return red, green, blue
+
+
+def parse_range(flag: str, given: str | Sequence[float]) -> tuple[float, float]:
+    try:
+        low, high = map(float, given.split(",") if isinstance(given, str) else given)
+        if low < high and math.isfinite(high - low):
+            return low, high
+    except (ValueError, TypeError):
+        pass
+    raise UsageError(f"{flag} {given} must be LOW,HIGH, such as 0,4095 or {flag}=-1,1")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PixelSettings:
+    """As the user gives them. A new one is a line here; if it is parsed, `Recipe` gives its parsed type."""
+
+    size: int | str | tuple[int, int] | None = setting(
+        None,
+        Rule(
+            help="N, WIDTHxHEIGHT or native (default 224; native for arrays and --encoding original)", parse=_parse_size
+        ),
+    )
+    fit: str = setting(
+        "stretch", Rule(help="for another aspect ratio (default stretch); with inside, sizes vary", choices=FITS)
+    )
+    filter: str = setting("bicubic", Rule(help="for resizing (default bicubic)", choices=FILTERS))
+    channels: int | None = setting(
+        None, Rule(help="default 3; arrays and --encoding original keep their own", kind=int, choices=CHANNELS)
+    )
+    encoding: str | None = setting(
+        None, Rule(help="default raw; jpeg for the imagenet and tfds schemas", group="records", choices=ENCODINGS)
+    )
+    quality: int = setting(
+        95, Rule(help="of --encoding jpeg (default 95)", group="records", metavar="N", kind=int, limits=(1, 100))
+    )
+    background: str | Colour = setting(
+        "white",
+        Rule(help="what shows through transparency (default white)", metavar="COLOUR", kind=str, parse=_parse_colour),
+    )
+    pad_color: str | Colour = setting(
+        "black", Rule(help="the border of --fit pad (default black)", metavar="COLOUR", kind=str, parse=_parse_colour)
+    )
+    exif: bool = setting(True, Rule(help="turn images upright by their EXIF orientation (default on)", kind=bool))
+    icc: str = setting(
+        "ignore", Rule(help="ignore RGB colour profiles (default), or convert to sRGB", choices=("ignore", "srgb"))
+    )
+    value_range: str | tuple[float, float] | None = setting(
+        None,
+        Rule(help="black and white in 16-bit and float images, and in arrays", metavar="LOW,HIGH", parse=parse_range),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(PixelSettings):
+    """The pixel settings, parsed. Where `size` or `channels` is None, each image keeps its own."""
+
+    size: Size | None
     encoding: str
-    quality: int
     background: Colour
     pad_color: Colour
-    exif: bool
-    icc: str
     value_range: tuple[float, float] | None
 
     @property
@@ -34,14 +123,30 @@ class Recipe(NamedTuple):
         """Whether uint8 pixels are stored just as they come."""
         return self.encoding == "raw" and self.size is None and self.channels is None and self.value_range is None
 
+    def geometry(self, upright: Size) -> Geometry:
+        return Geometry.of(upright, self.size, self.fit)
 
-class Encoded(NamedTuple):
+    def recorded(self) -> dict[str, object]:
+        """Format 1's settings, and later ones that are not at their default. So a new setting redoes nothing."""
+        return {
+            field.name: getattr(self, field.name)
+            for field in dataclasses.fields(self)
+            if field.name in FORMAT_1_PIXEL_SETTINGS or getattr(self, field.name) != field.default
+        }
+
+    def fingerprint(self, codecs: Mapping[str, str]) -> str:
+        values = self.recorded() | {"size": self.size and tuple(self.size)}
+        original = tuple(values.pop(name) for name in FORMAT_1_PIXEL_SETTINGS)
+        image_codecs = sorted((name, version) for name, version in codecs.items() if name != "deflate")
+        return fingerprint(original, image_codecs, *sorted(values.items()))
+
+
+class Encoded(Struct, frozen=True, gc=False):
+    """A stored image, and what it was made from."""
+
     data: bytes
-    height: int
-    width: int
-    channels: int
+    shape: Shape
     format: str  # of `data`: RAW, FLOAT32, JPEG or PNG
     content: str  # identifies the source's bytes
     source_format: str
-    source_width: int
-    source_height: int
+    source_size: Size  # upright

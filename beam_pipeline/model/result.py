@@ -49,3 +49,7 @@ def result_from_dict(fields: dict[str, Any]) -> BuildResult:
     result = BuildResult(**fields)
     result.rejects = [Reject(**reject) for reject in fields["rejects"]]
     return result
+
+
+def reject_lines(result: BuildResult) -> list[str]:
+    return [f"{reject.source}:{reject.line}: {reject.path}: {reject.reason}" for reject in result.rejects]

@@ -1,11 +1,11 @@
 """The one element type that sources yield."""
 
-import posixpath
 import re
 import unicodedata
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.model.refs import ImageRef
 
 DEFAULT_SPLIT = "train"
 SPLIT_WORDS = ("train", "val", "valid", "validation", "test")
@@ -29,7 +29,7 @@ class Sample(NamedTuple):
     line: int = 0
     problem: str | None = None  # set on a row that could not be read; a filter should let those through
     source_number: int = 0  # with `line`, the order of an unshuffled dataset
-    array_row: tuple[Any, ...] | None = None  # private: an ArrayLayout and a row number
+    array_row: ImageRef | None = None  # private: set where the image is one row of the file at `path`
 
 
 class Reject(NamedTuple):
@@ -39,16 +39,25 @@ class Reject(NamedTuple):
     reason: str
 
 
-def normal_key(relative_path: str) -> str:
-    key = relative_path.replace("\\", "/")
-    if "./" in key or "//" in key:
-        key = posixpath.normpath(key)
-    return normal_text(key)
+class PassedOver(NamedTuple):
+    """What a source holds besides samples."""
+
+    files: int = 0
+    comments: int = 0
+
+
+class Listed(NamedTuple):
+    """A batch of what a source holds."""
+
+    samples: list[Sample]
+    passed_over: PassedOver = PassedOver()
 
 
 def normal_text(text: str) -> str:
     """macOS spells accents differently from other systems; NFC makes them one."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text)
 
 
 def check_split_name(name: str) -> str:

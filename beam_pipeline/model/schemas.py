@@ -1,8 +1,10 @@
 """Record layouts: which feature holds what."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.model.labels import CLASS_KINDS
 
 # Each schema maps a role to its feature's name.
 SCHEMAS: dict[str, dict[str, str]] = {
@@ -35,9 +37,23 @@ def feature_names(schema: str, rename: Mapping[str, str], split: str) -> dict[st
     """Map each role to its feature's name in one split."""
     names = {}
     for role, template in SCHEMAS[schema].items():
-        name = template.replace("SPLIT", split)
-        names[role] = rename[template].replace("SPLIT", split) if template in rename else rename.get(name, name)
-    for role, name in names.items():
-        if not name or any(other != role and names[other] == name for other in names):
+        if template in rename:
+            names[role] = rename[template].replace("SPLIT", split)
+        else:
+            name = template.replace("SPLIT", split)
+            names[role] = rename.get(name, name)
+    for name, count in Counter(names.values()).items():
+        if not name or count > 1:
             raise UsageError(f"--rename leaves two features called {name!r}; give each its own name")
     return names
+
+
+def roles_in_use(has_images: bool, label_kind: str | None) -> set[str]:
+    roles = {"label"}
+    if has_images:
+        roles = {role for schema in SCHEMAS.values() for role in schema}
+    if label_kind not in CLASS_KINDS:
+        roles.discard("class_text")
+    if label_kind is None:
+        roles.discard("label")
+    return roles

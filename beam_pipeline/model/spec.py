@@ -1,208 +1,220 @@
 """The settings of a dataset, checked once."""
 
+import dataclasses
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, ClassVar
 
-from beam_pipeline.dataset.manifest import open_version
-from beam_pipeline.errors import UsageError, check_choice
-from beam_pipeline.model.recipe import CHANNELS, ENCODINGS, FILTERS, FITS, MAX_PIXELS, Colour, Recipe
+from beam_pipeline.errors import UsageError
+from beam_pipeline.model.geometry import Size
+from beam_pipeline.model.recipe import FORMAT_1_PIXEL_SETTINGS, NATIVE, PixelSettings, Recipe
+from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import check_split_name
 from beam_pipeline.model.schemas import SCHEMAS, feature_names
+from beam_pipeline.model.settings import Rule, parse_percentage, parsed_values, setting
 
 MAX_SHARDS = 99_999  # shard names hold five digits
-_TYPES = {"exif": bool, "stratify": bool, "shuffle": bool, "background": str, "pad_color": str, "rename": Mapping}
+_DEFAULT_SIZE = Size(224, 224)
+_RECORDS, _SPLITS, _RUNNING = "records", "splits and shards", "running and rebuilding"
+# Never add to this: a later setting is recorded only where it is used.
+FORMAT_1_SETTINGS = (
+    *FORMAT_1_PIXEL_SETTINGS,
+    *("schema", "rename", "label_offset", "split", "stratify", "seed", "shuffle", "shards", "compression"),
+)
+_NOT_RECORDED = ("classes", "max_rejects")  # the manifest has a class list, and a limit shapes no shard
 
 
-@dataclass(frozen=True, kw_only=True)
-class Spec:
-    """How samples become records. Each field is the `build` flag of the same name."""
+def _parse_classes(flag: str, classes: object) -> tuple[str, ...]:
+    # A set is no Sequence, and rightly so: it has no order.
+    if isinstance(classes, str) or not isinstance(classes, Sequence) or set(map(_is_text, classes)) != {True}:
+        raise UsageError("classes must be a list of one or more names")
+    for name, count in Counter(classes).items():
+        if count > 1:
+            raise UsageError(f"{flag} names {name!r} twice; give each class its own name")
+    return tuple(classes)
 
-    size: int | str | tuple[int, int] | None = None
-    fit: str = "stretch"
-    filter: str = "bicubic"
-    channels: int | None = None
-    encoding: str | None = None
-    quality: int = 95
-    background: str = "white"
-    pad_color: str = "black"
-    exif: bool = True
-    icc: str = "ignore"
-    value_range: str | tuple[float, float] | None = None
-    schema: str = "standard"
-    rename: Mapping[str, str] = field(default_factory=dict)
-    classes: Sequence[str] | None = None
-    label_offset: int = 0
-    split: str | Mapping[str, float] | None = None
-    stratify: bool = False
-    seed: int = 0
-    shuffle: bool = True
-    shards: int | None = None
-    compression: str = "none"
-    max_rejects: int | str = 0
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def _parse_shares(flag: str, given: str | Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+    """By name, so that the order in which they are given changes nothing."""
+    problem = UsageError(f"{flag} {given} must give shares that add up to 1, as in train=0.9,val=0.1")
+    try:
+        pairs: Any = [part.split("=") for part in given.split(",")] if isinstance(given, str) else given.items()
+        shares = {name.strip(): Fraction(str(share).strip().removesuffix("%")) for name, share in pairs}
+    except (ValueError, ZeroDivisionError, AttributeError):
+        raise problem from None
+    total = sum(shares.values())
+    is_whole = any(math.isclose(total, whole, rel_tol=1e-3) for whole in (1, 100))
+    if len(shares) < len(pairs) or not is_whole or min(shares.values()) <= 0:
+        raise problem
+    return tuple((check_split_name(name), float(shares[name] / total)) for name in sorted(shares))
+
+
+def _parse_limit(flag: str, given: int | str) -> tuple[int, Fraction]:
+    """A count and a share of the rows, of which one is zero."""
+    text = str(given)
+    if re.fullmatch(r"[0-9]+", text):
+        return int(text), Fraction(0)
+    if not text.endswith("%"):
+        raise UsageError(f"{flag} {text} must be a count or a percentage, such as 10 or 0.5%")
+    return 0, parse_percentage(flag, text)
+
+
+def _parse_pairs(flag: str, pairs: Mapping[str, str]) -> frozenset[tuple[str, str]]:
+    return frozenset(pairs.items())
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Spec(PixelSettings):
+    """How samples become records. Each field is the `build` flag of the same name.
+
+    Two Specs are equal if they mean the same, however they are spelled.
+    """
+
+    recipe_type: ClassVar[type[Recipe]] = Recipe
+
+    schema: str = setting(
+        "standard", Rule(help="the features' names (default standard)", group=_RECORDS, choices=SCHEMAS)
+    )
+    rename: Mapping[str, str] = setting(
+        {},
+        Rule(
+            help="rename a feature; may be repeated",
+            group=_RECORDS,
+            metavar="OLD=NEW",
+            kind=Mapping,
+            parse=_parse_pairs,
+        ),
+    )
+    classes: Sequence[str] | None = setting(
+        None, Rule(help="class names in id order, one per line", group=_RECORDS, metavar="FILE", parse=_parse_classes)
+    )
+    label_offset: int = setting(
+        0,
+        Rule(
+            help="add N to every stored label (default 0)",
+            group=_RECORDS,
+            metavar="N",
+            kind=int,
+            limits=(-(2**31), 2**31),
+        ),
+    )
+    split: str | Mapping[str, float] | None = setting(
+        None,
+        Rule(
+            help="divide the training rows by a hash of each path",
+            group=_SPLITS,
+            metavar="train=0.9,val=0.1",
+            parse=_parse_shares,
+        ),
+    )
+    stratify: bool = setting(
+        False, Rule(help="exact shares per class; samples can move as the data grows", group=_SPLITS, kind=bool)
+    )
+    seed: int = setting(
+        0,
+        Rule(
+            help="of the shuffle (default 0); it never moves a sample between splits",
+            group=_SPLITS,
+            metavar="N",
+            kind=int,
+            limits=(-(2**63), 2**63 - 1),
+        ),
+    )
+    shuffle: bool = setting(True, Rule(help="across and within shards (default on)", group=_SPLITS, kind=bool))
+    shards: int | None = setting(
+        None,
+        Rule(
+            help="per split (default: each under about 256 MB and 10,000 records)",
+            group=_SPLITS,
+            metavar="N",
+            kind=int,
+            limits=(1, MAX_SHARDS),
+        ),
+    )
+    compression: str = setting(
+        "none", Rule(help="of whole shards (default none)", group=_RECORDS, choices=("none", "gzip"))
+    )
+    max_rejects: int | str = setting(
+        0,
+        Rule(help="how many bad rows may be left out (default 0)", group=_RUNNING, metavar="N|P%", parse=_parse_limit),
+    )
 
     def __post_init__(self) -> None:
-        for name, kind in _TYPES.items():
-            if not isinstance(getattr(self, name), kind):
-                raise UsageError(f"{name} must be a {kind.__name__}, not {getattr(self, name)!r}")
-        check_choice("--schema", self.schema, SCHEMAS)
-        check_choice("--encoding", self.stored_encoding, ENCODINGS)
-        check_choice("--fit", self.fit, FITS)
-        check_choice("--filter", self.filter, FILTERS)
-        check_choice("--channels", 3 if self.channels is None else self.channels, CHANNELS)
-        check_choice("--icc", self.icc, ("ignore", "srgb"))
-        check_choice("--compression", self.compression, ("none", "gzip"))
-        check_whole("--quality", self.quality, 1, 100)
-        check_whole("--seed", self.seed, -(2**63), 2**63 - 1)
-        check_whole("--label-offset", self.label_offset, -(2**31), 2**31)
-        if self.shards is not None:
-            check_whole("--shards", self.shards, 1, MAX_SHARDS)
-        self._check_combinations()
-        self.reject_limit(0)
-        feature_names(self.schema, self.rename, "train")
-
-    def _check_combinations(self) -> None:
-        recipe = self.recipe(for_arrays=False)
+        recipe = self.recipe(Form.ENCODED)  # this checks each setting by itself
         if recipe.encoding == "original" and recipe.size:
             raise UsageError("--encoding original stores files as they are; drop --size, or use --encoding jpeg or png")
         if recipe.encoding == "jpeg" and self.channels == 4:
             raise UsageError("JPEG cannot hold four channels; use --encoding png or raw")
         if recipe.size is None and self.fit != "stretch":
             raise UsageError(f"--fit {self.fit} needs a --size to fit to")
-        if not self.shares() and self.stratify:
+        if self.stratify and self.split is None:
             raise UsageError("--stratify needs --split, such as --split train=0.9,val=0.1")
-        if self.classes is not None:
-            is_list = isinstance(self.classes, Sequence) and not isinstance(self.classes, str)  # a set has no order
-            if not is_list or not self.classes or not all(isinstance(name, str) for name in self.classes):
-                raise UsageError("classes must be a list of one or more names")
-            if len(set(self.classes)) < len(self.classes):
-                twice = next(name for name in self.classes if self.classes.count(name) > 1)
-                raise UsageError(f"--classes names {twice!r} twice; give each class its own name")
+        feature_names(self.schema, self.rename, "train")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and parsed_values(self) == parsed_values(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(parsed_values(self).values()))
 
     @classmethod
     def of(cls, out: str | os.PathLike[str], version: int | str | None = None) -> "Spec":
         """The settings that a dataset was built with, and its class list."""
-        manifest = open_version(out, version).manifest
-        settings = {field.name: manifest["settings"].get(field.name) for field in fields(cls)}
-        settings |= {name: ",".join(map(str, settings[name])) for name in ("background", "pad_color")}
-        settings |= {name: settings[name] or None for name in ("quality", "split")}
-        settings["classes"] = manifest["classes"] or None
-        if manifest["image"] and settings["channels"] is None and settings["encoding"] != "original":
-            # Arrays kept their own shape, which an image file must be brought to.
-            height, width, settings["channels"] = manifest["image"]["shape"]
-            settings["size"] = (
-                (width, height) if settings["size"] == "native" and height and width else settings["size"]
-            )
-        return cls(**{name: value for name, value in settings.items() if value is not None})
+        # The one import against the layers: this method is public, and must read a dataset.
+        from beam_pipeline.dataset.versions import open_version
+
+        given = open_version(out, version).manifest.spec_arguments()
+        return cls(**{field.name: given[field.name] for field in dataclasses.fields(cls) if field.name in given})
 
     @property
     def stored_encoding(self) -> str:
         return self.encoding or ("jpeg" if self.schema in ("imagenet", "tfds") else "raw")
 
-    def recipe(self, for_arrays: bool) -> Recipe:
-        """Arrays, and files that are stored as they are, keep their own size and channels unless told otherwise."""
-        keeps_own = for_arrays or self.stored_encoding == "original"
-        return Recipe(
-            size=_parse_size(("native" if keeps_own else 224) if self.size is None else self.size),
-            fit=self.fit,
-            filter=self.filter,
-            channels=self.channels or (None if keeps_own else 3),
-            encoding=self.stored_encoding,
-            quality=self.quality if self.stored_encoding == "jpeg" else 0,
-            background=_parse_colour("--background", self.background),
-            pad_color=_parse_colour("--pad-color", self.pad_color),
-            exif=self.exif,
-            icc=self.icc,
-            value_range=None if self.value_range is None else parse_range(self.value_range),
-        )
+    def recipe(self, form: Form = Form.ENCODED) -> Recipe:
+        """Bare pixels, and files that are stored as they are, keep their own size and channels by default."""
+        parsed = parsed_values(self)
+        values: dict[str, Any] = {field.name: parsed[field.name] for field in dataclasses.fields(self.recipe_type)}
+        values["encoding"] = self.stored_encoding
+        if form is not Form.PIXELS and self.stored_encoding != "original":
+            values["size"] = values["size"] or _DEFAULT_SIZE
+            values["channels"] = self.channels or 3
+        if values["size"] == NATIVE:
+            values["size"] = None
+        if self.stored_encoding != "jpeg":
+            values["quality"] = 0
+        return self.recipe_type(**values)
+
+    def recipes(self) -> dict[Form, Recipe]:
+        return {form: self.recipe(form) for form in Form}
 
     def shares(self) -> dict[str, float]:
-        """The splits that training rows are divided into, by name, so that the order they are given in is moot."""
+        """The splits that training rows are divided into."""
         if self.split is None:
             return {}
-        problem = UsageError(f"--split {self.split} must give shares that add up to 1, as in train=0.9,val=0.1")
-        try:
-            text = self.split
-            pairs: Any = [part.split("=") for part in text.split(",")] if isinstance(text, str) else text.items()
-            shares = {name.strip(): Fraction(str(share).strip().removesuffix("%")) for name, share in pairs}
-        except (ValueError, ZeroDivisionError, AttributeError):
-            raise problem from None
-        total = sum(shares.values())
-        is_whole = any(math.isclose(total, whole, rel_tol=1e-3) for whole in (1, 100))
-        if len(shares) < len(pairs) or not is_whole or min(shares.values()) <= 0:
-            raise problem
-        return {check_split_name(name): float(shares[name] / total) for name in sorted(shares)}
+        return dict(_parse_shares("--split", self.split))
 
     def reject_limit(self, listed: int) -> int:
-        text = str(self.max_rejects)
-        if re.fullmatch(r"[0-9]+", text):
-            return int(text)
-        if not text.endswith("%"):
-            raise UsageError(f"--max-rejects {text} must be a count or a percentage, such as 10 or 0.5%")
-        return math.floor(parse_percentage("--max-rejects", text) * listed)
+        count, share = _parse_limit("--max-rejects", self.max_rejects)
+        return count + math.floor(share * listed)
 
-    def settings(self, for_arrays: bool) -> dict[str, Any]:
-        """What a manifest records: every setting that shapes the shards."""
-        recipe = self.recipe(for_arrays)
-        return {
-            **{name: list(value) if isinstance(value, tuple) else value for name, value in recipe._asdict().items()},
-            "size": "x".join(map(str, recipe.size)) if recipe.size else "native",
-            "schema": self.schema,
-            "rename": dict(self.rename),
-            "label_offset": self.label_offset,
-            "split": self.shares(),
-            "stratify": self.stratify,
-            "seed": self.seed,
-            "shuffle": self.shuffle,
-            "shards": self.shards,
-            "compression": self.compression,
-        }
-
-
-def check_whole(flag: str, value: object, least: int, most: int) -> None:
-    if not isinstance(value, int) or isinstance(value, bool) or not least <= value <= most:
-        raise UsageError(f"{flag} must be a whole number from {least:,} to {most:,}, not {value!r}")
-
-
-def parse_percentage(flag: str, text: str) -> Fraction:
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+%", str(text)) or Fraction(text[:-1]) > 100:
-        raise UsageError(f"{flag} {text} must be a percentage from 0% to 100%")
-    return Fraction(text[:-1]) / 100
-
-
-def _parse_size(size: int | str | Sequence[int]) -> tuple[int, int] | None:
-    if size == "native":
-        return None
-    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
-    found = re.fullmatch(r"([1-9][0-9]*)(?:[xX]([1-9][0-9]*))?", text)
-    if not found:
-        raise UsageError(f"--size {text} must be N, WIDTHxHEIGHT or native, such as 224 or 320x240")
-    width, height = int(found[1]), int(found[2] or found[1])
-    if width * height > MAX_PIXELS:
-        raise UsageError(f"--size {text} is over the limit of {MAX_PIXELS // 10**6} megapixels")
-    return width, height
-
-
-def _parse_colour(flag: str, text: str) -> Colour:
-    from PIL import ImageColor
-
-    try:
-        red, green, blue = ImageColor.getrgb(f"rgb({text})" if text[:1].isdigit() else text)[:3]
-        bytes((red, green, blue))
-    except (ValueError, TypeError):
-        raise UsageError(f"{flag} {text} must be a colour, such as white, '#808080' or 128,128,128") from None
-    return red, green, blue
-
-
-def parse_range(given: str | Sequence[float]) -> tuple[float, float]:
-    try:
-        low, high = map(float, given.split(",") if isinstance(given, str) else given)
-        if low < high and math.isfinite(high - low):
-            return low, high
-    except (ValueError, TypeError):
-        pass
-    raise UsageError(f"--value-range {given} must be LOW,HIGH, such as 0,4095 or --value-range=-1,1")
+    def settings(self, form: Form) -> dict[str, object]:
+        """What a manifest records: every setting that shapes the shards, as JSON gives it back."""
+        recipe = self.recipe(form)
+        values = recipe.recorded()
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            is_wanted = field.name in FORMAT_1_SETTINGS or value != field.default
+            if is_wanted and field.name not in _NOT_RECORDED and not hasattr(recipe, field.name):
+                values[field.name] = value
+        values |= {name: list(value) for name, value in values.items() if isinstance(value, tuple)}
+        size = f"{recipe.size.width}x{recipe.size.height}" if recipe.size else NATIVE
+        return values | {"size": size, "rename": dict(self.rename), "split": self.shares()}

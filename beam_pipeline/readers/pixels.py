@@ -2,35 +2,48 @@
 
 import io
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from beam_pipeline.images.colour import Pixels, as_float32
 from beam_pipeline.images.opening import strict_pillow
+from beam_pipeline.model.features import Record
+from beam_pipeline.model.fields.base import StoredImage
+from beam_pipeline.model.geometry import Shape
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_BARE_TYPES = {"RAW": "u1", "FLOAT32": "<f4"}
 
 
-def decode_stored(data: bytes, stored_format: str, shape: tuple[Any, ...]) -> NDArray[Any]:
-    """`shape` is height, width and channels; a file needs only the channels."""
-    if stored_format in ("RAW", "FLOAT32"):
-        return np.frombuffer(bytearray(data), "u1" if stored_format == "RAW" else "<f4").reshape(shape)
+def decode_stored(data: bytes, stored_format: str, shape: Shape) -> Pixels:
+    """A JPEG or a PNG needs only the shape's channels."""
+    if stored_format in _BARE_TYPES:
+        return np.frombuffer(bytearray(data), _BARE_TYPES[stored_format]).reshape(shape)
     with strict_pillow:
         image: Image.Image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG"))
         if image.mode == "I;16":  # Pillow would clip it
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         if image.has_transparency_data:
             image = image.convert("RGBA")
-        return np.array(image.convert(_MODES[shape[2]])).reshape(image.height, image.width, shape[2])
+        return np.array(image.convert(_MODES[shape.channels])).reshape(image.height, image.width, shape.channels)
 
 
-def scaled(image: NDArray[Any], scale: str | None) -> NDArray[Any]:
+def stored_pixels(record: Record, image: StoredImage) -> Pixels:
+    own_sides = (record[name].first if name else 0 for name in image.sides)
+    shape = Shape(*(side or own for side, own in zip(image.decoded_shape, own_sides, strict=True)))
+    if image.encoding == "float-list":
+        return np.array(record[image.name].values, np.float32).reshape(shape)
+    return decode_stored(record[image.name].first, image.encoding.upper(), shape)
+
+
+def scaled(image: Pixels, scale: str | None) -> Pixels:
     """The same arithmetic as `load` does in TensorFlow."""
     if scale in (None, "none"):
         return image
-    unit = image.astype(np.float32) / np.float32(255) if image.dtype == np.uint8 else image
+    unit = as_float32(image)
     if scale == "standardize":
         return np.asarray((unit - unit.mean()) / max(unit.std(), 1 / 255 / math.sqrt(unit.size)), np.float32)
-    return unit - np.float32(0.5) if scale == "centered" else unit
+    if scale == "centered":
+        return unit - np.float32(0.5)
+    return unit

@@ -4,9 +4,8 @@ import dataclasses
 import os
 from typing import Any
 
-from numpy.typing import NDArray
-
 from beam_pipeline import storage
+from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.convert import convert_file
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.readers.columns import check_scale
@@ -15,7 +14,7 @@ from beam_pipeline.readers.pixels import decode_stored, scaled
 
 def prepare_image(
     image: bytes | str | os.PathLike[str], spec: Spec | None = None, *, scale: str | None = None, **options: Any
-) -> NDArray[Any]:
+) -> Pixels:
     """Decode and resize one image file exactly as a build with `spec` would, and as `load` would return it.
 
     `image` is a path or a file's bytes. `options` overrule fields of `spec`, and `Spec.of(out)` gives a dataset's
@@ -25,6 +24,6 @@ def prepare_image(
     if not isinstance(image, bytes | bytearray | memoryview):
         path = storage.absolute(image)
         image = storage.at(path).read(path)
-    spec = dataclasses.replace(spec, **options) if spec and options else spec or Spec(**options)
-    stored = convert_file(bytes(image), spec.recipe(for_arrays=False))
-    return scaled(decode_stored(stored.data, stored.format, stored[1:4]), scale)
+    spec = dataclasses.replace(spec, **options) if spec else Spec(**options)
+    stored = convert_file(bytes(image), spec.recipe())
+    return scaled(decode_stored(stored.data, stored.format, stored.shape), scale)

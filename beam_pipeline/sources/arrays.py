@@ -1,190 +1,258 @@
 """Arrays of images, with an array or a text file of labels."""
 
+import dataclasses
 import math
-import posixpath
 import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
+from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected, UsageError
-from beam_pipeline.inputs.array_files import ArrayFile, check_type, is_array, members, open_array, read_range
+from beam_pipeline.inputs.array_files import (
+    ArrayFile,
+    changed_meanwhile,
+    check_type,
+    is_array,
+    members,
+    open_array,
+    read_range,
+)
+from beam_pipeline.inputs.arrays import ARRAY_INPUT
+from beam_pipeline.inputs.streams import head
+from beam_pipeline.model.geometry import Shape
+from beam_pipeline.model.labels import Label, members_of
 from beam_pipeline.model.recipe import CHANNELS
+from beam_pipeline.model.refs import PIXELS_FORMAT, Form, ImageRef, PixelLayout
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text, split_in_name
-from beam_pipeline.sources import text
 from beam_pipeline.sources.labels import LabelRule, are_flags, label_rule
 from beam_pipeline.sources.lists.grid import LABEL_HEADERS, rank
 from beam_pipeline.sources.options import ReadOptions, parse_shape
 from beam_pipeline.sources.source import Source
+from beam_pipeline.sources.text import read_names
+from beam_pipeline.sources.values import RawCell
+from beam_pipeline.wording import shape_text
 
 _ROWS_PER_PART = 100_000
 _LABEL_NAME = re.compile(r"(.*_)?(y|labels?|targets?|class(es)?)(_(?!names?$).*)?|arr_1", re.I)
 
 
+class ArrayName(NamedTuple):
+    """A file and, in a .npz, perhaps one of its arrays."""
+
+    path: str
+    member: str = ""
+
+
+class _Labels(NamedTuple):
+    """A label for each image: the rows of an array, or else the lines of a text file."""
+
+    where: ArrayName
+    array: ArrayFile | None
+    encoding: str | None
+
+    @classmethod
+    def open(cls, where: ArrayName, encoding: str | None) -> "_Labels":
+        if not is_array(head(where.path)):
+            return cls(where, None, encoding)
+        array, *others = (array for array in _arrays_in(where) if where.member in ("", array.member))
+        if others:
+            held = ", ".join(one.member for one in (array, *others))
+            raise UsageError(f"--labels {where.path} holds {held}; name one, as {shlex.quote(where.path)}:NAME")
+        check_type(array, "biufUS")
+        return cls(where, array, encoding)
+
+    @property
+    def name(self) -> str:
+        if self.array:
+            return self.array.name
+        return self.where.path
+
+    def total(self) -> int:
+        if self.array:
+            return self.array.rows
+        return len(self._lines())
+
+    def _lines(self) -> list[str]:
+        lines = read_names(self.where.path, self.encoding)
+        for first in lines[:1]:
+            if rank(first, LABEL_HEADERS) is not None and lines.count(first) == 1:
+                return lines[1:]
+        return lines
+
+    def cells(self, start: int, stop: int) -> list[RawCell]:
+        if self.array is None:
+            return list(self._lines()[start:stop])
+        rows = read_range(self.array, start, stop)
+        rows = rows.reshape(len(rows), -1)
+        if math.prod(self.array.row_shape) == 1:
+            rows = rows.ravel()
+        return [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in rows.tolist()]
+
+
 @dataclass(kw_only=True)
 class ArraySource(Source):
+    options: ReadOptions
     images: ArrayFile
-    labels: ArrayFile | str | None = None
-    encoding: str | None = None
+    pixels: PixelLayout
+    labels: _Labels | None = None
     label: LabelRule | None = None
     is_one_hot: bool = False
 
+    def as_it_is_now(self) -> Source:
+        images = open_array(self.path, self.images.member)
+        now = _source_of(self.name, images, self.labels and self.labels.where, self.options)
+        return dataclasses.replace(now, split=self.split, number=self.number)
+
     def parts(self) -> list[int]:
-        return list(range(0, self.images.shape[0], _ROWS_PER_PART))
+        return list(range(0, self.images.rows, _ROWS_PER_PART))
 
     def places(self) -> list[str]:
-        return [self.path, *([self.labels.path if isinstance(self.labels, ArrayFile) else self.labels or self.path])]
-
-    def label_cells(self, start: int, stop: int) -> list[Any]:
-        if self.labels is None:
-            return [None] * (stop - start)
-        if isinstance(self.labels, str):
-            return _label_lines(self.labels, self.encoding)[start:stop]
-        rows = read_range(self.labels, start, stop)
-        rows = rows.reshape(-1) if math.prod(rows.shape[1:]) == 1 else rows.reshape(len(rows), -1)
-        return [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in rows.tolist()]
+        if self.labels:
+            return [self.path, self.labels.where.path]
+        return [self.path]
 
     def read(self, part: int) -> Iterator[Sample]:
-        stem = normal_text(posixpath.basename(self.images.name))
-        split = self.split or DEFAULT_SPLIT
-        for row, cell in enumerate(self.label_cells(part, min(part + _ROWS_PER_PART, self.images.shape[0])), part):
-            label: Any = None
-            problem = None
+        rows = range(part, min(part + _ROWS_PER_PART, self.images.rows))
+        cells = self.labels.cells(rows.start, rows.stop) if self.labels else [None] * len(rows)
+        if self.labels and len(cells) < len(rows):
+            raise changed_meanwhile(self.labels.where.path)
+        stem, split = normal_text(storage.base_name(self.images.name)), self.split or DEFAULT_SPLIT
+        for row, cell in zip(rows, cells, strict=True):
+            label = problem = None
             try:
-                label = self.label.parse(cell) if self.label else None
-                if self.is_one_hot:
-                    if len(label) != 1:
-                        raise Rejected(
-                            f"a one-hot label has one flag set, not {len(label)}; see --label-type multi-hot"
-                        )
-                    label = label[0]
+                label = self._label(cell)
             except Rejected as reason:
                 problem = str(reason)
-            where = (self.name, row + 1, problem, self.number, (self.images, row))
-            yield Sample(f"{stem}#{row}", self.path, label, split, None, None, *where)
+            ref = ImageRef(self.path, ARRAY_INPUT, row, self.images, self.pixels)
+            yield Sample(
+                f"{stem}#{row}", self.path, label, split, None, None, self.name, row + 1, problem, self.number, ref
+            )
+
+    def _label(self, cell: RawCell) -> Label:
+        if self.label is None:
+            return None
+        label = self.label.parse(cell)
+        if not self.is_one_hot:
+            return label
+        if len(flags := members_of(label)) != 1:
+            raise Rejected(f"a one-hot label has one flag set, not {len(flags)}; see --label-type multi-hot")
+        return flags[0]
 
 
-def _label_lines(path: str, encoding: str | None) -> list[str]:
-    lines = text.read_names(path, encoding)
-    return lines[1:] if lines and rank(lines[0], LABEL_HEADERS) is not None and lines.count(lines[0]) == 1 else lines
+def _arrays_in(where: ArrayName) -> list[ArrayFile]:
+    names = members(where.path)
+    if where.member and where.member not in names:
+        raise UsageError(f"{where.path} has no array {where.member!r}; it has {', '.join(names)}")
+    return [open_array(where.path, name) for name in names]
 
 
-def _select(path: str, member: str) -> list[ArrayFile]:
-    names = members(path)
-    if member and member not in names:
-        raise UsageError(f"{path} has no array {member!r}; it has {', '.join(names)}")
-    return [open_array(path, name) for name in names]
-
-
-def open_arrays(
-    name: str, path: str, member: str, labels: tuple[str, str] | None, options: ReadOptions
-) -> list[Source]:
+def open_arrays(name: str, where: ArrayName, labels: ArrayName | None, options: ReadOptions) -> list[Source]:
     """A .npz may hold several splits, as Keras's do; each becomes a source."""
-    arrays = _select(path, member)
-    images = [array for array in arrays if array.member == member]
+    arrays = _arrays_in(where)
+    images = [array for array in arrays if array.member == where.member]
     if not images:
-        images = [array for array in arrays if len(array.shape) > 2 or (options.shape and _fits(array, options))]
+        images = [array for array in arrays if len(array.shape) > 2 or _fits(array, options)]
         splits = [split_in_name(array.member) for array in images]
         if not images or (len(images) > 1 and (None in splits or len(set(splits)) < len(splits) or labels)):
             held = ", ".join(f"{array.member} {array.shape}" for array in arrays)
             raise DataError(
                 f"{name} holds {held}; name the images as {shlex.quote(name)}:NAME, with --shape if their rows are flat"
             )
+    others = [array for array in arrays if array not in images]
     sources: list[Source] = []
     for array in images:
-        source = ArraySource(
-            name=f"{name}:{array.member}" if array.member and not member else name,
-            path=path,
-            layout="",
-            split=DEFAULT_SPLIT,
-            holds="arrays",
-            images=_as_images(array, options),
-            encoding=options.list_encoding,
-        )
+        own_labels = None
         if options.label_type != "none":
-            others = [other for other in arrays if other not in images]
-            source.labels = _given_labels(*labels) if labels else _labels_beside(array, others, len(images) == 1)
-        _describe(source, options)
-        sources.append(source)
+            own_labels = labels or _labels_beside(array, others, is_alone=len(images) == 1)
+        title = f"{name}:{array.member}" if array.member != where.member else name
+        sources.append(_source_of(title, array, own_labels, options))
     return sources
 
 
 def _fits(array: ArrayFile, options: ReadOptions) -> bool:
-    return options.shape is not None and math.prod(array.shape[1:]) == math.prod(parse_shape(options.shape))
+    return bool(options.shape) and math.prod(array.row_shape) == math.prod(parse_shape(options.shape or ()))
 
 
-def _as_images(array: ArrayFile, options: ReadOptions) -> ArrayFile:
+def _image_shape(array: ArrayFile, options: ReadOptions) -> tuple[Shape, bool]:
+    """The shape of a row as an image, and whether its channels come first in the file."""
     check_type(array, "biuf")
     if not array.shape or 0 in array.shape:
         raise DataError(f"{array.name} has no rows")
-    shape = array.shape[1:]
+    sides = array.row_shape
     if options.shape:
         if not _fits(array, options):
             raise UsageError(
-                f"--shape {options.shape} does not fit {array.name}: its rows hold {math.prod(shape)} values"
+                f"--shape {options.shape} does not fit {array.name}: its rows hold {math.prod(sides)} values"
             )
-        shape = parse_shape(options.shape)
-    shape = (*shape, 1) if len(shape) == 2 else shape
-    if len(shape) == 3 and shape[2] in CHANNELS:
-        return _read_as(array, shape, channels_first=False)
-    if len(shape) == 3 and shape[0] in CHANNELS:
-        return _read_as(array, (*shape[1:], shape[0]), channels_first=True)
+        sides = parse_shape(options.shape)
+    match sides:
+        case (height, width):
+            return Shape(height, width, 1), False
+        case (height, width, channels) if channels in CHANNELS:
+            return Shape(height, width, channels), False
+        case (channels, height, width) if channels in CHANNELS:
+            return Shape(height, width, channels), True
     raise DataError(
         f"{array.name} has the shape {array.shape}, whose rows are no images of 1, 3 or 4 channels. For flat rows give "
         "--shape, such as 28x28 or, with channels first, 3x32x32; an array of labels goes after --labels"
     )
 
 
-def _read_as(array: ArrayFile, shape: tuple[int, ...], channels_first: bool) -> ArrayFile:
-    reading = f"array of {'x'.join(map(str, shape))} {np.dtype(array.dtype)}" + ", channels first" * channels_first
-    return array._replace(image_shape=shape, channels_first=channels_first, reading=reading)
-
-
-def _given_labels(path: str, member: str) -> ArrayFile | str:
-    if not is_array(text.head(path)):
-        return path
-    arrays = [array for array in _select(path, member) if member in ("", array.member)]
-    if len(arrays) > 1:
-        raise UsageError(
-            f"--labels {path} holds {', '.join(a.member for a in arrays)}; name one, as {shlex.quote(path)}:NAME"
-        )
-    return arrays[0]
-
-
-def _labels_beside(images: ArrayFile, others: list[ArrayFile], is_alone: bool) -> ArrayFile | None:
+def _labels_beside(images: ArrayFile, others: list[ArrayFile], is_alone: bool) -> ArrayName | None:
     """Labels are found by their name. Another array with a row for each image may be labels, or ids or masks."""
-    splits = (split_in_name(images.member), None) if is_alone else (split_in_name(images.member),)
+    splits = {split_in_name(images.member)}
+    if is_alone:
+        splits.add(None)
     near = [array for array in others if split_in_name(array.member) in splits]
     paired = [array for array in near if array.shape[:1] == images.shape[:1]]
     named = [array for array in near if _LABEL_NAME.fullmatch(array.member)]
     named = [array for array in named if array in paired] or [a for a in named if "class" not in a.member.lower()]
     if len(named) == 1 or not (named or paired):
-        return next(iter(named), None)
+        return next((ArrayName(array.path, array.member) for array in named), None)
     raise DataError(
         f"{' or '.join(array.member for array in named or paired)} could label {images.name}; "
         f"choose with --labels {shlex.quote(images.path)}:NAME, or use --label-type none"
     )
 
 
-def _describe(source: ArraySource, options: ReadOptions) -> None:
-    images, labels = source.images, source.labels
-    count = images.shape[0]
-    words = "no labels"
-    if labels is not None:
-        name = labels if isinstance(labels, str) else labels.name
-        if isinstance(labels, ArrayFile):
-            check_type(labels, "biufUS")
-        found = len(_label_lines(labels, source.encoding)) if isinstance(labels, str) else math.prod(labels.shape[:1])
-        if found != count:
-            raise DataError(f"{images.name} has {count:,} images, but {name} has {found:,} labels; they must pair up")
-        cells = source.label_cells(0, min(count, 1000))
-        is_hot = options.label_type in ("auto", "int") and isinstance(cells[0], list) and are_flags(cells)
-        source.label = label_rule(cells, "", "multi-hot" if is_hot else options.label_type, name)
-        source.is_one_hot = is_hot and sum(cell.count(1) == 1 for cell in cells) >= 0.98 * len(cells)
-        source.label_type, source.classes = source.label.kind, source.label.classes
-        words = f"label: {posixpath.basename(name)} ({'one-hot' if source.is_one_hot else source.label.describe()})"
-    order = ", channels first" if images.channels_first else ""
-    source.layout = f"array of {count:,} images of {'x'.join(map(str, images.image_shape))}{order}; {words}"
+def _source_of(name: str, images: ArrayFile, labels: ArrayName | None, options: ReadOptions) -> ArraySource:
+    shape, is_channels_first = _image_shape(images, options)
+    order = ", channels first" if is_channels_first else ""
+    reading = f"{PIXELS_FORMAT}{shape_text(shape)} {np.dtype(images.dtype)}{order}"
+    source = ArraySource(
+        name=name,
+        path=images.path,
+        layout=f"array of {images.rows:,} images of {shape_text(shape)}{order}; ",
+        split=DEFAULT_SPLIT,
+        form=Form.PIXELS,
+        options=options,
+        images=msgspec.structs.replace(images, is_channels_first=is_channels_first),
+        pixels=PixelLayout(images.dtype, shape, reading, images.row_bytes),
+    )
+    if labels:
+        _add_labels(source, _Labels.open(labels, options.list_encoding))
+    else:
+        source.layout += "no labels"
+    return source
+
+
+def _add_labels(source: ArraySource, labels: _Labels) -> None:
+    images, given = source.images, source.options.label_type
+    if (found := labels.total()) != images.rows:
+        raise DataError(
+            f"{images.name} has {images.rows:,} images, but {labels.name} has {found:,} labels; they must pair up"
+        )
+    cells = labels.cells(0, min(images.rows, 1000))
+    lists = [cell for cell in cells if isinstance(cell, list)]
+    if given in ("auto", "int") and lists and are_flags(lists):
+        given = "multi-hot"
+        source.is_one_hot = sum(flags.count(1) == 1 for flags in lists) >= 0.98 * len(lists)
+    source.labels, source.label = labels, label_rule(cells, "", given, labels.name)
+    source.label_type, source.classes = source.label.kind, source.label.classes
+    described = "one-hot" if source.is_one_hot else source.label.describe()
+    source.layout += f"label: {storage.base_name(labels.name)} ({described})"

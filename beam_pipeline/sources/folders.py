@@ -8,11 +8,18 @@ from dataclasses import dataclass
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.model.formats import image_format
-from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, has_image_extension, normal_text, split_in_name
+from beam_pipeline.model.sample import (
+    DEFAULT_SPLIT,
+    PassedOver,
+    Sample,
+    has_image_extension,
+    normal_text,
+    split_in_name,
+)
 from beam_pipeline.sources.labels import LabelRule
 from beam_pipeline.sources.lists.roles import SPLIT_LIKE, folder_rule, is_plain_folder, parent_folder
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.source import PassedOver, Source
+from beam_pipeline.sources.source import Source
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"}
 _NOT_IMAGES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".md", ".py", ".zip", ".npy", ".tfrecord", ".idx")
@@ -87,7 +94,9 @@ class FolderSource(Source):
 
 
 def _split_of(folder: str) -> str | None:
-    return folder.lower() if folder.lower() in SPLIT_LIKE else split_in_name(folder)
+    if folder.lower() in SPLIT_LIKE:
+        return folder.lower()
+    return split_in_name(folder)
 
 
 def open_folder(source: FolderSource, options: ReadOptions) -> FolderSource:

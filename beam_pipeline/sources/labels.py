@@ -2,14 +2,17 @@
 
 import math
 import re
+import statistics
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from beam_pipeline.errors import DataError, Rejected
+from beam_pipeline.model.features import Value
+from beam_pipeline.model.labels import Label
 from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources import values
-from beam_pipeline.sources.values import cell_text, is_blank, is_number, items, whole_number
+from beam_pipeline.sources.values import RawCell, cell_text, is_blank, is_number, items, whole_number
 
 KINDS = ("int", "name", "text", "float")
 TEXT_HEADERS = ("text", "transcription", "transcript", "caption", "words", "word", "sentence")
@@ -30,7 +33,7 @@ class LabelRule(NamedTuple):
     is_positional: bool = False  # a list with a member for each column
     is_guess: bool = False  # names that nobody has declared, so a cell that looks like none is a reject
 
-    def parse(self, cell: Any) -> Any:
+    def parse(self, cell: RawCell) -> Label:
         if self.hot:
             flags = [0 if self.allows_blank and is_blank(flag) else whole_number(flag) for flag in items(cell)]
             if len(flags) != len(self.hot) or not set(flags) <= {1, 0, -1}:
@@ -46,7 +49,7 @@ class LabelRule(NamedTuple):
             raise Rejected("the row has no label")
         return self._one(cell)
 
-    def _one(self, cell: Any) -> Any:
+    def _one(self, cell: RawCell) -> Value:
         if self.kind == "blank":
             raise Rejected(f"the first rows have no labels, but this has {cell!r}; say what they are with --label-type")
         if isinstance(cell, list | dict):
@@ -58,7 +61,9 @@ class LabelRule(NamedTuple):
                     f"the label {text!r} does not look like one class; mend the row, or use --label-type name if it "
                     "is one, or --label-type multi for several"
                 )
-            return normal_text(text.strip(" \t\0")) if self.kind == "name" else text.encode(errors="replace")
+            if self.kind == "name":
+                return normal_text(text.strip(" \t\0"))
+            return text.encode(errors="replace")
         number = cell.replace(",", ".") if self.decimal_comma and isinstance(cell, str) else cell
         if self.kind == "float" and is_number(number) and math.isfinite(float(number)):
             return float(number)
@@ -78,14 +83,16 @@ class LabelRule(NamedTuple):
         if self.hot:
             return f"{len(self.hot)} multi-hot flags"
         word = _WORDS.get(self.kind, self.kind)
-        return f"several per row, each {'an' if word == 'integer' else 'a'} {word}" if self.is_list else word
+        if self.is_list:
+            return f"several per row, each {'an' if word == 'integer' else 'a'} {word}"
+        return word
 
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(map(str, self.hot))
 
 
-def are_flags(rows: Sequence[Sequence[Any]]) -> bool:
+def are_flags(rows: Sequence[Sequence[RawCell]]) -> bool:
     seen = {whole_number(cell) for row in rows for cell in row}
     return seen in ({0, 1}, {-1, 1}) and len({len(row) for row in rows}) == 1
 
@@ -95,7 +102,7 @@ def is_common(count: int, total: int) -> bool:
     return count > max(1 if total > 4 else 0, total // 50)
 
 
-def label_rule(cells: list[Any], header: str, given: str, where: str, delimiter: str | None = None) -> LabelRule:
+def label_rule(cells: list[RawCell], header: str, given: str, where: str, delimiter: str | None = None) -> LabelRule:
     """`cells` are the labels of the first rows; `given` is --label-type."""
     present = [cell for cell in cells if not is_blank(cell)]
     commas = delimiter in (";", "\t") and any(isinstance(c, str) and values.is_decimal_comma(c) for c in present)
@@ -109,7 +116,7 @@ def label_rule(cells: list[Any], header: str, given: str, where: str, delimiter:
     bare = [_REMARK.sub("", cell) if isinstance(cell, str) else cell for cell in present]
     present = bare if sum(map(is_number, bare)) > len(bare) / 2 else present
     lists = [items(cell) for cell in present]
-    width = Counter(map(len, lists)).most_common(1)[0][0]
+    width = statistics.mode(map(len, lists))
     if given == "multi-hot" or (given == "auto" and width > 2 and are_flags(lists)):
         return LabelRule("int", True, hot=tuple(range(width)))
     if given == "auto" and commas and all(is_number(str(cell).replace(",", ".")) for cell in present):
@@ -133,14 +140,16 @@ def label_rule(cells: list[Any], header: str, given: str, where: str, delimiter:
     return LabelRule("name", is_guess=True)
 
 
-def _number_kind(cells: list[Any]) -> str:
+def _number_kind(cells: list[RawCell]) -> str:
     numbers = [cell for cell in cells if is_number(cell)]
     fractions = sum(whole_number(cell) is None for cell in numbers)
     all_have_points = all(isinstance(cell, float) or "." in str(cell) for cell in numbers)
-    return "float" if fractions > (0 if all_have_points else len(numbers) // 50) else "int"
+    if fractions > (0 if all_have_points else len(numbers) // 50):
+        return "float"
+    return "int"
 
 
-def _holds_lists(cells: list[Any], header: str, is_numeric: bool, where: str) -> bool:
+def _holds_lists(cells: list[RawCell], header: str, is_numeric: bool, where: str) -> bool:
     if header in LIST_HEADERS:
         return True
     if sum(isinstance(cell, list) or values.is_bracketed(cell) for cell in cells) > len(cells) / 2:
@@ -164,7 +173,7 @@ def _holds_lists(cells: list[Any], header: str, is_numeric: bool, where: str) ->
     return False
 
 
-def _ambiguous(where: str, cell: Any, *types: str, why: str = "") -> DataError:
+def _ambiguous(where: str, cell: RawCell, *types: str, why: str = "") -> DataError:
     meanings = {"multi": "several labels", "name": "a class name", "text": "free text"}
     meanings |= {"int": "a class number", "float": "a decimal number"}
     options = ", or ".join(f"--label-type {kind} for {meanings[kind]}" for kind in types)

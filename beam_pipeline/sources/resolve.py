@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.inputs.array_files import is_array
+from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT, check_split_name, has_image_extension, split_in_name
-from beam_pipeline.sources import text
-from beam_pipeline.sources.arrays import open_arrays
+from beam_pipeline.sources.arrays import ArrayName, open_arrays
 from beam_pipeline.sources.folders import FolderSource, is_clutter, open_folder
-from beam_pipeline.sources.lists.paths import exists
 from beam_pipeline.sources.lists.source import ListSource, open_list
 from beam_pipeline.sources.options import PathLike, ReadOptions
 from beam_pipeline.sources.source import Source
@@ -22,7 +22,9 @@ Sources = PathLike | Sequence[PathLike] | Mapping[str, PathLike | Sequence[PathL
 
 
 def _listed(given: PathLike | Sequence[PathLike]) -> list[str]:
-    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(item) for item in given]
+    if isinstance(given, str | os.PathLike):
+        return [os.fspath(given)]
+    return [os.fspath(item) for item in given]
 
 
 def split_arguments(given: Sources) -> list[tuple[str | None, str]]:
@@ -32,15 +34,19 @@ def split_arguments(given: Sources) -> list[tuple[str | None, str]]:
     for argument in _listed(given):
         split, equals, name = argument.partition("=")
         is_named = equals and "/" not in split and not os.path.exists(argument)
-        pairs.append((check_split_name(split), name) if is_named else (None, argument))
+        if is_named:
+            pairs.append((check_split_name(split), name))
+        else:
+            pairs.append((None, argument))
     if not pairs or not all(name for _, name in pairs):
         raise UsageError("name a source: a label list, a folder, a glob or an array")
     return pairs
 
 
-def _with_member(name: str) -> tuple[str, str]:
-    found = re.fullmatch(r"(.+\.npz):(.+)", name, re.I)
-    return (storage.absolute(found[1]), found[2]) if found else (storage.absolute(name), "")
+def _with_member(name: str) -> ArrayName:
+    if found := re.fullmatch(r"(?P<file>.+\.npz):(?P<member>.+)", name, re.I):
+        return ArrayName(storage.absolute(found["file"]), found["member"])
+    return ArrayName(storage.absolute(name))
 
 
 def resolve_sources(given: Sources, options: ReadOptions, out: str = "", is_divided: bool = False) -> list[Source]:
@@ -51,17 +57,18 @@ def resolve_sources(given: Sources, options: ReadOptions, out: str = "", is_divi
     loose: dict[str | None, list[str]] = {}  # images that the shell has expanded from a glob
     for split, argument in split_arguments(given):
         for name in _expanded(argument):
-            path, member = _with_member(name)
-            if not exists(path):
+            where = _with_member(name)
+            path = where.path
+            if not storage.exists(path):
                 found.append((split, _open_folder(name, path, exclude, options)))
-            elif has_image_extension(path) or image_format(start := text.head(path)):
+            elif has_image_extension(path) or image_format(start := head(path)):
                 loose.setdefault(split, []).append(path)
             elif is_array(start):
-                found += [(split, array) for array in open_arrays(name, path, member, next(labels, None), options)]
+                found += [(split, array) for array in open_arrays(name, where, next(labels, None), options)]
             else:
                 found.append((split, open_list(name, path, start, options)))
     for split, files in loose.items():
-        base = os.path.commonprefix(files).rpartition("/")[0] or "/"  # noqa: RUF071 (commonpath would spoil a URL)
+        base = storage.parent(os.path.commonprefix(files)) or "/"  # noqa: RUF071 (commonpath would spoil a URL)
         folder = FolderSource(name=base, path=base, layout="", split=None, files=tuple(files))
         found.append((split, open_folder(folder, options)))
     if next(labels, None):
@@ -78,15 +85,17 @@ def resolve_sources(given: Sources, options: ReadOptions, out: str = "", is_divi
 def _expanded(argument: str) -> Iterator[str]:
     """A glob of lists or arrays is several sources; a glob of images stays one."""
     path = storage.absolute(argument)
-    if not storage.has_wildcard(argument) or exists(path) or os.path.isdir(path) or has_image_extension(path):
+    if not storage.has_wildcard(argument) or storage.exists(path) or os.path.isdir(path) or has_image_extension(path):
         yield argument
         return
     base = storage.glob_base(path)
     matches = [match for match in storage.expand(path) if not is_clutter(match[len(base) + 1 :])]
-    if not matches or any(map(has_image_extension, matches)) or image_format(text.head(matches[0])):
+    if not matches or any(map(has_image_extension, matches)) or image_format(head(matches[0])):
         yield argument
+    elif os.path.isabs(argument) or storage.is_remote(path):
+        yield from matches
     else:
-        yield from matches if os.path.isabs(argument) or storage.is_remote(path) else map(os.path.relpath, matches)
+        yield from map(os.path.relpath, matches)
 
 
 def _open_folder(name: str, path: str, exclude: str, options: ReadOptions) -> Source:
@@ -104,12 +113,12 @@ def _open_folder(name: str, path: str, exclude: str, options: ReadOptions) -> So
 def _assign_splits(found: list[tuple[str | None, Source]], is_divided: bool) -> None:
     for split, source in found:
         if split:
-            source.layout += "; its own splits are overruled" if source.split is None else ""
+            if source.split is None:
+                source.layout += "; its own splits are overruled"
             source.split = split
         elif source.split:
-            stem, _, member = posixpath.basename(source.name if source.holds == "arrays" else source.path).partition(
-                ":"
-            )
+            file_name = posixpath.basename(source.name if source.form is Form.PIXELS else source.path)
+            stem, _, member = file_name.partition(":")
             source.split = split_in_name(member) or split_in_name(stem) or DEFAULT_SPLIT
     if is_divided and not any(source.split in (None, DEFAULT_SPLIT) for _, source in found):
         if all(split for split, _ in found):

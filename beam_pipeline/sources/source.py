@@ -5,14 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from beam_pipeline.model.sample import Sample
+from beam_pipeline.model.refs import Form
+from beam_pipeline.model.sample import Listed, PassedOver, Sample
 
-
-class PassedOver(NamedTuple):
-    """What a source holds besides samples."""
-
-    files: int = 0
-    comments: int = 0
+_BATCH = 1024
 
 
 @dataclass(kw_only=True)
@@ -23,10 +19,14 @@ class Source(ABC):
     path: str
     layout: str  # how it is read, in words
     split: str | None  # None: each row says
-    holds: str = "files"  # or "arrays", or "table"
+    form: Form = Form.ENCODED
     label_type: str = "none"
     classes: tuple[str, ...] = ()  # where the source itself fixes their order
     number: int = 0
+
+    def as_it_is_now(self) -> "Source":
+        """The job may run long after the launcher looked. A source that has noted sizes or offsets looks again."""
+        return self
 
     def parts(self) -> list[int]:
         """Pieces that can be read at the same time."""
@@ -38,3 +38,25 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, part: int) -> Iterator[Sample | PassedOver]: ...
+
+
+class Part(NamedTuple):
+    source: Source
+    start: int
+
+
+def parts_of(sources: list[Source]) -> list[Part]:
+    return [Part(now, start) for now in (source.as_it_is_now() for source in sources) for start in now.parts()]
+
+
+def read_part(part: Part) -> Iterator[Listed]:
+    samples: list[Sample] = []
+    for item in part.source.read(part.start):
+        if isinstance(item, PassedOver):
+            yield Listed([], item)
+            continue
+        samples.append(item)
+        if len(samples) == _BATCH:
+            yield Listed(samples)
+            samples = []
+    yield Listed(samples)

@@ -1,76 +1,53 @@
 """Files to numbered lines, whatever their compression, encoding and line ends."""
 
 import codecs
-import gzip
 import io
-import zlib
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
-from typing import BinaryIO, cast
+from collections.abc import Generator
+from typing import NamedTuple, cast
 
-from beam_pipeline import storage
-from beam_pipeline.errors import DataError, StorageError
+import charset_normalizer
+
+from beam_pipeline.errors import DataError
+from beam_pipeline.inputs.streams import head, open_binary
 
 MAX_LINE_CHARACTERS = 4 << 20
 UNDECODABLE = "\udcff"  # stands in for bytes that do not decode; no valid text holds it
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+# Left to choose among all encodings, charset-normalizer misreads plain lists.
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 
 codecs.register_error("shardwright-mark", lambda error: (UNDECODABLE, cast(UnicodeDecodeError, error).end))
 
 
-@contextmanager
-def open_binary(path: str) -> Iterator[BinaryIO]:
-    """Open a file, through gzip if that is what it holds."""
-    try:
-        with storage.at(path).open(path) as file:
-            is_gzip = file.read(2) == b"\x1f\x8b"
-            file.seek(0)
-            yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if is_gzip else file
-    except FileNotFoundError:
-        raise DataError(f"{path} does not exist") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise DataError(f"{path} is a truncated or damaged gzip file ({error}); copy it again") from None
-    except UnicodeError as error:  # of the whole stream; a bad line is only marked
-        raise DataError(f"{path} cannot be decoded ({error}); drop or correct --list-encoding") from None
-    except OSError as error:
-        raise StorageError(f"cannot read {path}: {error}") from error
-
-
-def head(path: str) -> bytes:
-    with open_binary(path) as file:
-        return file.read(512)
+class Line(NamedTuple):
+    number: int
+    text: str
 
 
 def text_encoding(start: bytes, given: str | None) -> str:
-    """A byte order mark outranks the flag, which may be meant for another list of the same build."""
-    for mark, name in _BOMS.items():
-        if start.startswith(mark):
-            return name
-    for name, zeros, others in (("utf-16-le", start[1::2], start[::2]), ("utf-16-be", start[::2], start[1::2])):
-        if zeros.count(0) > len(zeros) / 2 and others.count(0) <= len(others) / 10:
-            return name
+    """UTF-16, UTF-32 and a byte order mark outrank the flag, which may be meant for another list of the build."""
+    found = charset_normalizer.from_bytes(start, cp_isolation=_UNICODE).best()
+    # A few short lines can pass for UTF-16 by chance, but a list that really is has NULs in its line ends.
+    if found and (found.bom or (found.encoding != "utf_8" and b"\0" in start)):
+        return codecs.lookup(found.encoding).name
     return given or "utf-8"
 
 
-def numbered_lines(path: str, encoding: str) -> Generator[tuple[int, str], None, None]:
+def numbered_lines(path: str, encoding: str) -> Generator[Line, None, None]:
     with open_binary(path) as file:
-        text = io.TextIOWrapper(file, encoding, errors="shardwright-mark")
+        stream = io.TextIOWrapper(file, encoding, errors="shardwright-mark")
         number = 0
-        while line := text.readline(MAX_LINE_CHARACTERS + 1):
-            number += 1
-            if len(line) > MAX_LINE_CHARACTERS:
-                raise DataError(
-                    f"{path}:{number}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters; "
-                    "a list has one row per line"
-                )
-            # Fixed-width exports pad with NULs, joined files hold further BOMs, and DOS ends files with ^Z.
-            yield number, line.replace("\0", "").strip("\n\ufeff\x1a")
+        try:
+            while line := stream.readline(MAX_LINE_CHARACTERS + 1):
+                number += 1
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise DataError(
+                        f"{path}:{number}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters; "
+                        "a list has one row per line"
+                    )
+                # Fixed-width exports pad with NULs, joined files hold further BOMs, and DOS ends files with ^Z.
+                yield Line(number, line.replace("\0", "").strip("\n\ufeff\x1a"))
+        except UnicodeError as error:  # of the whole stream; a bad line is only marked
+            raise DataError(f"{path} cannot be decoded ({error}); drop or correct --list-encoding") from None
 
 
 def undecodable(encoding: str) -> str:

@@ -9,7 +9,10 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.tfrecord.example import BYTES, FLOAT, INT64
+from beam_pipeline.model.features import BYTES, FLOAT, INT64
+
+# A cell as its file gives it: text from a text list; any value from JSON, Parquet or an array.
+RawCell = Any
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _NOT_FINITE = re.compile(r"[+-]?(?:inf|infinity|nan)", re.I)
@@ -21,15 +24,17 @@ is_decimal_comma = re.compile(r"[+-]?[0-9]+,[0-9]+").fullmatch
 has_leading_zero = re.compile(r"0[0-9]+").fullmatch
 
 
-def is_number(cell: Any) -> bool:
-    return _NUMBER.fullmatch(cell) is not None if isinstance(cell, str) else isinstance(cell, int | float)
+def is_number(cell: RawCell) -> bool:
+    if isinstance(cell, str):
+        return _NUMBER.fullmatch(cell) is not None
+    return isinstance(cell, int | float)
 
 
-def is_blank(cell: Any) -> bool:
+def is_blank(cell: RawCell) -> bool:
     return cell is None or cell == ""
 
 
-def whole_number(cell: Any) -> int | None:
+def whole_number(cell: RawCell) -> int | None:
     """3, 3.0 and 3e0 are all 3."""
     if isinstance(cell, str):
         if cell.isdecimal() and cell.isascii() and len(cell) < 19:
@@ -41,26 +46,32 @@ def whole_number(cell: Any) -> int | None:
     elif not isinstance(cell, float):
         return None
     exact = Decimal(cell)
-    return int(exact) if exact.is_finite() and exact == exact.to_integral_value() else None
+    if exact.is_finite() and exact == exact.to_integral_value():
+        return int(exact)
+    return None
 
 
-def cell_text(cell: Any) -> str:
+def cell_text(cell: RawCell) -> str:
     """A cell of JSON or Parquet as a text list would spell it."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
-    return cell if isinstance(cell, str) else "" if cell is None else str(cell)
+    if isinstance(cell, str):
+        return cell
+    return "" if cell is None else str(cell)
 
 
-def is_bracketed(cell: Any) -> bool:
+def is_bracketed(cell: RawCell) -> bool:
     return isinstance(cell, str) and ((cell[:1] == "[" and cell[-1:] == "]") or bool(_TUPLE.fullmatch(cell)))
 
 
-def items(cell: Any, marks: Sequence[str] = _LIST_MARKS, on_spaces: bool = True) -> list[Any]:
+def items(cell: RawCell, marks: Sequence[str] = _LIST_MARKS, on_spaces: bool = True) -> list[Any]:
     """The members of a cell that holds several values."""
     if not isinstance(cell, str):
-        return list(cell) if isinstance(cell, list | tuple) else [] if cell is None else [cell]
+        if isinstance(cell, list | tuple):
+            return list(cell)
+        return [] if cell is None else [cell]
     if is_bracketed(cell):
         if _NUMPY_TEXTS.fullmatch(cell):  # Python would join them into one
             return cell.split("'")[1::2]
@@ -85,7 +96,7 @@ class FeatureRule(NamedTuple):
     is_list: bool = False
     decimal_comma: bool = False
 
-    def parse(self, cell: Any) -> Any:
+    def parse(self, cell: RawCell) -> Any:
         if self.kind is None:
             return cell
         if is_blank(cell) or (self.kind != BYTES and isinstance(cell, str) and cell.lower() in _MISSING):
@@ -94,10 +105,12 @@ class FeatureRule(NamedTuple):
             return [self._one(item) for item in items(cell)]
         return self._one(cell)
 
-    def _one(self, cell: Any) -> Any:
+    def _one(self, cell: RawCell) -> Any:
         is_code = self.kind in ("number", "any") and isinstance(cell, str) and has_leading_zero(cell)
         if self.kind == BYTES or (self.kind == "any" and (is_code or not is_number(cell))):
-            return cell if isinstance(cell, str | bytes) else json.dumps(cell)
+            if isinstance(cell, str | bytes):
+                return cell
+            return json.dumps(cell)
         value = cell.replace(",", ".") if self.decimal_comma and isinstance(cell, str) else cell
         is_spelled_whole = isinstance(value, int) or (isinstance(value, str) and value.lstrip("+-").isdecimal())
         if self.kind == INT64 or (self.kind != FLOAT and is_spelled_whole):
@@ -116,7 +129,9 @@ class FeatureRule(NamedTuple):
         return f"{self.name} ({kind}{', decimal comma' if self.decimal_comma else ''})"
 
 
-def feature_rule(column: int, name: str, cells: list[Any], declared: str | None, delimiter: str | None) -> FeatureRule:
+def feature_rule(
+    column: int, name: str, cells: list[RawCell], declared: str | None, delimiter: str | None
+) -> FeatureRule:
     """`delimiter` is None for JSON and Parquet, whose values carry their types."""
     present = [cell for cell in cells if isinstance(cell, str) and cell.lower() not in _MISSING]
     commas = delimiter == ";" and any(map(is_decimal_comma, present))

@@ -1,90 +1,67 @@
-"""Samples, checked and given a split: the small rows that cross shuffles."""
+"""Samples to rows: check each, whether a source or the user's own code made it, and give it its split."""
 
-import hashlib
 import math
-import pickle
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.model import placement
+from beam_pipeline.model.features import Value, typed_feature
+from beam_pipeline.model.fingerprints import fingerprint
+from beam_pipeline.model.labels import Label
+from beam_pipeline.model.refs import ImageRef
+from beam_pipeline.model.rows import Cell, Row, Slot
 from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, Reject, Sample
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.tfrecord.example import Value, typed_values
 
-Features = dict[str, tuple[str | None, list[Value], bool]]  # a name's kind, its values, and whether it is a list
-
-
-class Row(NamedTuple):
-    key: str
-    path: str
-    label: Any
-    split: str
-    features: Features | None
-    source: str
-    line: int
-    source_number: int
-    array_row: tuple[Any, ...] | None
-    # Filled in by matching.
-    size: int = 0
-    stamp: int = 0
-    content: str = ""  # only with --checksum
-    extras: str = ""
-    prior: tuple[int, list[Any]] | None = None  # a shard of the baseline, and the entry in it that can be reused
-    changes: tuple[str, ...] = ("added",)  # as counted before decoding; only kept up where there is no prior
-
-    @property
-    def reading(self) -> str:
-        return str(self.array_row[0].reading) if self.array_row else ""
-
-    def reject(self, reason: str) -> Reject:
-        return Reject(self.source, self.line, self.path, reason)
+ClassCuts = Mapping[Label, Sequence[int]]  # for --stratify: the hash at which each split of a class begins
+_REMEMBERED_LABELS = 100_000
 
 
-LISTED_FIELDS = Row._fields.index("size")
+class Stratum(NamedTuple):
+    """A sample that --stratify divides."""
+
+    label: int | str
+    hash: int
 
 
-def pack(rows: list[Any]) -> bytes:
-    """Batches of plain tuples cost a tenth of what single named ones cost in a shuffle."""
-    return pickle.dumps(rows, pickle.HIGHEST_PROTOCOL)
-
-
-def unpack(batches: Iterable[bytes]) -> list[Any]:
-    return [row for batch in batches for row in pickle.loads(batch)]
-
-
-def fingerprint(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:24]
-
-
-def label_kind(label: Any) -> str | None:
-    """int, float, name or text; None for no label and for an empty list."""
-    members = label if isinstance(label, tuple) else () if label is None else (label,)
-    if not members:
-        return None
-    if isinstance(members[0], str | bytes):
-        return "name" if isinstance(members[0], str) else "text"
-    return "float" if any(isinstance(member, float) for member in members) else "int"
-
-
-class RowMaker:
-    """Checks samples, whether a source or the user's own code made them."""
-
+class Checker:
     def __init__(self, spec: Spec) -> None:
-        self._spec = spec
-        shares = spec.shares()
-        self._splits, self._cuts = list(shares), placement.hash_cuts(shares)
-        self._classes = None if spec.classes is None else set(spec.classes)
+        self._offset = spec.label_offset
+        self._shares = spec.shares()
+        self._splits, self._cuts = list(self._shares), placement.hash_cuts(self._shares)
+        self._classes = set(spec.classes or ())
         self._good_labels: set[int | str | None] = {None}
         self._good_splits = {DEFAULT_SPLIT}
 
-    def make(self, sample: Sample, class_cuts: Mapping[Any, Sequence[int]] | None = None) -> tuple[Any, ...]:
-        """The listed fields of a Row. Raises Rejected."""
+    def check(self, samples: list[Sample], class_cuts: ClassCuts | None = None) -> list[Row | Reject]:
+        """A row or a reject for each sample."""
+        checked: list[Row | Reject] = []
+        for sample in samples:
+            try:
+                checked.append(self._row(sample, class_cuts))
+            except Rejected as reason:
+                checked.append(Reject(sample.source, sample.line, sample.path, str(reason)))
+        return checked
+
+    def strata(self, samples: list[Sample]) -> list[Stratum]:
+        strata = []
+        for sample, row in zip(samples, self.check(samples), strict=True):
+            if isinstance(row, Reject) or sample.split != DEFAULT_SPLIT:
+                continue
+            if sample.group is not None or not isinstance(row.label, int | str):
+                raise UsageError(
+                    f"{sample.source}:{sample.line}: --stratify needs one class per row, and cannot go with --split-by"
+                )
+            strata.append(Stratum(row.label, placement.split_hash(sample.key)))
+        return strata
+
+    def _row(self, sample: Sample, class_cuts: ClassCuts | None) -> Row:
         if not isinstance(sample, Sample):
             raise UsageError(f"expected Samples, as ReadSamples yields them, not {type(sample).__name__}")
-        key, path, label, split, features, group, source, line, problem, number, array_row = sample
-        if problem:
-            raise Rejected(problem)
+        if sample.problem:
+            raise Rejected(sample.problem)
+        key, path, label, group = sample.key, sample.path, sample.label, sample.group
         if not (isinstance(key, str) and isinstance(path, str) and (group is None or isinstance(group, str))):
             raise UsageError(f"a Sample's key, path and group must be str, not {key!r}, {path!r} and {group!r}")
         try:
@@ -92,67 +69,74 @@ class RowMaker:
                 key.encode()
             if type(label) not in (int, str, type(None)) or label not in self._good_labels:
                 label = self._checked_label(label)
-            typed = _typed(features) if features else None
+            cells = _cells(sample.features)
         except UnicodeEncodeError:
             raise Rejected("the file's name is not valid UTF-8; rename it") from None
         except DataError as error:
             raise Rejected(str(error)) from None
-        if split not in self._good_splits:
-            if not SPLIT_NAME.fullmatch(split):
-                raise Rejected(f"{split!r} cannot name a split; use letters, digits and underscores only")
-            self._good_splits.add(split)
-        if self._splits and split == DEFAULT_SPLIT:
-            cuts = class_cuts[label] if class_cuts else self._cuts
-            split = placement.split_of(key if group is None else group, self._splits, cuts)
-        return key, path, label, split, typed, source, line, number, array_row
+        slots = (Slot(sample.array_row or ImageRef(path)),) if path else ()
+        split = self._split(sample, label, class_cuts)
+        return Row(key, label, split, cells, _extras(cells), sample.source, sample.source_number, sample.line, slots)
 
-    def stratum(self, sample: Sample) -> tuple[Any, int] | None:
-        """The class and hash of a sample that --stratify divides."""
-        try:
-            label = Row(*self.make(sample)).label
-        except Rejected:
-            return None
-        if sample.split != DEFAULT_SPLIT:
-            return None
-        if sample.group is not None or not isinstance(label, int | str):
-            raise UsageError(
-                f"{sample.source}:{sample.line}: --stratify needs one class per row, and cannot go with --split-by"
-            )
-        return label, placement.split_hash(sample.key)
+    def _split(self, sample: Sample, label: Label, class_cuts: ClassCuts | None) -> str:
+        if sample.split not in self._good_splits:
+            if not SPLIT_NAME.fullmatch(sample.split):
+                raise Rejected(f"{sample.split!r} cannot name a split; use letters, digits and underscores only")
+            self._good_splits.add(sample.split)
+        if not self._splits or sample.split != DEFAULT_SPLIT:
+            return sample.split
+        if class_cuts:
+            return placement.split_of(sample.key, self._splits, class_cuts[label])
+        return placement.split_of(sample.key if sample.group is None else sample.group, self._splits, self._cuts)
 
-    def _checked_label(self, given: Any) -> Any:
-        members = typed_values("label", given)[1]
-        offset = self._spec.label_offset
-        for member in members:
-            if isinstance(member, float) and not math.isfinite(member):
-                raise Rejected(f"the label is {member}")
-            if isinstance(member, int) and not -(2**63) <= member + offset < 2**63:
-                raise Rejected(f"the label {member} with its offset does not fit in an int64")
-            if self._classes is None:
-                continue
-            if isinstance(member, str) and member not in self._classes:
-                raise Rejected(f"the class {member!r} is not in --classes; add it there")
-            if isinstance(member, int) and not 0 <= member + min(offset, 0) < len(self._classes):
-                raise Rejected(
-                    f"--classes names {len(self._classes)} classes, and none is number {member}; for labels that "
-                    "count from 1 use --label-offset -1, and for numbers that are names --label-type name"
-                )
+    def _checked_label(self, given: object) -> Label:
+        feature = typed_feature("label", given)
+        for member in feature.values:
+            self._check_member(member)
         if _is_list(given):
-            return tuple(members)
-        if isinstance(members[0], int | str) and len(self._good_labels) < 100_000:
-            self._good_labels.add(members[0])
-        return members[0]
+            return tuple(feature.values)
+        label: Value = feature.first
+        if isinstance(label, int | str) and len(self._good_labels) < _REMEMBERED_LABELS:
+            self._good_labels.add(label)
+        return label
+
+    def _check_member(self, member: Value) -> None:
+        if isinstance(member, float) and not math.isfinite(member):
+            raise Rejected(f"the label is {member}")
+        if isinstance(member, int) and not -(2**63) <= member + self._offset < 2**63:
+            raise Rejected(f"the label {member} with its offset does not fit in an int64")
+        if not self._classes:
+            return
+        if isinstance(member, str) and member not in self._classes:
+            raise Rejected(f"the class {member!r} is not in --classes; add it there")
+        if isinstance(member, int) and not 0 <= member + min(self._offset, 0) < len(self._classes):
+            raise Rejected(
+                f"--classes names {len(self._classes)} classes, and none is number {member}; for labels that "
+                "count from 1 use --label-offset -1, and for numbers that are names --label-type name"
+            )
 
 
-def _is_list(value: Any) -> bool:
+def class_cuts(strata: list[Stratum], spec: Spec) -> ClassCuts:
+    """`strata` holds every sample of one class."""
+    return {strata[0].label: placement.exact_cuts((stratum.hash for stratum in strata), spec.shares())}
+
+
+def _is_list(value: object) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
-def _typed(features: Mapping[str, Any]) -> Features | None:
-    typed_values("names", list(features))
-    present = sorted(name for name, value in features.items() if value is not None)
-    return {name: (*typed_values(name, features[name]), _is_list(features[name])) for name in present} or None
+def _cells(features: Mapping[str, Any] | None) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {}
+    if features:
+        typed_feature("names", list(features))  # they must be valid text too
+        for name in sorted(features):
+            if (value := features[name]) is not None:
+                kind, values = typed_feature(name, value)
+                cells[name] = Cell(kind, list(values), _is_list(value))
+    return cells
 
 
-def sample_reject(sample: Sample, reason: Rejected) -> Reject:
-    return Reject(sample.source, sample.line, sample.path, str(reason))
+def _extras(cells: dict[str, Cell]) -> str:
+    if not cells:
+        return ""
+    return fingerprint({name: (cell.kind, cell.values, cell.is_list) for name, cell in cells.items()})

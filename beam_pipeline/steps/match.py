@@ -1,181 +1,222 @@
-"""Join listed rows with their files' versions and with the baseline's records, one bucket of files at a time."""
+"""Join rows with their images' versions and with the baseline's records, one bucket of images at a time."""
 
 import operator
 import zlib
-from collections import Counter, defaultdict
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.index import Entry, listed_label
-from beam_pipeline.images.convert import content_id
-from beam_pipeline.images.tasks import MISSING
-from beam_pipeline.inputs.array_files import RowReader
-from beam_pipeline.model.recipe import MAX_FILE_BYTES
-from beam_pipeline.model.sample import Reject
-from beam_pipeline.steps.check import Row, fingerprint
+from beam_pipeline.dataset import diff
+from beam_pipeline.inputs.base import MISSING
+from beam_pipeline.inputs.table import Inputs
+from beam_pipeline.model.entry import Entry
+from beam_pipeline.model.fingerprints import content_id
+from beam_pipeline.model.refs import FILE_INPUT, NO_ROW, FileVersion, ImageRef
+from beam_pipeline.model.rows import OldRecord, Row, Slot
+from beam_pipeline.model.sample import Listed, PassedOver, Reject, Sample
+from beam_pipeline.steps.baseline import OldShard, old_records
+from beam_pipeline.steps.check import Checker, ClassCuts
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.survey import Survey
 
 BUCKETS = 512
-Old = tuple[int, list[Any], str | None, bool]  # as baseline.old_entries yields them
-Version = tuple[int, int]  # a file's size and stamp
-
-_SIZE, _STAMP, _CONTENT, _LABEL, _EXTRAS = map(Entry._fields.index, ("size", "stamp", "content", "label", "extras"))
-_SOURCE_FORMAT = Entry._fields.index("source_format")
-_source_order = operator.itemgetter(Row._fields.index("source_number"), Row._fields.index("line"))
+_HASHED_AT_ONCE = 32
+_source_order = operator.attrgetter("source_number", "line")
 
 
-def identity(key: str, path: str, array_row: int, by_content: bool) -> str:
-    """What makes a row the same sample as an old record: its file or, where content is compared anyway, its key."""
-    if by_content or not path:
-        return key
-    return path if array_row < 0 else f"{path}\0{key}"
+class NameRange(NamedTuple):
+    """The part of a remote folder that holds listed images."""
+
+    folder: str
+    first: str
+    last: str
+
+
+class RemoteFile(msgspec.Struct):
+    path: str
+    version: FileVersion
+
+
+BucketItem = Row | Reject | PassedOver | RemoteFile | OldRecord
+
+
+@dataclass
+class Matched:
+    rows: list[Row] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    survey: Survey = field(default_factory=Survey)
+    foreseen: list[diff.Difference] = field(default_factory=list)  # only in a dry run, which writes nothing to compare
 
 
 def bucket_of(name: str) -> int:
     return zlib.crc32(name.encode(errors="surrogatepass")) % BUCKETS
 
 
+def _identity(key: str, path: str, row: int, run: Run) -> str:
+    """What a row shares with the old records that it might reuse: its file or, under --checksum, its key."""
+    if run.checksum or not path:
+        return key
+    if row == NO_ROW:
+        return path
+    return f"{path}\0{key}"
+
+
+def _row_identity(row: Row, run: Run) -> str:
+    ref = row.image.ref
+    return _identity(row.key, ref.path, ref.row, run)
+
+
+def _entry_identity(entry: Entry, run: Run) -> str:
+    return _identity(entry.key, entry.path, entry.row, run)
+
+
+def bucket_samples(listed: Listed, run: Run, class_cuts: ClassCuts | None = None) -> Iterator[tuple[int, BucketItem]]:
+    for item in Checker(run.spec).check(listed.samples, class_cuts):
+        if isinstance(item, Row):
+            yield bucket_of(_row_identity(item, run)), item
+        else:
+            yield bucket_of(str(item.line)), item
+    if any(listed.passed_over):
+        yield 0, listed.passed_over
+
+
+def bucket_old_records(old: OldShard, run: Run) -> Iterator[tuple[int, BucketItem]]:
+    return ((bucket_of(_entry_identity(record.entry, run)), record) for record in old_records(old, run))
+
+
+def _is_found_by_listing(ref: ImageRef, run: Run) -> bool:
+    """One request lists a thousand remote files, which would take a request each to look at."""
+    return ref.input == FILE_INPUT and not run.checksum and storage.is_remote(ref.path)
+
+
+def remote_ranges(listed: Listed, run: Run) -> Iterator[tuple[str, NameRange]]:
+    names: dict[str, list[str]] = defaultdict(list)
+    for sample in listed.samples:
+        if not isinstance(sample, Sample) or not isinstance(sample.path, str) or "://" not in sample.path:
+            continue  # the check refuses what is no sample
+        if not sample.problem and _is_found_by_listing(sample.array_row or ImageRef(sample.path), run):
+            names[storage.parent(sample.path)].append(storage.base_name(sample.path))
+    return ((folder, NameRange(folder, min(found), max(found))) for folder, found in names.items())
+
+
+def bucket_remote_files(ranges: list[NameRange]) -> Iterator[tuple[int, BucketItem]]:
+    """`ranges` are all those of one folder."""
+    folder, first, last = ranges[0].folder, min(part.first for part in ranges), max(part.last for part in ranges)
+    for name, stat in storage.at(folder).files_between(folder, first, last):
+        path = f"{folder}/{name}"
+        yield bucket_of(path), RemoteFile(path, FileVersion(stat.size, stat.stamp))
+
+
 class Matcher:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._arrays = RowReader()
-        self._array_versions: dict[str, Version | None] = {}
+        self._inputs = Inputs()
+        self._recipes = run.spec.recipes()
 
     def close(self) -> None:
-        self._arrays.close()
+        self._inputs.close()
 
-    def match(
-        self, listed: list[tuple[Any, ...]], listings: dict[str, Version], olds: list[Old]
-    ) -> tuple[list[Row], list[Reject], Survey]:
-        by_content = self._run.checksum
-        known: dict[str, list[Old]] = defaultdict(list)
-        for old in sorted(olds, key=operator.itemgetter(0)):
-            known[identity(old[1][0], old[1][1], old[1][2], by_content)].append(old)
-        listed.sort(key=_source_order)
-        survey = Survey(Counter(listed=len(listed)))
-        rows: list[Row] = []
-        rejects: list[Reject] = []
-        groups: dict[str, list[int]] = defaultdict(list)  # places in `rows`
-        for fields, evidence in zip(listed, self._evidence(listed, listings), strict=True):
-            key, path, _, _, features, source, line, _, array_row = fields
-            if evidence is None:
-                rejects.append(Reject(source, line, path, MISSING))
-                continue
-            name = identity(key, path, array_row[1] if array_row else -1, by_content)
-            reading = array_row[0].reading if array_row else ""
-            prior = _reusable(known[name], *evidence, reading) if name in known else None
-            groups[name].append(len(rows))
-            rows.append(Row._make((*fields, *evidence, fingerprint(features) if features else "", prior, ("added",))))
-        survey.add(rows, self._run.spec)
-        survey.counts["to_decode"] = sum(1 for row in rows if row.prior is None and row.path)
-        for name, group in groups.items():
-            if len(group) > 1:
-                _note_repeats([rows[place] for place in group], survey)
-            if name in known:
-                _count_changes(rows, group, known.pop(name), survey.counts)
+    def match(self, bucket: list[BucketItem]) -> Matched:
+        rows = sorted((item for item in bucket if isinstance(item, Row)), key=_source_order)
+        olds = sorted((item for item in bucket if isinstance(item, OldRecord)), key=lambda old: old.shard)
+        known: dict[str, list[OldRecord]] = defaultdict(list)
+        for old in olds:
+            known[_entry_identity(old.entry, self._run)].append(old)
+
+        def candidates(row: Row) -> list[OldRecord]:
+            return known.get(_row_identity(row, self._run), [])
+
+        matched = Matched(rejects=[item for item in bucket if isinstance(item, Reject)])
+        remote = {item.path: item.version for item in bucket if isinstance(item, RemoteFile)}
+        rows = _without_missing(rows, self._find_versions(_slots(rows), remote), matched.rejects)
+        doubtful = [slot for row in rows for slot in row.slots if self._needs_hashing(slot, candidates(row))]
+        matched.rows = _without_missing(rows, self._hash_contents(doubtful), matched.rejects)
+        if known:
+            for row in matched.rows:
+                for slot in row.slots:
+                    slot.old = _first_of_same_bytes(slot, (old for old in candidates(row) if old.is_reusable))
+        matched.survey.add_rows(matched.rows, self._recipes, self._run.spec.shuffle)
+        matched.survey.add_others(matched.rejects, [item for item in bucket if isinstance(item, PassedOver)])
+        if self._run.dry_run:
+            before = [
+                fact
+                for old in olds
+                if old.published_split
+                for fact in diff.shard_facts([old.entry], old.published_split)
+            ]
+            after = [fact for row in matched.rows for fact in _foreseen_facts(row, candidates(row))]
+            matched.foreseen = diff.differences(before, after)
+        return matched
+
+    def _find_versions(self, slots: list[Slot], remote: dict[str, FileVersion]) -> list[Slot]:
+        """Fill in each slot's version, and return the slots whose image is not there."""
+        looked_up = self._inputs.versions([slot.ref for slot in slots if not _is_found_by_listing(slot.ref, self._run)])
+        missing = []
+        for slot in slots:
+            version = remote.get(slot.ref.path) if _is_found_by_listing(slot.ref, self._run) else next(looked_up)
+            if version is None:
+                missing.append(slot)
             else:
-                survey.counts["added"] += len(group)
-        survey.counts["removed"] += sum(1 for rest in known.values() for old in rest if old[2] and not old[1][-1])
-        return rows, rejects, survey
+                slot.version = version
+        return missing
 
-    def _evidence(
-        self, listed: list[tuple[Any, ...]], listings: dict[str, Version]
-    ) -> list[tuple[int, int, str] | None]:
-        """Each row's size, stamp and content id, or None if its file is missing."""
+    def _needs_hashing(self, slot: Slot, olds: list[OldRecord]) -> bool:
+        """The rows of a file share its version, so when that changes only their content tells which were edited."""
+        if self._run.checksum:
+            return True
+        return slot.ref.row != NO_ROW and bool(olds) and _first_of_same_bytes(slot, olds) is None
 
-        def look(fields: tuple[Any, ...]) -> tuple[int, int, str] | None:
-            path, array_row = fields[1], fields[-1]
-            if not path:
-                return 0, 0, ""
-            if array_row:
-                if path not in self._array_versions:
-                    self._array_versions[path] = _version(path)
-                version = self._array_versions[path]
-            elif storage.is_remote(path) and not self._run.checksum:
-                version = listings.get(path)
-            else:
-                version = _version(path)
-            if version is None or not self._run.checksum or (version[0] > MAX_FILE_BYTES and not array_row):
-                return version and (*version, "")
-            try:
-                return *version, content_id(self._arrays.read(*array_row) if array_row else storage.at(path).read(path))
-            except FileNotFoundError:
-                return None
-
-        if self._run.checksum and listed:
-            return storage.in_parallel(listed[0][1], look, listed)
-        return [look(fields) for fields in listed]
+    def _hash_contents(self, slots: list[Slot]) -> list[Slot]:
+        """Add the content to each slot's version, and return the slots whose image has gone meanwhile."""
+        missing = []
+        for start in range(0, len(slots), _HASHED_AT_ONCE):
+            batch = slots[start : start + _HASHED_AT_ONCE]
+            for slot, fetched in zip(batch, self._inputs.read(batch), strict=True):
+                if fetched.reject_reason == MISSING:
+                    missing.append(slot)
+                elif fetched.reject_reason is None:
+                    slot.version = msgspec.structs.replace(slot.version, content=content_id(fetched.data))
+        return missing
 
 
-def _version(path: str) -> Version | None:
-    stat = storage.at(path).stat(path)
-    return stat and stat[:2]
+def _slots(rows: list[Row]) -> list[Slot]:
+    return [slot for row in rows for slot in row.slots]
 
 
-def _reusable(olds: list[Old], size: int, stamp: int, content: str, reading: str) -> tuple[int, list[Any]] | None:
+def _without_missing(rows: list[Row], missing: list[Slot], rejects: list[Reject]) -> list[Row]:
+    """The rows that are left out are added to `rejects`."""
+    if not missing:
+        return rows
+    gone, kept = set(map(id, missing)), []
+    for row in rows:
+        if gone.isdisjoint(map(id, row.slots)):
+            kept.append(row)
+        else:
+            rejects.append(row.reject(MISSING))
+    return kept
+
+
+def _first_of_same_bytes(slot: Slot, olds: Iterable[OldRecord]) -> OldRecord | None:
+    version, reading = slot.version, slot.ref.reading
     for old in olds:
-        if old[3] and _is_same(old[1], size, stamp, content, reading):
-            return old[:2]
+        entry = old.entry
+        if reading and reading != entry.source_format:
+            continue
+        if version.content and entry.content:
+            if version.content == entry.content:
+                return old
+        elif (version.size, version.stamp) == (entry.size, entry.stamp):
+            return old
     return None
 
 
-def _is_same(entry: list[Any], size: int, stamp: int, content: str, reading: str) -> bool:
-    if reading and reading != entry[_SOURCE_FORMAT]:
-        return False
-    if content and entry[_CONTENT]:
-        return bool(content == entry[_CONTENT])
-    return bool(stamp == entry[_STAMP] and size == entry[_SIZE])
-
-
-def _note_repeats(group: list[Row], survey: Survey) -> None:
-    splits: dict[str, set[str]] = defaultdict(set)
-    for row in group:
-        splits[row.path].add(row.split)
-    survey.counts["repeated"] += len(group) - len(splits)
-    for path in (path for path in splits if path and len(splits[path]) > 1):
-        survey.counts["two_splits"] += 1
-        survey.two_splits = sorted([*survey.two_splits, path])[:3]
-
-
-def _count_changes(rows: list[Row], group: list[int], olds: list[Old], counts: Counter[str]) -> None:
-    """Compare the rows and published records of one file, which may be listed several times."""
-    records = [old for old in olds if old[2] and not old[1][-1]]
-    places = [place for place in group if not ((prior := rows[place].prior) and prior[1][-1])]  # not still rejected
-    if len(places) != len(records):
-        counts["added" if len(places) > len(records) else "removed"] += abs(len(places) - len(records))
-    is_repeated = len(places) > 1 or len(records) > 1
-    for place, old in _paired(rows, places, records) if is_repeated else zip(places, records, strict=False):
-        row = rows[place]
-        changes = _changes(row, old, is_repeated)
-        for change in changes:
-            counts[change] += 1
-        if row.prior is None:
-            rows[place] = row._replace(changes=changes)
-
-
-def _paired(rows: list[Row], places: list[int], records: list[Old]) -> list[tuple[int, Old]]:
-    """Equal rows and records first, then the rest in an order that ignores the list's."""
-    waiting: dict[tuple[Any, ...], list[Old]] = defaultdict(list)
-    for old in records:
-        waiting[old[2], str(old[1][_LABEL]), old[1][_EXTRAS], old[1][_SIZE]].append(old)
-    pairs, unpaired = [], []
-    facts = ((rows[at].split, str(listed_label(rows[at].label)), rows[at].extras, rows[at].size) for at in places)
-    for known, place in sorted(zip(facts, places, strict=True)):
-        if waiting.get(known):
-            pairs.append((place, waiting[known].pop()))
-        else:
-            unpaired.append(place)
-    return pairs + list(zip(unpaired, (old for known in sorted(waiting) for old in waiting[known]), strict=False))
-
-
-def _changes(row: Row, old: Old, is_repeated: bool) -> tuple[str, ...]:
-    _, entry, split, _ = old
-    if row.prior is None:
-        is_edited = not _is_same(entry, row.size, row.stamp, row.content, row.reading)
-    else:  # a build that did not publish may have decoded the edit already
-        is_edited = row.prior[1][_CONTENT] != entry[_CONTENT] and not is_repeated
-    is_relabelled: bool = row.extras != entry[_EXTRAS] or (
-        row.label != entry[_LABEL] and listed_label(row.label) != entry[_LABEL]
-    )
-    return ("edited",) * is_edited + ("relabelled",) * is_relabelled + ("moved",) * (row.split != split)
+def _foreseen_facts(row: Row, olds: list[OldRecord]) -> list[diff.Facts]:
+    """An image that must be read to know its content is taken to have changed, and to be sound."""
+    entry = row.entry()
+    if row.slots and (old := row.image.old or _first_of_same_bytes(row.image, olds)):
+        entry.content, entry.source_format, entry.reason = old.entry.content, old.entry.source_format, old.entry.reason
+    return diff.shard_facts([entry], row.split)

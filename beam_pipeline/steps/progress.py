@@ -1,42 +1,45 @@
-"""The line between a launcher and the steps that run in its own process. Steps elsewhere find no tracker."""
+"""Progress and cancelling, between a launcher and the steps that run in its own process."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from beam_pipeline.errors import ShardwrightError
-from beam_pipeline.model.result import BuildResult
+from beam_pipeline.steps.run import Run
 
 
 @dataclass
 class Tracker:
     total: int | None = None  # None while rows are still being listed
     done: int = 0
-    is_cancelled: bool = False
-    result: BuildResult | None = None
 
 
+# Beam hands each step a copy of its arguments, so a live object can be found only by the build's id.
 _trackers: dict[str, Tracker] = {}
 
 
 @contextmanager
-def tracking(build_id: str) -> Iterator[Tracker]:
-    tracker = _trackers[build_id] = Tracker()
+def tracking(run: Run) -> Iterator[Tracker]:
+    """Leaving the block cancels any step of the build that still runs in this process."""
+    tracker = _trackers[run.id] = Tracker()
     try:
         yield tracker
-    except BaseException:
-        tracker.is_cancelled = True  # Beam's threads outlive a Ctrl-C, so this stays for them to find
-        raise
-    del _trackers[build_id]
+    finally:
+        del _trackers[run.id]
 
 
-def tracker_of(build_id: str) -> Tracker | None:
-    return _trackers.get(build_id)
+def tracker_of(run: Run) -> Tracker:
+    """Raises if the build was cancelled. A step that nobody in its process watches gets a tracker of its own."""
+    if tracker := _trackers.get(run.id):
+        return tracker
+    if run.result_path and run.is_in_launcher:
+        raise ShardwrightError("the build was stopped")
+    return Tracker()
 
 
-def advance(build_id: str, rows: int) -> None:
-    """Count finished rows, and stop the caller if the build was cancelled."""
-    if tracker := _trackers.get(build_id):
-        tracker.done += rows
-        if tracker.is_cancelled:
-            raise ShardwrightError("the build was stopped")
+def advance(run: Run, rows: int) -> None:
+    tracker_of(run).done += rows
+
+
+def stop_if_cancelled(run: Run) -> None:
+    tracker_of(run)

@@ -10,96 +10,106 @@ from contextlib import ExitStack, suppress
 from typing import IO
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.index import Entry
 from beam_pipeline.errors import StorageError
+from beam_pipeline.model.entry import Entry
+from beam_pipeline.model.geometry import Shape, Size
 from beam_pipeline.model.recipe import Encoded
+from beam_pipeline.model.rows import OldRecord
 from beam_pipeline.steps.baseline import OldShard
-from beam_pipeline.tfrecord.framing import payload_of
+from beam_pipeline.tfrecord.framing import last_crc, payload_of
 
-Wanted = tuple[int, Entry]  # a shard of the baseline, and a record in it
+_Address = tuple[int, int]  # a shard of the baseline, and an offset in it
 
 _WINDOW_BYTES = 16 << 20
 _LOCAL_WINDOW_BYTES = 1 << 20  # stays in the CPU's cache
 _GAP_BYTES = 256 << 10  # reading across a gap this small is cheaper than another request
 
 
-def stored_images(wanted: list[Wanted], shards: list[OldShard]) -> Generator[Encoded | None, None, None]:
+def _address(old: OldRecord) -> _Address:
+    return old.shard, old.entry.offset
+
+
+def stored_images(wanted: list[OldRecord], shards: list[OldShard]) -> Generator[Encoded | None, None, None]:
     """Yield each image in order, or None where its record is damaged or gone."""
-    paths = {number: storage.join(shards[number].folder, shards[number].shard.name) for number in dict(wanted)}
+    paths = {number: shards[number].path for number in {old.shard for old in wanted}}
+    gzipped = {number for number, path in paths.items() if path.endswith(".gz")}
     place = next(iter(paths.values()), "")
     try:
         with ExitStack() as stack:
-            packed = [(number, entry) for number, entry in wanted if paths[number].endswith(".gz")]
-            spool = stack.enter_context(tempfile.TemporaryFile()) if packed else None
-            spooled = _unpack(packed, paths, shards, spool) if spool else {}
+            spool = stack.enter_context(tempfile.TemporaryFile()) if gzipped else None
+            spooled = _unpack([old for old in wanted if old.shard in gzipped], shards, spool) if spool else {}
             for window in _windows(wanted, _WINDOW_BYTES if storage.is_remote(place) else _LOCAL_WINDOW_BYTES):
-                runs = _runs([item for item in window if not paths[item[0]].endswith(".gz")])
-                fetched = storage.in_parallel(place, lambda run: _fetch(paths[run[0][0]], run), runs)
-                images = {key: image for found in fetched for key, image in found.items()}
-                for number, entry in window:
-                    if spool and (number, entry.offset) in spooled:
-                        yield _image(os.pread(spool.fileno(), entry.length, spooled[number, entry.offset]), 0, entry)
+                runs = _runs([old for old in window if old.shard not in gzipped])
+                images: dict[_Address, Encoded | None] = {}
+                for found in storage.in_parallel(place, lambda run: _fetch(run, paths), runs):
+                    images.update(found)
+                for old in window:
+                    if spool and _address(old) in spooled:
+                        yield _image(os.pread(spool.fileno(), old.entry.length, spooled[_address(old)]), old.entry)
                     else:
-                        yield images.get((number, entry.offset))
+                        yield images.get(_address(old))
     except OSError as error:
         raise StorageError(f"cannot copy records from {place}: {error}") from error
 
 
-def _image(data: bytes, start: int, entry: Entry) -> Encoded | None:
-    end = start + entry.length
+def _image(record: bytes | memoryview, entry: Entry) -> Encoded | None:
     # Comparing with the index also catches a sound record that is not the one we want.
-    payload = payload_of(data, start, end) if int.from_bytes(data[end - 4 : end], "little") == entry.crc else None
-    if payload is None:
+    if last_crc(record) != entry.crc or (payload := payload_of(record)) is None:
         return None
-    stored = payload[len(payload) - entry.image_length :], entry.height, entry.width, entry.channels, entry.format
-    return Encoded(*stored, entry.content, entry.source_format, entry.source_width, entry.source_height)
+    return Encoded(
+        data=payload[len(payload) - entry.image_length :],
+        shape=Shape(entry.height, entry.width, entry.channels),
+        format=entry.format,
+        content=entry.content,
+        source_format=entry.source_format,
+        source_size=Size(entry.source_width, entry.source_height),
+    )
 
 
-def _windows(wanted: list[Wanted], most: int) -> Iterator[list[Wanted]]:
+def _windows(wanted: list[OldRecord], most: int) -> Iterator[list[OldRecord]]:
     start = size = 0
-    for end, (_, entry) in enumerate(wanted, 1):
-        size += entry.length
+    for end, old in enumerate(wanted, 1):
+        size += old.entry.length
         if size >= most or end == len(wanted):
             yield wanted[start:end]
             start, size = end, 0
 
 
-def _runs(window: list[Wanted]) -> list[list[Wanted]]:
+def _runs(window: list[OldRecord]) -> list[list[OldRecord]]:
     """Neighbours in an old shard mostly stay neighbours, so one read brings many records."""
-    runs: list[list[Wanted]] = []
-    last_number = last_end = -1
-    for number, entry in sorted(window, key=lambda item: (item[0], item[1].offset)):
-        if number != last_number or entry.offset - last_end > min(_GAP_BYTES, 4 * entry.length):
+    runs: list[list[OldRecord]] = []
+    last_shard = last_end = -1
+    for old in sorted(window, key=_address):
+        if old.shard != last_shard or old.entry.offset - last_end > min(_GAP_BYTES, 4 * old.entry.length):
             runs.append([])
-        runs[-1].append((number, entry))
-        last_number, last_end = number, entry.offset + entry.length
+        runs[-1].append(old)
+        last_shard, last_end = old.shard, old.entry.end
     return runs
 
 
-def _fetch(path: str, run: list[Wanted]) -> dict[tuple[int, int], Encoded | None]:
-    start, last = run[0][1].offset, run[-1][1]
+def _fetch(run: list[OldRecord], paths: dict[int, str]) -> dict[_Address, Encoded | None]:
+    first, last = run[0], run[-1]
+    path, start = paths[first.shard], first.entry.offset
     try:
-        data = storage.at(path).read(path, start, last.offset + last.length - start)
+        data = memoryview(storage.at(path).read(path, start, last.entry.end - start))
     except FileNotFoundError:
         return {}
-    return {(number, entry.offset): _image(data, entry.offset - start, entry) for number, entry in run}
+    return {_address(old): _image(data[old.entry.offset - start : old.entry.end - start], old.entry) for old in run}
 
 
-def _unpack(
-    wanted: list[Wanted], paths: dict[int, str], shards: list[OldShard], spool: IO[bytes]
-) -> dict[tuple[int, int], int]:
+def _unpack(wanted: list[OldRecord], shards: list[OldShard], spool: IO[bytes]) -> dict[_Address, int]:
     """Gzip can only be read in sequence, so pass through each old shard once and set the wanted records aside."""
     by_shard: dict[int, dict[int, int]] = defaultdict(dict)
-    for number, entry in wanted:
-        by_shard[number][entry.offset] = entry.length
+    for old in wanted:
+        by_shard[old.shard][old.entry.offset] = old.entry.length
     places = {}
     for number, lengths in by_shard.items():
-        shard = shards[number].shard
+        shard, path = shards[number].shard, shards[number].path
         if shard.bytes > _WINDOW_BYTES and len(lengths) * 64 < shard.records:
             continue  # decoding these few again is quicker than unpacking all the others
         with (
             suppress(FileNotFoundError, EOFError, gzip.BadGzipFile, zlib.error),
-            storage.at(paths[number]).open(paths[number]) as file,
+            storage.at(path).open(path) as file,
             gzip.GzipFile(fileobj=file) as stream,
         ):
             for offset in sorted(lengths):

@@ -2,23 +2,30 @@
 
 import os
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
 
 from beam_pipeline import __version__, storage
+from beam_pipeline.dataset.head import read_head
+from beam_pipeline.dataset.manifest import RecipePrints, SourceInfo
+from beam_pipeline.dataset.names import WORK
+from beam_pipeline.dataset.versions import check_outside_versions
 from beam_pipeline.errors import ShardwrightError, UsageError
-from beam_pipeline.images.versions import codec_versions, deflate_flavour
-from beam_pipeline.model.spec import Spec, check_whole, parse_percentage
-from beam_pipeline.steps.check import fingerprint
+from beam_pipeline.images.codecs import codec_versions, deflate_flavour
+from beam_pipeline.model.refs import Form
+from beam_pipeline.model.settings import check_whole, parse_percentage
+from beam_pipeline.model.spec import Spec
 
-WORK = ".shardwright-work"
 DEFAULT_MAX_SHRINK = "30%"
 _THIS_PROCESS = uuid.uuid4().hex
 
 
 def local_codecs(spec: Spec) -> dict[str, str]:
-    return codec_versions() | ({"deflate": deflate_flavour()} if spec.compression == "gzip" else {})
+    codecs = dict(codec_versions())
+    if spec.compression == "gzip":
+        codecs["deflate"] = deflate_flavour()
+    return codecs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +39,10 @@ class Run:
     keep: int | None = None
     fail_on_leakage: bool = False
     workers: int | None = None
-    sources: list[dict[str, Any]] = field(default_factory=list)
-    known_classes: tuple[str, ...] = ()
-    is_label_type_given: bool = False
-    is_awaited: bool = False  # a launcher will collect the result
+    sources: list[SourceInfo] = field(default_factory=list)
+    known_classes: tuple[str, ...] = ()  # in an order that the sources fix
+    label_type: str = "auto"  # as the user gave it
+    result_path: str | None = None  # where a launcher that waits will look for the result
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     release: str = __version__
@@ -59,12 +66,17 @@ class Run:
     def is_in_launcher(self) -> bool:
         return self.launcher == _THIS_PROCESS
 
-    def recipes(self) -> list[str]:
-        """Fingerprints of all that decides the stored image of a file, and of an array's row."""
-        codecs = sorted(item for item in self.codecs.items() if item[0] != "deflate")
-        recipes = (self.spec.recipe(for_arrays) for for_arrays in (False, True))
-        # A setting that is added later must stay out of this while it has its default, or every rebuild starts over.
-        return [fingerprint(tuple(recipe), codecs) for recipe in recipes]
+    def recipe_prints(self, codecs: Mapping[str, str]) -> RecipePrints:
+        """What a shard would record if it were made with this build's settings and these libraries."""
+        return RecipePrints(
+            of_files=self.spec.recipe(Form.ENCODED).fingerprint(codecs),
+            of_pixels=self.spec.recipe(Form.PIXELS).fingerprint(codecs),
+        )
+
+    def check_destination(self) -> None:
+        """Refuse someone else's folder, a newer format, a place without access, and the inside of a version."""
+        read_head(self.out)
+        check_outside_versions(self.out)
 
     def check_worker(self) -> None:
         here = local_codecs(self.spec) | {"shardwright": __version__}

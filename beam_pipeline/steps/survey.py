@@ -1,110 +1,166 @@
 """What must be known of all rows before any shard is planned. It grows with classes and features, not with rows."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import NamedTuple, Self
 
 from beam_pipeline.model import placement
-from beam_pipeline.model.spec import Spec
-from beam_pipeline.steps.check import Row, label_kind
+from beam_pipeline.model.labels import kind_of, members_of
+from beam_pipeline.model.recipe import Recipe
+from beam_pipeline.model.refs import FILE_INPUT, NO_ROW, Form
+from beam_pipeline.model.rows import Row
+from beam_pipeline.model.sample import PassedOver, Reject
 
-Place = tuple[int, int, str]  # a source's number, a line, and the source's name
 BLOCK_LINES = 8192
 
 
-@dataclass
-class Column:
-    """The label, or one feature."""
+class SourceLine(NamedTuple):
+    source_number: int
+    line: int
+    source: str
 
-    kinds: dict[str, Place] = field(default_factory=dict)  # with the first row of each
+
+class Block(NamedTuple):
+    """Without a shuffle, rows are ranked block by block, so that no worker sorts a whole split."""
+
+    split: str
+    source_number: int
+    number: int
+
+
+def block_of(row: Row) -> Block:
+    return Block(row.split, row.source_number, row.line // BLOCK_LINES)
+
+
+@dataclass
+class ValueSurvey:
+    """Of the label, or of one column."""
+
+    kinds: dict[str, SourceLine] = field(default_factory=dict)  # with the first row of each
     rows: int = 0
     lengths: set[int] = field(default_factory=set)  # two are enough to know that they vary
     is_list: bool = False
 
-    def add(self, kind: str | None, length: int, is_list: bool, row: Row) -> None:
-        self.rows += 1
+    def add(self, kind: str | None, length: int, is_list: bool, first: Row, rows: int = 1) -> None:
+        self.rows += rows
         self.is_list |= is_list
         if len(self.lengths) < 2:
             self.lengths.add(length)
         if kind and kind not in self.kinds:  # a bucket's rows come in order
-            self.kinds[kind] = (row.source_number, row.line, row.source)
+            self.kinds[kind] = SourceLine(first.source_number, first.line, first.source)
 
-    def merge(self, other: "Column") -> None:
+    def merge(self, other: Self) -> None:
         self.rows += other.rows
         self.is_list |= other.is_list
         self.lengths = set(sorted(self.lengths | other.lengths)[:2])
         for kind, place in other.kinds.items():
             self.kinds[kind] = min(place, self.kinds.get(kind, place))
 
+    @property
+    def length(self) -> int | None:
+        if len(self.lengths) == 1:
+            return min(self.lengths)
+        return None
+
+
+@dataclass
+class Counts:
+    listed: int = 0
+    to_decode: int = 0
+    remote: int = 0  # files that decoders must fetch
+    repeated: int = 0
+    in_two_splits: int = 0
+    passed_over: int = 0
+    comments: int = 0
+
+    def merge(self, other: Self) -> None:
+        for count in fields(self):
+            setattr(self, count.name, getattr(self, count.name) + getattr(other, count.name))
+
 
 @dataclass
 class Survey:
-    counts: Counter[str] = field(default_factory=Counter)  # listed, added, files, arrays and the like
+    counts: Counts = field(default_factory=Counts)
+    forms: set[Form] = field(default_factory=set)
     rows: Counter[str] = field(default_factory=Counter)  # by split, as are the bytes
     estimated_bytes: Counter[str] = field(default_factory=Counter)
-    blocks: Counter[tuple[str, int, int]] = field(default_factory=Counter)  # only without a shuffle
-    names: set[str] = field(default_factory=set)
-    label: Column = field(default_factory=Column)
-    features: dict[str, Column] = field(default_factory=dict)
-    two_splits: list[str] = field(default_factory=list)  # a few paths that are listed in two splits
+    blocks: Counter[Block] = field(default_factory=Counter)  # only without a shuffle
+    class_names: set[str] = field(default_factory=set)
+    label: ValueSurvey = field(default_factory=ValueSurvey)
+    columns: dict[str, ValueSurvey] = field(default_factory=dict)
+    paths_in_two_splits: list[str] = field(default_factory=list)  # only the first
 
-    def merge(self, other: "Survey") -> "Survey":
-        self.counts.update(other.counts)
+    def merge(self, other: Self) -> None:
+        self.counts.merge(other.counts)
+        self.forms |= other.forms
         self.rows.update(other.rows)
         self.estimated_bytes.update(other.estimated_bytes)
         self.blocks.update(other.blocks)
-        self.names |= other.names
+        self.class_names |= other.class_names
         self.label.merge(other.label)
-        for name, column in other.features.items():
-            self.features.setdefault(name, Column()).merge(column)
-        self.two_splits = sorted(self.two_splits + other.two_splits)[:3]
-        return self
+        for name, column in other.columns.items():
+            self.columns.setdefault(name, ValueSurvey()).merge(column)
+        self.paths_in_two_splits = sorted(self.paths_in_two_splits + other.paths_in_two_splits)[:1]
 
-    def add(self, rows: list[Row], spec: Spec) -> None:
-        self.counts["remote"] += sum(1 for row in rows if "://" in row.path and not row.array_row)
-        recipes = spec.recipe(for_arrays=False), spec.recipe(for_arrays=True)
-        single_labels: dict[type, tuple[Row, int]] = {}
-        images: Counter[tuple[str, str, int, tuple[int, ...] | None]] = Counter()
-        is_sized = recipes[0].size is not None
+    def add_others(self, rejects: list[Reject], passed_over: list[PassedOver]) -> None:
+        self.counts.listed += len(rejects)
+        self.counts.passed_over += sum(others.files for others in passed_over)
+        self.counts.comments += sum(others.comments for others in passed_over)
+
+    def add_rows(self, rows: list[Row], recipes: Mapping[Form, Recipe], is_shuffled: bool) -> None:
+        """`rows` are a bucket's, in the order of their sources."""
+        self.counts.listed += len(rows)
+        self.rows.update([row.split for row in rows])
+        self._add_images(rows, recipes)
+        self._add_labels(rows)
+        self._add_repeats(rows)
         for row in rows:
-            if row.array_row:
-                images[row.split, "arrays", 0, row.array_row[0].image_shape] += 1
-            elif not row.path:
-                images[row.split, "table", 0, None] += 1
-            else:
-                size = 0 if is_sized else placement.estimated_image_bytes(recipes[0], row.path, row.size, None)
-                images[row.split, "files", size, None] += 1
-            label = row.label
-            if isinstance(label, tuple):
-                self.label.add(label_kind(label), len(label), True, row)
-                self.names.update(member for member in label if isinstance(member, str))
-            elif label is not None:
-                first, count = single_labels.get(type(label)) or (row, 0)
-                single_labels[type(label)] = first, count + 1
-                if isinstance(label, str):
-                    self.names.add(label)
-            if row.features:
-                self._add_features(row)
-            if not spec.shuffle:
-                self.blocks[block_of(row)] += 1
-        for first, count in single_labels.values():
-            self.label.add(label_kind(first.label), 1, False, first)
-            self.label.rows += count - 1
-        for (split, holds, size, shape), count in images.items():
-            if holds == "arrays" or (holds == "files" and is_sized):
-                size = placement.estimated_image_bytes(recipes[holds == "arrays"], "", 0, shape)
-            self.counts[holds] += count
-            self.rows[split] += count
-            self.estimated_bytes[split] += count * (size + placement.RECORD_OVERHEAD)
+            if row.cells:
+                self._add_cells(row)
+        if not is_shuffled:
+            self.blocks.update(map(block_of, rows))
 
-    def _add_features(self, row: Row) -> None:
-        for name, (kind, values, is_list) in (row.features or {}).items():
-            if name not in self.features:
-                self.features[name] = Column()
-            self.features[name].add(kind, len(values), is_list, row)
-            size = sum(len(value) if isinstance(value, str | bytes) else 4 for value in values)
+    def _add_images(self, rows: list[Row], recipes: Mapping[Form, Recipe]) -> None:
+        for row in rows:
+            size = placement.RECORD_OVERHEAD
+            for slot in row.slots:
+                size += placement.estimated_image_bytes(recipes[slot.ref.form], slot)
+            self.estimated_bytes[row.split] += size
+        refs = [row.image.ref for row in rows]
+        self.forms.update(ref.form for ref in refs)
+        self.counts.remote += sum("://" in ref.path and ref.input == FILE_INPUT for ref in refs)
+        self.counts.to_decode += sum(row.needs_decoding for row in rows)
+
+    def _add_labels(self, rows: list[Row]) -> None:
+        alike: dict[object, list[Row]] = defaultdict(list)  # single labels need looking at only once for each type
+        for row in rows:
+            if isinstance(row.label, tuple):
+                self.label.add(kind_of(row.label), len(row.label), True, row)
+            elif row.label is not None:
+                alike[type(row.label)].append(row)
+        for first, *others in alike.values():
+            self.label.add(kind_of(first.label), 1, False, first, rows=1 + len(others))
+        for label in {row.label for row in rows}:
+            self.class_names.update(member for member in members_of(label) if isinstance(member, str))
+
+    def _add_repeats(self, rows: list[Row]) -> None:
+        """A bucket holds every row of an image."""
+        splits: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for row in rows:
+            ref = row.image.ref
+            is_whole_file = ref.path and ref.row == NO_ROW
+            splits[ref.path, "" if is_whole_file else row.key].append(row.split)
+        self.counts.repeated += len(rows) - len(splits)
+        if len(splits) < len(rows):
+            paths = [path for (path, _), found in splits.items() if path and len(set(found)) > 1]
+            self.counts.in_two_splits += len(paths)
+            self.paths_in_two_splits = sorted(self.paths_in_two_splits + paths)[:1]
+
+    def _add_cells(self, row: Row) -> None:
+        for name, cell in row.cells.items():
+            if name not in self.columns:
+                self.columns[name] = ValueSurvey()
+            self.columns[name].add(cell.kind, len(cell.values), cell.is_list, row)
+            size = sum(len(value) if isinstance(value, str | bytes) else 4 for value in cell.values)
             self.estimated_bytes[row.split] += len(name) + 10 + size
-
-
-def block_of(row: Row) -> tuple[str, int, int]:
-    """Rows are ranked block by block, so that no worker sorts a whole split."""
-    return row.split, row.source_number, row.line // BLOCK_LINES

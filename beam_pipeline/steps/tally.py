@@ -1,100 +1,150 @@
-"""What was written, counted for the manifest: classes, shapes, formats, and identical images."""
+"""What was written, counted for the manifest: classes, shapes, formats, identical images and changes."""
 
 import operator
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Self
 
-from beam_pipeline.steps.check import Row
+from msgspec import Struct
+
+from beam_pipeline.dataset import diff
+from beam_pipeline.dataset.manifest import Finding, Occurrence
+from beam_pipeline.model.features import Value
+from beam_pipeline.model.fields.image import ImageInfo
+from beam_pipeline.model.labels import JsonLabel, members_of
+from beam_pipeline.steps.baseline import OldShard
+from beam_pipeline.steps.match import bucket_of
+from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.write import Written
 
 MAX_COUNTED_LABELS = 200_000  # beyond this, integers are ids or measurements and not classes
 _EXAMPLES = 24
 _COPIES_SHOWN = 6
+_image_facts = operator.attrgetter(
+    "height", "width", "channels", "format", "source_format", "source_width", "source_height"
+)
 
-Copy = tuple[str, str, Any, str, int]  # content, split, label, shard, position
+
+class Copy(Struct, gc=False):
+    """One record, on its way to meet the others of the same source bytes."""
+
+    content: str
+    split: str
+    label: JsonLabel
+    shard: str
+    position: int
 
 
 @dataclass
-class Finding:
+class Leaks:
+    """Images whose identical copies disagree, with the first few as examples."""
+
     images: int = 0
-    examples: list[list[Copy]] = field(default_factory=list)
+    examples: dict[str, list[Occurrence]] = field(default_factory=dict)  # by content
 
-    def merge(self, other: "Finding") -> None:
+    def merge(self, other: Self) -> None:
         self.images += other.images
-        self.examples = sorted(self.examples + other.examples, key=lambda copies: copies[0][0])[:_EXAMPLES]
+        examples = self.examples | other.examples
+        self.examples = {content: examples[content] for content in sorted(examples)[:_EXAMPLES]}
 
-    def as_dict(self) -> dict[str, Any]:
-        names = ("split", "label", "shard", "position")
-        examples = [[dict(zip(names, copy[1:], strict=True)) for copy in copies] for copies in self.examples]
-        return {"images": self.images, "examples": examples}
+    def finding(self) -> Finding:
+        return Finding(self.images, list(self.examples.values()))
 
 
 @dataclass
 class Tally:
-    labels: Counter[tuple[str, int | str]] | None = field(default_factory=Counter)  # None: too many to count
-    shapes: tuple[set[int], ...] = field(default_factory=lambda: (set(), set(), set()))  # at most two of each
-    formats: Counter[str] = field(default_factory=Counter)
+    labels: Counter[tuple[str, Value]] = field(default_factory=Counter)  # by split and class
+    has_too_many_labels: bool = False
+    sides: tuple[set[int], ...] = field(default_factory=lambda: (set(), set(), set()))  # heights, widths and channels
+    formats: set[str] = field(default_factory=set)
     source_formats: Counter[str] = field(default_factory=Counter)
     source_sides: Counter[int] = field(default_factory=Counter)  # the longer side, up to the next power of two
-    across_splits: Finding = field(default_factory=Finding)
-    across_labels: Finding = field(default_factory=Finding)
-    changes: Counter[str] = field(default_factory=Counter)  # to add to those that were counted before decoding
+    across_splits: Leaks = field(default_factory=Leaks)
+    across_labels: Leaks = field(default_factory=Leaks)
+    changes: Counter[str] = field(default_factory=Counter)
 
-    def merge(self, other: "Tally") -> "Tally":
-        if self.labels is not None and other.labels is not None:
-            self.labels.update(other.labels)
-        if other.labels is None or len(self.labels or ()) > MAX_COUNTED_LABELS:
-            self.labels = None
-        self.shapes = tuple(set(sorted(a | b)[:2]) for a, b in zip(self.shapes, other.shapes, strict=True))
-        self.formats.update(other.formats)
+    @classmethod
+    def of(cls, parts: Iterable[Self]) -> Self:
+        total = cls()
+        for part in parts:
+            total.merge(part)
+        return total
+
+    def merge(self, other: Self) -> None:
+        self.labels.update(other.labels)
+        if self.has_too_many_labels or other.has_too_many_labels or len(self.labels) > MAX_COUNTED_LABELS:
+            self.labels, self.has_too_many_labels = Counter(), True
+        # Two values are enough to know that a side varies.
+        self.sides = tuple(set(sorted(ours | theirs)[:2]) for ours, theirs in zip(self.sides, other.sides, strict=True))
+        self.formats |= other.formats
         self.source_formats.update(other.source_formats)
         self.source_sides.update(other.source_sides)
-        self.changes.update(other.changes)
         self.across_splits.merge(other.across_splits)
         self.across_labels.merge(other.across_labels)
-        return self
+        self.changes.update(other.changes)
+
+    @property
+    def classes(self) -> set[Value]:
+        return {label for _, label in self.labels}
+
+    def image_info(self) -> ImageInfo:
+        height, width, channels = (min(seen) if len(seen) == 1 else None for seen in self.sides)
+        return ImageInfo((height, width, channels), tuple(sorted(self.formats)))
 
 
-def tally_shard(split: str, rows: list[Row], written: Written, label_kind: str | None) -> Tally:
-    tally = Tally()
-    if len(written) < len(rows):
-        sound = {id(row) for row, _ in written}
-        for row in (row for row in rows if row.prior is None and id(row) not in sound):
-            tally.changes.subtract(row.changes)
-            tally.changes["removed"] += "added" not in row.changes
-    if label_kind in ("int", "name"):
-        tally.labels = Counter()
-        for label, count in Counter([row.label for row, _ in written if row.label is not None]).items():
-            tally.labels.update({(split, member): count for member in (label if isinstance(label, tuple) else [label])})
-    facts = operator.attrgetter(
-        "height", "width", "channels", "format", "source_format", "source_width", "source_height"
-    )
-    for (*shape, stored, source, width, height), count in Counter([facts(entry) for _, entry in written]).items():
-        if stored:
-            for seen, side in zip(tally.shapes, shape, strict=True):
+def tally_shard(written: Written) -> Tally:
+    tally, split = Tally(), written.report.shard.split
+    if written.has_classes:
+        for entry in written.entries:
+            for member in dict.fromkeys(members_of(entry.label)):
+                tally.labels[split, member] += 1
+    for facts, count in Counter(map(_image_facts, written.entries)).items():
+        *shape, stored_format, source_format, source_width, source_height = facts
+        if stored_format:
+            for seen, side in zip(tally.sides, shape, strict=True):
                 seen.add(side)
-            tally.formats[stored] += count
-            tally.source_formats[source] += count
-            tally.source_sides[1 << (max(width, height) - 1).bit_length()] += count
+            tally.formats.add(stored_format)
+            tally.source_formats[source_format] += count
+            tally.source_sides[1 << (max(source_width, source_height) - 1).bit_length()] += count
     return tally
 
 
-def copies_in(split: str, shard: str, written: Written) -> list[Copy]:
-    return [(entry.content, split, entry.label, shard, at) for at, (_, entry) in enumerate(written) if entry.content]
+def bucket_copies(written: Written) -> Iterator[tuple[str, Copy]]:
+    shard = written.report.shard
+    for position, entry in enumerate(written.entries):
+        if entry.content:
+            yield entry.content[:2], Copy(entry.content, shard.split, entry.label, shard.name, position)
 
 
-def find_duplicates(copies: list[Copy]) -> Tally:
+def tally_duplicates(copies: list[Copy]) -> Tally:
     """`copies` holds every record of each content id that it holds at all."""
+    counts = Counter([copy.content for copy in copies])
+    groups: dict[str, list[Occurrence]] = defaultdict(list)
+    for copy in copies:
+        if counts[copy.content] > 1:
+            groups[copy.content].append(Occurrence(copy.split, copy.label, copy.shard, copy.position))
     tally = Tally()
-    counts = Counter([copy[0] for copy in copies])
-    groups: dict[str, list[Copy]] = defaultdict(list)
-    for copy in sorted((copy for copy in copies if counts[copy[0]] > 1), key=lambda copy: copy[3:]):
-        groups[copy[0]].append(copy)
-    for group in groups.values():
-        by_split = {copy[1]: copy for copy in reversed(group)}
-        by_label = {str(copy[2]): copy for copy in reversed(group) if copy[2] is not None}
-        for finding, distinct in ((tally.across_splits, by_split), (tally.across_labels, by_label)):
+    for content, group in groups.items():
+        group.sort(key=lambda copy: (copy.shard, copy.position), reverse=True)  # so that the first of each kind stays
+        by_split = {copy.split: copy for copy in group}
+        by_label = {str(copy.label): copy for copy in group if copy.label is not None}
+        for leaks, distinct in ((tally.across_splits, by_split), (tally.across_labels, by_label)):
             if len(distinct) > 1:
-                finding.merge(Finding(1, [[distinct[key] for key in sorted(distinct)][:_COPIES_SHOWN]]))
+                leaks.merge(Leaks(1, {content: [distinct[key] for key in sorted(distinct)[:_COPIES_SHOWN]]}))
     return tally
+
+
+def bucket_differences(found: list[diff.Difference]) -> Iterator[tuple[int, diff.Difference]]:
+    return ((bucket_of(difference.facts.key), difference) for difference in found)
+
+
+def vanished_records(old: OldShard, plan: Plan) -> list[diff.Difference]:
+    """The records of a published shard that has no successor of its name. The others are compared as they are made."""
+    if not old.is_published or plan.has_shard(old.shard.name):
+        return []
+    return diff.differences(diff.shard_facts(old.entries(), old.shard.split), [])
+
+
+def tally_changes(found: list[diff.Difference]) -> Tally:
+    return Tally(changes=Counter({change: len(keys) for change, keys in diff.changed_keys(found).items()}))

@@ -54,11 +54,29 @@ def absolute(path: str | os.PathLike[str]) -> str:
     text = os.fspath(path)
     if not text or "\0" in text:
         raise UsageError(f"{text!r} is no path; if a variable was meant to hold one, check that it is set")
-    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+    if is_remote(text):
+        return text.rstrip("/")
+    return os.path.abspath(os.path.expanduser(text))
 
 
 def join(folder: str, *names: str) -> str:
     return "/".join((folder.rstrip("/"), *names))
+
+
+def parent(path: str) -> str:
+    """Empty for a file at the top of a disk."""
+    folder, _, _ = path.rpartition("/")
+    return folder
+
+
+def base_name(path: str) -> str:
+    _, _, name = path.rpartition("/")
+    return name
+
+
+def exists(path: str) -> bool:
+    """Whether a regular file is there."""
+    return at(path).stat(path) is not None
 
 
 def has_wildcard(path: str) -> bool:
@@ -67,9 +85,9 @@ def has_wildcard(path: str) -> bool:
 
 def glob_base(pattern: str) -> str:
     """The folder before a pattern's first wildcard. Brackets in the name of a folder that exists are none."""
-    folder = pattern.rpartition("/")[0]
+    folder = parent(pattern)
     while has_wildcard(folder) and (is_remote(folder) or not os.path.isdir(folder)):
-        folder = folder.rpartition("/")[0]
+        folder = parent(folder)
     return folder or "/"
 
 

@@ -105,7 +105,9 @@ class GcsStorage(Storage):
     def _fetch(self, path: str) -> Any:
         bucket, name = self._split(path)
         with _faults("read", path):
-            return bucket.get_blob(name, retry=self._retry) if name else None
+            if name:
+                return bucket.get_blob(name, retry=self._retry)
+            return None
 
     def _list(self, folder: str, **options: Any) -> tuple[str, Any]:
         bucket, name = self._split(folder)

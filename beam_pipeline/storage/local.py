@@ -50,7 +50,9 @@ class LocalStorage(Storage):
             if error.errno in _NO_SUCH_FILE:
                 return None
             raise _translated(error, "read", path) from error
-        return _describe(found) if stat.S_ISREG(found.st_mode) else None
+        if stat.S_ISREG(found.st_mode):
+            return _describe(found)
+        return None
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         try:

@@ -62,7 +62,9 @@ class BeamStorage(Storage):
         if path.count("/") < 3:  # a bucket
             return None
         with _faults("read", path) as system:
-            return _describe(system.metadata(path)) if system.exists(path) else None
+            if system.exists(path):
+                return _describe(system.metadata(path))
+            return None
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         with _faults("read", path) as system:

@@ -5,18 +5,12 @@ included, and an image is then copied once. Features go in order of name, with t
 """
 
 import functools
-import math
-import numbers
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from beam_pipeline.errors import DataError
+from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, typed_feature
 
-INT64, FLOAT, BYTES = "int64", "float", "bytes"
-Value = int | float | bytes | str
-
-_FLOAT32_MAX = 3.4028235677973362e38  # the largest double that rounds to a finite float32
 _LIST_TAGS = {BYTES: b"\x0a", FLOAT: b"\x12", INT64: b"\x1a"}
 _ONE_BYTE = [bytes([number]) for number in range(128)]
 
@@ -32,79 +26,44 @@ def _varint(number: int) -> bytes:
 @functools.lru_cache(maxsize=4096)
 def _entry_head(name: str, kind: str, length: int, is_one_field: bool) -> bytes:
     """All of a map entry that comes before `length` bytes of its list."""
-    head = b"\x0a" + _varint(length) if is_one_field else b""
+    head = b""
+    if is_one_field:
+        head = b"\x0a" + _varint(length)
     head = _LIST_TAGS[kind] + _varint(len(head) + length) + head
     key = name.encode()
     head = b"\x0a" + _varint(len(key)) + key + b"\x12" + _varint(len(head) + length) + head
     return b"\x0a" + _varint(len(head) + length) + head
 
 
-def feature(name: str, kind: str | None, values: Sequence[Any]) -> bytes:
-    """One map entry. An empty list of no known kind is a Feature with no list, which parses as any kind."""
+def _field(data: bytes | str) -> bytes:
+    """Field 1 of a message, holding bytes, text or another message."""
+    if isinstance(data, str):
+        data = data.encode()
+    return b"\x0a" + _varint(len(data)) + data
+
+
+def map_entry(name: str, feature: Feature) -> bytes:
+    """An empty list of no known kind is a Feature with no list, which parses as any kind."""
+    kind, values = feature
     if kind is None:
-        key = name.encode()
-        entry = b"\x0a" + _varint(len(key)) + key + b"\x12\x00"
-        return b"\x0a" + _varint(len(entry)) + entry
-    if kind == INT64:
+        return _field(_field(name) + b"\x12\x00")
+    if kind == BYTES:
+        body = b"".join(map(_field, values))
+    elif kind == INT64:
         body = b"".join([_varint(value & 0xFFFF_FFFF_FFFF_FFFF) for value in values])
-    elif kind == FLOAT:
-        body = struct.pack(f"<{len(values)}f", *values)
     else:
-        texts = [value.encode() if isinstance(value, str) else value for value in values]
-        body = b"".join([b"\x0a" + _varint(len(text)) + text for text in texts])
+        body = struct.pack(f"<{len(values)}f", *values)
     return _entry_head(name, kind, len(body), kind != BYTES and bool(values)) + body
 
 
-def bytes_feature(name: str, value: bytes) -> bytes:
-    return _entry_head(name, BYTES, len(value), True) + value
+def example(entries: bytes) -> bytes:
+    return _field(entries)
 
 
-def example(features: bytes) -> bytes:
-    return b"\x0a" + _varint(len(features)) + features
-
-
-def example_with_image(features: bytes, name: str, kind: str, image: bytes) -> bytes:
+def example_with_image(entries: bytes, name: str, kind: str, image: bytes) -> bytes:
     """Add the image as the last bytes of the Example. A FloatList is packed, so its bytes are float32 pixels too."""
     head = _entry_head(name, kind, len(image), True)
-    return b"".join((b"\x0a", _varint(len(features) + len(head) + len(image)), features, head, image))
-
-
-def typed_values(name: str, value: Any) -> tuple[str | None, list[Value]]:
-    """A feature's kind and values. Integers among floats are floats; an empty list has no kind."""
-    if hasattr(value, "dtype") and hasattr(value, "tolist"):  # NumPy, without importing it
-        if value.size == 0:
-            return {"f": FLOAT, "i": INT64, "u": INT64, "b": INT64}.get(value.dtype.kind, BYTES), []
-        value = value.ravel().tolist()
-    values = [_plain(name, item) for item in (value if isinstance(value, list | tuple) else [value])]
-    kinds = {INT64 if isinstance(item, int) else FLOAT if isinstance(item, float) else BYTES for item in values}
-    if BYTES in kinds and len(kinds) > 1:
-        raise DataError(f"feature {name!r} mixes text and numbers; a feature has one type")
-    return (FLOAT if FLOAT in kinds else kinds.pop() if kinds else None), values
-
-
-def _plain(name: str, item: Any) -> Value:
-    if hasattr(item, "dtype") and getattr(item, "ndim", None) == 0:
-        item = item.item()
-    if isinstance(item, bytes | bytearray):
-        return bytes(item)
-    if isinstance(item, str):
-        try:
-            item.encode()
-        except UnicodeEncodeError:
-            raise DataError(f"feature {name!r} holds {item!r}, which is not valid Unicode") from None
-        return item
-    if isinstance(item, numbers.Integral):
-        if not -(2**63) <= int(item) < 2**63:
-            raise DataError(f"feature {name!r} holds {item}, which does not fit in an int64; store it as bytes")
-        return int(item)
-    if isinstance(item, numbers.Real):
-        if _FLOAT32_MAX < abs(float(item)) < math.inf:
-            raise DataError(f"feature {name!r} holds {item}, which does not fit in a float32")
-        return float(item)
-    raise DataError(
-        f"feature {name!r} holds a {type(item).__name__}; an Example takes integers, floats, text or bytes, "
-        "or a flat list of one of them"
-    )
+    return b"".join((b"\x0a", _varint(len(entries) + len(head) + len(image)), entries, head, image))
 
 
 def make_example(features: Mapping[str, Any]) -> bytes:
@@ -114,4 +73,4 @@ def make_example(features: Mapping[str, Any]) -> bytes:
     be single, a list, or a NumPy array, which is flattened. None leaves the feature out.
     """
     present = sorted(name for name, value in features.items() if value is not None)
-    return example(b"".join(feature(name, *typed_values(name, features[name])) for name in present))
+    return example(b"".join(map_entry(name, typed_feature(name, features[name])) for name in present))

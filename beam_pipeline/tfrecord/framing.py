@@ -5,7 +5,7 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import google_crc32c
 
@@ -38,18 +38,28 @@ def masked_crc(data: bytes) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFF_FFFF
 
 
-def _is_header(data: bytes) -> bool:
-    return len(data) >= _HEADER.size and _HEADER.unpack_from(data)[1] == masked_crc(data[:8])
-
-
-def payload_of(data: bytes, start: int = 0, end: int | None = None) -> bytes | None:
-    """The payload of the one whole record that lies in `data[start:end]`, or None if it is damaged."""
-    end = len(data) if end is None else end
-    header = data[start : start + _HEADER.size]
-    if end > len(data) or not _is_header(header) or _HEADER.unpack(header)[0] != end - start - OVERHEAD:
+def _stated_length(header: bytes) -> int | None:
+    """None unless these bytes begin with a record's length and its right CRC."""
+    if len(header) < _HEADER.size:
         return None
-    payload = data[start + _HEADER.size : end - 4]
-    return payload if masked_crc(payload) == int.from_bytes(data[end - 4 : end], "little") else None
+    length, crc = _HEADER.unpack_from(header)
+    if crc == masked_crc(header[:8]):
+        return int(length)
+    return None
+
+
+def payload_of(record: bytes | memoryview) -> bytes | None:
+    """The payload of one whole record, or None if it is damaged."""
+    if _stated_length(bytes(record[: _HEADER.size])) != len(record) - OVERHEAD:
+        return None
+    payload = bytes(record[_HEADER.size : -4])
+    if masked_crc(payload) == last_crc(record):
+        return payload
+    return None
+
+
+def last_crc(record: bytes | memoryview) -> int:
+    return int.from_bytes(record[-4:], "little")
 
 
 class _Inflater(io.RawIOBase):
@@ -72,17 +82,22 @@ class _Inflater(io.RawIOBase):
 
 def compression_of(start: bytes) -> str:
     """Judge by a file's first 12 bytes. A record's length can begin like gzip, so its CRC is asked first."""
-    if _is_header(start) or len(start) < 2:
+    if _stated_length(start) is not None or len(start) < 2:
         return "none"
     if start[:3] == b"\x1f\x8b\x08":
         return "gzip"
-    return "zlib" if start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0 else "none"
+    zlib_header = int.from_bytes(start[:2])
+    if zlib_header & 0x8F00 == 0x0800 and zlib_header % 31 == 0:
+        return "zlib"
+    return "none"
 
 
-def decompressed(file: IO[bytes], compression: str) -> Any:
+def decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
     if compression == "gzip":
-        return gzip.GzipFile(fileobj=file, mode="rb")
-    return io.BufferedReader(_Inflater(file)) if compression == "zlib" else file
+        return cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
+    if compression == "zlib":
+        return io.BufferedReader(_Inflater(file))
+    return file
 
 
 def _read_exactly(stream: IO[bytes], length: int) -> bytes:
@@ -103,10 +118,9 @@ def frames(stream: IO[bytes], path: str) -> Iterator[Frame]:
         while header := stream.read(_HEADER.size):
             if len(header) < _HEADER.size:
                 raise RecordError(path, number, offset, "the file ends inside the record's header")
-            if not _is_header(header):
+            if (length := _stated_length(header)) is None:
                 hint = "; this may not be a TFRecord file" if not number else ", so the rest cannot be found"
                 raise RecordError(path, number, offset, f"the length fails its checksum{hint}")
-            length = _HEADER.unpack(header)[0]
             if length > _MAX_PAYLOAD:
                 raise RecordError(path, number, offset, f"the length, {length:,} bytes, is over the 2 GB limit")
             payload, crc = _read_exactly(stream, length), stream.read(4)

@@ -1,17 +1,14 @@
 """Parse Examples with the protobuf runtime alone."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from beam_pipeline.tfrecord.example import BYTES, FLOAT, INT64
+from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, Record
 
-Parsed = dict[str, tuple[str | None, Sequence[Any]]]  # each feature's kind and values
-
-_Field = descriptor_pb2.FieldDescriptorProto
+_ProtoField = descriptor_pb2.FieldDescriptorProto
 _KINDS = {"bytes_list": BYTES, "float_list": FLOAT, "int64_list": INT64}
 
 
@@ -19,19 +16,19 @@ _KINDS = {"bytes_list": BYTES, "float_list": FLOAT, "int64_list": INT64}
 def _message_class(message: str) -> Any:
     """In a pool of its own: the default one would clash with TensorFlow's definitions."""
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
-    many = _Field.LABEL_REPEATED
+    many = _ProtoField.LABEL_REPEATED
     feature = file.message_type.add(name="Feature")
     feature.oneof_decl.add(name="kind")
-    types = (_Field.TYPE_BYTES, _Field.TYPE_FLOAT, _Field.TYPE_INT64)
+    types = (_ProtoField.TYPE_BYTES, _ProtoField.TYPE_FLOAT, _ProtoField.TYPE_INT64)
     for number, (name, value_type) in enumerate(zip(_KINDS, types, strict=True), 1):
         file.message_type.add(name=name.title()).field.add(name="value", number=1, type=value_type, label=many)
         feature.field.add(name=name, number=number, type_name=f".{name.title()}", oneof_index=0)
     entry = file.message_type.add(name="Entry")  # a map is a repeated entry on the wire
-    entry.field.add(name="key", number=1, type=_Field.TYPE_STRING)
+    entry.field.add(name="key", number=1, type=_ProtoField.TYPE_STRING)
     entry.field.add(name="value", number=2, type_name=".Feature")
     file.message_type.add(name="Features").field.add(name="feature", number=1, type_name=".Entry", label=many)
     file.message_type.add(name="Example").field.add(name="features", number=1, type_name=".Features")
-    file.message_type.add(name="Name").field.add(name="key", number=1, type=_Field.TYPE_STRING)
+    file.message_type.add(name="Name").field.add(name="key", number=1, type=_ProtoField.TYPE_STRING)
     file.message_type.add(name="Names").field.add(name="entry", number=1, type_name=".Name", label=many)
     file.message_type.add(name="Sequence").field.add(name="lists", number=2, type_name=".Names")
     pool = descriptor_pool.DescriptorPool()
@@ -39,17 +36,21 @@ def _message_class(message: str) -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(message))
 
 
-def parse_example(payload: bytes) -> Parsed | None:
+def parse_example(payload: bytes) -> Record | None:
     """None if the bytes are no `tf.train.Example`."""
     try:
         example = _message_class("Example").FromString(payload)
     except DecodeError:
         return None
-    features: Parsed = {}
+    record: Record = {}
     for entry in example.features.feature:
-        field = entry.value.WhichOneof("kind")
-        features[entry.key] = (_KINDS[field], getattr(entry.value, field).value) if field else (None, ())
-    return features if features or len(payload) <= 2 else None
+        if field := entry.value.WhichOneof("kind"):
+            record[entry.key] = Feature(_KINDS[field], getattr(entry.value, field).value)
+        else:
+            record[entry.key] = Feature(None, ())
+    if not record and len(payload) > 2:  # protobuf passes over fields that it does not know
+        return None
+    return record
 
 
 def feature_list_names(payload: bytes) -> list[str]:

@@ -4,205 +4,117 @@ import csv
 import io
 import itertools
 import json
-import posixpath
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
+from msgspec import Struct
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.manifest import Version
-from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.dataset.versions import Version
+from beam_pipeline.errors import UsageError
+from beam_pipeline.images.colour import Pixels, shape_of, to_pillow
+from beam_pipeline.model.features import Value
+from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.formats import image_format
-from beam_pipeline.model.recipe import CHANNELS, FILE_ENCODINGS
-from beam_pipeline.model.sample import DEFAULT_SPLIT, IMAGE_EXTENSION, split_in_name
-from beam_pipeline.model.spec import parse_range
-from beam_pipeline.readers.columns import columns_of
-from beam_pipeline.readers.records import stored_pixels
+from beam_pipeline.model.labels import json_label
+from beam_pipeline.model.sample import IMAGE_EXTENSION
 from beam_pipeline.readers.serving import prepare_image
-from beam_pipeline.sources.options import parse_shape
-from beam_pipeline.tfrecord.example import BYTES
-from beam_pipeline.tfrecord.parse import Parsed
-from beam_pipeline.tools import foreign
+from beam_pipeline.tools.export_items import Contents, ExportOptions, dataset_contents, foreign_contents
 
 LIST, UNLABELLED, CLASSES = "labels.csv", "unlabelled.csv", "classes.txt"
-_RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255), (0, 65535))
-_RANGE_SAMPLE = 200
 
 
-class _Item(NamedTuple):
-    image: bytes | NDArray[Any]  # a file, or pixels
-    name: str
-    label: list[Any] | None
-    split: str
+class Exported(Struct):
+    """The fields are the keys of `export --json`."""
+
+    path: str
+    lists: list[str]
+    exported: int
+    build_flags: list[str]
 
 
-@dataclass(kw_only=True)
-class ExportOptions:
-    format: str | None = None  # None: stored files as they are, bare pixels as PNG
-    limit: int | None = None
-    split: str | None = None
-    shape: str | None = None
-    value_range: str | None = None
-    image_feature: str | None = None
-    label_feature: str | None = None
-
-
-def export(target: Version | list[str], folder: str, options: ExportOptions) -> dict[str, Any]:
+def export(target: Version | list[str], folder: str, options: ExportOptions) -> Exported:
     store = storage.at(folder)
     if store.children(folder) or store.stat(folder):
         raise UsageError(f"{folder} is not empty, and nothing is ever overwritten; name a new folder with -o")
-    if isinstance(target, Version):
-        items, (low, high) = _dataset_items(target, options.split), (0.0, 1.0)
-        label = target.manifest["label"]
-    else:
-        items, (low, high) = _foreign_items(target, options), _value_range(target, options)
-        label = _foreign_label(target, options)
+    contents = dataset_contents(target, options) if isinstance(target, Version) else foreign_contents(target, options)
+    label = contents.label
     taken: set[str] = set()
-    rows: dict[str, list[list[str]]] = {LIST: []}
+    rows: dict[str, list[dict[str, str]]] = {LIST: [], UNLABELLED: []}
     channels = set()
-    for item in itertools.islice(items, options.limit):
-        data = _file_bytes(item.image, options.format, low, high)
+    for item in itertools.islice(contents.items, options.limit):
+        data = _file_bytes(item.image, options.format, contents.value_range)
         name = _free_name(item.name, ".jpg" if image_format(data) == "JPEG" else ".png", taken)
         store.write(storage.join(folder, name), data)
-        cells = [_label_cell(item.label, label["is_list"])] if label else []
+        row = {"path": name, "label": _label_cell(item.label, label), "split": item.split}
         # Among labelled rows, one without a label would be a reject.
-        rows.setdefault(UNLABELLED if cells == [""] else LIST, []).append([name, *cells, item.split])
-        channels.add(3 if isinstance(item.image, bytes) else item.image.shape[2])
-    lists = [storage.join(folder, name) for name in rows if rows[name] or len(rows) == 1]
-    for path in lists:
-        text = io.StringIO()
-        csv.writer(text).writerows([["path", *(["label"] if label else []), "split"], *rows[posixpath.basename(path)]])
-        store.write(path, text.getvalue().encode())
-    flags = ["--size", "native"] + (["--channels", str(channels.pop())] if channels in ({1}, {4}) else [])
-    kind = "none" if not label else "multi" if label["is_list"] and label["kind"] != "float" else label["kind"]
-    flags += ["--label-type", kind]
-    if isinstance(target, Version) and label and target.manifest["classes"]:
-        store.write(storage.join(folder, CLASSES), "".join(f"{name}\n" for name in target.manifest["classes"]).encode())
-        flags += ["--classes", storage.join(folder, CLASSES)]
-        flags += ["--label-offset", str(label["first_id"])] if label["first_id"] else []
-    return {"path": folder, "lists": lists, "exported": len(taken), "build_flags": flags}
+        rows[UNLABELLED if label and not row["label"] else LIST].append(row)
+        channels.add(3 if isinstance(item.image, bytes) else shape_of(item.image).channels)
+    lists = {storage.join(folder, name): rows[name] for name in [name for name in rows if rows[name]] or [LIST]}
+    for path, listed in lists.items():
+        store.write(path, _list_bytes(listed, has_labels=label is not None))
+    flags = ["--size", "native"]
+    if channels in ({1}, {4}):
+        flags += ["--channels", str(channels.pop())]
+    return Exported(folder, list(lists), len(taken), [*flags, *_label_flags(contents, folder)])
 
 
-def _dataset_items(version: Version, split: str | None) -> Iterator[_Item]:
-    manifest = version.manifest
-    if not manifest["image"]:
-        raise UsageError(f"{version.path} is a table, and has no images to export")
-    numbers = itertools.count()
-    for shard in version.shards_of(split):
-        columns = columns_of(manifest, shard.split, None, None)
-        roles = columns.roles
-        for features, number in zip(foreign.examples(version.file(shard.name)), numbers, strict=False):
-            is_file = columns.encoding in FILE_ENCODINGS
-            image = features[roles["image"]][1][0] if is_file else stored_pixels(features, columns)
-            label = list(features[roles["label"]][1]) if roles.get("label") in features else None
-            if label and manifest["classes"]:
-                label = [member - manifest["label"]["first_id"] for member in label]
-                label = [manifest["classes"][i] for i in label] if manifest["label"]["kind"] == "name" else label
-            name = features[roles["filename"]][1][0].decode() if "filename" in roles else f"{number:08d}"
-            yield _Item(image, name, label, shard.split)
+def _list_bytes(rows: list[dict[str, str]], has_labels: bool) -> bytes:
+    text = io.StringIO()
+    table = csv.DictWriter(text, ["path", "label", "split"] if has_labels else ["path", "split"], extrasaction="ignore")
+    table.writeheader()
+    table.writerows(rows)
+    return text.getvalue().encode()
 
 
-def _foreign_items(paths: Sequence[str], options: ExportOptions) -> Iterator[_Item]:
-    splits = {path: split_in_name(posixpath.basename(path)) or DEFAULT_SPLIT for path in paths}
-    if options.split not in (None, *splits.values()):
-        found = ", ".join(sorted(set(splits.values())))
-        raise UsageError(f"--split {options.split}: by their names, the files belong to {found}")
-    numbers = itertools.count()
-    for path in (path for path in paths if options.split in (None, splits[path])):
-        image = options.image_feature
-        for place, features in enumerate(foreign.examples(path)):
-            image = image or foreign.guess_image(features)
-            if image not in features:
-                raise DataError(f"{path}: record {place} has no feature {image!r}; it has {', '.join(features)}")
-            label = features.get(options.label_feature or foreign.guess_label(features) or "")
-            pixels = _foreign_image(features, str(image), options, f"{path}: record {place}")
-            yield _Item(pixels, f"{next(numbers):08d}", list(label[1]) if label else None, splits[path])
-
-
-def _foreign_image(features: Parsed, name: str, options: ExportOptions, where: str) -> bytes | NDArray[Any]:
-    kind, values = features[name]
-    sides = [*parse_shape(options.shape), None][:3] if options.shape else foreign.declared_sides(features)
-    channels_first = sides[2] not in (None, *CHANNELS) and sides[0] in CHANNELS
-    sides = [*sides[1:], sides[0]] if channels_first else sides
-    size = foreign.size_of(kind, values)
-    shapes = foreign.likely_shapes(kind, size, sides) if kind != BYTES or len(values) == 1 else []
-    is_file = kind == BYTES and len(values) == 1 and image_format(values[0])
-    if is_file and not (options.shape and shapes):
-        return bytes(values[0])
-    if not sides[0] or len(shapes) != 1 or shapes[0][0][2] not in CHANNELS:
-        likely = shapes if sides[0] and len(shapes) > 1 else foreign.likely_shapes(kind, size, [None] * 3)
-        guesses = " or ".join(f"{'x'.join(map(str, shape))} ({dtype})" for shape, dtype in likely)
-        problem = f"cannot be told from --shape {options.shape}" if options.shape else "is not known"
-        raise UsageError(
-            f"{where}: the shape of {name!r} ({size:,} {'bytes' if kind == BYTES else 'values'}) {problem}; "
-            f"give --shape HEIGHTxWIDTHxCHANNELS{guesses and f', perhaps {guesses}'}"
-        )
-    (height, width, channels), dtype = shapes[0]
-    flat = np.frombuffer(values[0], dtype) if kind == BYTES else np.array(values, dtype)
-    if kind == BYTES and flat.itemsize > 1 and (whole := flat.view(f"u{flat.itemsize}")).max() < 2**16:
-        flat = whole  # as floats these would be under 1e-40, so they are integers
-    if channels_first:
-        return flat.reshape(channels, height, width).transpose(1, 2, 0)
-    return flat.reshape(height, width, channels)
-
-
-def _value_range(paths: list[str], options: ExportOptions) -> tuple[float, float]:
-    """One range for all records, since a dark image alone does not show its scale."""
-    if options.value_range:
-        return parse_range(options.value_range)
-    first = [item.image for item in itertools.islice(_foreign_items(paths, options), _RANGE_SAMPLE)]
-    arrays = [image for image in first if not isinstance(image, bytes) and image.dtype != np.uint8]
-    if not arrays:
-        return 0, 1
-    least, most = min(float(a.min()) for a in arrays), max(float(a.max()) for a in arrays)
-    for low, high in _RANGES:
-        if low - 1e-3 <= least and most <= high + 1e-3:
-            return low, high
-    raise UsageError(
-        f"the pixels run from {least:g} to {most:g}; say what is black and white with --value-range=LOW,HIGH"
-    )
-
-
-def _foreign_label(paths: list[str], options: ExportOptions) -> dict[str, Any] | None:
-    labels = [item.label for item in itertools.islice(_foreign_items(paths, options), _RANGE_SAMPLE)]
-    members = [member for label in labels for member in label or ()]
-    if not members:
-        if options.label_feature:
-            raise UsageError(f"--label-feature {options.label_feature}: the records have no such feature")
-        return None
-    kind = {int: "int", float: "float"}.get(type(members[0]), "name")
-    return {"kind": kind, "is_list": any(len(label) != 1 for label in labels if label is not None)}
-
-
-def _label_cell(label: list[Any] | None, is_list: bool) -> str:
+def _label_flags(contents: Contents, folder: str) -> list[str]:
+    """Also writes the class list that they name."""
+    label = contents.label
     if label is None:
+        return ["--label-type", "none"]
+    flags = ["--label-type", "multi" if label.is_list and label.kind != "float" else label.kind]
+    if contents.classes:
+        path = storage.join(folder, CLASSES)
+        storage.at(path).write(path, "".join(f"{name}\n" for name in contents.classes).encode())
+        flags += ["--classes", path]
+        if label.first_id:
+            flags += ["--label-offset", str(label.first_id)]
+    return flags
+
+
+def _label_cell(members: list[Value] | None, label: LabelInfo | None) -> str:
+    if members is None or label is None:
         return ""
-    members = [m.decode(errors="replace") if isinstance(m, bytes) else m for m in label]
-    return (
-        json.dumps(members, ensure_ascii=False) if is_list or len(members) > 1 else str(members[0]) if members else ""
-    )
+    if label.is_list or len(members) > 1:
+        return json.dumps(json_label(tuple(members)), ensure_ascii=False)
+    return "".join(str(json_label(member)) for member in members)
 
 
-def _file_bytes(image: bytes | NDArray[Any], wanted: str | None, low: float, high: float) -> bytes:
+def _file_bytes(image: bytes | Pixels, wanted: str | None, value_range: tuple[float, float]) -> bytes:
     if isinstance(image, bytes):
-        if str(image_format(image)).lower() in ((wanted,) if wanted else ("jpeg", "png")):
+        stored = str(image_format(image)).lower()
+        if stored in ("jpeg", "png") and wanted in (None, stored):
             return image
         image = prepare_image(image, encoding="original", exif=False)
     if image.dtype != np.uint8:
-        unit = np.clip(np.nan_to_num((image.astype(np.float64) - low) / (high - low)), 0, 1)
-        is_deep = image.shape[2] == 1 and wanted != "jpeg" and np.abs(unit * 255 - np.rint(unit * 255)).max() > 1e-3
-        image = np.rint(unit * 65535).astype(np.uint16) if is_deep else np.rint(unit * 255).astype(np.uint8)
-    picture, file = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image), io.BytesIO()
+        image = _whole_numbers(image, value_range, allows_16_bits=wanted != "jpeg")
+    picture, file = to_pillow(image), io.BytesIO()
     if wanted == "jpeg":
-        picture.convert("L" if picture.mode == "L" else "RGB").save(file, "JPEG", quality=95)
+        if picture.mode == "RGBA":
+            picture = picture.convert("RGB")
+        picture.save(file, "JPEG", quality=95)
     else:
         picture.save(file, "PNG", compress_level=3)
     return file.getvalue()
+
+
+def _whole_numbers(image: Pixels, value_range: tuple[float, float], allows_16_bits: bool) -> Pixels:
+    """16 bits for a grey image that 8 would not hold."""
+    low, high = value_range
+    unit = np.clip(np.nan_to_num((image.astype(np.float64) - low) / (high - low)), 0, 1)
+    if allows_16_bits and shape_of(image).channels == 1 and np.abs(unit * 255 - np.rint(unit * 255)).max() > 1e-3:
+        return np.asarray(np.rint(unit * 65535), np.uint16)
+    return np.asarray(np.rint(unit * 255), np.uint8)
 
 
 def _free_name(key: str, extension: str, taken: set[str]) -> str:

@@ -2,64 +2,75 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
-from beam_pipeline.errors import DataError
-from beam_pipeline.readers.records import payloads
-from beam_pipeline.tfrecord.example import BYTES, FLOAT
-from beam_pipeline.tfrecord.parse import Parsed, parse_example
+from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, Record
+from beam_pipeline.model.geometry import Shape
+from beam_pipeline.wording import shape_text
 
-Shape = tuple[int, int, int]
-
-_SIDES = (("height", "rows"), ("width", "cols", "columns"), ("depth", "channel", "channels"))
+_SIDE_WORDS = (("height", "rows"), ("width", "cols", "columns"), ("depth", "channel", "channels"))
 _SMALLEST_SIDE = 8
 _MASK = re.compile("mask|segment|annotation|label|name|path|text|caption", re.I)
+# The types that pixels may have in each kind of feature, and how many of its bytes or values one takes.
+_PIXEL_TYPES: dict[str | None, dict[str, int]] = {
+    BYTES: {"uint8": 1, "float32": 4, "float64": 8},
+    FLOAT: {"float32": 1},
+    INT64: {"int64": 1},
+}
 
 
-def examples(path: str) -> Iterator[Parsed]:
-    for number, payload in enumerate(payloads(path)):
-        if (features := parse_example(payload)) is None:
-            raise DataError(f"{path}: record {number} is not a tf.train.Example")
-        yield features
+class Sides(NamedTuple):
+    """An image's shape, as far as it is known."""
+
+    height: int | None = None
+    width: int | None = None
+    channels: int | None = None
+
+
+class Guess(NamedTuple):
+    shape: Shape
+    dtype: str
+
+    def __str__(self) -> str:
+        return f"{shape_text(self.shape)} {self.dtype}"
 
 
 def _last_word(name: str) -> str:
-    return re.split(r"[/_]", name.lower())[-1]
+    *_, last = re.split(r"[/_]", name.lower())
+    return last
 
 
-def declared_sides(features: Parsed) -> list[int | None]:
-    """Height, width and channels, as far as a record has features for them."""
+def declared_sides(record: Record) -> Sides:
     numbers = {
-        _last_word(name): int(values[0])
-        for name, (kind, values) in features.items()
-        if kind == "int64" and len(values) == 1 and not name.startswith("source/")
+        _last_word(name): int(feature.first)
+        for name, feature in record.items()
+        if feature.kind == INT64 and len(feature.values) == 1 and not name.startswith("source/")
     }
-    return [next((numbers[word] for word in words if word in numbers), None) for words in _SIDES]
+    return Sides(*(next((numbers[word] for word in words if word in numbers), None) for words in _SIDE_WORDS))
 
 
-def likely_shapes(kind: str | None, length: int, sides: list[int | None]) -> list[tuple[Shape, str]]:
-    """Shapes and types of pixels that would fill `length` bytes or values; squares, unless the sides are known."""
-    height, width, channels = sides
-    types = {"uint8": 1, "float32": 4, "float64": 8} if kind == BYTES else {"float32" if kind == FLOAT else "int64": 1}
-    shapes = []
-    for dtype, size in types.items():
-        for depth in (channels,) if channels else (3, 1, 4):
-            side = math.isqrt(length // size // depth) if depth > 0 else 0
-            shape = (height, width, depth) if height and width else (side, side, depth)
-            if math.prod(shape) * size == length and min(shape) > 0 and (height or side >= _SMALLEST_SIDE):
-                shapes.append((shape, dtype))
-    return shapes
+def likely_shapes(feature: Feature, sides: Sides) -> list[Guess]:
+    """Shapes and types of pixels that would fill a feature; squares, unless the sides are known."""
+    guesses = []
+    for dtype, size in _PIXEL_TYPES.get(feature.kind, {}).items():
+        for channels in (sides.channels,) if sides.channels else (3, 1, 4):
+            side = math.isqrt(feature.size // size // max(channels, 1))
+            shape = Shape(side, side, channels)
+            if sides.height and sides.width:
+                shape = Shape(sides.height, sides.width, channels)
+            if math.prod(shape) * size == feature.size and min(shape) > 0 and (sides.height or side >= _SMALLEST_SIDE):
+                guesses.append(Guess(shape, dtype))
+    return guesses
 
 
-def size_of(kind: str | None, values: Sequence[Any]) -> int:
-    return len(values[0]) if kind == BYTES and len(values) == 1 else len(values)
-
-
-def guess_image(features: Parsed) -> str | None:
+def guess_image(record: Record) -> str | None:
     """The largest feature, but one named like a mask or a text only if no other could be an image."""
-    sizes = {name: size_of(*features[name]) for name in sorted(features)}
-    return max(sizes, key=lambda n: (sizes[n] >= _SMALLEST_SIDE**2 and not _MASK.search(n), sizes[n]), default=None)
+
+    def likelihood(name: str) -> tuple[bool, int]:
+        size = record[name].size
+        return size >= _SMALLEST_SIDE**2 and not _MASK.search(name), size
+
+    return max(sorted(record), key=likelihood, default=None)
 
 
 def is_serialised_tensor(value: bytes) -> bool:
@@ -67,6 +78,6 @@ def is_serialised_tensor(value: bytes) -> bool:
     return re.match(rb"\x08[\x01-\x17]\x12.\x12", value, re.S) is not None
 
 
-def guess_label(features: Parsed) -> str | None:
-    names = [name for name in features if _last_word(name) in ("label", "labels", "class", "target", "y")]
+def guess_label(record: Record) -> str | None:
+    names = [name for name in record if _last_word(name) in ("label", "labels", "class", "target", "y")]
     return min(names, key=lambda name: ("/object/" in name, len(name), name), default=None)

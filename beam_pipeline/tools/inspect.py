@@ -1,188 +1,211 @@
-"""Summarise a dataset from its manifest, or foreign files by reading them through."""
+"""Summarise a dataset from its manifest, or foreign files by reading them through. The fields are keys of --json."""
 
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.manifest import Version, class_names, ids_in_use
+from beam_pipeline.dataset.manifest import ClassCount, Manifest
 from beam_pipeline.dataset.tfds import tfds_problem
+from beam_pipeline.dataset.versions import Version
+from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, Record, Value
+from beam_pipeline.model.fields.base import ZEROS, Declared
 from beam_pipeline.model.formats import image_format
-from beam_pipeline.readers.columns import columns_of
-from beam_pipeline.readers.records import payloads
-from beam_pipeline.tfrecord.example import BYTES, FLOAT
+from beam_pipeline.tfrecord.files import examples, payloads
 from beam_pipeline.tfrecord.framing import compression_of
-from beam_pipeline.tfrecord.parse import Parsed, feature_list_names
-from beam_pipeline.tools.foreign import declared_sides, examples, guess_label, likely_shapes, size_of
+from beam_pipeline.tfrecord.parse import feature_list_names
+from beam_pipeline.tools.foreign import declared_sides, guess_label, likely_shapes
+from beam_pipeline.wording import shape_text
 
-_TF_TYPES = {"int64": "tf.int64", FLOAT: "tf.float32", BYTES: "tf.string"}
+_TF_TYPES = {INT64: "tf.int64", FLOAT: "tf.float32", BYTES: "tf.string"}
 _MAX_CLASSES = 10_000
 _SHOWN_VALUES = 8
 
 
+class Bounds(NamedTuple):
+    least: int
+    most: int
+
+    def __str__(self) -> str:
+        return " to ".join(f"{bound:,}" for bound in dict.fromkeys(self))
+
+
+class FeatureSummary(Struct):
+    type: str
+    length: Bounds | None
+    always: bool
+    note: str = ""
+
+
+class Inspection(Struct):
+    records: int
+    bytes: int
+    files: int
+    classes: list[ClassCount]
+    features: dict[str, FeatureSummary]
+    samples: list[dict[str, object]]
+
+
+class DatasetInspection(Inspection):
+    path: str
+    version: int
+    created: str
+    rejected: int
+    splits: dict[str, int]
+    settings: dict[str, object]
+    tfds_problem: str | None
+
+
+class FilesInspection(Inspection):
+    compression: list[str]
+    feature_lists: list[str]
+    likely_shapes: dict[str, list[str]]
+    feature_spec: str
+
+
+def _widened(bounds: Bounds | None, value: int) -> Bounds:
+    least, most = bounds or (value, value)
+    return Bounds(min(least, value), max(most, value))
+
+
 @dataclass
 class _Seen:
+    """One feature, over all records."""
+
+    lengths: Bounds
     kinds: set[str] = field(default_factory=set)
     records: int = 0
-    lengths: list[int] = field(default_factory=list)  # least and most, as are the sizes
-    sizes: list[int] = field(default_factory=list)
+    sizes: Bounds | None = None  # of its strings of bytes
     formats: set[str] = field(default_factory=set)
 
-    def add(self, kind: str | None, values: Sequence[Any]) -> None:
+    def add(self, feature: Feature) -> None:
         self.records += 1
-        self.kinds |= {kind} if kind else set()
-        self.lengths = _widened(self.lengths, len(values))
-        for value in values if kind == BYTES else ():
-            self.sizes = _widened(self.sizes, len(value))
-            self.formats |= {name} if (name := image_format(value)) else set()
+        self.lengths = _widened(self.lengths, len(feature.values))
+        if feature.kind:
+            self.kinds.add(feature.kind)
+        if feature.kind == BYTES:
+            for value in feature.values:
+                self.sizes = _widened(self.sizes, len(value))
+                if name := image_format(value):
+                    self.formats.add(name)
+
+    def summary(self, records: int) -> FeatureSummary:
+        note = ", ".join([*sorted(self.formats), f"{self.sizes} bytes"]) if self.sizes else ""
+        return FeatureSummary(" and ".join(sorted(self.kinds)) or "empty", self.lengths, self.records == records, note)
 
 
-def _widened(bounds: list[int], value: int) -> list[int]:
-    return [min(bounds[0], value), max(bounds[1], value)] if bounds else [value, value]
-
-
-def _preview(value: Any) -> Any:
+def _preview(value: Value) -> object:
     if isinstance(value, float):
         return float(f"{value:.7g}") if math.isfinite(value) else str(value)  # JSON has no NaN
-    if isinstance(value, int):
+    if not isinstance(value, bytes):
         return value
     text = value[:200].decode(errors="replace")
-    is_text = len(value) <= 200 and "\ufffd" not in text and text.replace("\n", "").isprintable()
-    return text if is_text else f"<{len(value):,} bytes{f', {name}' if (name := image_format(value)) else ''}>"
+    if len(value) <= 200 and "\ufffd" not in text and text.replace("\n", "").isprintable():
+        return text
+    if name := image_format(value):
+        return f"<{len(value):,} bytes, {name}>"
+    return f"<{len(value):,} bytes>"
 
 
-def _sample(features: Parsed) -> dict[str, Any]:
-    shown: dict[str, Any] = {}
-    for name, (_, values) in sorted(features.items()):
-        first = [_preview(value) for value in values[:_SHOWN_VALUES]]
-        shown[name] = (
-            first[0] if len(values) == 1 else first + [f"<{len(values):,} in all>"] * (len(values) > len(first))
-        )
+def _sample(record: Record) -> dict[str, object]:
+    return {name: _previews(record[name]) for name in sorted(record)}
+
+
+def _previews(feature: Feature) -> object:
+    if len(feature.values) == 1:
+        return _preview(feature.first)
+    shown = [_preview(value) for value in feature.values[:_SHOWN_VALUES]]
+    if len(feature.values) > len(shown):
+        shown.append(f"<{len(feature.values):,} in all>")
     return shown
 
 
-def _feature(types: Iterable[str], length: list[int] | None, is_always: bool, note: str = "") -> dict[str, Any]:
-    return {"type": " and ".join(sorted(types)) or "empty", "length": length, "always": is_always, "note": note}
+def _declared_summary(feature: Declared, manifest: Manifest) -> FeatureSummary:
+    length, note = feature.extent.length, ""
+    if feature.image and manifest.image:
+        note = f"{' or '.join(manifest.image.formats)}, {shape_text(feature.image.shape)}"
+        if feature.kind == FLOAT:
+            length = math.prod(side or 0 for side in feature.image.shape) or None
+    bounds = None if length is None else Bounds(length, length)
+    return FeatureSummary(feature.kind, bounds, feature.extent.always, note)
 
 
-def inspect_dataset(version: Version, samples: int) -> dict[str, Any]:
+def inspect_dataset(version: Version, samples: int) -> DatasetInspection:
     manifest = version.manifest
-    split = next(name for name, described in manifest["splits"].items() if described["records"])
-    columns = columns_of(manifest, split, None, None)
-    described = {**manifest["features"], columns.roles.get("label"): manifest["label"]}
-    described[columns.roles.get("class_text")] = manifest["label"]
-    features = {}
-    for name, column in columns.columns.items():
-        facts = described.get(name) or {"length": 1, "always": True}
-        features[name] = _feature(
-            [column.kind], None if facts["length"] is None else [facts["length"]] * 2, facts["always"]
-        )
-    if image := manifest["image"]:
-        note = f"{' or '.join(image['formats'])}, {'x'.join(str(side or '?') for side in image['shape'])}"
-        values = image["shape"] if columns.encoding == "float-list" else [1]
-        length = None if None in values else [math.prod(values)] * 2
-        features[columns.roles["image"]] = _feature([FLOAT if len(values) > 1 else BYTES], length, True, note)
+    split = next(name for name, count in manifest.split_sizes.items() if count)
+    features = {feature.name: _declared_summary(feature, manifest) for feature in manifest.layout(split).features()}
     records = itertools.chain.from_iterable(examples(version.file(shard.name)) for shard in version.shards_of(split))
-    return {
-        "path": version.path,
-        "version": manifest["version"],
-        "created": manifest["created"],
-        "records": manifest["counts"]["written"],
-        "rejected": manifest["counts"]["rejected"],
-        "bytes": sum(shard.bytes for shard in version.shards),
-        "files": len(version.shards),
-        "splits": {name: split["records"] for name, split in manifest["splits"].items()},
-        "settings": manifest["settings"],
-        "tfds_problem": tfds_problem(manifest),
-        "classes": class_counts(manifest),
-        "features": dict(sorted(features.items())),
-        "samples": [_sample(record) for record in itertools.islice(records, samples)],
-    }
+    return DatasetInspection(
+        path=version.path,
+        version=manifest.version,
+        created=manifest.created,
+        records=manifest.counts.written,
+        rejected=manifest.counts.rejected,
+        bytes=manifest.bytes,
+        files=len(version.shards),
+        splits=manifest.split_sizes,
+        settings=manifest.settings,
+        tfds_problem=tfds_problem(manifest),
+        classes=manifest.class_counts(),
+        features={name: features[name] for name in sorted(features)},
+        samples=[_sample(record) for record in itertools.islice(records, samples)],
+    )
 
 
-def class_counts(manifest: dict[str, Any]) -> list[dict[str, Any]]:
-    """Each class in order of id, with its name if it has one, and its records in each split."""
-    names = class_names(manifest)
-    splits = {name: split["classes"] for name, split in manifest["splits"].items()}
-    ids = sorted({*names, *ids_in_use(manifest)})
-    return [
-        {
-            "id": label,
-            "name": names.get(label),
-            "records": {split: splits[split].get(str(label), 0) for split in splits},
-        }
-        for label in ids
-    ]
-
-
-def inspect_files(paths: list[str], samples: int) -> dict[str, Any]:
+def inspect_files(paths: list[str], samples: int) -> FilesInspection:
     seen: dict[str, _Seen] = {}
     labels: Counter[int] = Counter()
-    first: list[Parsed] = []
+    first: list[Record] = []
     records, label = 0, None
-    for features in itertools.chain.from_iterable(map(examples, paths)):
+    for record in itertools.chain.from_iterable(map(examples, paths)):
         records += 1
         if len(first) < max(samples, 1):
-            first.append(features)
-            label = label or guess_label(features)
-        for name, (kind, values) in features.items():
-            seen.setdefault(name, _Seen()).add(kind, values)
-        if label in features and features[str(label)][0] == "int64" and len(labels) <= _MAX_CLASSES:
-            labels.update(features[str(label)][1])
-    shapes = {name: found for name in seen if (found := _shapes(name, seen[name], first[0]))}
-    counted = sorted(labels.items()) if len(labels) <= _MAX_CLASSES else []
-    return {
-        "records": records,
-        "bytes": sum(stat.size for path in paths if (stat := storage.at(path).stat(path))),
-        "files": len(paths),
-        "compression": sorted({compression_of(storage.at(path).read(path, 0, 12)) for path in paths}),
-        "classes": [{"id": label, "name": None, "records": {"all": count}} for label, count in counted],
-        "features": {
-            name: _feature(seen[name].kinds, seen[name].lengths, seen[name].records == records, _note(seen[name]))
-            for name in sorted(seen)
+            first.append(record)
+            label = label or guess_label(record)
+        for name, feature in record.items():
+            if name not in seen:
+                seen[name] = _Seen(_widened(None, len(feature.values)))
+            seen[name].add(feature)
+            if name == label and feature.kind == INT64 and len(labels) <= _MAX_CLASSES:
+                labels.update(feature.values)
+    if len(labels) > _MAX_CLASSES:
+        labels.clear()
+    return FilesInspection(
+        records=records,
+        bytes=sum(stat.size for path in paths if (stat := storage.at(path).stat(path))),
+        files=len(paths),
+        compression=sorted({compression_of(storage.at(path).read(path, 0, 12)) for path in paths}),
+        classes=[ClassCount(class_id, None, {"all": count}) for class_id, count in sorted(labels.items())],
+        features={name: seen[name].summary(records) for name in sorted(seen)},
+        feature_lists=feature_list_names(next(itertools.chain.from_iterable(map(payloads, paths)), b"")),
+        likely_shapes={
+            name: found for record in first[:1] for name in record if (found := _shapes(name, seen[name], record))
         },
-        "feature_lists": feature_list_names(next(itertools.chain.from_iterable(map(payloads, paths)), b"")),
-        "likely_shapes": shapes,
-        "feature_spec": _feature_spec(seen, records),
-        "samples": [_sample(features) for features in first[:samples]],
-    }
+        feature_spec="\n".join(["{", *(f"    {_spec_line(name, seen[name], records)}" for name in sorted(seen)), "}"]),
+        samples=[_sample(record) for record in first[:samples]],
+    )
 
 
-def _note(seen: _Seen) -> str:
-    if not seen.sizes:
-        return ""
-    size = " to ".join(f"{size:,}" for size in dict.fromkeys(seen.sizes)) + " bytes"
-    return ", ".join([*sorted(seen.formats), size])
-
-
-def _shapes(name: str, seen: _Seen, first: Parsed) -> list[str]:
-    if seen.formats or name not in first:
-        return []
-    kind, values = first[name]
+def _shapes(name: str, seen: _Seen, first: Record) -> list[str]:
     sides, bounds = declared_sides(first), seen.sizes or seen.lengths
-    if bounds[0] != bounds[1] and not sides[0]:
+    if seen.formats or (bounds.least != bounds.most and not sides.height):
         return []
-    return [
-        f"{'x'.join(map(str, shape))} {dtype}" for shape, dtype in likely_shapes(kind, size_of(kind, values), sides)
-    ]
+    return list(map(str, likely_shapes(first[name], sides)))
 
 
-def _feature_spec(seen: dict[str, _Seen], records: int) -> str:
-    lines = []
-    for name, found in sorted(seen.items()):
-        if len(found.kinds) > 1:
-            lines.append(f"    # {name!r} has several types, so no spec can parse it")
-            continue
-        kind = next(iter(found.kinds), BYTES)
-        (least, most), is_always = found.lengths, found.records == records
-        if least == most == 1:
-            default = "" if is_always else f", default_value={ {BYTES: b'', FLOAT: 0.0}.get(kind, 0)!r}"
-            lines.append(f"    {name!r}: tf.io.FixedLenFeature([], {_TF_TYPES[kind]}{default}),")
-        elif least == most > 0 and is_always:
-            lines.append(f"    {name!r}: tf.io.FixedLenFeature([{most}], {_TF_TYPES[kind]}),")
-        else:
-            lines.append(f"    {name!r}: tf.io.VarLenFeature({_TF_TYPES[kind]}),")
-    return "\n".join(["{", *lines, "}"])
+def _spec_line(name: str, seen: _Seen, records: int) -> str:
+    if len(seen.kinds) > 1:
+        return f"# {name!r} has several types, so no spec can parse it"
+    kind = next(iter(seen.kinds), BYTES)
+    (least, most), is_always = seen.lengths, seen.records == records
+    if least == most == 1 and is_always:
+        return f"{name!r}: tf.io.FixedLenFeature([], {_TF_TYPES[kind]}),"
+    if least == most == 1:
+        return f"{name!r}: tf.io.FixedLenFeature([], {_TF_TYPES[kind]}, default_value={ZEROS[kind]!r}),"
+    if least == most > 0 and is_always:
+        return f"{name!r}: tf.io.FixedLenFeature([{most}], {_TF_TYPES[kind]}),"
+    return f"{name!r}: tf.io.VarLenFeature({_TF_TYPES[kind]}),"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.manifest import Version, is_dataset, open_version
+from beam_pipeline.dataset.versions import Version, is_dataset, open_version
 from beam_pipeline.errors import DataError, UsageError
 
 _RECORD_FILE = re.compile(r"\.(tfrec|tfr\b|record)|-[0-9]+-of-[0-9]+(\.gz)?$", re.I)

@@ -46,7 +46,7 @@ def repository_copy(folder):
 
 def pinned_codecs():
     """Workers must have the launcher's versions."""
-    from beam_pipeline.images.versions import PACKAGES, codec_versions
+    from beam_pipeline.images.codecs import PACKAGES, codec_versions
 
     return [f"{name}=={version}" for name, version in codec_versions().items() if name in PACKAGES]
 

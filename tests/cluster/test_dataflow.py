@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.manifest import read_head
+from beam_pipeline.dataset.head import read_head
 from tests.cluster.environments import FLAGS, OPTIONS, install, photos_and_one_reject, run
 from tests.helpers import REPOSITORY, manifest, put, shard_hashes, spawn
 from tests.services import QuietHandler, http_server, upload

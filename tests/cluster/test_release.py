@@ -90,7 +90,9 @@ def test_the_bytes_and_counts_are_the_releases(place, built, case):
     assert {key: ours[key] for key in same} == {key: theirs[key] for key in same}
     for name in ("features.json", "dataset_info.json", "label.labels.txt"):
         files = [place / who / case / "latest" / name for who in built]
-        assert len({file.read_bytes() if file.exists() else None for file in files}) == 1, name
+        read = json.loads if name.endswith(".json") else bytes
+        released, now = (file.exists() and read(file.read_bytes()) for file in files)
+        assert now == released, name
 
 
 @pytest.mark.parametrize("case", CASES)

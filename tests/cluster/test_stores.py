@@ -11,7 +11,7 @@ import pytest
 import requests
 
 from beam_pipeline import Records, ShardwrightError, storage
-from beam_pipeline.dataset.manifest import read_head
+from beam_pipeline.dataset.head import read_head
 from tests.helpers import build, encoded, labelled_images, pixels, shard_hashes, spawn
 from tests.services import free_port, serving, upload
 

@@ -1,6 +1,7 @@
 """The layouts that people's training code reads, parsed with plain TensorFlow."""
 
 import io
+import json
 from pathlib import Path
 
 import numpy as np
@@ -201,3 +202,14 @@ def test_a_datasets_own_spec_builds_it_again():
 def test_class_names_that_look_alike_get_a_warning(other, is_alike):
     put_list((name, ["cat", other, "A", "a"][label]) for name, label in labelled_images(4, classes=4))
     assert ["look alike" in warning for warning in build().warnings] == [True] * is_alike
+
+
+def test_a_column_named_like_another_splits_label_does_not_overwrite_it(cli):
+    labelled_images(2)
+    put("data/list.txt", "path,label,split,val/label\n0.png,1,train,70\n1.png,2,val,80\n")
+    build(schema="prefixed")
+    (record,) = tf_records(split="val")
+    assert (record["val/label"], record["source/val/label"]) == ([2], [80])
+    # The manifest as the release wrote it, when the column did overwrite the label.
+    put("out/v000001/manifest.json", json.dumps(manifest()).replace("source/val/label", "val/label"))
+    assert "two features are called 'val/label'" in cli("verify", "out").out

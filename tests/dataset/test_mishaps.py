@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from beam_pipeline import DataError, Spec, UsageError
-from beam_pipeline.dataset.manifest import read_head
-from beam_pipeline.dataset.versions import make_current
+from beam_pipeline import DataError, ShardwrightError, Spec, UsageError
+from beam_pipeline.dataset.head import read_head
+from beam_pipeline.dataset.history import make_current
 from beam_pipeline.steps import commit
 from beam_pipeline.storage.local import LocalStorage
 from tests.helpers import build, by_filename, labelled_images, manifest, put, put_image, put_list, shard_hashes
@@ -157,3 +157,24 @@ def test_places_that_cannot_be_meant(out):
 def test_a_setting_of_the_wrong_type(given):
     with pytest.raises(UsageError, match=f"{next(iter(given))} must be a"):
         Spec(**given)
+
+
+@pytest.mark.parametrize(
+    "target", ["fit.resize", "convert._encode", "decode._turn", "colour.with_channels", "colour._plain_mode"]
+)
+def test_a_fault_in_our_own_code_fails_the_build_and_is_not_held_against_the_image(monkeypatch, target):
+    labelled_images(3)
+    with monkeypatch.context() as patch:
+        patch.setattr(f"beam_pipeline.images.{target}", lambda *_: 1 / 0)
+        with pytest.raises(ShardwrightError, match=r"cannot convert .*\.png \(ZeroDivisionError.*not in the image"):
+            build(max_rejects="100%")
+    assert build().written == 3
+
+
+def test_specs_that_mean_the_same_are_equal_and_hash_alike():
+    one = Spec(size=224, split="val=10,train=90", classes=["a"], rename={"label": "y"}, background="white")
+    other = Spec(
+        size="224x224", split={"train": 0.9, "val": 0.1}, classes=("a",), rename={"label": "y"}, background="#fff"
+    )
+    assert one == other and len({one, other}) == 1 and one.size == 224
+    assert len({Spec(), Spec(size=224), Spec(size="native"), Spec(size=225), Spec(seed=1), Spec(max_rejects="1%")}) == 6

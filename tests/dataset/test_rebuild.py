@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from beam_pipeline import DataError, Records
-from beam_pipeline.dataset.manifest import open_version, read_head
-from beam_pipeline.dataset.versions import prune
+from beam_pipeline.dataset.head import read_head
+from beam_pipeline.dataset.history import prune
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.steps import run
 from beam_pipeline.storage.local import LocalStorage
 from beam_pipeline.tools.verify import verify
@@ -41,7 +42,7 @@ def rebuild(**options):
     shutil.rmtree("fresh", ignore_errors=True)
     build(**options | {"out": "fresh", "classes": manifest()["classes"] or None})
     assert shard_hashes() == shard_hashes("fresh")
-    assert verify(open_version("out"))["ok"]
+    assert verify(open_version("out")).ok
     return result
 
 

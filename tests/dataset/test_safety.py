@@ -5,7 +5,6 @@ import os
 import resource
 import shutil
 import signal
-import stat
 import subprocess
 import sys
 import time
@@ -15,28 +14,28 @@ import psutil
 import pytest
 
 from beam_pipeline import DataError, storage
-from beam_pipeline.dataset.manifest import open_version, read_head
+from beam_pipeline.dataset.head import read_head
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.steps import commit
 from beam_pipeline.tools.verify import verify
 from tests.crashes import Crashes
-from tests.helpers import build, labelled_images, put, put_image, shard_hashes, spawn, tree, wait_until
+from tests.helpers import build, labelled_images, manifest, put, put_image, shard_hashes, spawn, tree, wait_until
 
 # A build that stops for good once it has finished two shards.
 STALLING = """
 import time
 from beam_pipeline.cli import main
-from beam_pipeline.steps import progress
-from beam_pipeline.steps import write as shard
+from beam_pipeline.steps import progress, write
 
-def make(self, split, number, rows, make=shard.ShardMaker.make, done=[]):
+def make(self, name, rows, make=write.ShardMaker.make, done=[]):
     while len(done) == 2:
         open("stalled", "w").close()
-        progress.advance(self.run.id, 0)
+        progress.stop_if_cancelled(self.run)
         time.sleep(0.02)
-    done.append(number)
-    return make(self, split, number, rows)
+    done.append(name)
+    return make(self, name, rows)
 
-shard.ShardMaker.make = make
+write.ShardMaker.make = make
 main()
 """
 
@@ -101,7 +100,7 @@ def test_a_full_disk():
 
     status, _, err = spawn("build", "data/list.txt", "-o", "out", "--max-rejects", "100%", preexec_fn=limit_file_size)
     assert status == 1 and err.startswith("error: cannot write ") and len(err.splitlines()) == 1
-    assert read_head("out").current == "v000001" and verify(open_version("out"))["ok"]
+    assert read_head("out").current == "v000001" and verify(open_version("out")).ok
     assert not list(Path("out").rglob(".partial-*"))
 
 
@@ -118,7 +117,7 @@ def test_of_two_builds_at_once_the_second_to_commit_loses(monkeypatch, moment):
     monkeypatch.setattr(commit, moment, let_another_build_in)
     with pytest.raises(DataError, match=r"another build .* first"):
         build(size=6)
-    assert open_version("out").manifest["settings"]["size"] == "5x5" and verify(open_version("out"))["ok"]
+    assert manifest()["settings"]["size"] == "5x5" and verify(open_version("out")).ok
     assert sorted(path.name for path in Path("out").glob("v*")) == list(read_head("out").versions)
 
 
@@ -136,7 +135,7 @@ def test_everything_is_synced_before_the_head_moves(monkeypatch):
     build(shards=2)
     needed = [Path("out"), Path("out/manifest.json"), Path("out/v000001"), *Path("out/v000001").rglob("*")]
     assert {path.stat().st_ino for path in needed} <= set(at_commit)
-    assert stat.S_ISDIR(synced[-1].st_mode) and len(synced) > len(at_commit)
+    assert synced[len(at_commit)].st_ino == Path("out").stat().st_ino  # and then the new name of the head
 
 
 def test_other_peoples_files_are_never_touched():
@@ -158,7 +157,7 @@ def test_versions_survive_the_loss_of_the_head():
     labelled_images(3)
     build()
     os.unlink("out/manifest.json")
-    assert build().version == 2 and verify(open_version("out/v000001"))["ok"]
+    assert build().version == 2 and verify(open_version("out/v000001")).ok
 
 
 def test_a_disk_without_links(monkeypatch):
@@ -168,7 +167,7 @@ def test_a_disk_without_links(monkeypatch):
     monkeypatch.setattr(os, "link", refuse), monkeypatch.setattr(os, "symlink", refuse)
     labelled_images(6)
     build(shards=2), put_image("data/0.png", 50)
-    assert build(shards=2).encoded == 1 and verify(open_version("out"))["ok"]
+    assert build(shards=2).encoded == 1 and verify(open_version("out")).ok
     assert not os.path.lexists("out/latest")
 
 
@@ -184,9 +183,9 @@ def crash_at_every_write(out, monkeypatch, reset):
         with monkeypatch.context() as patch, Crashes(patch, type(storage.at(target)), number) as crashes:
             build(out=target, **options)
         seen.append(shard_hashes(target) == new)
-        assert shard_hashes(target) in (old, new) and verify(open_version(target))["ok"]
+        assert shard_hashes(target) in (old, new) and verify(open_version(target)).ok
         build(out=target, **options)
-        assert shard_hashes(target) == new and verify(open_version(target))["ok"]
+        assert shard_hashes(target) == new and verify(open_version(target)).ok
         left = {name.partition("/")[0] for name, _ in storage.at(target).walk(target)}
         assert left - {".shardwright.lock", "latest"} == {"manifest.json", read_head(target).current}, crashes.at
         if not crashes.at:

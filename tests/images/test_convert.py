@@ -217,8 +217,8 @@ def test_mutated_files_give_an_image_or_a_reason(kind):
 
 def test_original_keeps_only_files_that_tensorflow_would_decode_right():
     def stored(data, **options):
-        result = convert_file(data, Spec(encoding="original", **options).recipe(False))
-        return result.data == data, result.format, result[1:4]
+        result = convert_file(data, Spec(encoding="original", **options).recipe())
+        return result.data == data, result.format, result.shape
 
     grey = encoded(PICTURE[..., 0], "JPEG")
     assert stored(encoded(PICTURE, "JPEG")) == (True, "JPEG", (64, 96, 3))
@@ -235,7 +235,7 @@ def test_a_jpeg_gives_the_same_pixels_with_metadata_as_by_the_short_way_without(
     exif = Image.Exif()
     exif[0x0112] = 1
     bare, tagged = (encoded(pixels(0, 803, 601, channels), "JPEG", **more) for more in ({}, {"exif": exif}))
-    recipe = Spec(**options).recipe(for_arrays=False)
+    recipe = Spec(**options).recipe()
     assert plain_jpeg(bare, recipe) and not plain_jpeg(tagged, recipe)
     assert np.array_equal(prepare_image(bare, **options), prepare_image(tagged, **options))
 

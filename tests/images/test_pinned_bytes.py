@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 import pytest
 
-from beam_pipeline.images.versions import PIXEL_RULES
+from beam_pipeline.images.codecs import PIXEL_RULES
 from tests.helpers import build, encoded, put, put_list, tf_records
 
 DIGESTS = {

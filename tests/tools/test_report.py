@@ -63,3 +63,10 @@ def test_a_long_class_table_does_not_bury_the_rest(cli, classes, goes_last):
     assert cli("report", "out").status == 0
     page = Path("report.html").read_text("utf-8")
     assert (page.index("<h2>Classes") > page.index("<h2>Settings")) == goes_last
+
+
+def test_classes_without_labels(cli):
+    labelled_images(3)
+    build(label_type="none", classes=["cat", "dog"])
+    assert [cli(verb, "out").status for verb in ("report", "inspect")] == [0, 0]
+    assert Path("report.html").read_text("utf-8").count("<img") == 3

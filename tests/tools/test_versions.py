@@ -1,6 +1,6 @@
 import os
 
-from beam_pipeline.dataset.manifest import read_head
+from beam_pipeline.dataset.head import read_head
 from tests.helpers import build, labelled_images, put_image, put_list, tree
 
 

@@ -17,9 +17,9 @@ from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.steps import run
 from beam_pipeline.steps.run import Run
+from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
-from beam_pipeline.transforms.shards import WriteShards
-from beam_pipeline.transforms.write import BuildDataset
+from beam_pipeline.transforms.write import WriteShards
 from tests.helpers import (
     COMMAND,
     build,
@@ -114,7 +114,7 @@ def test_the_graph_does_not_grow_with_the_rows():
     def size(rows):
         pipeline = beam.Pipeline("FnApiRunner")
         read = pipeline | ReadSources(resolve_sources(put("data/list.txt", "0.png 1\n" * rows), ReadOptions()))
-        _ = {"samples": read.samples} | BuildDataset(Run(out="out", spec=Spec()))
+        _ = read | BuildDataset(Run(out="out", spec=Spec()))
         return pipeline.to_runner_api().ByteSize()
 
     assert size(10**6) == pytest.approx(size(100), rel=0.01)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from beam_pipeline.model.sample import IMAGE_EXTENSION, has_image_extension
+from beam_pipeline.sources.text import Line
 
 WHOLE_LINE = "\0"  # as a delimiter: there is one column
 _MAX_QUOTED_LINES = 200
@@ -65,27 +66,29 @@ class Dialect(NamedTuple):
     def _path_with_spaces(self, rest: str) -> str:
         if found := _ENDS_A_PATH.search(rest):
             return rest[: found.end()]
-        return "" if self.after_path is None else rest.rsplit(None, self.after_path)[0]
+        if self.after_path is None:
+            return ""
+        return rest.rsplit(None, self.after_path)[0]
 
     def is_open(self, text: str) -> bool:
         """Whether a quoted cell starts and does not end."""
         return text.count(self.quote) % 2 == 1 and any(cell.startswith(self.quote) for cell in self.split(text))
 
-    def records(self, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    def records(self, lines: Iterator[Line]) -> Iterator[Line]:
         """Join the lines of a quoted cell. A stray quote stays text, and never swallows the rows below it."""
         quote = self.quote
         for first in lines:
-            if quote not in first[1] or self.delimiter == " ":
+            if quote not in first.text or self.delimiter == " ":
                 yield first
                 continue
             ahead = [first]
             while ahead:
                 count = self._lines_in_record(ahead, lines)
-                yield ahead[0][0], "\n".join(line for _, line in ahead[:count])
+                yield Line(ahead[0].number, "\n".join(line.text for line in ahead[:count]))
                 del ahead[:count]
 
-    def _lines_in_record(self, ahead: list[tuple[int, str]], lines: Iterator[tuple[int, str]]) -> int:
-        text = ahead[0][1]
+    def _lines_in_record(self, ahead: list[Line], lines: Iterator[Line]) -> int:
+        text = ahead[0].text
         if not self.is_open(text):
             return 1
         names_image = mentions_image(text)
@@ -94,11 +97,13 @@ class Dialect(NamedTuple):
                 if (following := next(lines, None)) is None:
                     break
                 ahead.append(following)
-            line = ahead[count][1]
+            line = ahead[count].text
             if names_image and self.delimiter in line and mentions_image(line):
                 break
             text += "\n" + line
             if text.count(self.quote) % 2 == 0:
                 cells = self._replace(last=None).split(text)
-                return 1 if any("\n" in cell and cell.startswith(self.quote) for cell in cells) else count + 1
+                if any("\n" in cell and cell.startswith(self.quote) for cell in cells):
+                    return 1
+                return count + 1
         return 1

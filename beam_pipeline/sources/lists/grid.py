@@ -4,12 +4,11 @@ import functools
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.labels import LIST_HEADERS, TEXT_HEADERS
-from beam_pipeline.sources.values import is_blank, is_number
+from beam_pipeline.sources.values import RawCell, is_blank, is_number
 
 # Each in order of preference.
 PATH_HEADERS = (
@@ -35,14 +34,14 @@ def rank(header: str, names: tuple[str, ...]) -> int | None:
     return next((place for place, name in enumerate(names) if name.replace("_", "") == squeezed), None)
 
 
-def trimmed(cells: list[Any]) -> list[Any]:
+def trimmed(cells: list[RawCell]) -> list[RawCell]:
     end = len(cells)
     while end and is_blank(cells[end - 1]):
         end -= 1
     return cells[:end]
 
 
-def usual_width(rows: list[list[Any]]) -> int:
+def usual_width(rows: list[list[RawCell]]) -> int:
     counts = Counter(map(len, rows))
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
@@ -55,15 +54,21 @@ def has_known_name(cells: list[str]) -> bool:
 class Grid:
     name: str
     header: list[str] | None
-    rows: list[list[Any]]
+    rows: list[list[RawCell]]
     lines: list[int]
     delimiter: str | None  # None for JSON Lines and Parquet
 
     @functools.cached_property
     def width(self) -> int:
-        return len(self.header) if self.header else usual_width([trimmed(row) for row in self.rows])
+        if self.header:
+            return len(self.header)
+        return usual_width([trimmed(row) for row in self.rows])
 
-    def column(self, index: int) -> list[Any]:
+    @property
+    def first_line(self) -> int:
+        return self.lines[0]
+
+    def column(self, index: int) -> list[RawCell]:
         return [row[index] if index < len(row) else None for row in self.rows]
 
     def title(self, index: int) -> str:
@@ -176,4 +181,6 @@ def _fits(row: list[str], body: list[list[str]]) -> bool:
 def _aligned(header: list[str], width: int, image_at: int = 0) -> list[str]:
     """CelebA and R leave out the name of the first column."""
     is_aligned = image_at < len(header) and rank(header[image_at], PATH_HEADERS) is not None
-    return ["", *header] if len(header) == width - 1 and not is_aligned else trimmed(header)
+    if len(header) == width - 1 and not is_aligned:
+        return ["", *header]
+    return trimmed(header)

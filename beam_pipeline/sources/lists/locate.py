@@ -4,15 +4,16 @@ import os
 import re
 from collections import Counter
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.lists.grid import INDEX_HEADERS, LABEL_HEADERS, PATH_HEADERS, Grid
-from beam_pipeline.sources.lists.paths import SUFFIXES, PathRule, advice_for_missing, exists
+from beam_pipeline.sources.lists.paths import SUFFIXES, PathRule, advice_for_missing
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.values import cell_text, is_blank
+from beam_pipeline.sources.values import RawCell, cell_text, is_blank
+from beam_pipeline.storage import exists
 
 _PROBES = 24
 
@@ -22,14 +23,14 @@ class PathColumn(NamedTuple):
     rule: PathRule
     pattern: tuple[str | int, ...] = ()  # text, and columns whose cells go between it
 
-    def text(self, cells: list[Any]) -> str:
+    def text(self, cells: list[RawCell]) -> str:
         if not self.pattern:
             return cell_text(cells[self.column])
         return "".join(part if isinstance(part, str) else cell_text(cells[part]) for part in self.pattern)
 
-    def is_found(self, cells: list[Any]) -> bool:
+    def is_found(self, cells: list[RawCell]) -> bool:
         try:
-            return exists(self.rule.resolve(self.text(cells))[1])
+            return exists(self.rule.resolve(self.text(cells)).path)
         except (Rejected, IndexError):
             return False
 
@@ -90,7 +91,7 @@ def confirm(grid: Grid, found: PathColumn) -> PathColumn | None:
     def suffixes_of(text: str) -> list[str]:
         choices = ("",) if has_image_extension(text) else SUFFIXES
         try:
-            paths = {suffix: found.rule.resolve(text + suffix)[1] for suffix in choices}
+            paths = {suffix: found.rule.resolve(text + suffix).path for suffix in choices}
         except Rejected:
             return []
         # A disk that ignores letter case has both 1.jpg and 1.JPG.
@@ -115,7 +116,7 @@ def not_found(grid: Grid, guesses: list[PathColumn]) -> DataError:
         return DataError(f"{grid.name}: no column names images; give --path-column, or --no-image for a plain table")
     line, text = texts[0]
     try:
-        path = guesses[0].rule.resolve(text)[1]
+        path = guesses[0].rule.resolve(text).path
     except Rejected as reason:
         return DataError(f"{grid.name}:{line}: {text[:200]!r}: {reason}")
     return DataError(

@@ -6,18 +6,21 @@ import re
 import shlex
 import unicodedata
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
 from beam_pipeline.model.sample import has_image_extension, normal_text
+from beam_pipeline.storage import exists
 
 SUFFIXES = ("", ".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif")
 _DRIVE = re.compile(r"[A-Za-z]:/")
 
 
-def exists(path: str) -> bool:
-    return storage.at(path).stat(path) is not None
+class Resolved(NamedTuple):
+    key: str
+    path: str
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,7 @@ class PathRule:
     prefixes: tuple[tuple[str, str], ...] = ()
     suffixes: tuple[str, ...] = ()  # for ids without an extension, the likeliest first
 
-    def resolve(self, text: str) -> tuple[str, str]:
-        """Return the key and the path."""
+    def resolve(self, text: str) -> Resolved:
         name = text.replace("\\", "/")
         for old, new in self.prefixes:
             if name.startswith(old) or (_DRIVE.match(old) and name.lower().startswith(old.lower())):
@@ -48,8 +50,10 @@ class PathRule:
         if not path.isascii() and not storage.is_remote(path):
             path = _as_spelled_on_disk(path)
         if path.startswith(self.root):
-            return normal_text(path[len(self.root) :]), path
-        return normal_text(name + suffix if name.startswith("../") else path), path
+            return Resolved(normal_text(path[len(self.root) :]), path)
+        if name.startswith("../"):
+            return Resolved(normal_text(name + suffix), path)
+        return Resolved(normal_text(path), path)
 
     def _below_root(self, name: str) -> str:
         """Caffe's lists start with a slash and mean the root, so a slash is taken to where the file is."""
@@ -62,7 +66,9 @@ class PathRule:
         if name[0] != "/":
             return os.path.normpath(joined)
         likely, other = (joined, name) if self.is_root_given else (name, joined)
-        return other if not self._is_there(likely) and self._is_there(other) else likely
+        if not self._is_there(likely) and self._is_there(other):
+            return other
+        return likely
 
     def _is_there(self, path: str) -> bool:
         return any(exists(path + suffix) for suffix in self.suffixes or ("",))

@@ -5,7 +5,6 @@ import posixpath
 import re
 import shlex
 from dataclasses import dataclass, field
-from typing import Any
 
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.sample import SPLIT_WORDS, normal_text
@@ -13,7 +12,15 @@ from beam_pipeline.sources.labels import KINDS, LabelRule, are_flags, label_rule
 from beam_pipeline.sources.lists.grid import INDEX_HEADERS, LABEL_HEADERS, Grid, plain_name
 from beam_pipeline.sources.lists.locate import PathColumn
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.values import FeatureRule, cell_text, feature_rule, is_blank, is_number, whole_number
+from beam_pipeline.sources.values import (
+    FeatureRule,
+    RawCell,
+    cell_text,
+    feature_rule,
+    is_blank,
+    is_number,
+    whole_number,
+)
 
 SPLIT_LIKE = (*SPLIT_WORDS, "training", "testing", "dev", "eval", "trainval")
 _PLAIN_FOLDERS = {*SPLIT_LIKE, "", ".", "..", "images", "image", "imgs", "img", "data", "jpegimages", "jpg", "photos"}
@@ -49,7 +56,7 @@ class Roles:
         return parts
 
 
-def is_split_column(cells: list[Any]) -> bool:
+def is_split_column(cells: list[RawCell]) -> bool:
     return sum(cell_text(cell).lower() in SPLIT_LIKE for cell in cells) > 0.9 * len(cells)
 
 
@@ -150,7 +157,7 @@ def _label_columns(grid: Grid, columns: list[int], options: ReadOptions) -> list
         return columns[:1]
     titles = ", ".join(map(grid.title, columns[:12])) + (", ..." if len(columns) > 12 else "")
     raise DataError(
-        f"{grid.name}:{grid.lines[0]}: any of {titles} could be the label. Use --label-column "
+        f"{grid.name}:{grid.first_line}: any of {titles} could be the label. Use --label-column "
         f"{shlex.quote(grid.title(columns[0]))} (the others become features), --label-type multi (they are all labels) "
         "or --label-type none"
     )
@@ -183,7 +190,7 @@ def _label_rule(grid: Grid, roles: Roles, paths: PathColumn | None, options: Rea
     given = options.label_type
     if len(roles.labels) == 1:
         header = plain_name(grid.title(roles.labels[0]))
-        return label_rule(grid.column(roles.labels[0]), header, given, f"{grid.name}:{grid.lines[0]}", grid.delimiter)
+        return label_rule(grid.column(roles.labels[0]), header, given, f"{grid.name}:{grid.first_line}", grid.delimiter)
     if roles.labels:
         return _columns_rule(grid, roles.labels, given)
     if paths is None or given == "none":
@@ -199,7 +206,7 @@ def _label_rule(grid: Grid, roles: Roles, paths: PathColumn | None, options: Rea
 
 def _columns_rule(grid: Grid, columns: list[int], given: str) -> LabelRule:
     """One label from several columns. Where a value's place says what it is, a blank must not shift the rest."""
-    where = f"{grid.name}:{grid.lines[0]}"
+    where = f"{grid.name}:{grid.first_line}"
     rows = [[row[index] if index < len(row) else None for index in columns] for row in grid.rows]
     filled = [[cell for cell in row if not is_blank(cell)] for row in rows]
     if given == "multi-hot" or (given == "auto" and are_flags([row for row in rows if None not in row])):

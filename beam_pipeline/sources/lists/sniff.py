@@ -12,9 +12,10 @@ from beam_pipeline.sources.lists.grid import Grid, could_be_header, find_header,
 from beam_pipeline.sources.lists.locate import PathColumn, confirm, not_found, path_candidates, path_rules
 from beam_pipeline.sources.lists.roles import is_split_column
 from beam_pipeline.sources.options import DELIMITERS, ReadOptions
+from beam_pipeline.sources.text import Line
 from beam_pipeline.sources.values import is_number
 
-Lines = list[tuple[int, str]]
+Lines = list[Line]
 
 _MARKS = ("\t", ",", ";", "|")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.I)
@@ -37,18 +38,19 @@ def is_remark(line: str) -> bool:
 
 
 def sniff(name: str, path: str, lines: Lines, options: ReadOptions) -> Sniffed:
-    lines = [(number, line) for number, line in lines if not _EXCEL_HINT.fullmatch(line)]
+    lines = [line for line in lines if not _EXCEL_HINT.fullmatch(line.text)]
     is_aside = _comment_rule(lines, options)
     texts = [line for _, line in lines if line.strip(' \t,;|"') and not is_aside(line)]
     texts = texts or [line for _, line in lines if mentions_image(line)]
     grids = [(dialect, _grid(name, lines, dialect, options)) for dialect in _dialects(texts, options)]
-    if not texts or not grids[0][1].rows:
+    _, likeliest = grids[0]
+    if not texts or not likeliest.rows:
         raise DataError(f"{name} has no rows")
     grids = [(dialect, grid) for dialect, grid in grids if grid.rows]
     if not options.image:
         dialect, grid = grids[0]
         if options.header is None and not grid.header and could_be_header(grid.rows):
-            raise DataError(f"{name}:{grid.lines[0]}: this may be a header or a row; use --header or --no-header")
+            raise DataError(f"{name}:{grid.first_line}: this may be a header or a row; use --header or --no-header")
         return Sniffed(dialect, grid, None, _first_line(lines, grid, dialect))
     guesses: list[tuple[Grid, list[PathColumn]]] = []
     for rule in path_rules(path, options):
@@ -66,7 +68,7 @@ def sniff(name: str, path: str, lines: Lines, options: ReadOptions) -> Sniffed:
                     grid = _grid(name, lines, dialect, options, like=grid)
                     grid = grid if options.header else _with_faulty_first_rows(grid, lines, dialect, found)
                     return Sniffed(dialect, grid, found, _first_line(lines, grid, dialect))
-    raise not_found(*next((guess for guess in guesses if guess[1]), guesses[0]))
+    raise not_found(*next(((grid, columns) for grid, columns in guesses if columns), guesses[0]))
 
 
 def _comment_rule(lines: Lines, options: ReadOptions) -> Callable[[str], bool]:
@@ -74,12 +76,16 @@ def _comment_rule(lines: Lines, options: ReadOptions) -> Callable[[str], bool]:
     if options.image:
         return is_comment
     hashed = sum(is_comment(line) and not is_remark(line) for _, line in lines)
-    return is_remark if hashed * 2 > len(lines) else is_comment
+    if hashed * 2 > len(lines):
+        return is_remark
+    return is_comment
 
 
 def _with_faulty_first_rows(grid: Grid, lines: Lines, dialect: Dialect, found: PathColumn) -> Grid:
     """A supposed header or title that names an image is a row, to be rejected. A count may name one by chance."""
-    for number, line in reversed([item for item in lines if item[0] < grid.lines[0] and not is_comment(item[1])]):
+    for number, line in reversed(
+        [item for item in lines if item.number < grid.first_line and not is_comment(item.text)]
+    ):
         cells = dialect.split(line)
         if has_known_name(cells) or all(map(is_number, trimmed(cells))) or not found.is_found(cells):
             break
@@ -89,7 +95,7 @@ def _with_faulty_first_rows(grid: Grid, lines: Lines, dialect: Dialect, found: P
 
 def _first_line(lines: Lines, grid: Grid, dialect: Dialect) -> int:
     """Rows above the first sampled one count too if they only looked like comments."""
-    above = [number for number, line in lines if number < grid.lines[0] and line.strip() and not is_comment(line)]
+    above = [number for number, line in lines if number < grid.first_line and line.strip() and not is_comment(line)]
     return above[-1] + 1 if above else 1
 
 
@@ -136,7 +142,7 @@ def _grid(name: str, lines: Lines, dialect: Dialect, options: ReadOptions, like:
     kept = kept or [(number, line) for number, line in records if mentions_image(line)]
     split = [(number, cells) for number, line in kept if any(cells := dialect.split(line))]
     if like:
-        header, split = like.header, [(number, cells) for number, cells in split if number >= like.lines[0]]
+        header, split = like.header, [(number, cells) for number, cells in split if number >= like.first_line]
     else:
         # A header has no path in it, so it is split plainly.
         plain = Dialect(dialect.delimiter, dialect.quote)
@@ -145,7 +151,8 @@ def _grid(name: str, lines: Lines, dialect: Dialect, options: ReadOptions, like:
         header, start = find_header(rows, options.header, not options.image)
         split = split[start:]
         if header is None and split and options.header is None:
-            header = _commented_header([line for number, line in records if number < split[0][0]], plain, split[0][1])
+            first_line, first_row = split[0]
+            header = _commented_header([line for number, line in records if number < first_line], plain, first_row)
     split = [(number, cells) for number, cells in split if trimmed(cells) != header]
     return Grid(name, header, [cells for _, cells in split], [number for number, _ in split], dialect.delimiter)
 
@@ -154,7 +161,9 @@ def _commented_header(above: list[str], dialect: Dialect, row: list[str]) -> lis
     """NumPy's savetxt, and many people, write the header as a comment."""
     cells = dialect.split(above[-1].lstrip("# ")) if above and is_comment(above[-1]) else []
     names = sum(has_known_name([cell]) for cell in cells)
-    return cells if len(cells) == len(row) and names >= min(2, len(row)) else None
+    if len(cells) == len(row) and names >= min(2, len(row)):
+        return cells
+    return None
 
 
 def _with_last_cell(dialect: Dialect, grid: Grid, path: int, options: ReadOptions) -> Dialect:
@@ -163,7 +172,9 @@ def _with_last_cell(dialect: Dialect, grid: Grid, path: int, options: ReadOption
         dialect = dialect._replace(path_at=path)
     width = grid.width
     if grid.header:
-        return dialect._replace(last=width - 1) if dialect.delimiter == " " and path < width - 1 else dialect
+        if dialect.delimiter == " " and path < width - 1:
+            return dialect._replace(last=width - 1)
+        return dialect
     if options.label_column is not None:
         return dialect
     widths = [len(trimmed(row)) for row in grid.rows]
@@ -173,4 +184,6 @@ def _with_last_cell(dialect: Dialect, grid: Grid, path: int, options: ReadOption
         after = [grid.column(index) for index in range(path + 1, width)]
         is_typed = any(all(map(is_number, filter(None, cells))) or is_split_column(cells) for cells in after)
         is_ragged = len(after) == 1 or (len(after) > 1 and (not is_typed or options.label_type in ("name", "text")))
-    return dialect._replace(last=path + 1) if is_ragged else dialect
+    if is_ragged:
+        return dialect._replace(last=path + 1)
+    return dialect

@@ -6,30 +6,38 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 from beam_pipeline.errors import DataError, Rejected
-from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, Sample, normal_text
+from beam_pipeline.model.refs import Form
+from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, PassedOver, Sample, normal_text
 from beam_pipeline.sources import text
 from beam_pipeline.sources.lists.dialect import Dialect
 from beam_pipeline.sources.lists.grid import Grid, trimmed
 from beam_pipeline.sources.lists.locate import PathColumn, confirm, not_found, path_candidates, path_rules
-from beam_pipeline.sources.lists.records import Record, json_records, parquet_records
+from beam_pipeline.sources.lists.objects import RowObject, json_objects, parquet_objects
 from beam_pipeline.sources.lists.roles import SPLIT_LIKE, Roles, assign_roles, parent_folder
 from beam_pipeline.sources.lists.sniff import is_comment, is_remark, sniff
 from beam_pipeline.sources.options import DELIMITERS, ReadOptions
-from beam_pipeline.sources.source import PassedOver, Source
-from beam_pipeline.sources.values import cell_text, is_blank, whole_number
+from beam_pipeline.sources.source import Source
+from beam_pipeline.sources.values import RawCell, cell_text, is_blank, whole_number
 
 SAMPLE_ROWS = 1000
 _SAMPLE_CHARACTERS = 4 << 20
 _T = TypeVar("_T")
-_Row = tuple[int, list[Any] | str, dict[str, Any] | None]  # a line, its cells or its problem, and unforeseen fields
+
+
+class _Cells(NamedTuple):
+    line: int
+    cells: list[RawCell]
+    more: dict[str, RawCell] | None = None  # fields that the first rows did not have
+    problem: str | None = None  # why the line has no cells
+    is_comment: bool = False
 
 
 @dataclass(kw_only=True)
 class ListSource(Source):
-    form: Dialect | str  # or "JSON Lines", or "Parquet"
+    syntax: Dialect | str  # or "JSON Lines", or "Parquet"
     encoding: str
     first_line: int
     header: list[str] | None
@@ -39,22 +47,28 @@ class ListSource(Source):
     example_path: str = ""
 
     def places(self) -> list[str]:
-        return [self.path, self.example_path] if self.paths else [self.path]
+        if self.paths:
+            return [self.path, self.example_path]
+        return [self.path]
 
     def read(self, part: int) -> Iterator[Sample | PassedOver]:
-        comments: list[int] = [0]
-        rows = self._text_rows(self.form, comments) if isinstance(self.form, Dialect) else self._record_rows()
-        for row, (line, cells, more) in enumerate(rows):
+        rows = self._text_rows(self.syntax) if isinstance(self.syntax, Dialect) else self._object_rows(self.syntax)
+        count = comments = 0
+        for row in rows:
+            if row.is_comment:
+                comments += 1
+                continue
             try:
-                if isinstance(cells, str):
-                    raise Rejected(cells)
-                yield self._sample(row, line, cells, more)
+                if row.problem:
+                    raise Rejected(row.problem)
+                yield self._sample(count, row.line, row.cells, row.more)
             except Rejected as reason:
-                path = cell_text(cells[self.paths.column]) if self.paths and not isinstance(cells, str) else ""
-                yield Sample("", path, source=self.name, line=line, problem=str(reason), source_number=self.number)
-        yield PassedOver(comments=comments[0])
+                path = cell_text(row.cells[self.paths.column]) if self.paths and row.cells else ""
+                yield Sample("", path, source=self.name, line=row.line, problem=str(reason), source_number=self.number)
+            count += 1
+        yield PassedOver(comments=comments)
 
-    def _text_rows(self, dialect: Dialect, comments: list[int]) -> Iterator[_Row]:
+    def _text_rows(self, dialect: Dialect) -> Iterator[_Cells]:
         lines = itertools.islice(text.numbered_lines(self.path, self.encoding), self.first_line - 1, None)
         width, header = self.width, self.header
         for number, line in dialect.records(lines):
@@ -62,19 +76,18 @@ class ListSource(Source):
             if not any(cells):
                 continue
             if ("#" in line or "//" in line) and self._is_comment(line, cells):
-                comments[0] += 1
+                yield _Cells(number, [], is_comment=True)
+            elif header and cells[:1] == header[:1] and trimmed(cells) == header:  # lists joined end to end
                 continue
-            if header and cells[0] == header[0] and trimmed(cells) == header:  # lists joined end to end
-                continue
-            if text.UNDECODABLE in line:
-                yield number, text.undecodable(self.encoding), None
+            elif text.UNDECODABLE in line:
+                yield _Cells(number, [], problem=text.undecodable(self.encoding))
             elif len(cells) == width:
-                yield number, cells, None
+                yield _Cells(number, cells)
             elif len(trimmed(cells)) > width or (dialect.delimiter == " " and len(cells) < width > 2):
                 problem = f"the row has {len(cells)} columns, not {width}; quote any field that holds the delimiter"
-                yield number, f"{problem}: {line[:80]!r}", None
+                yield _Cells(number, [], problem=f"{problem}: {line[:80]!r}")
             else:
-                yield number, (cells + [""] * width)[:width], None
+                yield _Cells(number, (cells + [""] * width)[:width])
 
     def _is_comment(self, line: str, cells: list[str]) -> bool:
         """A cell may start with # too, so a row stays if its image exists or, in a table, it fills the columns."""
@@ -86,15 +99,14 @@ class ListSource(Source):
             return is_remark(line) or len(trimmed(cells)) == 1 < self.width
         return not self.paths.is_found(cells)
 
-    def _record_rows(self) -> Iterator[_Row]:
-        names = self.header or []
-        for line, record in _records(self.path, str(self.form), self.encoding):
-            if isinstance(record, str):
-                yield line, record, None
+    def _object_rows(self, syntax: str) -> Iterator[_Cells]:
+        for line, fields, problem in _objects(self.path, syntax, self.encoding):
+            if problem:
+                yield _Cells(line, [], problem=problem)
             else:
-                yield line, [record.pop(name, None) for name in names], record
+                yield _Cells(line, [fields.pop(name, None) for name in self.header or ()], fields)
 
-    def _sample(self, row: int, line: int, cells: list[Any], features: dict[str, Any] | None) -> Sample:
+    def _sample(self, row: int, line: int, cells: list[RawCell], features: dict[str, RawCell] | None) -> Sample:
         roles = self.roles
         if self.paths is None:
             key, path = normal_text(f"{posixpath.basename(self.path)}#{row}"), ""
@@ -118,7 +130,7 @@ class ListSource(Source):
         group = None if roles.group is None else _group(cells[roles.group])
         return Sample(key, path, label, split, features or None, group, self.name, line, None, self.number)
 
-    def _split(self, cells: list[Any]) -> str:
+    def _split(self, cells: list[RawCell]) -> str:
         name = DEFAULT_SPLIT if self.roles.split is None else cell_text(cells[self.roles.split])
         if name.lower() in SPLIT_LIKE:
             return name.lower()
@@ -129,63 +141,75 @@ class ListSource(Source):
         return name
 
 
-def _group(cell: Any) -> str:
+def _group(cell: RawCell) -> str:
     if is_blank(cell):
         raise Rejected("the row has no value in the --split-by column")
     whole = whole_number(cell)  # 7 and 7.0 are one patient
-    return normal_text(cell_text(cell)) if whole is None else str(whole)
+    if whole is None:
+        return normal_text(cell_text(cell))
+    return str(whole)
 
 
-def _records(path: str, form: str, encoding: str) -> Iterator[Record]:
-    return parquet_records(path) if form == "Parquet" else json_records(path, encoding)
+def _objects(path: str, syntax: str, encoding: str) -> Iterator[RowObject]:
+    if syntax == "Parquet":
+        return parquet_objects(path)
+    return json_objects(path, encoding)
 
 
-def _first(rows: Iterable[tuple[int, _T]]) -> list[tuple[int, _T]]:
+def _first(rows: Iterable[_T]) -> list[_T]:
     sample, size = [], 0
     for row in rows:
         sample.append(row)
-        size += len(str(row[1]))
+        size += len(str(row))
         if len(sample) >= SAMPLE_ROWS + 40 or size > _SAMPLE_CHARACTERS:
             break
     return sample
 
 
+def _describe_text(dialect: Dialect, encoding: str, grid: Grid) -> str:
+    words = [next((f"{word}-separated" for word, mark in DELIMITERS.items() if mark == dialect.delimiter), "text")]
+    if encoding != "utf-8":
+        words.append(encoding)
+    if grid.header:
+        words.append("header")
+    if grid.first_line > (2 if grid.header else 1):
+        words.append(f"rows start at line {grid.first_line}")
+    return ", ".join(words)
+
+
 def open_list(name: str, path: str, start: bytes, options: ReadOptions) -> ListSource:
     encoding = text.text_encoding(start, options.list_encoding)
     opening = start.decode(encoding, "ignore").lstrip("\ufeff \t\r\n")
-    form: Dialect | str
+    syntax: Dialect | str
     if start.startswith(b"PAR1") or re.match(r'(?:(?:#|//).*\s+)*+\{\s*["}]', opening):
-        form, first_line = "Parquet" if start.startswith(b"PAR1") else "JSON Lines", 1
-        grid, paths = _sniff_records(name, path, _first(_records(path, form, encoding)), options)
-        words = [form]
+        syntax, first_line = "Parquet" if start.startswith(b"PAR1") else "JSON Lines", 1
+        grid, paths = _sniff_objects(name, path, _first(_objects(path, syntax, encoding)), options)
+        parts = [syntax]
     else:
         if re.match(r'\[\s*[{["]', opening):
             raise DataError(f"{name} is one JSON array; write one object per line, as `jq -c '.[]'` does")
         if re.search(r"[\x01-\x07]", opening) or opening.count("\0") > len(opening) / 2:
             raise DataError(f"{name} is not a text list, Parquet or an array; save a spreadsheet as CSV first")
-        form, grid, paths, first_line = sniff(name, path, _first_lines(name, path, encoding), options)
-        words = [next((f"{word}-separated" for word, mark in DELIMITERS.items() if mark == form.delimiter), "text")]
-        words += [encoding] * (encoding != "utf-8") + ["header"] * bool(grid.header)
-        words += [f"rows start at line {grid.lines[0]}"] * (grid.lines[0] > 1 + bool(grid.header))
+        syntax, grid, paths, first_line = sniff(name, path, _first_lines(name, path, encoding), options)
+        parts = [_describe_text(syntax, encoding, grid)]
     roles = assign_roles(grid, paths, options)
-    parts = [", ".join(words)]
     example = ""
     if paths:
         added = f" + {' or '.join(filter(None, paths.rule.suffixes))}" if paths.rule.suffixes else ""
         parts.append(f"path: {grid.title(paths.column)}{added}")
         sampled = (paths.text(row) for row in grid.rows if len(row) >= grid.width)
         example = next(
-            (paths.rule.resolve(cell)[1] for cell in sampled if not cell.startswith("http")), paths.rule.root
+            (paths.rule.resolve(cell).path for cell in sampled if not cell.startswith("http")), paths.rule.root
         )
     return ListSource(
         name=name,
         path=path,
         layout="; ".join(parts + roles.describe(grid)),
         split=DEFAULT_SPLIT if roles.split is None else None,
-        holds="files" if paths else "table",
+        form=Form.ENCODED if paths else Form.NONE,
         label_type=roles.label.kind if roles.label else "none",
         classes=roles.label.classes if roles.label else (),
-        form=form,
+        syntax=syntax,
         encoding=encoding,
         first_line=first_line,
         header=grid.header,
@@ -196,19 +220,23 @@ def open_list(name: str, path: str, start: bytes, options: ReadOptions) -> ListS
     )
 
 
-def _first_lines(name: str, path: str, encoding: str) -> list[tuple[int, str]]:
+def _first_lines(name: str, path: str, encoding: str) -> list[text.Line]:
     with closing(text.numbered_lines(path, encoding)) as numbered:
-        lines = _first(line for line in numbered if line[1].strip())
-    broken = [number for number, line in lines if text.UNDECODABLE in line and not is_comment(line)]
-    if broken and (broken[0] == lines[0][0] or len(broken) > 1 + len(lines) // 50):
-        raise DataError(f"{name}:{broken[0]}: {text.undecodable(encoding)}")
+        lines = _first(line for line in numbered if line.text.strip())
+    broken = [line for line in lines if text.UNDECODABLE in line.text and not is_comment(line.text)]
+    if broken and (broken[:1] == lines[:1] or len(broken) > 1 + len(lines) // 50):
+        raise DataError(f"{name}:{min(broken).number}: {text.undecodable(encoding)}")
     return lines
 
 
-def _sniff_records(name: str, path: str, sample: list[Record], options: ReadOptions) -> tuple[Grid, PathColumn | None]:
-    records = {line: record for line, record in sample if not isinstance(record, str)}
+def _sniff_objects(
+    name: str, path: str, sample: list[RowObject], options: ReadOptions
+) -> tuple[Grid, PathColumn | None]:
+    if not sample:
+        raise DataError(f"{name} has no rows")
+    records = {row.line: row.fields for row in sample if not row.problem}
     if not records:
-        raise DataError(f"{name}:{sample[0][0]}: {sample[0][1]}" if sample else f"{name} has no rows")
+        raise DataError(f"{name}:{sample[0].line}: {sample[0].problem}")
     names = list(dict.fromkeys(key for record in records.values() for key in record))
     names += [key for key in options.feature if key not in names]  # a declared field may first appear further down
     grid = Grid(name, names, [[record.get(key) for key in names] for record in records.values()], list(records), None)

@@ -3,32 +3,41 @@
 import json
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources.lists.sniff import is_comment
 from beam_pipeline.sources.text import UNDECODABLE, numbered_lines, undecodable
+from beam_pipeline.sources.values import RawCell
 
-Record = tuple[int, dict[str, Any] | str]  # a line, and its fields or what is wrong with it
+
+class RowObject(NamedTuple):
+    line: int
+    fields: dict[str, RawCell]
+    problem: str | None = None  # why the line has no fields
 
 
-def json_records(path: str, encoding: str) -> Iterator[Record]:
+def json_objects(path: str, encoding: str) -> Iterator[RowObject]:
     for number, line in numbered_lines(path, encoding):
         if not line.strip() or is_comment(line):
             continue
         if UNDECODABLE in line:
-            yield number, undecodable(encoding)
+            yield RowObject(number, {}, undecodable(encoding))
             continue
         try:
-            record = json.loads(line)
+            parsed = json.loads(line)
         except (ValueError, RecursionError) as error:
-            yield number, f"the line is not JSON ({getattr(error, 'msg', error)}); write one object per line"
+            problem = f"the line is not JSON ({getattr(error, 'msg', error)}); write one object per line"
+            yield RowObject(number, {}, problem)
+            continue
+        if isinstance(parsed, dict):
+            yield RowObject(number, _flat(parsed))
         else:
-            yield number, _flat(record) if isinstance(record, dict) else "the line is not a JSON object"
+            yield RowObject(number, {}, "the line is not a JSON object")
 
 
-def parquet_records(path: str) -> Iterator[Record]:
+def parquet_objects(path: str) -> Iterator[RowObject]:
     import pyarrow
     from pyarrow import parquet
 
@@ -37,7 +46,7 @@ def parquet_records(path: str) -> Iterator[Record]:
             batches = map(_in_microseconds, parquet.ParquetFile(file).iter_batches(batch_size=1024))
             for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), 1):
                 record.pop("__index_level_0__", None)  # pandas' row numbers
-                yield number, _flat({name: _plain(value) for name, value in record.items()})
+                yield RowObject(number, _flat({name: _plain(value) for name, value in record.items()}))
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise DataError(f"{path} cannot be read as Parquet ({error}); write it again") from None
 
@@ -53,15 +62,19 @@ def _in_microseconds(batch: Any) -> Any:
     return batch
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: RawCell) -> RawCell:
     if isinstance(value, Decimal):
-        return int(value) if value.same_quantum(1) else float(value)
-    return value.isoformat() if hasattr(value, "isoformat") else value
+        if value.same_quantum(1):
+            return int(value)
+        return float(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    return value
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
+def _flat(record: dict[str, RawCell]) -> dict[str, RawCell]:
     """Nested objects take names with slashes, as features usually do."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, RawCell] = {}
     for name, value in record.items():
         if isinstance(value, dict):
             flat.update({f"{name}/{inner}": item for inner, item in _flat(value).items()})

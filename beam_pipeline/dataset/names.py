@@ -1,0 +1,43 @@
+"""The names of a dataset's folders and files."""
+
+import re
+
+from beam_pipeline.errors import UsageError
+
+MANIFEST = "manifest.json"  # of a version, and of the head
+REJECTS = "rejects.jsonl"
+WORK = ".shardwright-work"
+VERSION_NAME = r"v[0-9]{6,}"
+SHARD_NAME = r"\w+-[0-9]+-of-[0-9]+\.tfrecord(\.gz)?"
+
+
+def shard_name(split: str, number: int, count: int, compression: str) -> str:
+    name = f"{split}-{number:05d}-of-{count:05d}.tfrecord"
+    return name + ".gz" if compression == "gzip" else name
+
+
+def split_of_shard(name: str) -> str:
+    split, _, _ = name.partition("-")
+    return split
+
+
+def offsets_name(shard: str) -> str:
+    return f"index/{_stem(shard)}.idx"
+
+
+def entries_name(shard: str) -> str:
+    return f"index/{_stem(shard)}.records.json.gz"
+
+
+def _stem(shard: str) -> str:
+    return shard.removesuffix(".gz").removesuffix(".tfrecord")
+
+
+def version_name(version: int | str) -> str:
+    if not re.fullmatch(r"v?[0-9]+", str(version)):
+        raise UsageError(f"{version!r} is no version; give a number such as 2, or v000002")
+    return f"v{int(str(version).lstrip('v')):06d}"
+
+
+def version_number(name: str) -> int:
+    return int(name.removeprefix("v"))

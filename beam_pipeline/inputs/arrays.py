@@ -1,0 +1,110 @@
+"""Images that are rows of an array."""
+
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import IO
+
+import numpy as np
+
+from beam_pipeline import storage
+from beam_pipeline.errors import StorageError
+from beam_pipeline.inputs.array_files import ArrayFile, array_stream
+from beam_pipeline.inputs.base import Fetched
+from beam_pipeline.model.refs import FileVersion, ImageRef
+from beam_pipeline.model.rows import Slot
+
+ARRAY_INPUT = "array"
+_SMALL_ENOUGH_TO_DOWNLOAD = 1 << 30
+
+
+def _array_of(ref: ImageRef) -> ArrayFile:
+    assert isinstance(ref.container, ArrayFile)
+    return ref.container
+
+
+class _OpenArray:
+    """Random access to rows. A compressed array has none, so it is unpacked once into a temporary file."""
+
+    def __init__(self, array: ArrayFile, stack: ExitStack) -> None:
+        self._array, self._row_bytes = array, array.row_bytes
+        self._lock = threading.Lock()
+        self._file: IO[bytes] | None = None  # None: each row is a request
+        self._is_copy = False
+        if array.is_plain and not storage.is_remote(array.path):
+            self._file = stack.enter_context(storage.at(array.path).open(array.path))
+        elif not array.is_plain or array.is_fortran or array.end <= _SMALL_ENOUGH_TO_DOWNLOAD:
+            self._file, self._is_copy = stack.enter_context(tempfile.TemporaryFile()), True  # noqa: SIM115
+            self._copy_to(self._file)
+
+    def _copy_to(self, spool: IO[bytes]) -> None:
+        array = self._array
+        with array_stream(array.path, array.member) as file:
+            try:
+                shutil.copyfileobj(file, spool, 1 << 20)
+                spool.flush()
+            except OSError as error:
+                if error.errno is None:  # gzip's, which the stream explains
+                    raise
+                raise StorageError(f"cannot unpack {array.name} into {tempfile.gettempdir()}: {error}") from error
+        array.check_unchanged()
+        if spool.tell() < array.end:
+            raise array.truncated()
+
+    def check_unchanged(self) -> None:
+        if not self._is_copy:
+            self._array.check_unchanged()
+
+    def image(self, ref: ImageRef) -> bytes:
+        """In the order height, width, channels."""
+        array, data = self._array, self._row(ref.row)
+        if len(data) < self._row_bytes:
+            self.check_unchanged()
+            raise array.truncated()
+        if array.is_channels_first and ref.pixels:
+            return np.frombuffer(data, array.dtype).reshape(ref.pixels.shape.channels, -1).T.tobytes()
+        return data
+
+    def _row(self, number: int) -> bytes:
+        array = self._array
+        start = array.offset + number * self._row_bytes
+        if self._file is None:
+            return storage.at(array.path).read(array.path, start, self._row_bytes)
+        if not array.is_fortran:
+            return os.pread(self._file.fileno(), self._row_bytes, start)
+        with self._lock:
+            self.check_unchanged()  # mapping a file that has shrunk would fail
+            return bytes(np.memmap(self._file, array.dtype, "r", array.offset, array.shape, "F")[number].tobytes())
+
+
+class ArrayInput:
+    is_cheap_to_open = False
+
+    def __init__(self) -> None:
+        self._opened: dict[ArrayFile, _OpenArray] = {}
+        self._stack = ExitStack()
+        self._lock = threading.Lock()
+
+    def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
+        return (_array_of(ref).version for ref in refs)
+
+    def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
+        refs = [slot.ref for slot in slots]
+        arrays = {array: self._open(array) for array in set(map(_array_of, refs))}
+        images = [Fetched(arrays[_array_of(ref)].image(ref)) for ref in refs]
+        for array in arrays.values():
+            array.check_unchanged()
+        return iter(images)
+
+    def _open(self, array: ArrayFile) -> _OpenArray:
+        with self._lock:
+            if array not in self._opened:
+                self._opened[array] = _OpenArray(array, self._stack)
+            return self._opened[array]
+
+    def close(self) -> None:
+        self._opened.clear()
+        self._stack.close()

@@ -1,0 +1,50 @@
+"""What an index keeps of each record, so that a rebuild need not read it."""
+
+from msgspec import Struct
+
+from beam_pipeline.model.labels import JsonLabel
+from beam_pipeline.model.refs import PIXELS_FORMAT, Form
+
+
+class Entry(Struct, gc=False):
+    """A record or, if it has a reason, a rejected image. The fields are the index's columns.
+
+    Columns are read by name, so a new one needs only a default.
+    """
+
+    key: str
+    path: str
+    row: int
+    size: int
+    stamp: int
+    content: str
+    label: JsonLabel
+    extras: str  # a fingerprint of the further features
+    offset: int = 0
+    length: int = 0  # the payload and its framing
+    crc: int = 0  # the record's last four bytes
+    image_length: int = 0  # the image is the end of the payload
+    height: int = 0
+    width: int = 0
+    channels: int = 0
+    format: str = ""
+    source_format: str = ""
+    source_width: int = 0
+    source_height: int = 0
+    reason: str = ""
+
+    @property
+    def is_reject(self) -> bool:
+        return bool(self.reason)
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.length
+
+    @property
+    def form(self) -> Form:
+        if self.source_format.startswith(PIXELS_FORMAT):
+            return Form.PIXELS
+        if self.path:
+            return Form.ENCODED
+        return Form.NONE

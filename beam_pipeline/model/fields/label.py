@@ -1,0 +1,70 @@
+"""The label, and the names of its classes where the schema stores them."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from beam_pipeline.model.features import BYTES, INT64, Feature, Record, Value
+from beam_pipeline.model.fields.base import Declared, Extent
+from beam_pipeline.model.labels import STORED_KINDS, Label, members_of
+from beam_pipeline.model.recipe import Encoded
+from beam_pipeline.model.rows import Row
+
+
+class LabelInfo(Extent, frozen=True, kw_only=True):
+    """The labels of a dataset, as its manifest describes them."""
+
+    kind: str  # int, name, float or text
+    first_id: int = 0  # of the class list
+    num_classes: int | None = None  # one more than the highest id, if the labels are classes
+
+    def __post_init__(self) -> None:
+        if self.kind not in STORED_KINDS:
+            raise ValueError(f"`kind` cannot be {self.kind!r}")
+
+
+class LabelField:
+    def __init__(self, roles: Mapping[str, str], info: LabelInfo, classes: Sequence[str], offset: int) -> None:
+        kind = STORED_KINDS[info.kind]
+        self._label = Declared(roles["label"], kind, info, -1 if kind == INT64 else None, info.num_classes)
+        self._texts = Declared(roles["class_text"], BYTES, info) if "class_text" in roles else None
+        self._classes, self._offset = classes, offset
+        self._ids = {name: number for number, name in enumerate(classes, offset)}
+
+    def features(self) -> list[Declared]:
+        return [declared for declared in (self._label, self._texts) if declared]
+
+    def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
+        if row.label is None:
+            return {}
+        record = {self._label.name: Feature(self._label.kind, self.stored_values(row.label))}
+        if self._texts:
+            record[self._texts.name] = Feature(BYTES, self.class_texts(row.label))
+        return record
+
+    def sharing(self, row: Row, images: Sequence[Encoded]) -> Hashable | None:
+        return row.label
+
+    def check(self, record: Record) -> None:
+        for declared in self.features():
+            declared.check(record)
+
+    def stored_values(self, label: Label) -> list[Value]:
+        return [self._stored(member) for member in members_of(label)]
+
+    def _stored(self, member: Value) -> Value:
+        if isinstance(member, str):
+            return self._ids[member]
+        if isinstance(member, bytes):
+            return member
+        return member + self._offset
+
+    def class_texts(self, label: Label) -> list[str]:
+        if not self._texts:
+            return []
+        return [self._class_text(member) for member in members_of(label)]
+
+    def _class_text(self, member: Value) -> str:
+        if isinstance(member, int):
+            place = member + min(self._offset, 0)  # a negative offset says that the labels do not count from 0
+            if 0 <= place < len(self._classes):
+                return self._classes[place]
+        return str(member)

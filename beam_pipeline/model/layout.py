@@ -1,0 +1,62 @@
+"""Which fields a split's records have. Writers make a layout from the plan, and readers from the manifest."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from beam_pipeline.model.fields.base import Declared, Field, StoredImage
+from beam_pipeline.model.fields.column import ColumnField, ColumnInfo, KeyField
+from beam_pipeline.model.fields.image import ImageField, ImageInfo
+from beam_pipeline.model.fields.label import LabelField, LabelInfo
+from beam_pipeline.model.fingerprints import fingerprint
+from beam_pipeline.model.labels import Label
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    roles: dict[str, str]  # the name of each feature that the schema gives
+    encoding: str
+    image_info: ImageInfo | None
+    label_info: LabelInfo | None
+    classes: Sequence[str]
+    label_offset: int
+    columns: Mapping[str, ColumnInfo]
+    stored_names: dict[str, str]  # of the columns
+
+    @functools.cached_property
+    def fields(self) -> list[Field]:
+        """A new kind of field is one more line here."""
+        columns = [ColumnField(column, self.stored_names[column], info) for column, info in self.columns.items()]
+        key = KeyField(self.roles["filename"]) if "filename" in self.roles else None
+        return [field for field in (*columns, self._image_field, self._label_field, key) if field]
+
+    @functools.cached_property
+    def _image_field(self) -> ImageField | None:
+        if self.image_info is None:
+            return None
+        return ImageField(self.roles, self.encoding, self.image_info)
+
+    @functools.cached_property
+    def _label_field(self) -> LabelField | None:
+        if self.label_info is None:
+            return None
+        return LabelField(self.roles, self.label_info, self.classes, self.label_offset)
+
+    @property
+    def image(self) -> StoredImage | None:
+        return self._image_field.stored if self._image_field else None
+
+    @property
+    def label_name(self) -> str | None:
+        return self.roles.get("label")
+
+    def features(self) -> list[Declared]:
+        return [declared for field in self.fields for declared in field.features()]
+
+    def fingerprint(self, labels: Iterable[Label]) -> str:
+        """Of all that turns rows with these labels into bytes, besides the rows and their images."""
+        stored = []
+        if field := self._label_field:
+            stored = [(field.stored_values(label), field.class_texts(label)) for label in labels if label is not None]
+        kinds = {column: info.type for column, info in self.columns.items()}
+        return fingerprint(self.roles, self.stored_names, kinds, self.label_info and self.label_info.kind, stored)

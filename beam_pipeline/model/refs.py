@@ -1,0 +1,55 @@
+"""Where an image's bytes lie, and which version of them is meant."""
+
+import enum
+
+from msgspec import Struct
+
+from beam_pipeline.model.geometry import Shape
+
+FILE_INPUT = "file"
+NO_ROW = -1
+UNSTEADY = -1  # the stamp of a file that changed while it was read
+PIXELS_FORMAT = "array of "  # starts the `reading` of bare pixels, which an index keeps as their format
+
+
+class Form(enum.StrEnum):
+    """What a sample's bytes are."""
+
+    ENCODED = "an image file"
+    PIXELS = "bare pixels"
+    NONE = "no image"
+
+
+class PixelLayout(Struct, frozen=True):
+    """What a header would say, for bytes that have none."""
+
+    dtype: str
+    shape: Shape
+    reading: str  # all that makes the bytes an image, in words; a rebuild compares it
+    bytes: int  # of one image
+
+
+class ImageRef(Struct, frozen=True, gc=False):
+    path: str
+    input: str = FILE_INPUT  # the name of the `Input` that reads it
+    row: int = NO_ROW  # within a file that holds many images
+    container: object = None  # what that `Input` must know of such a file
+    pixels: PixelLayout | None = None
+
+    @property
+    def form(self) -> Form:
+        if self.pixels:
+            return Form.PIXELS
+        if self.path:
+            return Form.ENCODED
+        return Form.NONE
+
+    @property
+    def reading(self) -> str:
+        return self.pixels.reading if self.pixels else ""
+
+
+class FileVersion(Struct, frozen=True, gc=False):
+    size: int
+    stamp: int  # changes with the content
+    content: str = ""  # a hash of the image's own bytes, if they have been read

@@ -1,0 +1,84 @@
+"""The row that travels through a build. It names its images, and never holds their pixels."""
+
+from msgspec import Struct
+
+from beam_pipeline.model.entry import Entry
+from beam_pipeline.model.features import Value
+from beam_pipeline.model.labels import Label, json_label
+from beam_pipeline.model.refs import FileVersion, ImageRef
+from beam_pipeline.model.sample import Reject
+
+
+class Cell(Struct, gc=False):
+    """A row's value in a further column."""
+
+    kind: str | None
+    values: list[Value]
+    is_list: bool
+
+
+class OldRecord(Struct, gc=False):
+    shard: int  # its place among the baseline's shards
+    entry: Entry
+    published_split: str | None  # None if a build wrote it and never published
+    is_reusable: bool  # it is still there, and its pixels are what this build would make
+
+
+class Slot(Struct, gc=False):
+    """One image of a row. Matching fills in the version and the old record."""
+
+    ref: ImageRef
+    version: FileVersion = FileVersion(0, 0)
+    old: OldRecord | None = None
+
+    @property
+    def source_bytes(self) -> int:
+        if self.ref.pixels:
+            return self.ref.pixels.bytes
+        return self.version.size
+
+
+_NO_IMAGE = Slot(ImageRef(""))
+
+
+class Row(Struct, gc=False):
+    key: str
+    label: Label
+    split: str
+    cells: dict[str, Cell]
+    extras: str  # a fingerprint of the cells
+    source: str
+    source_number: int
+    line: int
+    slots: tuple[Slot, ...]  # none for a row of a table
+
+    @property
+    def image(self) -> Slot:
+        """The slot that the row is known by. For a row of a table it is blank."""
+        return self.slots[0] if self.slots else _NO_IMAGE
+
+    @property
+    def path(self) -> str:
+        return self.image.ref.path
+
+    @property
+    def needs_decoding(self) -> bool:
+        return any(slot.old is None for slot in self.slots)
+
+    def reject(self, reason: str) -> Reject:
+        return Reject(self.source, self.line, self.path, reason)
+
+    def entry(self) -> Entry:
+        """The part of its entry that is known before its image is read."""
+        ref, version = self.image.ref, self.image.version
+        return Entry(
+            key=self.key,
+            path=ref.path,
+            row=ref.row,
+            size=version.size,
+            stamp=version.stamp,
+            content=version.content,
+            label=json_label(self.label),
+            extras=self.extras,
+            source_format=ref.reading,
+        )

@@ -1,0 +1,81 @@
+"""Put what the graph has gathered into a manifest, and tell whether that describes anything new."""
+
+from collections import defaultdict
+
+import msgspec
+
+from beam_pipeline import storage
+from beam_pipeline.dataset.manifest import Duplicates, Manifest, RowCounts, SplitInfo, lowest_format
+from beam_pipeline.model.fields.label import LabelInfo
+from beam_pipeline.model.fingerprints import fingerprint
+from beam_pipeline.model.refs import Form
+from beam_pipeline.model.result import BuildResult
+from beam_pipeline.steps.summarise import Gathered
+
+_COMPARED = ("settings", "classes", "splits", "label", "features", "rejects_fingerprint")
+
+
+def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
+    """The commit fills in the version's number."""
+    run, plan, tally = gathered.run, gathered.plan, gathered.tally
+    class_counts = _class_counts(gathered)
+    # By name and reason alone, so that neither sorting the list nor moving the folder makes a new version.
+    rejects = sorted((storage.base_name(reject.path), reject.reason) for reject in gathered.rejects)
+    return Manifest(
+        format=lowest_format(gathered.settings),
+        release=run.release,
+        version=0,
+        parent=result.parent,
+        created=run.started,
+        settings=gathered.settings,
+        codecs=run.codecs,
+        sources=run.sources,
+        counts=RowCounts(result.listed, result.written, result.rejected, result.repeated),
+        changes=result.changes,
+        splits={
+            split: SplitInfo(
+                count, plan.layouts[split].roles, {str(n): rows for n, rows in sorted(class_counts[split].items())}
+            )
+            for split, count in result.splits.items()
+        },
+        image=None if plan.form is Form.NONE else tally.image_info(),
+        label=_with_num_classes(gathered, {class_id for counts in class_counts.values() for class_id in counts}),
+        classes=plan.classes,
+        features=plan.columns,
+        source_formats=dict(sorted(tally.source_formats.items())),
+        source_sides={str(side): count for side, count in sorted(tally.source_sides.items())},
+        duplicates=Duplicates(tally.across_splits.finding(), tally.across_labels.finding()),
+        rejects_fingerprint=fingerprint(rejects),
+        shards=[report.shard for report in gathered.reports],
+    )
+
+
+def _class_counts(gathered: Gathered) -> dict[str, dict[int, int]]:
+    """Records by split and stored id."""
+    offset = gathered.run.spec.label_offset
+    ids = {name: number for number, name in enumerate(gathered.plan.classes, offset)}
+    counts: dict[str, dict[int, int]] = defaultdict(dict)
+    for (split, label), count in gathered.tally.labels.items():
+        class_id = ids[label] if isinstance(label, str) else int(label) + offset
+        counts[split][class_id] = count
+    return counts
+
+
+def _with_num_classes(gathered: Gathered, used: set[int]) -> LabelInfo | None:
+    label = gathered.plan.label
+    if label is None:
+        return None
+    ids = {*used, *range(label.first_id, label.first_id + len(gathered.plan.classes))}
+    if not ids or min(ids) < 0 or gathered.tally.has_too_many_labels:
+        return label
+    return msgspec.structs.replace(label, num_classes=max(ids) + 1)
+
+
+def is_unchanged(gathered: Gathered, manifest: Manifest) -> bool:
+    parent = gathered.baseline.manifest
+    return (
+        parent is not None
+        and not gathered.baseline.lost_file
+        and all(getattr(parent, name) == getattr(manifest, name) for name in _COMPARED)
+        and all(report.is_kept for report in gathered.reports)
+    )

@@ -1,0 +1,152 @@
+"""Rows to Examples and their index entries. This is the work of the decoders, and all the work done for one record."""
+
+import traceback
+from collections.abc import Hashable, Iterator, Sequence
+
+from msgspec import Struct
+
+from beam_pipeline.errors import Rejected, ShardwrightError
+from beam_pipeline.images.convert import convert_file, convert_pixels
+from beam_pipeline.images.worker import Room
+from beam_pipeline.inputs.base import Fetched
+from beam_pipeline.inputs.table import Inputs
+from beam_pipeline.model.entry import Entry
+from beam_pipeline.model.fields.base import Field
+from beam_pipeline.model.layout import Layout
+from beam_pipeline.model.recipe import Encoded, Recipe
+from beam_pipeline.model.refs import UNSTEADY
+from beam_pipeline.model.rows import Row, Slot
+from beam_pipeline.tfrecord.example import example, example_with_image, map_entry
+from beam_pipeline.tfrecord.framing import OVERHEAD
+
+_MAX_BATCH_OUTPUT = 16 << 20
+_SHARED_AT_MOST = 4096
+
+
+class RowTask(Struct, gc=False):
+    row: Row
+    fetched: list[Fetched] | None = None  # for each slot, if the decoder is not to read them itself
+
+
+class Made(Struct, gc=False):
+    """A record, or a reject if the entry says so. The writer fills in where the record lies."""
+
+    entry: Entry
+    payload: bytes = b""
+    is_decoded: bool = False
+
+
+class _FieldWriter:
+    """Serialises one field, and remembers the result where many rows share it."""
+
+    def __init__(self, field: Field) -> None:
+        self._field = field
+        self._shared: dict[Hashable, dict[str, bytes]] = {}
+
+    def entries(self, row: Row, images: Sequence[Encoded]) -> dict[str, bytes]:
+        key = self._field.sharing(row, images)
+        if key is not None and (entries := self._shared.get(key)) is not None:
+            return entries
+        entries = {name: map_entry(name, feature) for name, feature in self._field.encode(row, images).items()}
+        if key is not None and len(self._shared) < _SHARED_AT_MOST:
+            self._shared[key] = entries
+        return entries
+
+
+class _ExampleWriter:
+    """Features go in order of name. The image goes last, so that a rebuild can copy it without parsing."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._fields = [_FieldWriter(field) for field in layout.fields]
+        self._image = layout.image
+
+    def payload(self, row: Row, images: Sequence[Encoded]) -> bytes:
+        entries: dict[str, bytes] = {}
+        for field in self._fields:
+            entries.update(field.entries(row, images))
+        features = b"".join([entries[name] for name in sorted(entries)])
+        if self._image is None:
+            return example(features)
+        return example_with_image(features, self._image.name, self._image.kind, images[0].data)
+
+
+class Encoder:
+    def __init__(self, layouts: dict[str, Layout], recipe: Recipe) -> None:
+        self._layouts, self._recipe = layouts, recipe
+        self._writers = {split: _ExampleWriter(layout) for split, layout in layouts.items()}
+        self.inputs = Inputs()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A decoder opens inputs of its own."""
+        return Encoder, (self._layouts, self._recipe)
+
+    def name_of(self, task: RowTask) -> str:
+        return task.row.path
+
+    def run(self, tasks: list[RowTask], room: Room) -> list[Made]:
+        reads = self.inputs.read([slot for task in tasks if task.fetched is None for slot in task.row.slots])
+        results, held = [], 0
+        with room.turn:
+            for task in tasks:
+                made = self._decoded(task.row, task.fetched or _next_few(reads, len(task.row.slots)), room)
+                results.append(made)
+                held += len(made.payload)
+                if held > _MAX_BATCH_OUTPUT:
+                    break
+        return results
+
+    def _decoded(self, row: Row, reads: list[Fetched], room: Room) -> Made:
+        try:
+            made = self.record(
+                row, [self._image(slot, read, room) for slot, read in zip(row.slots, reads, strict=True)]
+            )
+            made.is_decoded = bool(row.slots)
+        except Rejected as reason:
+            made = rejected(row, str(reason))
+        except ShardwrightError:
+            raise
+        except Exception as error:
+            raise _not_the_images_fault(row, error) from error
+        if not all(read.is_steady for read in reads):
+            made.entry.stamp = UNSTEADY
+            if made.entry.is_reject:  # its content was hashed earlier, from other bytes than those that were rejected
+                made.entry.content = ""
+        return made
+
+    def _image(self, slot: Slot, read: Fetched, room: Room) -> Encoded:
+        if read.reject_reason:
+            raise Rejected(read.reject_reason)
+        if slot.ref.pixels:
+            return convert_pixels(read.data, slot.ref.pixels, self._recipe)
+        return convert_file(read.data, self._recipe, room.admit)
+
+    def record(self, row: Row, images: Sequence[Encoded]) -> Made:
+        """From images that were decoded just now, or copied from an old record."""
+        payload, entry = self._writers[row.split].payload(row, images), row.entry()
+        entry.length = len(payload) + OVERHEAD
+        if images:
+            image = images[0]
+            entry.content, entry.image_length, entry.format = image.content, len(image.data), image.format
+            entry.height, entry.width, entry.channels = image.shape
+            entry.source_format = image.source_format
+            entry.source_width, entry.source_height = image.source_size
+        return Made(entry, payload)
+
+
+def rejected(row: Row, reason: str) -> Made:
+    entry = row.entry()
+    entry.label, entry.extras, entry.reason = None, "", reason
+    return Made(entry)
+
+
+def _next_few(reads: Iterator[Fetched], count: int) -> list[Fetched]:
+    return [next(reads) for _ in range(count)]
+
+
+def _not_the_images_fault(row: Row, cause: Exception) -> ShardwrightError:
+    advice = "this is a fault in shardwright or its libraries, not in the image; --verbose shows where"
+    if isinstance(cause, MemoryError):
+        advice = "memory ran out; lower --workers"
+    error = ShardwrightError(f"cannot convert {row.path} ({type(cause).__name__}: {cause}): {advice}")
+    error.add_note("".join(traceback.format_exception(cause)))  # a cause does not survive the way from a decoder
+    return error

@@ -1,0 +1,40 @@
+"""Give each row its shard, and its place in the shard."""
+
+from collections.abc import Iterator
+
+from beam_pipeline.model import placement
+from beam_pipeline.model.rows import Row
+from beam_pipeline.model.spec import Spec
+from beam_pipeline.steps.plan import Plan
+from beam_pipeline.steps.survey import Block, block_of
+
+
+def by_hash(rows: list[Row], plan: Plan) -> Iterator[tuple[str, Row]]:
+    """Each row under the name of its shard."""
+    for row in rows:
+        number = 0
+        if (count := plan.shards[row.split]) > 1:
+            number = placement.shard_of_hash(placement.order_hash(row.key, plan.spec.seed), count)
+        yield plan.shard_name(row.split, number), row
+
+
+def by_block(rows: list[Row]) -> Iterator[tuple[Block, Row]]:
+    return ((block_of(row), row) for row in rows)
+
+
+def by_rank(rows: list[Row], plan: Plan) -> Iterator[tuple[str, Row]]:
+    """Without a shuffle: `rows` are all those of one block."""
+    block = block_of(rows[0])
+    for rank, row in enumerate(in_order(rows, plan.spec), plan.first_ranks[block]):
+        number = placement.shard_of_rank(rank, plan.rows[block.split], plan.shards[block.split])
+        yield plan.shard_name(block.split, number), row
+
+
+def in_order(rows: list[Row], spec: Spec) -> list[Row]:
+    """Equal keys are ordered by label, then features, then resolved path: never by the order of the rows."""
+    if not spec.shuffle:
+        return sorted(rows, key=lambda row: (row.source_number, row.line, row.key, ascii(row.label), row.extras))
+    hashes = {row.key: placement.order_hash(row.key, spec.seed) for row in rows}
+    if len(set(hashes.values())) == len(rows):
+        return sorted(rows, key=lambda row: hashes[row.key])
+    return sorted(rows, key=lambda row: (hashes[row.key], row.key, ascii(row.label), row.extras, row.path))

@@ -1,0 +1,88 @@
+"""The records of a batch of rows, in order: copied from old shards where that is possible, and else decoded."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+
+from beam_pipeline.images.pool import DecoderPool
+from beam_pipeline.model.recipe import Encoded
+from beam_pipeline.model.refs import Form
+from beam_pipeline.model.rows import OldRecord, Row
+from beam_pipeline.steps.baseline import OldShard
+from beam_pipeline.steps.encode import Encoder, Made, RowTask, rejected
+from beam_pipeline.steps.plan import Plan
+from beam_pipeline.steps.reuse import stored_images
+
+_BATCH_SOURCE_BYTES = 2 << 20
+_BATCH_OUTPUT_BYTES = 3 << 20
+_BATCH_ROWS = 256
+_REMOTE_BATCH_ROWS = 32
+
+
+class RecordSupply:
+    """Several threads may ask for records at once."""
+
+    def __init__(self, plan: Plan, old_shards: list[OldShard], workers: int) -> None:
+        recipe, is_remote = plan.spec.recipe(plan.form), plan.counts.remote > 0
+        if plan.form is Form.NONE or (plan.form is Form.PIXELS and recipe.only_copies):
+            workers = 1  # sending these rows to a decoder would cost more than it saves
+        self.workers = workers
+        self._old_shards = old_shards
+        self._encoder = Encoder(plan.layouts, recipe)
+        self._pool = DecoderPool(self._encoder, workers, is_remote)
+        self._batch_rows = _REMOTE_BATCH_ROWS if is_remote else _BATCH_ROWS
+        if recipe.size:
+            self._batch_rows = min(self._batch_rows, max(1, _BATCH_OUTPUT_BYTES // (recipe.size.area * 3)))
+
+    def records(self, rows: list[Row]) -> Generator[Made, None, None]:
+        wanted = [old for row in rows if not row.needs_decoding for old in _old_images(row)]
+        with (
+            closing(self._decode([row for row in rows if row.needs_decoding])) as decoded,
+            closing(stored_images(wanted, self._old_shards)) as copied,
+        ):
+            for row in rows:
+                if row.needs_decoding:
+                    yield next(decoded)
+                elif made := self._reuse(row, copied):
+                    yield made
+                else:
+                    yield from self._decode([row])
+
+    def _reuse(self, row: Row, copied: Iterator[Encoded | None]) -> Made | None:
+        """None if the old record is damaged."""
+        images = [image for _ in _old_images(row) if (image := next(copied))]
+        if (old := row.image.old) and old.entry.is_reject:
+            return rejected(row, old.entry.reason)
+        if len(images) < len(row.slots):
+            return None
+        return self._encoder.record(row, images)
+
+    def _decode(self, rows: list[Row]) -> Generator[Made, None, None]:
+        return self._pool.map(map(self._tasks, self._batches(rows)))
+
+    def _batches(self, rows: list[Row]) -> Iterator[list[Row]]:
+        start = held = 0
+        for end, row in enumerate(rows, 1):
+            held += sum(slot.source_bytes for slot in row.slots)
+            if held >= _BATCH_SOURCE_BYTES or end - start >= self._batch_rows or end == len(rows):
+                yield rows[start:end]
+                start, held = end, 0
+
+    def _tasks(self, rows: list[Row]) -> list[RowTask]:
+        inputs, tasks = self._encoder.inputs, [RowTask(row) for row in rows]
+        read_here = [task for task in tasks if not inputs.is_cheap_to_open(task.row.image.ref)]
+        reads = inputs.read([slot for task in read_here for slot in task.row.slots])
+        for task in read_here:
+            task.fetched = [next(reads) for _ in task.row.slots]
+        return tasks
+
+    def stop(self) -> None:
+        """End the decoders, so that threads which wait for them give up."""
+        self._pool.close()
+
+    def close(self) -> None:
+        self.stop()
+        self._encoder.inputs.close()
+
+
+def _old_images(row: Row) -> list[OldRecord]:
+    return [slot.old for slot in row.slots if slot.old and not slot.old.entry.is_reject]

@@ -1,0 +1,42 @@
+"""Read TFRecord files, wherever they are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError, StorageError
+from beam_pipeline.model.features import Record
+from beam_pipeline.tfrecord.framing import RecordError, compression_of, decompressed, frames
+from beam_pipeline.tfrecord.parse import parse_example
+
+DAMAGED = "the record fails its checksum"
+
+
+@contextmanager
+def open_records(path: str) -> Iterator[IO[bytes]]:
+    """A TFRecord file's uncompressed bytes. Compression is found by content."""
+    try:
+        with storage.at(path).open(path) as file:
+            compression = compression_of(file.read(12))
+            file.seek(0)
+            yield decompressed(file, compression)
+    except FileNotFoundError:
+        raise DataError(f"{path} does not exist") from None
+    except OSError as error:
+        raise StorageError(f"cannot read {path}: {error}") from error
+
+
+def payloads(path: str) -> Iterator[bytes]:
+    with open_records(path) as stream:
+        for frame in frames(stream, path):
+            if not frame.is_intact:
+                raise RecordError(path, frame.number, frame.offset, DAMAGED)
+            yield frame.payload
+
+
+def examples(path: str) -> Iterator[Record]:
+    for number, payload in enumerate(payloads(path)):
+        if (record := parse_example(payload)) is None:
+            raise DataError(f"{path}: record {number} is not a tf.train.Example")
+        yield record

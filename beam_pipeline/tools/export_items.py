@@ -1,0 +1,173 @@
+"""What `export` finds in a dataset, or in other tools' files: images, with their names, labels and splits."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_pipeline import storage
+from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.versions import Version
+from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.images.colour import Pixels
+from beam_pipeline.model.features import BYTES, Feature, Record, Value
+from beam_pipeline.model.fields.label import LabelInfo
+from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.labels import kind_of
+from beam_pipeline.model.recipe import CHANNELS, parse_range
+from beam_pipeline.model.sample import DEFAULT_SPLIT, split_in_name
+from beam_pipeline.readers.pixels import stored_pixels
+from beam_pipeline.sources.options import parse_shape
+from beam_pipeline.tfrecord.files import examples
+from beam_pipeline.tools import foreign
+from beam_pipeline.wording import shape_text
+
+_RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255), (0, 65535))
+_LOOKED_AT = 200  # records from which the labels' kind and the pixels' range are told
+
+
+@dataclass(kw_only=True)
+class ExportOptions:
+    format: str | None = None  # None: stored files as they are, bare pixels as PNG
+    limit: int | None = None
+    split: str | None = None
+    shape: str | None = None
+    value_range: str | None = None
+    image_feature: str | None = None
+    label_feature: str | None = None
+
+
+class Item(NamedTuple):
+    image: bytes | Pixels  # a file, or pixels
+    name: str
+    label: list[Value] | None
+    split: str
+
+
+@dataclass
+class Contents:
+    items: Iterator[Item]
+    label: LabelInfo | None
+    value_range: tuple[float, float] = (0, 1)  # black and white, in pixels that are not uint8
+    classes: list[str] = field(default_factory=list)
+
+
+def dataset_contents(version: Version, options: ExportOptions) -> Contents:
+    manifest = version.manifest
+    if not manifest.image:
+        raise UsageError(f"{version.path} is a table, and has no images to export")
+    return Contents(_dataset_items(version, options.split), manifest.label, classes=manifest.classes)
+
+
+def _dataset_items(version: Version, split: str | None) -> Iterator[Item]:
+    numbers = itertools.count()
+    for shard in version.shards_of(split):
+        layout = version.manifest.layout(shard.split)
+        stored, key_name = layout.image, layout.roles.get("filename")
+        assert stored is not None
+        for record, number in zip(examples(version.file(shard.name)), numbers, strict=False):
+            image = record[stored.name].first if stored.is_file else stored_pixels(record, stored)
+            name = record[key_name].first.decode() if key_name else f"{number:08d}"
+            yield Item(image, name, _listed_label(record.get(layout.label_name or ""), version.manifest), shard.split)
+
+
+def _listed_label(stored: Feature | None, manifest: Manifest) -> list[Value] | None:
+    """As a list would give it, together with the class list."""
+    if stored is None or manifest.label is None:
+        return None
+    if not manifest.classes:
+        return list(stored.values)
+    places = [class_id - manifest.label.first_id for class_id in stored.values]
+    if manifest.label.kind == "name":
+        return [manifest.classes[place] for place in places]
+    return places
+
+
+def foreign_contents(paths: list[str], options: ExportOptions) -> Contents:
+    extremes: list[float] = []
+    labels = []
+    for item in itertools.islice(_foreign_items(paths, options), _LOOKED_AT):
+        if item.label is not None:
+            labels.append(item.label)
+        if not isinstance(item.image, bytes) and item.image.dtype != np.uint8:
+            extremes += [float(item.image.min()), float(item.image.max())]
+    return Contents(_foreign_items(paths, options), _foreign_label(labels, options), _value_range(extremes, options))
+
+
+def _foreign_items(paths: Sequence[str], options: ExportOptions) -> Iterator[Item]:
+    splits = {path: split_in_name(storage.base_name(path)) or DEFAULT_SPLIT for path in paths}
+    if options.split not in (None, *splits.values()):
+        found = ", ".join(sorted(set(splits.values())))
+        raise UsageError(f"--split {options.split}: by their names, the files belong to {found}")
+    numbers = itertools.count()
+    for path in (path for path in paths if options.split in (None, splits[path])):
+        name = options.image_feature
+        for place, record in enumerate(examples(path)):
+            name = name or foreign.guess_image(record)
+            if name is None or name not in record:
+                raise DataError(f"{path}: record {place} has no feature {name!r}; it has {', '.join(record)}")
+            label = record.get(options.label_feature or foreign.guess_label(record) or "")
+            image = _foreign_image(record, name, options, f"{path}: record {place}")
+            yield Item(image, f"{next(numbers):08d}", list(label.values) if label else None, splits[path])
+
+
+def _foreign_image(record: Record, name: str, options: ExportOptions, where: str) -> bytes | Pixels:
+    feature, blob = record[name], record[name].blob
+    sides = foreign.Sides(*parse_shape(options.shape)) if options.shape else foreign.declared_sides(record)
+    is_channels_first = sides.channels not in (None, *CHANNELS) and sides.height in CHANNELS
+    if is_channels_first:
+        channels, height, width = sides
+        sides = foreign.Sides(height, width, channels)
+    guesses = []
+    if feature.kind != BYTES or blob is not None:
+        guesses = foreign.likely_shapes(feature, sides)
+    if blob and image_format(blob) and not (options.shape and guesses):
+        return blob
+    match guesses:
+        case [guess] if sides.height and guess.shape.channels in CHANNELS:
+            return _bare_pixels(feature, guess, is_channels_first)
+    if not sides.height or len(guesses) < 2:
+        guesses = foreign.likely_shapes(feature, foreign.Sides())
+    problem = f"cannot be told from --shape {options.shape}" if options.shape else "is not known"
+    advice = "give --shape HEIGHTxWIDTHxCHANNELS"
+    if guesses:
+        advice += ", perhaps " + " or ".join(f"{shape_text(shape)} ({dtype})" for shape, dtype in guesses)
+    unit = "bytes" if feature.kind == BYTES else "values"
+    raise UsageError(f"{where}: the shape of {name!r} ({feature.size:,} {unit}) {problem}; {advice}")
+
+
+def _bare_pixels(feature: Feature, guess: foreign.Guess, is_channels_first: bool) -> Pixels:
+    if feature.kind == BYTES:
+        flat = np.frombuffer(feature.first, guess.dtype)
+        if flat.itemsize > 1 and (whole := flat.view(f"u{flat.itemsize}")).max() < 2**16:
+            flat = whole  # as floats these would be under 1e-40, so they are integers
+    else:
+        flat = np.array(feature.values, guess.dtype)
+    height, width, channels = guess.shape
+    if is_channels_first:
+        return flat.reshape(channels, height, width).transpose(1, 2, 0)
+    return flat.reshape(height, width, channels)
+
+
+def _value_range(extremes: list[float], options: ExportOptions) -> tuple[float, float]:
+    """One range for all records, since a dark image alone does not show its scale."""
+    if options.value_range:
+        return parse_range("--value-range", options.value_range)
+    least, most = min(extremes, default=0), max(extremes, default=0)
+    for low, high in _RANGES:
+        if low - 1e-3 <= least and most <= high + 1e-3:
+            return low, high
+    raise UsageError(
+        f"the pixels run from {least:g} to {most:g}; say what is black and white with --value-range=LOW,HIGH"
+    )
+
+
+def _foreign_label(labels: list[list[Value]], options: ExportOptions) -> LabelInfo | None:
+    kind = kind_of(next((member for label in labels for member in label), None))
+    if kind is None:
+        if options.label_feature:
+            raise UsageError(f"--label-feature {options.label_feature}: the records have no such feature")
+        return None
+    return LabelInfo(kind="name" if kind == "text" else kind, is_list=any(len(label) != 1 for label in labels))

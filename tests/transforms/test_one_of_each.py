@@ -1,0 +1,117 @@
+"""`build` and the public transforms are one machine, and it leaves nothing behind in the process."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import apache_beam as beam
+import numpy as np
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from beam_pipeline import DataError, ReadSamples, Records, Sample, Spec, UsageError, WriteDataset
+from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.resolve import resolve_sources
+from beam_pipeline.steps import progress, write
+from beam_pipeline.steps.run import Run
+from beam_pipeline.transforms.graph import BuildDataset
+from beam_pipeline.transforms.read import ReadSources
+from tests.helpers import build, labelled_images, manifest, put, put_image, tree
+
+
+def write_dataset(samples, out="out", spec=None, **options):
+    with beam.Pipeline("FnApiRunner") as p:
+        _ = p | samples | beam.Filter(bool) | WriteDataset(out, spec or Spec(size=8), workers=1, **options)
+
+
+def test_write_dataset_never_writes_inside_a_version():
+    labelled_images(2)
+    build()
+    before = tree("out")
+    with pytest.raises(UsageError, match="inside a version"):
+        write_dataset(ReadSamples("data/list.txt"), "out/v000001/more")
+    assert tree("out") == before
+
+
+def test_write_dataset_takes_the_label_type_that_it_advises():
+    for number in (1, 2):
+        put_image(f"data/{number}/a.png", number)
+    build("data"), build("data", "own")
+    put_image("data/other/a.png")
+    with pytest.raises(DataError, match="accept that with --label-type name"):
+        write_dataset(ReadSamples("data"))
+    write_dataset(ReadSamples("data", label_type="name"))
+    own = [Sample(name, os.path.abspath(f"data/{name}/a.png"), name) for name in ("1", "2", "other")]
+    with pytest.raises(UsageError, match="the samples' labels are class names"):
+        write_dataset(beam.Create(own), "own", label_type="int")
+    write_dataset(beam.Create(own), "own", label_type="name")
+    assert manifest()["classes"] == manifest("own")["classes"] == ["1", "2", "other"]
+
+
+@pytest.mark.parametrize("shape", [(9, 4, 4), (3, 4, 4), (5, 6, 2, 3)], ids=["longer", "shorter", "another shape"])
+def test_an_array_is_read_as_it_is_when_the_job_runs(shape):
+    def save(shape):
+        images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        np.save("x.npy", images), np.save("y.npy", np.arange(len(images)))
+        return images
+
+    save((5, 4, 4))
+    samples = ReadSamples("x.npy", labels="y.npy")
+    images = save(shape)
+    write_dataset(samples, spec=Spec(shuffle=False))
+    stored, labels = zip(*Records("out"), strict=True)
+    assert np.array_equal(np.reshape(stored, shape), images) and labels == tuple(range(len(images)))
+
+
+def test_an_array_that_changes_while_the_job_runs_stops_it(monkeypatch):
+    np.save("x.npy", np.zeros((5, 4, 4), np.uint8))
+    make = write.ShardMaker.make
+    monkeypatch.setattr(write.ShardMaker, "make", lambda *given: np.save("x.npy", np.ones((5, 4, 4))) or make(*given))
+    with pytest.raises(DataError, match=r"x\.npy changed while the build was reading it"):
+        build("x.npy")
+    assert not Path("out/manifest.json").exists()
+
+
+def test_refused_and_overlapping_builds_leave_nothing_in_the_process(monkeypatch):
+    labelled_images(3), put("data/0.png", b"junk")
+    hook, hooks_seen, both, make = threading.excepthook, [], threading.Barrier(2), write.ShardMaker.make
+
+    def meet(*given):
+        both.wait(60)
+        hooks_seen.append(threading.excepthook)
+        return make(*given)
+
+    monkeypatch.setattr(write.ShardMaker, "make", meet)
+    with ThreadPoolExecutor(2) as threads:
+        refused, built = threads.submit(build, out="a"), threads.submit(build, out="b", max_rejects=1)
+    assert refused.exception().result.rejected == built.result().rejected == 1
+    assert [*hooks_seen, threading.excepthook] == [hook] * 3 and progress._trackers == {}
+
+
+@pytest.mark.parametrize("is_type_checked", [False, True])
+@pytest.mark.parametrize("options", [{}, {"shuffle": False, "split": "a=0.5,b=0.5", "stratify": True}], ids=str)
+def test_all_that_is_grouped_or_flattened_has_a_declared_coder(is_type_checked, options):
+    labelled_images(1)
+    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([], pipeline_type_check=is_type_checked))
+    sources = resolve_sources("data/list.txt", ReadOptions())
+    _ = pipeline | ReadSources(sources) | BuildDataset(Run(out="out", spec=Spec(**options)))
+    parts = pipeline.to_runner_api().components
+
+    def coder(name):
+        found = parts.coders[name]
+        return found.spec.urn.split(":")[2], found.spec.payload, *map(coder, found.component_coder_ids)
+
+    grouped = flattened = 0
+    for transform in parts.transforms.values():
+        inputs, outputs = (
+            {coder(parts.pcollections[name].coder_id) for name in side.values()}
+            for side in (transform.inputs, transform.outputs)
+        )
+        if transform.spec.urn == "beam:transform:flatten:v1":
+            assert inputs == outputs, transform.unique_name
+            flattened += 1
+        if transform.spec.urn == "beam:transform:group_by_key:v1" and "Combine" not in transform.unique_name:
+            assert inputs == {("kv", b"", ("string_utf8", b""), ("bytes", b""))}, transform.unique_name
+            grouped += 1
+    assert grouped >= 7 and flattened >= 4

@@ -1,0 +1,43 @@
+"""The whole build, from samples to a committed version. `steps/` has the logic of each step."""
+
+from apache_beam import PCollection
+from apache_beam.pvalue import AsIter
+
+from beam_pipeline.model.result import BuildResult
+from beam_pipeline.model.sample import Listed
+from beam_pipeline.steps.baseline import Baseline, begin
+from beam_pipeline.steps.match import Matched
+from beam_pipeline.steps.plan import Plan, plan_dataset
+from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.write import Written
+from beam_pipeline.transforms.commit import Commit
+from beam_pipeline.transforms.common import Concatenate, Just, Map, Nothing, Pick, Step
+from beam_pipeline.transforms.match import Match
+from beam_pipeline.transforms.place import Place
+from beam_pipeline.transforms.shuffle import Spread
+from beam_pipeline.transforms.tally import CountChanges, CountWritten
+from beam_pipeline.transforms.write import WriteShards
+
+
+class BuildDataset(Step):
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
+
+    def expand(self, samples: PCollection[Listed]) -> PCollection[BuildResult]:
+        run = self._run
+        baseline: PCollection[Baseline] = samples.pipeline | Just(run) | Map(begin)
+        old_shards = baseline | Pick("shards") | Spread()
+        matched: PCollection[Matched] = (samples, old_shards) | Match(run)
+        plan: PCollection[Plan] = baseline | Map(plan_dataset, AsIter(matched | Pick("survey")), run)
+        rejects = matched | "Unreadable" >> Pick("rejects")
+        if run.dry_run:
+            reports = samples.pipeline | Nothing()
+            tallies = (matched | Pick("foreseen"),) | CountChanges()
+        else:
+            shards = (matched | Pick("rows"), plan) | Place(run.spec.shuffle)
+            written: PCollection[Written] = (shards, plan, baseline) | WriteShards(run)
+            rejects = (rejects, written | "Undecodable" >> Pick("rejects")) | Concatenate()
+            reports = written | Pick("report")
+            tallies = (written, old_shards, plan) | CountWritten()
+        return (plan, baseline, rejects, reports, tallies) | Commit(run)

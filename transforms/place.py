@@ -1,0 +1,33 @@
+"""Rows to their shards."""
+
+from collections.abc import Iterator
+
+from apache_beam import PCollection
+from apache_beam.pvalue import AsSingleton
+
+from beam_pipeline.model.rows import Row
+from beam_pipeline.steps import place
+from beam_pipeline.steps.plan import Plan
+from beam_pipeline.transforms.common import FlatMap, Step, declared
+from beam_pipeline.transforms.shuffle import Gather, Grouped, Packed, Scatter, Shuffle, pack
+
+
+class Place(Step):
+    """Gives the rows of each shard, under its name."""
+
+    def __init__(self, is_shuffled: bool) -> None:
+        super().__init__()
+        self._is_shuffled = is_shuffled
+
+    def expand(self, inputs: tuple[PCollection[list[Row]], PCollection[Plan]]) -> PCollection[Grouped]:
+        rows, plan = inputs
+        if self._is_shuffled:
+            placed = rows | Scatter(place.by_hash, AsSingleton(plan))
+        else:
+            placed = rows | Scatter(place.by_block) | "Blocks" >> Gather() | Scatter(place.by_rank, AsSingleton(plan))
+        return (placed, declared(plan | FlatMap(_every_shard), Packed)) | "Shards" >> Shuffle()
+
+
+def _every_shard(plan: Plan) -> Iterator[Packed]:
+    """A shard that no row falls into is written all the same, so that the numbering has no gaps."""
+    return (pack(name, []) for name in plan.shard_names())
