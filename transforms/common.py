@@ -12,7 +12,7 @@ _T = TypeVar("_T")
 
 class Unhinted:
     def default_type_hints(self) -> object:
-        """Annotations here are for readers and mypy. From them Beam would make schemas of our values, or warn."""
+        """Hide the annotations from Beam, which would derive coders from them or warn about them."""
         return decorators.IOTypeHints.empty()
 
 
@@ -25,37 +25,38 @@ class StepFn(Unhinted, beam.DoFn):
         return beam.typehints.Any
 
 
-class _MapFn(StepFn):
-    def __init__(self, function: Callable[..., Iterable[object]]) -> None:
+class _FlatMapFn(StepFn):
+    def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def process(self, element: object, *context: object) -> Iterable[object]:
+    def process(self, element: object, *context: object) -> Any:
         return self._function(element, *context)
 
 
-class FlatMap(Step):
-    """Beam's own, for a plain function that keeps its annotations to itself. `context` may hold side inputs."""
-
-    def __init__(self, function: Callable[..., Iterable[object]], *context: object) -> None:
-        super().__init__(function.__name__)
-        self._apply = beam.ParDo(_MapFn(function), *context)
-
-    def expand(self, elements: PCollection[Any]) -> PCollection[Any]:
-        return elements | self._apply
+class _Batch(list[object]):
+    """Beam encodes a plain list item by item, and any other value in one piece, which is several times quicker."""
 
 
-class Map(FlatMap):
-    def __init__(self, function: Callable[..., object], *context: object) -> None:
-        super().__init__(lambda *arguments: [function(*arguments)], *context)
-        self.label = function.__name__
+class _MapFn(_FlatMapFn):
+    def process(self, element: object, *context: object) -> list[object]:
+        result = self._function(element, *context)
+        if isinstance(result, list):
+            result = _Batch(result)
+        return [result]
 
 
-class Pick(Map):
+def FlatMap(function: Callable[..., Iterable[object]], *context: object) -> beam.PTransform:
+    """Like `beam.FlatMap`, but Beam does not read the function's annotations. `context` may hold side inputs."""
+    return function.__name__ >> beam.ParDo(_FlatMapFn(function), *context)
+
+
+def Map(function: Callable[..., object], *context: object) -> beam.PTransform:
+    return function.__name__ >> beam.ParDo(_MapFn(function), *context)
+
+
+def Pick(name: str) -> beam.PTransform:
     """One attribute of each element."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(lambda element: getattr(element, name))
-        self.label = f"Pick({name})"
+    return f"Pick({name})" >> beam.ParDo(_MapFn(getattr), name)
 
 
 class Just(Step):
@@ -66,7 +67,11 @@ class Just(Step):
         self._value = value
 
     def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Any]:
-        return begin | beam.Impulse() | Map(lambda _, value: value, self._value)
+        return begin | beam.Impulse() | Map(_value, self._value)
+
+
+def _value(_: bytes, value: _T) -> _T:
+    return value
 
 
 class Nothing(Step):

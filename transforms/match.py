@@ -40,7 +40,7 @@ class Match(Step):
         cuts = [AsSingleton(samples | _CutClasses(run.spec))] if run.spec.stratify else []
         rows = samples | Scatter(match.bucket_samples, run, *cuts)
         folders = samples | Scatter(match.remote_ranges, run) | "Folders" >> Gather()
-        remote_files = folders | Scatter(match.bucket_remote_files)
+        remote_files = folders | Scatter(match.bucket_remote_files, run)
         old_records = old_shards | Scatter(match.bucket_old_records, run)
         return (rows, remote_files, old_records) | "Buckets" >> Gather() | "Join" >> beam.ParDo(_MatchFn(run))
 

@@ -40,7 +40,7 @@ class Planned(msgspec.Struct):
 
 
 class FinishedNote(Shard):
-    codecs: dict[str, str] = msgspec.field(default_factory=dict)  # those that its fingerprints speak of
+    codecs: dict[str, str] = msgspec.field(default_factory=dict)  # those that went into its fingerprints
 
     def shard(self) -> Shard:
         return Shard(*(getattr(self, name) for name in Shard.__struct_fields__))

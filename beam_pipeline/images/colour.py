@@ -43,6 +43,8 @@ def pixels_of(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
     if image.format == "PNG" and "transparency" in image.info:
         _rescale_transparent_colour(image, bit_depth=data[_PNG_BIT_DEPTH])
     profile = image.info.get("icc_profile")
+    if not isinstance(profile, bytes):  # a damaged TIFF may hold a number there
+        profile = None
     if image.mode == "CMYK" and profile:  # ink values mean little without their profile
         image = _to_srgb(image, profile)
     mode = _plain_mode(image)

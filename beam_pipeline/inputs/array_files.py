@@ -6,10 +6,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from beam_pipeline import storage
@@ -22,10 +21,11 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 _IDX_START = struct.Struct(">HBB")  # zero, the type, and the number of axes
 
 
-class ArrayFile(Struct, frozen=True, cache_hash=True):
+class ArrayFile(NamedTuple):
     path: str
     member: str  # within a .npz
-    version: FileVersion | None  # of the file when this header was read
+    file_size: int  # when this header was read, as is the stamp
+    stamp: int
     offset: int  # of the first number, after any decompression
     dtype: str
     shape: tuple[int, ...]
@@ -38,6 +38,10 @@ class ArrayFile(Struct, frozen=True, cache_hash=True):
         if self.member:
             return f"{self.path}:{self.member}"
         return self.path
+
+    @property
+    def version(self) -> FileVersion:
+        return FileVersion(self.file_size, self.stamp)
 
     @property
     def rows(self) -> int:
@@ -101,7 +105,7 @@ def members(path: str) -> list[str]:
 
 
 def open_array(path: str, member: str) -> ArrayFile:
-    version = file_version(path)
+    version = file_version(path) or FileVersion(0, 0)  # if it is missing, opening it says so
     with array_stream(path, member) as file:
         start = file.read(4)
         try:
@@ -118,8 +122,9 @@ def open_array(path: str, member: str) -> ArrayFile:
             raise DataError(f"{path} has a damaged array header ({error}); write it again") from None
         offset = file.tell()
     is_plain = not member and storage.at(path).read(path, 0, 4) == start
-    array = ArrayFile(path, member, version, offset, dtype.str, shape, is_fortran and len(shape) > 1, is_plain)
-    if is_plain and version and not dtype.hasobject and version.size < array.end:
+    is_fortran = is_fortran and len(shape) > 1
+    array = ArrayFile(path, member, version.size, version.stamp, offset, dtype.str, shape, is_fortran, is_plain)
+    if is_plain and not dtype.hasobject and version.size < array.end:
         raise array.truncated()
     return array
 

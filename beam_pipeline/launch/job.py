@@ -27,6 +27,8 @@ from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
 
+_LOCAL_BUCKETS = 64  # one machine gains nothing from more, and small batches cost more for each row
+
 
 def build(
     sources: Sources,
@@ -113,7 +115,7 @@ def _pipeline(run: Run, sources: list[Source], runner: Runner, scratch: str) -> 
 def _run_here(
     run: Run, sources: list[Source], runner: Runner, scratch: str, on_progress: OnProgress | None
 ) -> BuildResult:
-    run = dataclasses.replace(run, result_path=os.path.join(scratch, workspace.RESULT))
+    run = dataclasses.replace(run, result_path=os.path.join(scratch, workspace.RESULT), buckets=_LOCAL_BUCKETS)
     pipeline = _pipeline(run, sources, runner, scratch)
     with ExitStack() as stack:
         if not run.dry_run:

@@ -47,9 +47,12 @@ def _parse_size(flag: str, given: int | str | Sequence[int]) -> Size | str:
     return size
 
 
-def _parse_colour(flag: str, text: str) -> Colour:
+def _parse_colour(flag: str, given: str | Colour) -> Colour:
     from PIL import ImageColor
 
+    if not isinstance(given, str | tuple):
+        raise UsageError(f"{flag} must be a colour, such as white or (128, 128, 128), not {given!r}")
+    text = given if isinstance(given, str) else ",".join(map(str, given))
     try:
         red, green, blue = ImageColor.getrgb(f"rgb({text})" if text[:1].isdigit() else text)[:3]
         bytes((red, green, blue))  # refuses values over 255
@@ -93,10 +96,10 @@ class PixelSettings:
     )
     background: str | Colour = setting(
         "white",
-        Rule(help="what shows through transparency (default white)", metavar="COLOUR", kind=str, parse=_parse_colour),
+        Rule(help="what shows through transparency (default white)", metavar="COLOUR", parse=_parse_colour),
     )
     pad_color: str | Colour = setting(
-        "black", Rule(help="the border of --fit pad (default black)", metavar="COLOUR", kind=str, parse=_parse_colour)
+        "black", Rule(help="the border of --fit pad (default black)", metavar="COLOUR", parse=_parse_colour)
     )
     exif: bool = setting(True, Rule(help="turn images upright by their EXIF orientation (default on)", kind=bool))
     icc: str = setting(

@@ -1,6 +1,7 @@
 """Where an image's bytes lie, and which version of them is meant."""
 
 import enum
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -20,13 +21,22 @@ class Form(enum.StrEnum):
     NONE = "no image"
 
 
-class PixelLayout(Struct, frozen=True):
+class PixelLayout(NamedTuple):
     """What a header would say, for bytes that have none."""
 
     dtype: str
     shape: Shape
     reading: str  # all that makes the bytes an image, in words; a rebuild compares it
     bytes: int  # of one image
+
+
+class InnerImage(NamedTuple):
+    """An `ImageRef` without its path, as a `Sample` has it. It holds only tuples, so that Beam can group by it."""
+
+    input: str
+    row: int
+    container: object
+    pixels: PixelLayout | None
 
 
 class ImageRef(Struct, frozen=True, gc=False):

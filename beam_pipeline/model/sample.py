@@ -5,7 +5,7 @@ import unicodedata
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.model.refs import ImageRef
+from beam_pipeline.model.refs import InnerImage
 
 DEFAULT_SPLIT = "train"
 SPLIT_WORDS = ("train", "val", "valid", "validation", "test")
@@ -29,7 +29,7 @@ class Sample(NamedTuple):
     line: int = 0
     problem: str | None = None  # set on a row that could not be read; a filter should let those through
     source_number: int = 0  # with `line`, the order of an unshuffled dataset
-    array_row: ImageRef | None = None  # private: set where the image is one row of the file at `path`
+    array_row: InnerImage | None = None  # private: set where the image is one row of the file at `path`
 
 
 class Reject(NamedTuple):

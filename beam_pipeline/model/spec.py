@@ -76,7 +76,7 @@ def _parse_pairs(flag: str, pairs: Mapping[str, str]) -> frozenset[tuple[str, st
 class Spec(PixelSettings):
     """How samples become records. Each field is the `build` flag of the same name.
 
-    Two Specs are equal if they mean the same, however they are spelled.
+    Two Specs are equal if their settings differ only in spelling, as 224 and "224x224" do.
     """
 
     recipe_type: ClassVar[type[Recipe]] = Recipe

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from beam_pipeline import storage
@@ -27,7 +26,7 @@ from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.geometry import Shape
 from beam_pipeline.model.labels import Label, members_of
 from beam_pipeline.model.recipe import CHANNELS
-from beam_pipeline.model.refs import PIXELS_FORMAT, Form, ImageRef, PixelLayout
+from beam_pipeline.model.refs import PIXELS_FORMAT, Form, InnerImage, PixelLayout
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text, split_in_name
 from beam_pipeline.sources.labels import LabelRule, are_flags, label_rule
 from beam_pipeline.sources.lists.grid import LABEL_HEADERS, rank
@@ -128,7 +127,7 @@ class ArraySource(Source):
                 label = self._label(cell)
             except Rejected as reason:
                 problem = str(reason)
-            ref = ImageRef(self.path, ARRAY_INPUT, row, self.images, self.pixels)
+            ref = InnerImage(ARRAY_INPUT, row, self.images, self.pixels)
             yield Sample(
                 f"{stem}#{row}", self.path, label, split, None, None, self.name, row + 1, problem, self.number, ref
             )
@@ -231,7 +230,7 @@ def _source_of(name: str, images: ArrayFile, labels: ArrayName | None, options: 
         split=DEFAULT_SPLIT,
         form=Form.PIXELS,
         options=options,
-        images=msgspec.structs.replace(images, is_channels_first=is_channels_first),
+        images=images._replace(is_channels_first=is_channels_first),
         pixels=PixelLayout(images.dtype, shape, reading, images.row_bytes),
     )
     if labels:

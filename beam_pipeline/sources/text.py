@@ -25,7 +25,8 @@ class Line(NamedTuple):
 
 def text_encoding(start: bytes, given: str | None) -> str:
     """UTF-16, UTF-32 and a byte order mark outrank the flag, which may be meant for another list of the build."""
-    found = charset_normalizer.from_bytes(start, cp_isolation=_UNICODE).best()
+    # Lists are full of marks and digits, which the default threshold takes for a wrong decoding.
+    found = charset_normalizer.from_bytes(start, cp_isolation=_UNICODE, threshold=0.9).best()
     # A few short lines can pass for UTF-16 by chance, but a list that really is has NULs in its line ends.
     if found and (found.bom or (found.encoding != "utf_8" and b"\0" in start)):
         return codecs.lookup(found.encoding).name

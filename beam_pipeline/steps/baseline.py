@@ -26,7 +26,7 @@ from beam_pipeline.steps.run import Run
 class OldShard(msgspec.Struct):
     folder: str
     shard: Shard
-    codecs: dict[str, str]  # the libraries that its fingerprints speak of
+    codecs: dict[str, str]  # the library versions that went into its fingerprints
     is_published: bool
     size: int  # on disk now; 0 if the file is gone
     is_untouched: bool  # none of its three files has been written to since it was finished

@@ -74,7 +74,7 @@ class Checker:
             raise Rejected("the file's name is not valid UTF-8; rename it") from None
         except DataError as error:
             raise Rejected(str(error)) from None
-        slots = (Slot(sample.array_row or ImageRef(path)),) if path else ()
+        slots = (Slot(ref_of(sample)),) if path else ()
         split = self._split(sample, label, class_cuts)
         return Row(key, label, split, cells, _extras(cells), sample.source, sample.source_number, sample.line, slots)
 
@@ -114,6 +114,10 @@ class Checker:
                 f"--classes names {len(self._classes)} classes, and none is number {member}; for labels that "
                 "count from 1 use --label-offset -1, and for numbers that are names --label-type name"
             )
+
+
+def ref_of(sample: Sample) -> ImageRef:
+    return ImageRef(sample.path, *(sample.array_row or ()))
 
 
 def class_cuts(strata: list[Stratum], spec: Spec) -> ClassCuts:

@@ -8,15 +8,20 @@ from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.labels import CLASS_KINDS
 from beam_pipeline.steps.run import Run
 
-_WORDS = {"int": "integers", "name": "class names"}
+_WORDS = {"int": "integers", "name": "class names", "float": "floats", "text": "texts"}
 
 
 def class_list(names: set[str], label_kind: str | None, last: Manifest | None, run: Run) -> list[str]:
     """The last version's classes come first, then those whose order the sources fix, then the rest, sorted."""
+    if run.label_type in CLASS_KINDS and label_kind not in (None, run.label_type):
+        raise UsageError(
+            f"label_type is {run.label_type!r}, but the samples' labels are {_WORDS[str(label_kind)]}. It converts "
+            "nothing in WriteDataset: give it to ReadSamples, or change the labels of your own samples"
+        )
     if run.spec.classes is not None:
         return list(run.spec.classes)
     if last and run.label_type != label_kind:
-        _check_ids_stay(names, label_kind, last, run.label_type)
+        _check_ids_stay(names, label_kind, last)
     if label_kind == "name":
         inherited = last.classes if last else []
         return list(dict.fromkeys([*inherited, *run.known_classes, *sorted(names)]))
@@ -27,7 +32,7 @@ def class_list(names: set[str], label_kind: str | None, last: Manifest | None, r
     return list(run.known_classes)
 
 
-def _check_ids_stay(names: set[str], kind: str | None, last: Manifest, label_type: str) -> None:
+def _check_ids_stay(names: set[str], kind: str | None, last: Manifest) -> None:
     """Numbered folders are integer labels until a folder such as `other` joins them; as names they get other ids."""
     if (last.label_kind, kind) == ("int", "name"):
         used, offset = last.ids_in_use(), last.storing.label_offset
@@ -39,8 +44,6 @@ def _check_ids_stay(names: set[str], kind: str | None, last: Manifest, label_typ
     if not numbers:
         return
     was, now = _WORDS[str(last.label_kind)], _WORDS[str(kind)]
-    if label_type in CLASS_KINDS:
-        raise UsageError(f"label_type is {label_type!r}, but the samples' labels are {now}; give it to ReadSamples")
     raise DataError(
         f"the labels were {was} and now read as {now}, so {min(numbers)!r} and others could get new ids; keep the "
         f"ids with --label-type {last.label_kind}, or accept that with --label-type {kind} or --classes"

@@ -19,11 +19,10 @@ from beam_pipeline.model.refs import FILE_INPUT, NO_ROW, FileVersion, ImageRef
 from beam_pipeline.model.rows import OldRecord, Row, Slot
 from beam_pipeline.model.sample import Listed, PassedOver, Reject, Sample
 from beam_pipeline.steps.baseline import OldShard, old_records
-from beam_pipeline.steps.check import Checker, ClassCuts
+from beam_pipeline.steps.check import Checker, ClassCuts, ref_of
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.survey import Survey
 
-BUCKETS = 512
 _HASHED_AT_ONCE = 32
 _source_order = operator.attrgetter("source_number", "line")
 
@@ -52,8 +51,8 @@ class Matched:
     foreseen: list[diff.Difference] = field(default_factory=list)  # only in a dry run, which writes nothing to compare
 
 
-def bucket_of(name: str) -> int:
-    return zlib.crc32(name.encode(errors="surrogatepass")) % BUCKETS
+def bucket_of(name: str, run: Run) -> int:
+    return zlib.crc32(name.encode(errors="surrogatepass")) % run.buckets
 
 
 def _identity(key: str, path: str, row: int, run: Run) -> str:
@@ -77,15 +76,15 @@ def _entry_identity(entry: Entry, run: Run) -> str:
 def bucket_samples(listed: Listed, run: Run, class_cuts: ClassCuts | None = None) -> Iterator[tuple[int, BucketItem]]:
     for item in Checker(run.spec).check(listed.samples, class_cuts):
         if isinstance(item, Row):
-            yield bucket_of(_row_identity(item, run)), item
+            yield bucket_of(_row_identity(item, run), run), item
         else:
-            yield bucket_of(str(item.line)), item
+            yield bucket_of(str(item.line), run), item
     if any(listed.passed_over):
         yield 0, listed.passed_over
 
 
 def bucket_old_records(old: OldShard, run: Run) -> Iterator[tuple[int, BucketItem]]:
-    return ((bucket_of(_entry_identity(record.entry, run)), record) for record in old_records(old, run))
+    return ((bucket_of(_entry_identity(record.entry, run), run), record) for record in old_records(old, run))
 
 
 def _is_found_by_listing(ref: ImageRef, run: Run) -> bool:
@@ -98,17 +97,17 @@ def remote_ranges(listed: Listed, run: Run) -> Iterator[tuple[str, NameRange]]:
     for sample in listed.samples:
         if not isinstance(sample, Sample) or not isinstance(sample.path, str) or "://" not in sample.path:
             continue  # the check refuses what is no sample
-        if not sample.problem and _is_found_by_listing(sample.array_row or ImageRef(sample.path), run):
+        if not sample.problem and _is_found_by_listing(ref_of(sample), run):
             names[storage.parent(sample.path)].append(storage.base_name(sample.path))
     return ((folder, NameRange(folder, min(found), max(found))) for folder, found in names.items())
 
 
-def bucket_remote_files(ranges: list[NameRange]) -> Iterator[tuple[int, BucketItem]]:
+def bucket_remote_files(ranges: list[NameRange], run: Run) -> Iterator[tuple[int, BucketItem]]:
     """`ranges` are all those of one folder."""
     folder, first, last = ranges[0].folder, min(part.first for part in ranges), max(part.last for part in ranges)
     for name, stat in storage.at(folder).files_between(folder, first, last):
         path = f"{folder}/{name}"
-        yield bucket_of(path), RemoteFile(path, FileVersion(stat.size, stat.stamp))
+        yield bucket_of(path, run), RemoteFile(path, FileVersion(stat.size, stat.stamp))
 
 
 class Matcher:

@@ -81,7 +81,8 @@ def plan_dataset(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Pla
     plan = make_plan(baseline, surveys, run)
     if not plan.counts.listed:
         raise DataError("the sources have no rows")
-    rows = progress.tracker_of(run).total = sum(plan.rows.values())
+    rows = sum(plan.rows.values())
+    progress.set_total(run, rows)
     if run.result_path and not run.is_in_launcher:
         planned = workspace.Planned(rows, sum(plan.shards.values()))
         storage.at(run.work).write(storage.join(run.work, workspace.PLANNED), to_json(planned))

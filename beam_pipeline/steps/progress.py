@@ -28,18 +28,19 @@ def tracking(run: Run) -> Iterator[Tracker]:
         del _trackers[run.id]
 
 
-def tracker_of(run: Run) -> Tracker:
-    """Raises if the build was cancelled. A step that nobody in its process watches gets a tracker of its own."""
-    if tracker := _trackers.get(run.id):
-        return tracker
-    if run.result_path and run.is_in_launcher:
+def stop_if_cancelled(run: Run) -> None:
+    """A launcher that waits in this very process keeps a tracker until it gives up."""
+    if run.id not in _trackers and run.result_path and run.is_in_launcher:
         raise ShardwrightError("the build was stopped")
-    return Tracker()
+
+
+def set_total(run: Run, rows: int) -> None:
+    if tracker := _trackers.get(run.id):
+        tracker.total = rows
 
 
 def advance(run: Run, rows: int) -> None:
-    tracker_of(run).done += rows
-
-
-def stop_if_cancelled(run: Run) -> None:
-    tracker_of(run)
+    if tracker := _trackers.get(run.id):
+        tracker.done += rows
+    else:
+        stop_if_cancelled(run)

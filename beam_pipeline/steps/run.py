@@ -43,6 +43,7 @@ class Run:
     known_classes: tuple[str, ...] = ()  # in an order that the sources fix
     label_type: str = "auto"  # as the user gave it
     result_path: str | None = None  # where a launcher that waits will look for the result
+    buckets: int = 512  # that rows are matched in; each is held in memory, and is one piece of work
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     release: str = __version__

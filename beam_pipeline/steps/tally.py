@@ -1,6 +1,7 @@
 """What was written, counted for the manifest: classes, shapes, formats, identical images and changes."""
 
 import operator
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,11 +15,11 @@ from beam_pipeline.model.features import Value
 from beam_pipeline.model.fields.image import ImageInfo
 from beam_pipeline.model.labels import JsonLabel, members_of
 from beam_pipeline.steps.baseline import OldShard
-from beam_pipeline.steps.match import bucket_of
 from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.write import Written
 
 MAX_COUNTED_LABELS = 200_000  # beyond this, integers are ids or measurements and not classes
+_BUCKETS = 256
 _EXAMPLES = 24
 _COPIES_SHOWN = 6
 _image_facts = operator.attrgetter(
@@ -136,7 +137,7 @@ def tally_duplicates(copies: list[Copy]) -> Tally:
 
 
 def bucket_differences(found: list[diff.Difference]) -> Iterator[tuple[int, diff.Difference]]:
-    return ((bucket_of(difference.facts.key), difference) for difference in found)
+    return ((zlib.crc32(difference.facts.key.encode()) % _BUCKETS, difference) for difference in found)
 
 
 def vanished_records(old: OldShard, plan: Plan) -> list[diff.Difference]:

@@ -95,7 +95,7 @@ class ShardMaker:
             if not self._holds_these(old, rows, entries, prints) or not self._is_sound(old):
                 continue
             shard = old.shard
-            if old.codecs != self.run.codecs:  # a version's fingerprints all speak of the libraries that it names
+            if old.codecs != self.run.codecs:  # the new manifest will name these codecs, so its fingerprints must too
                 shard = msgspec.structs.replace(shard, recipes=self.run.recipe_prints(self.run.codecs), plans=prints)
             report = (
                 ShardReport(shard, old.folder, is_kept=True) if old.is_published else self._adopt(shard, old.folder)
@@ -177,7 +177,8 @@ class ShardMaker:
 def _known_entry(row: Row) -> Entry:
     """Of a row whose images all have old records. Those may be of another row that names the same file."""
     if old := row.image.old:
-        return msgspec.structs.replace(old.entry, key=row.key, label=json_label(row.label), extras=row.extras)
+        label, stamp = json_label(row.label), row.image.version.stamp
+        return msgspec.structs.replace(old.entry, key=row.key, label=label, extras=row.extras, stamp=stamp)
     return row.entry()
 
 

@@ -71,3 +71,12 @@ def test_only_the_changed_rows_of_an_array_are_converted(save):
     assert (result.encoded, changes(result)) == (1, {"edited": 1})
     build("x.bin", "fresh")
     assert shard_hashes() == shard_hashes("fresh")
+
+
+def test_a_touched_array_is_hashed_once(monkeypatch):
+    np.save("x.npy", np.zeros((6, 4, 4), np.uint8))
+    build("x.npy")
+    os.utime("x.npy", (1, 1))
+    assert build("x.npy").encoded == 0
+    monkeypatch.setattr("beam_pipeline.inputs.arrays.ArrayInput.read", None)
+    assert not build("x.npy").changed

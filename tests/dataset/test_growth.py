@@ -14,6 +14,7 @@ from PIL import Image
 from beam_pipeline import DataError, Records, Spec
 from beam_pipeline.dataset import documents
 from beam_pipeline.dataset.index import read_entries
+from beam_pipeline.dataset.manifest import lowest_format
 from beam_pipeline.model.recipe import Recipe
 from beam_pipeline.model.settings import Rule, setting
 from beam_pipeline.steps import run
@@ -157,3 +158,8 @@ def test_after_an_upgrade_a_resumed_build_does_not_keep_the_old_librarys_shard(m
         build(put_list([*rows, ("gone.png", 0)]))
     resumed = build(put_list(rows))
     assert (resumed.changed, resumed.encoded, manifest()["codecs"]["pillow"]) == (True, 0, "99")
+
+
+def test_this_release_reads_whatever_its_settings_can_make_it_write():
+    recorded = {field.name for field in dataclasses.fields(Spec)} - {"classes", "max_rejects"}
+    assert lowest_format(dict.fromkeys(recorded)) <= documents.NEWEST_FORMAT

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 from cykooz_resizer import CpuExtensions, Resizer
-from PIL import Image, ImageCms, ImageFile, ImageOps
+from PIL import Image, ImageCms, ImageFile, ImageOps, TiffImagePlugin
 
 from beam_pipeline import DataError, Spec, prepare_image
 from beam_pipeline.images import fit
@@ -261,3 +261,10 @@ def grey_tiff(row, photometric=1):
 )
 def test_deep_grey_runs_from_black_to_white(data, value_range):
     assert native(data, channels=1, value_range=value_range).ravel().tolist() == [0, 51, 255]
+
+
+def test_a_profile_that_is_no_profile_is_passed_over():
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    tags[34675], tags.tagtype[34675] = 1.5, 11  # the profile's tag, as a float
+    inks = Image.fromarray(PICTURE).convert("CMYK")
+    assert np.array_equal(prepare_image(encoded(inks, "TIFF", tiffinfo=tags)), prepare_image(encoded(inks, "TIFF")))

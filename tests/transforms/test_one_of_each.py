@@ -115,3 +115,9 @@ def test_all_that_is_grouped_or_flattened_has_a_declared_coder(is_type_checked, 
             assert inputs == {("kv", b"", ("string_utf8", b""), ("bytes", b""))}, transform.unique_name
             grouped += 1
     assert grouped >= 7 and flattened >= 4
+
+
+def test_samples_of_an_array_can_be_keys():
+    np.save("x.npy", np.zeros((5, 4, 4), np.uint8))
+    write_dataset(ReadSamples("x.npy") | beam.Distinct())
+    assert len(Records("out")) == 5
