@@ -117,7 +117,7 @@ def _read_config(name: str, actions: dict[str, argparse.Action]) -> dict[str, An
             option, value = option[3:], not value
         if option not in actions and option != "beam_args":
             close = difflib.get_close_matches(option, [*actions, "beam_args"], 1)
-            raise UsageError(f"{name}: unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+            raise UsageError(f"{name}: unknown key {key!r}" + "".join(f"; did you mean {near!r}?" for near in close))
         if not _has_right_type(option, actions.get(option), value):
             raise UsageError(f"{name}: {key} cannot be {value!r}; see docs/rebuilds.md")
         options[option] = value

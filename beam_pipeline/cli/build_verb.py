@@ -91,7 +91,10 @@ def _counts(result: BuildResult) -> str:
 def _summarise(result: BuildResult, out: str, seconds: float) -> None:
     show(*_sources(result))
     if not result.listed:
-        show("The job is submitted; it publishes the version itself." if result.job else "The job is staged, not run.")
+        if result.job:
+            show("The job is submitted; it publishes the version itself.")
+        else:
+            show("The job is staged, not run.")
         return
     show(_headline(result, seconds))
     show_table((split, count, "in " + counted(result.shards[split], "shard")) for split, count in result.splits.items())

@@ -23,6 +23,8 @@ def run(arguments: argparse.Namespace) -> int:
     if found.ok:
         show(f"OK: {checked}")
         return 0
-    advice = "" if isinstance(target, list) else "; building again with --checksum redoes what is damaged"
-    show(f"FAILED: {counted(found.fault_count, 'fault')} among {checked}{advice}")
+    verdict = f"FAILED: {counted(found.fault_count, 'fault')} among {checked}"
+    if not isinstance(target, list):
+        verdict += "; building again with --checksum redoes what is damaged"
+    show(verdict)
     return 1

@@ -91,5 +91,7 @@ def open_version(place: str | os.PathLike[str], version: int | str | None = None
     try:
         return read_version(storage.join(out, name))
     except FileNotFoundError:
-        advice = "run the build again, or `shardwright rollback`" if name == head.current else "choose another version"
+        advice = "choose another version"
+        if name == head.current:
+            advice = "run the build again, or `shardwright rollback`"
         raise DataError(f"{storage.join(out, name)} has lost its manifest; {advice}") from None

@@ -151,7 +151,8 @@ def with_channels(pixels: Pixels, channels: int) -> Pixels:
         if pixels.dtype == np.uint8:
             return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
         return pixels[..., 0:1] * 0.299 + pixels[..., 1:2] * 0.587 + pixels[..., 2:3] * 0.114
-    result = np.full((*pixels.shape[:2], channels), 255 if pixels.dtype == np.uint8 else 1, pixels.dtype)
+    opaque = 255 if pixels.dtype == np.uint8 else 1
+    result = np.full((*pixels.shape[:2], channels), opaque, pixels.dtype)
     result[..., :3] = pixels
     return result
 

@@ -23,6 +23,7 @@ Admit = Callable[[int], AbstractContextManager[object]]  # waits until there is 
 
 _MAX_STORED_BYTES = 2**31 - 2**24  # protobuf cannot parse a larger Example
 _MAX_JPEG_SIDE = 65500
+_WHITE = {"<u2": 65535, ">u2": 65535}
 _OWN_CHANNELS = {"1": 1, "L": 1, "I;16": 1, "RGB": 3, "P": 3, "RGBA": 4}
 
 
@@ -57,7 +58,7 @@ def convert_pixels(data: bytes, layout: PixelLayout, recipe: Recipe) -> Encoded:
         return Encoded(data, layout.shape, "RAW", content_id(data), layout.reading, size)
     pixels = np.frombuffer(data, layout.dtype).reshape(layout.shape)
     if layout.dtype != "|u1" or recipe.value_range:
-        pixels = colour.scale_values(pixels, recipe, whole_top=65535 if layout.dtype.endswith("u2") else 255)
+        pixels = colour.scale_values(pixels, recipe, whole_top=_WHITE.get(layout.dtype, 255))
     return _encode(_fitted(whole(pixels), recipe), recipe).made_from(data, layout.reading, size)
 
 

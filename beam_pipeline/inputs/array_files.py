@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -112,7 +112,9 @@ def open_array(path: str, member: str) -> ArrayFile:
             if start == b"\x93NUM":
                 file.seek(0)
                 major, _ = np.lib.format.read_magic(file)
-                header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+                header = np.lib.format.read_array_header_2_0
+                if major == 1:
+                    header = np.lib.format.read_array_header_1_0
                 shape, is_fortran, dtype = header(file)
             else:
                 _, type_code, axes = _IDX_START.unpack(start)
@@ -131,20 +133,23 @@ def open_array(path: str, member: str) -> ArrayFile:
 
 def check_type(array: ArrayFile, kinds: str) -> None:
     if np.dtype(array.dtype).kind not in kinds:
-        what = "Python objects, which need pickle and are never loaded" if "O" in array.dtype else array.dtype
+        what = array.dtype
+        if "O" in array.dtype:
+            what = "Python objects, which need pickle and are never loaded"
         raise DataError(f"{array.name} holds {what}; save a plain numeric array, as np.stack makes")
 
 
 def read_range(array: ArrayFile, start: int, stop: int) -> NDArray[Any]:
     """Consecutive rows of an array with short rows, such as labels."""
     first, last = start, stop
+    order: Literal["C", "F"] = "C"
     if array.is_fortran:  # a row's numbers lie all over the file
-        first, last = 0, array.rows
+        first, last, order = 0, array.rows, "F"
     with array_stream(array.path, array.member) as file:
         file.seek(array.offset + first * array.row_bytes)
         data = file.read((last - first) * array.row_bytes)
     array.check_unchanged()
     if len(data) < (last - first) * array.row_bytes:
         raise array.truncated()
-    rows = np.frombuffer(data, array.dtype).reshape((-1, *array.row_shape), order="F" if array.is_fortran else "C")
+    rows = np.frombuffer(data, array.dtype).reshape((-1, *array.row_shape), order=order)
     return rows[start - first : stop - first]

@@ -166,7 +166,10 @@ def choose_runner(flags: Sequence[str], paths: Iterable[str]) -> Runner:
 
 def _parse(flags: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     parser = _Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
-    for group in pipeline_options.PipelineOptions.__subclasses__() if flags else [pipeline_options.DirectOptions]:
+    groups = [pipeline_options.DirectOptions]  # adding all of them takes a while
+    if flags:
+        groups = pipeline_options.PipelineOptions.__subclasses__()
+    for group in groups:
         group._add_argparse_args(parser)
     parser.set_defaults(runner=None, sdk_container_image=None, environment_config=None, environment_type=None)
     return parser.parse_known_args(flags)

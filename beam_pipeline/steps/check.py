@@ -87,7 +87,9 @@ class Checker:
             return sample.split
         if class_cuts:
             return placement.split_of(sample.key, self._splits, class_cuts[label])
-        return placement.split_of(sample.key if sample.group is None else sample.group, self._splits, self._cuts)
+        if sample.group is not None:
+            return placement.split_of(sample.group, self._splits, self._cuts)
+        return placement.split_of(sample.key, self._splits, self._cuts)
 
     def _checked_label(self, given: object) -> Label:
         feature = typed_feature("label", given)

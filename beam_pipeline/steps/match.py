@@ -156,7 +156,9 @@ class Matcher:
         looked_up = self._inputs.versions([slot.ref for slot in slots if not _is_found_by_listing(slot.ref, self._run)])
         missing = []
         for slot in slots:
-            version = remote.get(slot.ref.path) if _is_found_by_listing(slot.ref, self._run) else next(looked_up)
+            version = remote.get(slot.ref.path)
+            if not _is_found_by_listing(slot.ref, self._run):
+                version = next(looked_up)
             if version is None:
                 missing.append(slot)
             else:

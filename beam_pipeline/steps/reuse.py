@@ -34,11 +34,14 @@ def stored_images(wanted: list[OldRecord], shards: list[OldShard]) -> Generator[
     paths = {number: shards[number].path for number in {old.shard for old in wanted}}
     gzipped = {number for number, path in paths.items() if path.endswith(".gz")}
     place = next(iter(paths.values()), "")
+    window_bytes = _WINDOW_BYTES if storage.is_remote(place) else _LOCAL_WINDOW_BYTES
     try:
         with ExitStack() as stack:
-            spool = stack.enter_context(tempfile.TemporaryFile()) if gzipped else None
-            spooled = _unpack([old for old in wanted if old.shard in gzipped], shards, spool) if spool else {}
-            for window in _windows(wanted, _WINDOW_BYTES if storage.is_remote(place) else _LOCAL_WINDOW_BYTES):
+            spool, spooled = None, {}
+            if gzipped:
+                spool = stack.enter_context(tempfile.TemporaryFile())
+                spooled = _unpack([old for old in wanted if old.shard in gzipped], shards, spool)
+            for window in _windows(wanted, window_bytes):
                 runs = _runs([old for old in window if old.shard not in gzipped])
                 images: dict[_Address, Encoded | None] = {}
                 for found in storage.in_parallel(place, lambda run: _fetch(run, paths), runs):

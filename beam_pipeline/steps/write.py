@@ -97,12 +97,10 @@ class ShardMaker:
             shard = old.shard
             if old.codecs != self.run.codecs:  # the new manifest will name these codecs, so its fingerprints must too
                 shard = msgspec.structs.replace(shard, recipes=self.run.recipe_prints(self.run.codecs), plans=prints)
-            report = (
-                ShardReport(shard, old.folder, is_kept=True) if old.is_published else self._adopt(shard, old.folder)
-            )
-            if report:
+            if old.is_published or self._adopt(shard, old.folder):
                 progress.advance(self.run, len(rows))
-                return report, entries
+                folder = old.folder if old.is_published else self.run.work
+                return ShardReport(shard, folder, is_kept=old.is_published), entries
         return None
 
     def _holds_these(self, old: OldShard, rows: list[Row], entries: list[Entry], prints: RecordPrints) -> bool:
@@ -124,15 +122,15 @@ class ShardMaker:
         except FileNotFoundError:
             return False
 
-    def _adopt(self, shard: Shard, folder: str) -> ShardReport | None:
+    def _adopt(self, shard: Shard, folder: str) -> bool:
         """Copy another build's finished shard, since its folder may be swept away before we commit."""
         try:
             for file in shard.files:
                 storage.at(folder).copy(storage.join(folder, file), storage.join(self.run.work, file))
         except FileNotFoundError:
-            return None
+            return False
         workspace.note_finished(self.run.work, shard, self.run.codecs)
-        return ShardReport(shard, self.run.work)
+        return True
 
     def _write(self, name: str, rows: list[Row]) -> tuple[ShardReport, list[Entry]]:
         run, entries = self.run, []

@@ -22,8 +22,10 @@ _NO_LINKS = {errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS
 def _translated(error: OSError, action: str, path: str) -> Exception:
     if action == "read" and error.errno in _NO_SUCH_FILE:
         return FileNotFoundError(errno.ENOENT, "No such file", path)
-    advice = "; free some space and run the command again" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
-    return StorageError(f"cannot {action} {path}: {error.strerror or error}{advice}")
+    message = f"cannot {action} {path}: {error.strerror or error}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        message += "; free some space and run the command again"
+    return StorageError(message)
 
 
 @contextmanager

@@ -119,7 +119,9 @@ def frames(stream: IO[bytes], path: str) -> Iterator[Frame]:
             if len(header) < _HEADER.size:
                 raise RecordError(path, number, offset, "the file ends inside the record's header")
             if (length := _stated_length(header)) is None:
-                hint = "; this may not be a TFRecord file" if not number else ", so the rest cannot be found"
+                hint = ", so the rest cannot be found"
+                if number == 0:
+                    hint = "; this may not be a TFRecord file"
                 raise RecordError(path, number, offset, f"the length fails its checksum{hint}")
             if length > _MAX_PAYLOAD:
                 raise RecordError(path, number, offset, f"the length, {length:,} bytes, is over the 2 GB limit")

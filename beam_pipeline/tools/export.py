@@ -19,7 +19,7 @@ from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.sample import IMAGE_EXTENSION
 from beam_pipeline.readers.serving import prepare_image
-from beam_pipeline.tools.export_items import Contents, ExportOptions, dataset_contents, foreign_contents
+from beam_pipeline.tools.export_items import Contents, ExportOptions, contents_of
 
 LIST, UNLABELLED, CLASSES = "labels.csv", "unlabelled.csv", "classes.txt"
 
@@ -37,7 +37,7 @@ def export(target: Version | list[str], folder: str, options: ExportOptions) -> 
     store = storage.at(folder)
     if store.children(folder) or store.stat(folder):
         raise UsageError(f"{folder} is not empty, and nothing is ever overwritten; name a new folder with -o")
-    contents = dataset_contents(target, options) if isinstance(target, Version) else foreign_contents(target, options)
+    contents = contents_of(target, options)
     label = contents.label
     taken: set[str] = set()
     rows: dict[str, list[dict[str, str]]] = {LIST: [], UNLABELLED: []}
@@ -61,7 +61,8 @@ def export(target: Version | list[str], folder: str, options: ExportOptions) -> 
 
 def _list_bytes(rows: list[dict[str, str]], has_labels: bool) -> bytes:
     text = io.StringIO()
-    table = csv.DictWriter(text, ["path", "label", "split"] if has_labels else ["path", "split"], extrasaction="ignore")
+    columns = [column for column in ("path", "label", "split") if has_labels or column != "label"]
+    table = csv.DictWriter(text, columns, extrasaction="ignore")
     table.writeheader()
     table.writerows(rows)
     return text.getvalue().encode()

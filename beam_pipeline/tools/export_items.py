@@ -54,7 +54,13 @@ class Contents:
     classes: list[str] = field(default_factory=list)
 
 
-def dataset_contents(version: Version, options: ExportOptions) -> Contents:
+def contents_of(target: Version | list[str], options: ExportOptions) -> Contents:
+    if isinstance(target, Version):
+        return _dataset_contents(target, options)
+    return _foreign_contents(target, options)
+
+
+def _dataset_contents(version: Version, options: ExportOptions) -> Contents:
     manifest = version.manifest
     if not manifest.image:
         raise UsageError(f"{version.path} is a table, and has no images to export")
@@ -85,7 +91,7 @@ def _listed_label(stored: Feature | None, manifest: Manifest) -> list[Value] | N
     return places
 
 
-def foreign_contents(paths: list[str], options: ExportOptions) -> Contents:
+def _foreign_contents(paths: list[str], options: ExportOptions) -> Contents:
     extremes: list[float] = []
     labels = []
     for item in itertools.islice(_foreign_items(paths, options), _LOOKED_AT):
@@ -115,7 +121,9 @@ def _foreign_items(paths: Sequence[str], options: ExportOptions) -> Iterator[Ite
 
 def _foreign_image(record: Record, name: str, options: ExportOptions, where: str) -> bytes | Pixels:
     feature, blob = record[name], record[name].blob
-    sides = foreign.Sides(*parse_shape(options.shape)) if options.shape else foreign.declared_sides(record)
+    sides = foreign.declared_sides(record)
+    if options.shape:
+        sides = foreign.Sides(*parse_shape(options.shape))
     is_channels_first = sides.channels not in (None, *CHANNELS) and sides.height in CHANNELS
     if is_channels_first:
         channels, height, width = sides
@@ -170,4 +178,6 @@ def _foreign_label(labels: list[list[Value]], options: ExportOptions) -> LabelIn
         if options.label_feature:
             raise UsageError(f"--label-feature {options.label_feature}: the records have no such feature")
         return None
-    return LabelInfo(kind="name" if kind == "text" else kind, is_list=any(len(label) != 1 for label in labels))
+    if kind == "text":  # a record cannot tell a class name from free text
+        kind = "name"
+    return LabelInfo(kind=kind, is_list=any(len(label) != 1 for label in labels))

@@ -13,6 +13,7 @@ from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import ClassCount, Finding
 from beam_pipeline.dataset.names import REJECTS, version_name
 from beam_pipeline.dataset.versions import Version, read_version
+from beam_pipeline.model.features import Value
 from beam_pipeline.model.sample import Reject
 from beam_pipeline.model.settings import different_values
 from beam_pipeline.tools.thumbnails import Picture, draw, pictures_by_label, pictures_of
@@ -112,7 +113,9 @@ def _class_table(version: Version) -> _ClassTable | None:
     each = min(_PER_CLASS, _THUMBNAILS // len(shown)) if manifest.image else 0
     offset = manifest.storing.label_offset
     # An index has each label as it was listed.
-    listed = {str(item.name) if manifest.label_kind == "name" else item.id - offset: item for item in shown}
+    listed: dict[Value, ClassCount] = {item.id - offset: item for item in shown}
+    if manifest.label_kind == "name":
+        listed = {str(item.name): item for item in shown}
     pictures = pictures_by_label(version, {label: min(each, item.total) for label, item in listed.items()})
     draw(version, itertools.chain.from_iterable(pictures.values()), 96 if each > 4 else 56)
     totals = [item.total for item in classes]

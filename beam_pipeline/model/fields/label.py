@@ -8,6 +8,8 @@ from beam_pipeline.model.labels import STORED_KINDS, Label, members_of
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import Row
 
+_NO_LABEL = {INT64: -1}  # 0 would pass for a class
+
 
 class LabelInfo(Extent, frozen=True, kw_only=True):
     """The labels of a dataset, as its manifest describes them."""
@@ -24,7 +26,7 @@ class LabelInfo(Extent, frozen=True, kw_only=True):
 class LabelField:
     def __init__(self, roles: Mapping[str, str], info: LabelInfo, classes: Sequence[str], offset: int) -> None:
         kind = STORED_KINDS[info.kind]
-        self._label = Declared(roles["label"], kind, info, -1 if kind == INT64 else None, info.num_classes)
+        self._label = Declared(roles["label"], kind, info, _NO_LABEL.get(kind), info.num_classes)
         self._texts = Declared(roles["class_text"], BYTES, info) if "class_text" in roles else None
         self._classes, self._offset = classes, offset
         self._ids = {name: number for number, name in enumerate(classes, offset)}
