@@ -1,5 +1,6 @@
 """Each case races some commands and compares their medians with a target."""
 
+import compileall
 import json
 import os
 import re
@@ -85,6 +86,9 @@ def release(bench: Bench) -> None:
         archive = subprocess.run(["git", "archive", RELEASE], cwd=PEERS.parent.parent, capture_output=True, check=True)
         folder.mkdir(parents=True)
         subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
+    for package in (folder, PEERS.parent.parent):  # as installing them would
+        compileall.compile_dir(package / "beam_pipeline", quiet=1)
+        compileall.compile_dir(package / "transforms", quiet=1)
     # Without PYTHONSAFEPATH, the checkout in the working directory would come first.
     released = build(RELEASE, photos, bench.out, environment={"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"})
     now, then = bench.race(build(OURS, photos, bench.out), released)

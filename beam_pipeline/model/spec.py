@@ -47,11 +47,7 @@ def _parse_shares(flag: str, given: str | Mapping[str, float]) -> tuple[tuple[st
     """By name, so that the order in which they are given changes nothing."""
     problem = UsageError(f"{flag} {given} must give shares that add up to 1, as in train=0.9,val=0.1")
     try:
-        pairs: Any
-        if isinstance(given, str):
-            pairs = [part.split("=") for part in given.split(",")]
-        else:
-            pairs = given.items()
+        pairs: Any = [part.split("=") for part in given.split(",")] if isinstance(given, str) else given.items()
         shares = {name.strip(): Fraction(str(share).strip().removesuffix("%")) for name, share in pairs}
     except (ValueError, ZeroDivisionError, AttributeError):
         raise problem from None
