@@ -1,9 +1,14 @@
 """What is refused before anything runs. tests/cluster runs the runners themselves."""
 
+from types import SimpleNamespace
+
+import grpc
 import pytest
 
-from beam_pipeline import UsageError
+from beam_pipeline import ShardwrightError, UsageError
+from beam_pipeline.launch import job
 from beam_pipeline.launch.runners import Runner, choose_runner
+from tests.helpers import build, labelled_images, put
 from tests.services import QuietHandler, free_port, http_server
 
 DATAFLOW = "--runner=DataflowRunner --project=p --region=r"
@@ -17,6 +22,13 @@ REFUSALS = [
     ("list.txt -o out -- --runner=DaskRunner", "drops branches"),
     ("list.txt -o out -- --max_bundle_size=1", "Beam does not know --max_bundle_size"),
     ("list.txt -o out --no-wait", "needs a runner whose job outlives"),
+    ("list.txt -o out --no-wait -- --runner=FlinkRunner --flink_master=localhost:1 --parallelism=1", "submit_uber_jar"),
+    ("list.txt -o out --no-wait -- --runner=FlinkRunner --flink_submit_uber_jar", "--flink_master=HOST"),
+    ("list.txt -o out --no-wait -- --runner=SparkRunner", "--spark_submit_uber_jar"),
+    (
+        "l -o out --no-wait -- --runner=PortableRunner --job_endpoint=localhost:1 --environment_type=LOOPBACK",
+        "inside it",
+    ),
 ]
 
 
@@ -43,3 +55,28 @@ def test_flinks_parallelism_is_never_silently_one():
         flink(free_port())
     assert flink(free_port(), "--parallelism=3", "--max_bundle_size", "1").overrides == {}
     assert "default is 1" in choose_runner(["--runner=PortableRunner", "--job_endpoint=localhost:1"], []).warnings[0]
+
+
+@pytest.mark.parametrize(("state", "is_dead"), [("FAILED", True), ("RUNNING", False), (None, False)])
+def test_only_a_final_state_lets_the_next_build_delete_a_jobs_work(monkeypatch, state, is_dead):
+    class Job:
+        def wait_until_finish(self):
+            raise RuntimeError("the stream broke")
+
+        @property
+        def state(self):
+            if state is None:
+                raise grpc.RpcError
+            return state
+
+    def submit(run, *_):
+        started.append(put(f"{run.work}/started", ""))
+        return SimpleNamespace(run=lambda **_: Job())
+
+    labelled_images(2)
+    started = []
+    with monkeypatch.context() as patch, pytest.raises(ShardwrightError, match="the stream broke") as caught:
+        patch.setattr(job, "_pipeline", submit)
+        build(beam_args=["--runner=PortableRunner", "--job_endpoint=localhost:1"])
+    build()
+    assert ("lost contact" in str(caught.value)) == started[0].exists() == (not is_dead)

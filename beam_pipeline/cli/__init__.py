@@ -16,17 +16,19 @@ from importlib import import_module
 from typing import NoReturn
 
 from beam_pipeline import __version__
-from beam_pipeline.cli.output import print_json, say
+from beam_pipeline.cli.output import print_json, say, show
 from beam_pipeline.errors import ShardwrightError, UsageError
 
 # Only the chosen verb's module is imported, so the tools start without Beam.
 VERBS = {
     "build": "turn label lists, folders or arrays into sharded TFRecords; run it again to rebuild",
+    "rebuild": "build again, from the sources and options that the dataset records",
     "list": "write the label list of a folder",
     "inspect": "show counts, classes, features and sample records",
     "verify": "check every record, hash and index",
     "export": "write records back to image files and a label list",
     "report": "write one HTML page about a dataset",
+    "versions": "list the versions, and mark the current one",
     "diff": "show what changed between two versions",
     "prune": "delete old versions",
     "rollback": "make another version the current one",
@@ -47,7 +49,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     module.add_arguments(parser)
     parser.add_argument("--json", action="store_true", default=False, help="print the result as one JSON object")
     parser.add_argument("--verbose", action="store_true", default=False, help="show logs and tracebacks")
-    end = words.index("--") if verb == "build" and "--" in words else len(words)
+    end = words.index("--") if verb in ("build", "rebuild") and "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[1:end])
     arguments.run, arguments.parser, arguments.beam_flags = module.run, parser, words[end + 1 :]
     return arguments
@@ -79,7 +81,9 @@ def run(words: Sequence[str]) -> int:
     wants_json, is_verbose = "--json" in words, "--verbose" in words
     try:
         arguments = _parse(list(words))
-        return int(arguments.run(arguments) or 0)
+        status = int(arguments.run(arguments) or 0)
+        show()  # flushes whatever a verb wrote by itself
+        return status
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -91,19 +95,29 @@ def run(words: Sequence[str]) -> int:
             traceback.print_exc()
         say(f"error: {error}")
         if wants_json:
-            result = getattr(error, "result", None)
-            print_json((result.as_dict() if result else {}) | {"error": str(error)})
+            counts = {}
+            if isinstance(error, ShardwrightError) and error.result:
+                counts = error.result.as_dict()
+            with suppress(ShardwrightError, OSError):  # the error may be that stdout cannot be written
+                print_json(counts | {"error": str(error)})
         return 2 if isinstance(error, UsageError) else 1
 
 
+def _replace_closed_streams() -> None:
+    """Python gives None for a stream that is closed, and would drop the result in silence."""
+    if sys.stdout is None:
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")  # so every write fails
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+
+
 def main() -> NoReturn:
+    _replace_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     _set_noise("--verbose" in sys.argv)
     status = run(sys.argv[1:])
-    with suppress(OSError):
-        sys.stdout.flush()
     # A failed runner can leave threads that never end, and taking Beam's modules apart is slow.
     atexit._run_exitfuncs()
     os._exit(status)

@@ -4,6 +4,7 @@ import argparse
 import difflib
 import functools
 import os
+import reprlib
 import tomllib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,6 +19,7 @@ from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK
 
 _SWITCH = argparse.BooleanOptionalAction
 _PAIRS = ("rename", "replace_prefix", "feature")
+_NOT_OPTIONS = ("help", "config", "json", "verbose", "quiet")
 _PATHS = ("out", "root", "classes", "labels")
 _GROUPS = {
     "images": None,
@@ -65,7 +67,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--labels", action="append", metavar="FILE", help="an array's labels; once for each array")
     add("--shape", metavar="HxWxC", help="of an array's flat rows, such as 28x28, 32x32x3 or 3x32x32")
 
-    add = groups["running and rebuilding"].add_argument
+    add_running_arguments(groups["running and rebuilding"].add_argument)
+
+
+def add_running_arguments(add: Callable[..., object]) -> None:
+    """Those that `rebuild` has too."""
     add(
         "--max-shrink",
         metavar="P%",
@@ -78,18 +84,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--workers", type=int, metavar="N", help="decoder processes (default: every core; 1 per worker on a cluster)")
     add("--dry-run", action=_SWITCH, help="show the plan and write nothing")
     add("--wait", action=_SWITCH, help="--no-wait returns once a cluster has the job")
+    add("--quiet", action="store_true", help="print no progress and no summary; with --json, only errors go to stderr")
+
+
+def _options_of(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
+    """The arguments that are options of the build, and not of how it is shown."""
+    return {action.dest: action for action in parser._actions if action.dest not in _NOT_OPTIONS}
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {
+        name: value for name in _options_of(arguments.parser) if (value := getattr(arguments, name)) not in (None, [])
+    }
+    given |= {name: _pairs(name, given[name]) for name in _PAIRS if name in given}
+    if arguments.beam_flags:
+        given["beam_args"] = arguments.beam_flags
+    return given
 
 
 def build_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments for `build`."""
-    actions = {action.dest: action for action in arguments.parser._actions}
-    for name in ("help", "config", "json", "verbose"):
-        del actions[name]
-    given = {name: value for name in actions if (value := getattr(arguments, name)) not in (None, [])}
-    given |= {name: _pairs(name, given[name]) for name in _PAIRS if name in given}
-    if arguments.beam_flags:
-        given["beam_args"] = arguments.beam_flags
-    options = (_read_config(arguments.config, actions) if arguments.config else {}) | given
+    options = given_options(arguments)
+    if arguments.config:
+        options = _read_config(arguments.config, _options_of(arguments.parser)) | options
     if "sources" not in options or "out" not in options:
         raise UsageError("name a source and an output folder, as in `shardwright build train.txt -o out`")
     return options
@@ -110,6 +127,8 @@ def _read_config(name: str, actions: dict[str, argparse.Action]) -> dict[str, An
         raise UsageError(f"--config {name} does not exist (looked for {path})") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{name} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{name} is nested too deeply; no setting needs more than one level") from None
     options = {}
     for key, value in document.items():
         option = key.replace("-", "_")
@@ -119,7 +138,7 @@ def _read_config(name: str, actions: dict[str, argparse.Action]) -> dict[str, An
             close = difflib.get_close_matches(option, [*actions, "beam_args"], 1)
             raise UsageError(f"{name}: unknown key {key!r}" + "".join(f"; did you mean {near!r}?" for near in close))
         if not _has_right_type(option, actions.get(option), value):
-            raise UsageError(f"{name}: {key} cannot be {value!r}; see docs/rebuilds.md")
+            raise UsageError(f"{name}: {key} cannot be {reprlib.repr(value)}; see docs/rebuilds.md")
         options[option] = value
     return _from_folder(options, storage.parent(path))
 

@@ -2,6 +2,7 @@ import argparse
 import gc
 import time
 from contextlib import closing
+from typing import Any, Literal
 
 from beam_pipeline.cli.build_flags import add_arguments, build_options
 from beam_pipeline.cli.output import print_json, say, short, show, show_table
@@ -14,20 +15,34 @@ from beam_pipeline.wording import byte_size, counted, first_few
 __all__ = ["add_arguments", "run"]
 
 _SHOWN = 10
+_SHOWN_SPLITS = 20
 
 
 def run(arguments: argparse.Namespace) -> None:
-    started, options = time.monotonic(), build_options(arguments)
+    launch("build", build_options(arguments), arguments)
+
+
+def launch(verb: Literal["build", "rebuild"], options: dict[str, Any], arguments: argparse.Namespace) -> None:
+    started = time.monotonic()
     # Beam's import makes a great many objects that live for ever; the collector need not visit them.
     gc.disable()
-    from beam_pipeline.launch.job import build
+    from beam_pipeline.launch import job
 
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)
     gc.enable()
+    warned: list[str] = []
+
+    def warn(warning: str) -> None:
+        if warning not in warned and not (arguments.quiet and arguments.json):
+            warned.append(warning)
+            say(f"warning: {warning}")
+
     try:
         with closing(ProgressBar()) as bar:
-            result = build(**options, on_progress=bar, on_submit=lambda link: say(f"Job: {link}"))
+            if not arguments.quiet:
+                options |= {"on_progress": bar, "on_submit": lambda link: say(f"Job: {link}")}
+            result: BuildResult = getattr(job, verb)(**options, on_warning=warn)
     except ShardwrightError as error:
         if error.result:
             say(*_sources(error.result), *_rejects(error.result))
@@ -35,11 +50,14 @@ def run(arguments: argparse.Namespace) -> None:
     except KeyboardInterrupt:
         say("The last version is whole, and the next build resumes. A job on a cluster goes on until it is cancelled.")
         raise
-    if arguments.json:
+    if not arguments.quiet:
+        if not arguments.json:
+            _summarise(result, str(options["out"]), time.monotonic() - started)
+        say(*_rejects(result))
+    for warning in result.warnings:
+        warn(warning)
+    if arguments.json:  # last, for schedulers that take the last line of both streams
         print_json(result.as_dict())
-    else:
-        _summarise(result, str(options["out"]), time.monotonic() - started)
-    say(*_rejects(result), *(f"warning: {warning}" for warning in result.warnings))
 
 
 def _sources(result: BuildResult) -> list[str]:
@@ -94,10 +112,13 @@ def _summarise(result: BuildResult, out: str, seconds: float) -> None:
         if result.job:
             show("The job is submitted; it publishes the version itself.")
         else:
-            show("The job is staged, not run.")
+            show("The job is staged or handed over; it publishes the version itself when it runs.")
         return
     show(_headline(result, seconds))
-    show_table((split, count, "in " + counted(result.shards[split], "shard")) for split, count in result.splits.items())
+    splits = [(split, count, "in " + counted(result.shards[split], "shard")) for split, count in result.splits.items()]
+    show_table(splits[:_SHOWN_SPLITS])
+    if len(splits) > _SHOWN_SPLITS:
+        show(f"  and {counted(len(splits) - _SHOWN_SPLITS, 'more split')}")
     show("  " + _counts(result))
     if changes := [f"{count:,} {change}" for change, count in result.changes.items() if count]:
         show(f"Since {version_name(result.parent or 0)}: {', '.join(changes)}")

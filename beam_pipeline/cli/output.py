@@ -5,11 +5,13 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
 import msgspec
 
-from beam_pipeline import storage
+from beam_pipeline.errors import StorageError
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -18,26 +20,39 @@ def _printable(text: object) -> str:
     return _CONTROLS.sub(lambda found: ascii(found.group())[1:-1], str(text))
 
 
+@contextmanager
+def to_stdout() -> Iterator[TextIO]:
+    """A result that cannot be delivered is a failure."""
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise StorageError(f"cannot write the result to stdout: {error.strerror}") from error
+
+
 def show(*lines: str) -> None:
-    for line in lines:
-        print(_printable(line))
+    with to_stdout() as stream:
+        for line in lines:
+            print(_printable(line), file=stream)
 
 
 def say(*lines: str) -> None:
-    sys.stdout.flush()
-    for line in lines:
-        print(_printable(line), file=sys.stderr, flush=True)
+    with suppress(OSError):  # there is nowhere left to complain
+        for line in lines:
+            print(_printable(line), file=sys.stderr, flush=True)
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(msgspec.to_builtins(document)))
+    with to_stdout() as stream:
+        print(json.dumps(msgspec.to_builtins(document)), file=stream)
 
 
 def show_table(rows: Iterable[Sequence[object]]) -> None:
     """Indented, with numbers to the right."""
     columns = [_aligned(cells) for cells in zip(*rows, strict=True)]
-    for row in zip(*columns, strict=True):
-        print(("  " + "  ".join(row)).rstrip())
+    show(*(("  " + "  ".join(row)).rstrip() for row in zip(*columns, strict=True)))
 
 
 def _aligned(cells: Sequence[object]) -> list[str]:
@@ -50,9 +65,9 @@ def _aligned(cells: Sequence[object]) -> list[str]:
 
 def short(path: str) -> str:
     """A path below the working directory, as the user would type it."""
-    if storage.is_remote(path):
-        return path
-    return path.removeprefix(os.getcwd().rstrip("/") + "/")
+    with suppress(FileNotFoundError):  # a scheduler may have removed the working folder
+        return path.removeprefix(os.getcwd().rstrip("/") + "/")
+    return path
 
 
 def whole_number(least: int) -> Callable[[str], int]:

@@ -1,8 +1,7 @@
 import argparse
 import os
-import sys
 
-from beam_pipeline.cli.output import add_dataset, print_json
+from beam_pipeline.cli.output import add_dataset, print_json, to_stdout
 from beam_pipeline.dataset.versions import open_version
 
 
@@ -15,4 +14,5 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json({"version": version.manifest.version, "path": version.path})
     else:
-        sys.stdout.buffer.write(os.fsencode(version.path) + b"\n")  # exactly, for $(shardwright path OUT)
+        with to_stdout() as stream:
+            stream.buffer.write(os.fsencode(version.path) + b"\n")  # exactly, for $(shardwright path OUT)

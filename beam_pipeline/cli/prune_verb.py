@@ -3,9 +3,8 @@ import argparse
 from beam_pipeline import storage
 from beam_pipeline.cli.output import add_dataset, print_json, show, whole_number
 from beam_pipeline.dataset.head import read_head
-from beam_pipeline.dataset.history import prune, surplus
+from beam_pipeline.dataset.history import check_current, prune, surplus
 from beam_pipeline.dataset.names import version_name, version_number
-from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.dataset.workspace import resumable_ids, sweep
 
 
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     out = storage.absolute(arguments.out)
-    open_version(out)  # never thin out a dataset whose current version cannot be read
+    check_current(out)
     head = read_head(out)
     if arguments.dry_run:
         pruned = [version_number(name) for name in surplus(out, head, arguments.keep)]

@@ -8,7 +8,7 @@ from beam_pipeline.dataset.names import version_number
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset(parser, versioned=False)
-    parser.add_argument("version", nargs="?", metavar="VERSION", help="default: the one before the current")
+    parser.add_argument("version", nargs="?", metavar="VERSION", help="default: the last whole one before the current")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -17,4 +17,4 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json({"version": version_number(name), "path": storage.join(out, name)})
     else:
-        show(f"{name} is now current. The next build starts from it, so mend the sources first.")
+        show(f"{name} is now current. The next build starts from it, and from the sources as they are then.")

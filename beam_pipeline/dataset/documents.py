@@ -14,7 +14,11 @@ _T = TypeVar("_T")
 
 
 class ForeignFile(DataError):
-    """A file has one of our names, but is not ours, or is too damaged to tell."""
+    """A file has one of our names, but is not ours."""
+
+
+class UnreadableFile(ForeignFile):
+    """It is too damaged to tell whose it is."""
 
 
 def to_json(value: object) -> bytes:
@@ -31,20 +35,19 @@ def from_json(data: bytes, kind: type[_T]) -> _T:
 
 
 class _Mark(msgspec.Struct):
-    generator: str
+    generator: object = None
     format: object = None
 
 
 def check_ours(path: str, data: bytes) -> None:
-    """Raise unless this is a head or a manifest in a format that this release reads."""
+    """Raise unless shardwright wrote this, in a format that this release reads."""
+    problem = f"{path} is damaged, or was not written by shardwright, and is left as it is; use another folder"
     try:
         mark = from_json(data, _Mark)
     except ValueError:
-        mark = _Mark("")
+        raise UnreadableFile(problem) from None
     if mark.generator != GENERATOR:
-        raise ForeignFile(
-            f"{path} is damaged, or was not written by shardwright, and is left as it is; use another folder"
-        )
+        raise ForeignFile(problem)
     if not isinstance(mark.format, int) or mark.format < 1:
         raise DataError(f"{path} is damaged: its `format` is {mark.format!r}; restore it")
     if mark.format > NEWEST_FORMAT:

@@ -1,5 +1,7 @@
 """OUT/manifest.json, which names the current version. Replacing it is the commit."""
 
+import re
+import shlex
 from collections.abc import Callable
 from typing import Annotated
 
@@ -7,9 +9,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.documents import GENERATOR, check_ours, from_json, to_json
-from beam_pipeline.dataset.names import MANIFEST, VERSION_NAME
+from beam_pipeline.dataset.documents import GENERATOR, UnreadableFile, check_ours, from_json, to_json
+from beam_pipeline.dataset.names import MANIFEST, VERSION_NAME, version_number
 from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.wording import first_few
 
 _Name = Annotated[str, Meta(pattern=rf"\A{VERSION_NAME}\Z")]
 
@@ -25,24 +28,52 @@ NO_HEAD = Head(None, (), 0)
 
 
 def is_version_manifest(data: bytes) -> bool:
-    """A version's manifest has the head's name. Call `check_ours` first."""
+    """A version's manifest has the same name as the head. Raises ValueError for what is no JSON object."""
     return "shards" in from_json(data, dict)
+
+
+class LostHead(DataError):
+    """The head is missing or damaged, and versions are there from which it can be made again."""
+
+
+def version_folders(out: str) -> list[str]:
+    names = (name.removesuffix("/") for name in storage.at(out).children(out) if name.endswith("/"))
+    return sorted((name for name in names if re.fullmatch(VERSION_NAME, name)), key=version_number)
+
+
+def is_dataset(path: str) -> bool:
+    """Whether a folder has a head or a version's manifest, going only by how that begins."""
+    try:
+        return GENERATOR.encode() in storage.at(path).read(storage.join(path, MANIFEST), 0, 100)
+    except FileNotFoundError:
+        return False
+
+
+def raise_if_versions_survive(out: str, problem: str) -> None:
+    if found := [name for name in version_folders(out) if is_dataset(storage.join(out, name))]:
+        raise LostHead(
+            f"{storage.join(out, MANIFEST)} is {problem}, but versions are there: {first_few(found[::-1], 5)}. "
+            f"Restore it with `shardwright rollback {shlex.quote(out)}`"
+        )
 
 
 def parse_head(path: str, data: bytes | None) -> Head:
     if data is None:
         return NO_HEAD
-    check_ours(path, data)
+    try:
+        check_ours(path, data)
+    except UnreadableFile:
+        raise_if_versions_survive(storage.parent(path), "damaged" if data.strip() else "empty")
+        raise
     if is_version_manifest(data):
         raise UsageError(f"{path} belongs to one version, which never changes; name the folder above it")
     try:
         head = from_json(data, Head)
-        if head.current is None:
-            raise ValueError("`current` is null")
+        if head.current not in head.versions:
+            raise ValueError("`current` is not among `versions`")
     except ValueError as error:
-        raise DataError(
-            f"{path} is damaged ({error}); each version's own folder can still be read by its path"
-        ) from None
+        raise_if_versions_survive(storage.parent(path), f"damaged ({error})")
+        raise DataError(f"{path} is damaged ({error}), and no version is left; delete it, and build again") from None
     return head
 
 
@@ -57,14 +88,10 @@ def update_head(out: str, change: Callable[[Head], Head]) -> Head:
     while True:
         before = store.read_if_present(path)
         head = change(parse_head(path, before))
-        # Format 1 can express any head; each version states its own format.
-        if store.swap(path, before, to_json({"generator": GENERATOR, "format": 1, **msgspec.structs.asdict(head)})):
+        if store.swap(path, before, head_bytes(head)):
             return head
 
 
-def point_latest(out: str) -> None:
-    """Bring the `latest` link in step with the head, even if the head moves meanwhile."""
-    linked = None
-    while not storage.is_remote(out) and (current := read_head(out).current) != linked and current:
-        storage.at(out).link(storage.join(out, "latest"), current, replaces=VERSION_NAME)
-        linked = current
+def head_bytes(head: Head) -> bytes:
+    # Format 1 can express any head; each version states its own format.
+    return to_json({"generator": GENERATOR, "format": 1, **msgspec.structs.asdict(head)})

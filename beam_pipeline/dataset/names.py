@@ -6,6 +6,8 @@ from beam_pipeline.errors import UsageError
 
 MANIFEST = "manifest.json"  # of a version, and of the head
 REJECTS = "rejects.jsonl"
+LATEST = "latest"
+BUILDS = ".shardwright-builds"
 WORK = ".shardwright-work"
 VERSION_NAME = r"v[0-9]{6,}"
 SHARD_NAME = r"\w+-[0-9]+-of-[0-9]+\.tfrecord(\.gz)?"

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.documents import GENERATOR, ForeignFile, check_ours, from_json
-from beam_pipeline.dataset.head import is_version_manifest, parse_head
+from beam_pipeline.dataset.documents import ForeignFile, check_ours, from_json
+from beam_pipeline.dataset.head import is_dataset, is_version_manifest, parse_head, raise_if_versions_survive
 from beam_pipeline.dataset.manifest import Manifest, Shard
-from beam_pipeline.dataset.names import MANIFEST, VERSION_NAME, version_name
+from beam_pipeline.dataset.names import LATEST, MANIFEST, REJECTS, VERSION_NAME, version_name
 from beam_pipeline.errors import DataError, UsageError
 
 _RESTORE = "restore it, or go back to another version with `shardwright rollback`"
@@ -31,6 +31,16 @@ class Version:
 
     def file(self, name: str) -> str:
         return storage.join(self.path, name)
+
+    def check_whole(self) -> None:
+        """Raise unless every file is there, and each shard at its size. `verify` goes further, and reads them."""
+        sizes = {name: stat.size for name, stat in storage.at(self.path).walk(self.path) if stat.stamp}
+        for name in (*(file for shard in self.shards for file in shard.files), REJECTS):
+            if name not in sizes:
+                raise DataError(f"{self.file(name)} is missing")
+        for shard in self.shards:
+            if sizes[shard.name] != shard.bytes:
+                raise DataError(f"{self.file(shard.name)} has {sizes[shard.name]:,} bytes, not {shard.bytes:,}")
 
     def shards_of(self, split: str | None) -> list[Shard]:
         if split is not None and split not in self.manifest.splits:
@@ -69,21 +79,32 @@ def check_outside_versions(out: str) -> None:
             raise UsageError(f"{out} lies inside a version, which never changes; choose another folder")
 
 
-def is_dataset(path: str) -> bool:
+def _is_our_latest(path: str) -> bool:
+    if os.path.islink(path) and not re.fullmatch(VERSION_NAME, os.readlink(path)):
+        return False  # a link of the user's own
     data = storage.at(path).read_if_present(storage.join(path, MANIFEST))
-    return data is not None and GENERATOR.encode() in data[:100]
+    return is_dataset(storage.parent(path)) and (data is None or _is_version_folder(path, data))
+
+
+def _is_version_folder(path: str, manifest: bytes) -> bool:
+    try:
+        return is_version_manifest(manifest)
+    except ValueError:
+        return re.fullmatch(VERSION_NAME, storage.base_name(_resolved(path))) is not None
 
 
 def open_version(place: str | os.PathLike[str], version: int | str | None = None) -> Version:
     """Open a version of OUT, by default the current one. `place` may also be a version's own folder."""
     out = storage.absolute(place)
+    if storage.base_name(out) == LATEST and version is None and _is_our_latest(out):
+        out = storage.parent(out)  # the head is right even where a copy or a kill has left the link behind
     file = storage.join(out, MANIFEST)
     data = storage.at(out).read_if_present(file)
     if data is None:
+        raise_if_versions_survive(out, "missing")
         raise DataError(f"there is no dataset in {out}; make one with `shardwright build SOURCE -o OUT`")
-    check_ours(file, data)
-    if version is None and is_version_manifest(data):
-        return read_version(_resolved(out))  # resolving `latest` now keeps a reader on this version through a rebuild
+    if version is None and _is_version_folder(out, data):
+        return read_version(_resolved(out))  # resolving a link now keeps a reader on this version through a rebuild
     head = parse_head(file, data)
     name = str(head.current) if version is None else version_name(version)
     if name not in head.versions:

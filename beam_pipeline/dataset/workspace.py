@@ -5,17 +5,19 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.documents import from_json, to_json
-from beam_pipeline.dataset.head import read_head
+from beam_pipeline.dataset.head import is_dataset, read_head, version_folders
 from beam_pipeline.dataset.manifest import Shard
-from beam_pipeline.dataset.names import MANIFEST, VERSION_NAME, WORK
+from beam_pipeline.dataset.names import MANIFEST, WORK
+from beam_pipeline.dataset.requests import request_path
 from beam_pipeline.errors import StorageError
 from beam_pipeline.storage.local import PARTIAL_PREFIX
 
@@ -37,6 +39,7 @@ class Planned(msgspec.Struct):
 
     rows: int
     shards: int
+    warnings: list[str] = []
 
 
 class FinishedNote(Shard):
@@ -133,8 +136,33 @@ def resumable_ids(out: str) -> set[str]:
     return {leftover.id for leftover in worth_resuming(leftovers(out))}
 
 
-def version_folders(out: str) -> list[str]:
-    return [name[:-1] for name in storage.at(out).children(out) if re.fullmatch(VERSION_NAME + "/", name)]
+def published_folders(out: str) -> list[str]:
+    """Without a head to say so: the versions that have a manifest, and whose build has cleared up after itself."""
+    builds, names = {leftover.id for leftover in leftovers(out)}, []
+    for name in version_folders(out):
+        claim = read_claim(storage.join(out, name))
+        if is_dataset(storage.join(out, name)) and not (claim and claim.build in builds):
+            names.append(name)
+    return names
+
+
+def _is_inside(folder: str, name: str) -> bool:
+    """Whether a file lies in the folder itself, and not somewhere that a link leads to."""
+    return not os.path.islink(folder) and not any(
+        os.path.islink(Path(folder, part)) for part in Path(name).parents[:-1]
+    )
+
+
+def _delete_inside(folder: str, names: Iterable[str]) -> None:
+    paths = [storage.join(folder, name) for name in names if storage.is_remote(folder) or _is_inside(folder, name)]
+    storage.in_parallel(folder, storage.at(folder).delete, paths)
+
+
+def _remove_folder(folder: str) -> None:
+    """If it is empty, or only a link."""
+    if os.path.islink(folder):
+        storage.at(folder).delete(folder)
+    storage.at(folder).remove_if_empty(folder)
 
 
 def remove_work(work: str) -> None:
@@ -142,8 +170,7 @@ def remove_work(work: str) -> None:
     names = [name for name, _ in store.walk(work)]
     # The signs of life go last, so that a removal which is cut short is taken up again.
     for last in (False, True):
-        chosen = [storage.join(work, name) for name in names if (name in ("alive", ENDED)) == last]
-        storage.in_parallel(work, store.delete, chosen)
+        _delete_inside(work, [name for name in names if (name in ("alive", ENDED)) == last])
     with suppress(OSError):
         os.unlink(_lock_path(work))
     for folder in (storage.join(work, "index"), work, storage.parent(work)):
@@ -160,16 +187,17 @@ def read_claim(folder: str) -> Claim | None:
 
 
 def remove_version(folder: str, files: Collection[str]) -> None:
-    """Delete a version's own files. Whatever else someone has put there stays."""
-    store = storage.at(folder)
-    store.delete(storage.join(folder, MANIFEST))  # first, so that what remains does not pass for a dataset
-    wanted = set(files)
-    present = [name for name, _ in store.walk(folder)]
-    own = [name for name in present if name in wanted or re.fullmatch(f"(index/)?{PARTIAL_PREFIX}[0-9a-f]{{32}}", name)]
-    storage.in_parallel(folder, store.delete, [storage.join(folder, name) for name in own])
-    store.delete(storage.join(folder, CLAIM))
-    store.remove_if_empty(storage.join(folder, "index"))
-    store.remove_if_empty(folder)
+    """Delete a version's own files. Whatever else someone has put there stays, as does all that lies behind a link."""
+    store, request = storage.at(folder), request_path(storage.parent(folder), storage.base_name(folder))
+    if not os.path.islink(folder):
+        _delete_inside(folder, [MANIFEST])  # first, so that what remains does not pass for a dataset
+        wanted, partial = set(files), re.compile(f"(index/)?{PARTIAL_PREFIX}[0-9a-f]{{32}}")
+        _delete_inside(folder, [name for name, _ in store.walk(folder) if name in wanted or partial.fullmatch(name)])
+        _remove_folder(storage.join(folder, "index"))
+    store.delete(request)
+    store.remove_if_empty(storage.parent(request))
+    _delete_inside(folder, [CLAIM])
+    _remove_folder(folder)
 
 
 def sweep(out: str, own_id: str = "", spare: Collection[str] = ()) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from typing import Any
 
 import apache_beam as beam
@@ -12,10 +12,14 @@ import msgspec
 
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
+from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.manifest import SourceInfo
+from beam_pipeline.dataset.requests import read_request
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import UsageError
+from beam_pipeline.launch.recording import options_of, request_of
 from beam_pipeline.launch.runners import Runner, choose_runner
-from beam_pipeline.launch.watch import OnProgress, Watcher, in_own_words
+from beam_pipeline.launch.watch import Callbacks, Watcher, in_own_words
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.options import ReadOptions
@@ -46,6 +50,7 @@ def build(
     wait: bool = True,
     on_progress: Callable[[int, int | None], None] | None = None,
     on_submit: Callable[[str], None] | None = None,
+    on_warning: Callable[[str], None] | None = None,
     **options: Any,
 ) -> BuildResult:
     """Build the next version of the dataset in `out`, redoing only what changed.
@@ -53,24 +58,14 @@ def build(
     `sources` is one `[SPLIT=]SOURCE`, a list of them, or a dict from split to sources. Every flag of
     `shardwright build` is a keyword argument: `size=224`, `shuffle=False`, `root="images"`. Those that are fields
     of `Spec` overrule `spec`. `on_progress(done, total)` is called several times a second, with no total while rows
-    are being listed; `on_submit(link)` once Dataflow has the job.
+    are being listed; `on_submit(link)` once Dataflow has the job; `on_warning(text)` for a warning that should not
+    wait for the result, which has it too.
 
     Raises `UsageError`, `DataError` or another `ShardwrightError`; a refused build's counts are in its `result`.
     """
     spec, reading = _settings(spec or Spec(), options)
-    out = storage.absolute(out)
-    named = [name for _, name in split_arguments(sources)]
-    runner = choose_runner(beam_args, [os.fspath(path) for path in (*named, out, reading.root) if path])
-    if not wait and runner.is_local:
-        raise UsageError("--no-wait needs a runner whose job outlives this command, such as Dataflow")
-    runner.configure_file_systems()
-    found = resolve_sources(sources, reading, out, is_divided=spec.split is not None)
-    check_forms({source.form for source in found}, spec)
-    runner.check_paths(place for source in found for place in source.places())
-    if dry_run:
-        runner = choose_runner((), ())
     run = Run(
-        out=out,
+        out=storage.absolute(out),
         spec=spec,
         full=full,
         checksum=checksum,
@@ -78,29 +73,73 @@ def build(
         max_shrink=max_shrink,
         keep=keep,
         fail_on_leakage=fail_on_leakage,
-        workers=runner.default_workers() if workers is None else workers,
-        sources=[SourceInfo(source.name, source.split, source.layout) for source in found],
+        workers=workers,
+    )
+    run = dataclasses.replace(run, request=request_of(sources, reading, options.get("classes"), run))
+    return _launch(run, sources, reading, beam_args, wait, Callbacks(on_progress, on_submit, on_warning))
+
+
+def rebuild(out: str, *, beam_args: Sequence[str] = (), wait: bool = True, **given: Any) -> BuildResult:
+    """Build as the current version was built. `given` overrules the recorded options, for this run only."""
+    out = storage.absolute(out)
+    read_head(out)  # refuses a version's own folder
+    request = read_request(out, open_version(out))
+    options = options_of(request) | given
+    callbacks = Callbacks(**_take(options, Callbacks))
+    of_run = _take(options, Run)
+    spec, reading = _settings(Spec(), options)
+    run = Run(out=out, spec=spec, request=request, **of_run)
+    # The paths in a list may start at the folder that the build was run from.
+    with chdir(request.working_folder if os.path.isdir(request.working_folder) else "/"):
+        return _launch(run, request.sources, reading, beam_args, wait, callbacks)
+
+
+def _take(options: dict[str, Any], kind: type) -> dict[str, Any]:
+    """Remove and return the options that are fields of a dataclass."""
+    return {field.name: options.pop(field.name) for field in dataclasses.fields(kind) if field.name in options}
+
+
+def _launch(
+    run: Run, sources: Sources, reading: ReadOptions, beam_args: Sequence[str], wait: bool, callbacks: Callbacks
+) -> BuildResult:
+    named = [name for _, name in split_arguments(sources)]
+    runner = choose_runner(beam_args, [os.fspath(path) for path in (*named, run.out, reading.root) if path])
+    if not wait:
+        runner.check_outlives_launcher()
+    runner.configure_file_systems()
+    found = resolve_sources(sources, reading, run.out, is_divided=run.spec.split is not None)
+    check_forms({source.form for source in found}, run.spec)
+    runner.check_paths(place for source in found for place in source.places())
+    if run.dry_run:
+        runner = choose_runner((), ())
+    layouts = [SourceInfo(source.name, source.split, source.layout) for source in found]
+    run = dataclasses.replace(
+        run,
+        workers=run.workers or runner.default_workers(),
+        sources=layouts,
+        request=run.request and msgspec.structs.replace(run.request, layouts=layouts),
         known_classes=tuple(dict.fromkeys(name for source in found for name in source.classes)),
         label_type=reading.label_type,
     )
     run.check_destination()  # the first step does so too, but on a cluster that is minutes later
     with tempfile.TemporaryDirectory() as scratch:
         if runner.is_local:
-            result = _run_here(run, found, runner, scratch, on_progress)
+            result = _run_here(run, found, runner, scratch, callbacks)
         else:
-            result = _run_on_cluster(run, found, runner, scratch, wait, on_progress, on_submit)
+            result = _run_on_cluster(run, found, runner, scratch, wait, callbacks)
     result.warnings += runner.warnings
     return result
 
 
 def _settings(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:
-    of_spec, of_reading = ({field.name for field in dataclasses.fields(kind)} for kind in (Spec, ReadOptions))
-    if unknown := options.keys() - of_spec - of_reading:
-        raise TypeError(f"build() got an unexpected keyword argument {min(unknown)!r}")
-    reading = ReadOptions(**{name: options[name] for name in of_reading & options.keys()})
-    if isinstance(options.get("classes"), str | os.PathLike):
-        options["classes"] = read_names(storage.absolute(options["classes"]), reading.list_encoding)
-    spec = dataclasses.replace(spec, **{name: options[name] for name in of_spec & options.keys()})
+    rest = dict(options)
+    of_spec, of_reading = _take(rest, Spec), _take(rest, ReadOptions)
+    if rest:
+        raise TypeError(f"build() got an unexpected keyword argument {min(rest)!r}")
+    reading = ReadOptions(**of_reading)
+    if isinstance(of_spec.get("classes"), str | os.PathLike):
+        of_spec["classes"] = read_names(storage.absolute(of_spec["classes"]), reading.list_encoding)
+    spec = dataclasses.replace(spec, **of_spec)
     if reading.split_by is not None and (spec.split is None or spec.stratify):
         raise UsageError("--split-by needs --split, and cannot go with --stratify")
     return spec, reading
@@ -112,15 +151,13 @@ def _pipeline(run: Run, sources: list[Source], runner: Runner, scratch: str) -> 
     return pipeline
 
 
-def _run_here(
-    run: Run, sources: list[Source], runner: Runner, scratch: str, on_progress: OnProgress | None
-) -> BuildResult:
+def _run_here(run: Run, sources: list[Source], runner: Runner, scratch: str, callbacks: Callbacks) -> BuildResult:
     run = dataclasses.replace(run, result_path=os.path.join(scratch, workspace.RESULT), buckets=_LOCAL_BUCKETS)
     pipeline = _pipeline(run, sources, runner, scratch)
     with ExitStack() as stack:
         if not run.dry_run:
             stack.enter_context(workspace.alive(run.work))
-        watcher = stack.enter_context(Watcher(run, runner, scratch, on_progress))
+        watcher = stack.enter_context(Watcher(run, runner, scratch, callbacks))
         return watcher.result_of(lambda: pipeline.run(test_runner_api=False).wait_until_finish())
 
 
@@ -130,20 +167,19 @@ def _run_on_cluster(
     runner: Runner,
     scratch: str,
     wait: bool,
-    on_progress: OnProgress | None,
-    on_submit: Callable[[str], None] | None,
+    callbacks: Callbacks,
 ) -> BuildResult:
     if wait and not runner.only_stages:
         run = dataclasses.replace(run, result_path=storage.join(run.work, workspace.RESULT))
     pipeline = _pipeline(run, sources, runner, scratch)
-    with Watcher(run, runner, scratch, on_progress) as watcher:
+    with Watcher(run, runner, scratch, callbacks) as watcher:
         with in_own_words():  # not in the watcher's thread: starting a job server sets a signal handler
             job = pipeline.run(test_runner_api=False)
         link = runner.job_link(job)
-        if link and on_submit:
-            on_submit(link)
+        if link and callbacks.on_submit:
+            callbacks.on_submit(link)
         result = BuildResult(sources=msgspec.to_builtins(run.sources))
         if run.result_path:
-            result = watcher.result_of(job.wait_until_finish)
+            result = watcher.result_of(job.wait_until_finish, lambda: runner.has_ended(job))
     result.job = link
     return result

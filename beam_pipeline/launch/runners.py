@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import apache_beam as beam
+import grpc
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options import pipeline_options
 from apache_beam.portability.api import beam_provision_api_pb2
@@ -28,6 +29,7 @@ from beam_pipeline.launch.shipping import build_wheel
 # DirectRunner would first try to download Prism.
 _LOCAL = ("direct", "fnapi", "bundlebaseddirect", "switchingdirect")
 _CLUSTERS = ("dataflow", "flink", "portable", "spark")
+_EMBEDDED_FLINK = ("[auto]", "[local]")
 _WORKER_DIED = "worker-died"
 # Options of Flink's job server, which Beam's Python side passes on without knowing them.
 _JOB_SERVER_FLAGS = """
@@ -67,6 +69,28 @@ class Runner:
     def only_stages(self) -> bool:
         """Dataflow's dry runs and templates start no job."""
         return self.name == "dataflow" and bool(self.given.dry_run or self.given.template_location)
+
+    def check_outlives_launcher(self) -> None:
+        """For --no-wait."""
+        given, needs = self.given, "--no-wait needs a runner whose job outlives this command"
+        if self.is_local:
+            raise UsageError(f"{needs}, such as Dataflow")
+        if given.environment_type == "LOOPBACK":
+            raise UsageError(f"{needs}, and LOOPBACK workers run inside it; use --environment_type=EXTERNAL")
+        # Unless it submits a jar, Beam starts a job server for these two and stops it, with the job, on exit.
+        if self.name == "flink" and (given.flink_master in _EMBEDDED_FLINK or not given.flink_submit_uber_jar):
+            raise UsageError(f"{needs}; drop it, or give --flink_master=HOST:PORT and --flink_submit_uber_jar")
+        if self.name == "spark" and not given.spark_submit_uber_jar:
+            raise UsageError(f"{needs}; drop it, or give --spark_submit_uber_jar")
+
+    def has_ended(self, job: beam.runners.runner.PipelineResult) -> bool:
+        """Whether the job is known to be in a final state. One that cannot be asked may well be alive."""
+        if self.name == "dataflow":
+            return bool(job.is_in_terminal_state())
+        try:
+            return bool(beam.runners.runner.PipelineState.is_terminal(job.state))
+        except grpc.RpcError:
+            return False
 
     def default_workers(self) -> int:
         """Decoders for each of Beam's workers."""
@@ -126,7 +150,7 @@ class Runner:
             raise ShardwrightError("a Beam worker died; --verbose shows its log")
 
     def _starts_containers(self) -> bool:
-        is_embedded = self.name == "flink" and self.given.flink_master in ("[auto]", "[local]")
+        is_embedded = self.name == "flink" and self.given.flink_master in _EMBEDDED_FLINK
         environment = self.given.environment_type or ("LOOPBACK" if is_embedded else "DOCKER")
         return self.name == "dataflow" or (not self.is_local and environment == "DOCKER")
 
@@ -200,7 +224,7 @@ def _check_dataflow(given: argparse.Namespace) -> None:
 
 def _flink_slots(master: str) -> int:
     """Flink's own default is a parallelism of 1, however large the cluster."""
-    if master in ("[auto]", "[local]"):
+    if master in _EMBEDDED_FLINK:
         return usable_cores()
     url = f"{master if '://' in master else f'http://{master}'}".rstrip("/") + "/overview"
     try:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from typing import Self
 
 from beam_pipeline import errors, storage
@@ -18,8 +19,6 @@ from beam_pipeline.launch.runners import Runner
 from beam_pipeline.model.result import BuildResult, reject_lines, result_from_dict
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.run import Run
-
-OnProgress = Callable[[int, int | None], None]  # the rows done, and their total once it is known
 
 _TICK_SECONDS = 0.2
 _POLL_SECONDS = 5
@@ -58,11 +57,19 @@ def _of_kind(name: str, message: str) -> ShardwrightError:
     return kind(message.strip())
 
 
+@dataclass
+class Callbacks:
+    on_progress: Callable[[int, int | None], None] | None = None  # the rows done, and their total once it is known
+    on_submit: Callable[[str], None] | None = None
+    on_warning: Callable[[str], None] | None = None
+
+
 class Watcher:
     """Enter it before the job starts. Leaving it cancels the job's steps in this process."""
 
-    def __init__(self, run: Run, runner: Runner, scratch: str, on_progress: OnProgress | None) -> None:
-        self._run, self._runner, self._scratch, self._on_progress = run, runner, scratch, on_progress
+    def __init__(self, run: Run, runner: Runner, scratch: str, callbacks: Callbacks) -> None:
+        self._run, self._runner, self._scratch, self._callbacks = run, runner, scratch, callbacks
+        self._warned = 0
         self._tracking = ExitStack()
         self._next_poll = time.monotonic() + _POLL_SECONDS
 
@@ -73,15 +80,24 @@ class Watcher:
     def __exit__(self, *_: object) -> None:
         self._tracking.close()
 
-    def result_of(self, execute: Callable[[], object]) -> BuildResult:
+    def result_of(self, execute: Callable[[], object], has_ended: Callable[[], bool] = lambda: True) -> BuildResult:
+        """`has_ended` says whether the job is known to be over, when waiting for it has failed."""
         try:
             with in_own_words():
                 self._wait(execute)
-        except ShardwrightError:
+        except ShardwrightError as error:
+            is_over = has_ended()
             with suppress(StorageError):
-                _raise_if_refused(self._collect())
+                if result := self._collect(is_over):
+                    _raise_if_refused(result)
+                    return result  # the job finished its work, whatever became of the connection
+            if not is_over:
+                raise ShardwrightError(
+                    f"lost contact with the job, which may still be running and publish its version ({error}). "
+                    "Its files are left alone; see the cluster, or `shardwright versions`"
+                ) from error
             raise
-        result = self._collect()
+        result = self._collect(is_over=True)
         _raise_if_refused(result)
         if result is None or not (self._runner.is_local or _is_there(result)):
             raise ShardwrightError(
@@ -112,24 +128,31 @@ class Watcher:
         job.result()
 
     def _report_progress(self) -> None:
-        if not self._on_progress:
+        on_progress, on_warning = self._callbacks.on_progress, self._callbacks.on_warning
+        if not on_progress and not on_warning:
             return
         if not self._runner.is_in_memory and time.monotonic() > self._next_poll:
             with suppress(StorageError):
                 self._poll()
             millions = (self._tracker.total or 0) // 1_000_000  # a large build's folder takes long to list
             self._next_poll = time.monotonic() + _POLL_SECONDS * (1 + millions)
-        self._on_progress(self._tracker.done, self._tracker.total)
+        if on_warning:
+            for warning in self._tracker.warnings[self._warned :]:
+                self._warned += 1
+                on_warning(warning)
+        if on_progress:
+            on_progress(self._tracker.done, self._tracker.total)
 
     def _poll(self) -> None:
         """Steps in other processes can be seen only through the files that they write."""
         store, work = storage.at(self._run.work), self._run.work
         if data := store.read_if_present(storage.join(work, workspace.PLANNED)):
             planned = from_json(data, workspace.Planned)
+            self._tracker.warnings = planned.warnings
             finished = sum(name.endswith(workspace.FINISHED) for name in store.children(work))
             self._tracker.done, self._tracker.total = planned.rows * finished // max(1, planned.shards), planned.rows
 
-    def _collect(self) -> BuildResult | None:
+    def _collect(self, is_over: bool) -> BuildResult | None:
         path, work = str(self._run.result_path), self._run.work
         result = None
         if data := storage.at(path).read_if_present(path):
@@ -138,7 +161,7 @@ class Watcher:
             return result
         if result and not result.error:
             workspace.remove_work(work)
-        elif storage.at(work).is_folder(work):
+        elif (result or is_over) and storage.at(work).is_folder(work):
             storage.at(work).write(storage.join(work, workspace.ENDED), b"")
         return result
 
@@ -154,8 +177,7 @@ def _raise_if_refused(result: BuildResult | None) -> None:
 
 def _is_there(result: BuildResult) -> bool:
     try:
-        version = read_version(str(result.path))
-    except FileNotFoundError:
+        read_version(str(result.path)).check_whole()
+    except (FileNotFoundError, DataError):
         return False
-    sizes = {name: stat.size for name, stat in storage.at(version.path).walk(version.path)}
-    return all(sizes.get(shard.name) == shard.bytes for shard in version.shards)
+    return True

@@ -50,7 +50,7 @@ def _parse_size(flag: str, given: int | str | Sequence[int]) -> Size | str:
 def _parse_colour(flag: str, given: str | Colour) -> Colour:
     from PIL import ImageColor
 
-    if not isinstance(given, str | tuple):
+    if not isinstance(given, str | tuple | list):
         raise UsageError(f"{flag} must be a colour, such as white or (128, 128, 128), not {given!r}")
     text = given if isinstance(given, str) else ",".join(map(str, given))
     try:

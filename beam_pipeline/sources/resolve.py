@@ -21,7 +21,7 @@ from beam_pipeline.sources.source import Source
 Sources = PathLike | Sequence[PathLike] | Mapping[str, PathLike | Sequence[PathLike]]
 
 
-def _listed(given: PathLike | Sequence[PathLike]) -> list[str]:
+def listed_paths(given: PathLike | Sequence[PathLike]) -> list[str]:
     if isinstance(given, str | os.PathLike):
         return [os.fspath(given)]
     return [os.fspath(item) for item in given]
@@ -29,9 +29,9 @@ def _listed(given: PathLike | Sequence[PathLike]) -> list[str]:
 
 def split_arguments(given: Sources) -> list[tuple[str | None, str]]:
     if isinstance(given, Mapping):
-        return [(check_split_name(split), name) for split, names in given.items() for name in _listed(names)]
+        return [(check_split_name(split), name) for split, names in given.items() for name in listed_paths(names)]
     pairs: list[tuple[str | None, str]] = []
-    for argument in _listed(given):
+    for argument in listed_paths(given):
         split, equals, name = argument.partition("=")
         is_named = equals and "/" not in split and not os.path.exists(argument)
         if is_named:
@@ -51,7 +51,7 @@ def _with_member(name: str) -> ArrayName:
 
 def resolve_sources(given: Sources, options: ReadOptions, out: str = "", is_divided: bool = False) -> list[Source]:
     """`is_divided` says that --split will divide the training rows."""
-    labels = iter(map(_with_member, _listed(options.labels)))
+    labels = iter(map(_with_member, listed_paths(options.labels)))
     exclude = out and out + "/"
     found: list[tuple[str | None, Source]] = []
     loose: dict[str | None, list[str]] = {}  # images that the shell has expanded from a glob

@@ -58,7 +58,7 @@ def begin(run: Run) -> Baseline:
     run.check_worker()
     run.check_destination()
     leftovers = workspace.leftovers(run.out, run.id)
-    baseline = _published(run.out, leftovers)
+    baseline = _published(run.out)
     spared = workspace.worth_resuming(leftovers)
     if not run.dry_run:
         # Before anything is written, since a full disk may be full of leftovers.
@@ -71,7 +71,7 @@ def begin(run: Run) -> Baseline:
     return baseline
 
 
-def _published(out: str, leftovers: list[workspace.Leftover]) -> Baseline:
+def _published(out: str) -> Baseline:
     baseline = Baseline(read_head(out).current)
     if baseline.current and is_present(out, baseline.current):
         version = read_version(storage.join(out, baseline.current))
@@ -81,7 +81,7 @@ def _published(out: str, leftovers: list[workspace.Leftover]) -> Baseline:
         baseline.lost_file = _lost_file(version, files)
         return baseline
     afresh = f"{storage.join(out, baseline.current or MANIFEST)} is gone, so this build starts afresh"
-    if survivor := _survivor(out, leftovers):
+    if survivor := _survivor(out):
         baseline.class_source = _without_shards(survivor)
         baseline.warnings.append(f"{afresh}, with the class list of {survivor.name}")
     elif baseline.current:
@@ -105,15 +105,11 @@ def _lost_file(version: Version, files: Mapping[str, storage.Stat]) -> str | Non
     return REJECTS
 
 
-def _survivor(out: str, leftovers: list[workspace.Leftover]) -> Version | None:
+def _survivor(out: str) -> Version | None:
     """The newest version that can still be read, after someone has deleted the current one or the head."""
-    published, builds = read_head(out).versions, {leftover.id for leftover in leftovers}
-    for name in reversed(published or workspace.version_folders(out)):
-        folder = storage.join(out, name)
-        is_half_made = not published and (claim := workspace.read_claim(folder)) and claim.build in builds
-        if not is_half_made:
-            with suppress(FileNotFoundError, DataError):
-                return read_version(folder)
+    for name in reversed(read_head(out).versions or workspace.published_folders(out)):
+        with suppress(FileNotFoundError, DataError):
+            return read_version(storage.join(out, name))
     return None
 
 

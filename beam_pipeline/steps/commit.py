@@ -10,12 +10,14 @@ import msgspec
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import to_json
-from beam_pipeline.dataset.head import Head, point_latest, read_head, update_head
+from beam_pipeline.dataset.head import Head, read_head, update_head
 from beam_pipeline.dataset.history import prune, surplus
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import Manifest, Occurrence
 from beam_pipeline.dataset.names import MANIFEST, REJECTS, version_name, version_number
+from beam_pipeline.dataset.requests import write_request
 from beam_pipeline.dataset.tfds import tfds_files, tfds_problem
+from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import DataError, ShardwrightError, StorageError
 from beam_pipeline.model.result import BuildResult, reject_lines
 from beam_pipeline.model.sample import Reject
@@ -37,6 +39,10 @@ class _Refused(Exception):
 class _Overtaken(_Refused):
     def __init__(self, out: str) -> None:
         super().__init__(f"another build or a rollback changed {out} first; run this one again if it is still needed")
+
+
+class _NotArrived(Exception):
+    """A file of the new version is missing, or has the wrong size."""
 
 
 def commit(
@@ -123,12 +129,26 @@ def _describe_copy(gathered: Gathered, copy: Occurrence) -> str:
 def _publish_if_changed(gathered: Gathered, result: BuildResult) -> None:
     out, manifest = gathered.run.out, make_manifest(gathered, result)
     result.tfds_problem = tfds_problem(manifest)
-    if is_unchanged(gathered, manifest) and read_head(out).current == gathered.baseline.current:
+    parent = gathered.baseline.manifest
+    if parent and is_unchanged(gathered, manifest) and read_head(out).current == gathered.baseline.current:
         name = str(gathered.baseline.current)
+        _record_request(gathered.run, name, parent)
     else:
         name, result.changed = _publish(gathered, manifest), True
     result.version, result.path = version_number(name), storage.join(out, name)
     result.rejects_path = storage.join(result.path, REJECTS)
+
+
+def _record_request(run: Run, name: str, manifest: Manifest) -> None:
+    if run.request:
+        write_request(run.out, name, msgspec.structs.replace(run.request, created=manifest.created))
+
+
+def _write_once(path: str, data: bytes) -> None:
+    """An earlier attempt at this commit may have written and published the file, or left a part of it."""
+    store = storage.at(path)
+    if not store.create_new(path, data) and store.read(path) != data:
+        store.write(path, data)
 
 
 def _publish(gathered: Gathered, manifest: Manifest) -> str:
@@ -139,7 +159,9 @@ def _publish(gathered: Gathered, manifest: Manifest) -> str:
     written = {REJECTS: _rejects_file(gathered.rejects), **tfds_files(manifest)}
     copies = {name: report.folder for report in gathered.reports for name in report.shard.files}
     files = [*written, *copies]
-    name = _claim(run, head, files)
+    # If the head was deleted, the versions that are still there go into the new one.
+    survivors = [] if head.current else workspace.published_folders(run.out)
+    name = _claim(run, max([head.last, *map(version_number, survivors)]), files)
     folder, manifest.version = storage.join(run.out, name), version_number(name)
 
     def advance(head: Head) -> Head:
@@ -149,26 +171,39 @@ def _publish(gathered: Gathered, manifest: Manifest) -> str:
             raise _Overtaken(run.out)
         progress.stop_if_cancelled(run)
         last = max(head.last, manifest.version)
-        return msgspec.structs.replace(head, current=name, versions=(*head.versions, name), last=last)
+        return msgspec.structs.replace(head, current=name, versions=(*(head.versions or survivors), name), last=last)
 
     try:
         storage.in_parallel(folder, lambda file: store.copy(f"{copies[file]}/{file}", f"{folder}/{file}"), copies)
         for file, data in written.items():
-            store.write(storage.join(folder, file), data)
-        store.write(storage.join(folder, MANIFEST), to_json(manifest))
+            _write_once(storage.join(folder, file), data)
+        _check_arrival(Version(folder, manifest))
+        _write_once(storage.join(folder, MANIFEST), to_json(manifest))
+        _record_request(run, name, manifest)
         for synced in (storage.join(folder, "index"), folder, run.out):
             store.sync(synced)
         update_head(run.out, advance)
-    except (_Overtaken, FileNotFoundError) as error:
+    except (_Overtaken, _NotArrived, FileNotFoundError) as error:
         head = read_head(run.out)
-        if name not in head.versions:
-            workspace.remove_version(folder, files)
-            if isinstance(error, FileNotFoundError) and head.current == gathered.baseline.current:
-                raise StorageError(
-                    f"{error.filename} was written but cannot be found; every worker must see the same {run.out}"
-                ) from None
+        if name in head.versions:  # another attempt at this commit got there first
+            return name
+        workspace.remove_version(folder, files)
+        if isinstance(error, _Overtaken) or head.current != gathered.baseline.current:
             raise _Overtaken(run.out) from None
+        if isinstance(error, _NotArrived):
+            raise StorageError(f"{error}, although it was copied. Nothing was published; build again") from None
+        raise StorageError(
+            f"{error.filename} was written but cannot be found; every worker must see the same {run.out}"
+        ) from None
     return name
+
+
+def _check_arrival(version: Version) -> None:
+    """A store can say that a copy worked when it did not."""
+    try:
+        version.check_whole()
+    except DataError as error:
+        raise _NotArrived(error) from None
 
 
 def _own_version(run: Run, head: Head) -> str:
@@ -179,10 +214,10 @@ def _own_version(run: Run, head: Head) -> str:
     raise _Overtaken(run.out)
 
 
-def _claim(run: Run, head: Head, files: list[str]) -> str:
+def _claim(run: Run, last: int, files: list[str]) -> str:
     store, claim = storage.at(run.out), workspace.Claim(run.id, files)
     taken = {name.rstrip("/") for name in store.children(run.out)}
-    for number in itertools.count(head.last + 1):
+    for number in itertools.count(last + 1):
         name = version_name(number)
         folder = storage.join(run.out, name)
         if name not in taken and store.create_new(storage.join(folder, workspace.CLAIM), to_json(claim)):
@@ -216,7 +251,6 @@ def _clear_up(result: BuildResult, run: Run) -> None:
     if result.error:
         workspace.sweep(run.out, run.id, spare=workspace.resumable_ids(run.out))
         return
-    point_latest(run.out)
     result.pruned = prune(run.out, run.keep)
     workspace.remove_work(run.work)
     workspace.sweep(run.out, run.id)

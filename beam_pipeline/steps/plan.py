@@ -82,11 +82,24 @@ def plan_dataset(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Pla
     if not plan.counts.listed:
         raise DataError("the sources have no rows")
     rows = sum(plan.rows.values())
-    progress.set_total(run, rows)
+    early = _too_many_shards(plan)
+    plan.warnings += early
+    progress.announce(run, rows, early)
     if run.result_path and not run.is_in_launcher:
-        planned = workspace.Planned(rows, sum(plan.shards.values()))
+        planned = workspace.Planned(rows, sum(plan.shards.values()), early)
         storage.at(run.work).write(storage.join(run.work, workspace.PLANNED), to_json(planned))
     return plan
+
+
+def _too_many_shards(plan: Plan) -> list[str]:
+    """The user should hear this before the wait. Empty shards in a small split beside a large one are normal."""
+    rows, shards = max(plan.rows.values(), default=0), plan.spec.shards or 0
+    if not 0 < rows < shards:
+        return []
+    return [
+        f"--shards {shards} is more than the {counted(rows, 'row')} of the largest split. Empty shards are written "
+        "too, and many take long; drop --shards to get a fitting number"
+    ]
 
 
 def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:

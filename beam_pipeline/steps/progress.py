@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from beam_pipeline.errors import ShardwrightError
 from beam_pipeline.steps.run import Run
@@ -12,6 +12,7 @@ from beam_pipeline.steps.run import Run
 class Tracker:
     total: int | None = None  # None while rows are still being listed
     done: int = 0
+    warnings: list[str] = field(default_factory=list)  # those that should not wait for the end
 
 
 # Beam hands each step a copy of its arguments, so a live object can be found only by the build's id.
@@ -34,9 +35,9 @@ def stop_if_cancelled(run: Run) -> None:
         raise ShardwrightError("the build was stopped")
 
 
-def set_total(run: Run, rows: int) -> None:
+def announce(run: Run, rows: int, warnings: list[str]) -> None:
     if tracker := _trackers.get(run.id):
-        tracker.total = rows
+        tracker.total, tracker.warnings = rows, warnings
 
 
 def advance(run: Run, rows: int) -> None:

@@ -10,6 +10,7 @@ from beam_pipeline import __version__, storage
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.manifest import RecipePrints, SourceInfo
 from beam_pipeline.dataset.names import WORK
+from beam_pipeline.dataset.requests import Request
 from beam_pipeline.dataset.versions import check_outside_versions
 from beam_pipeline.errors import ShardwrightError, UsageError
 from beam_pipeline.images.codecs import codec_versions, deflate_flavour
@@ -41,6 +42,7 @@ class Run:
     workers: int | None = None
     sources: list[SourceInfo] = field(default_factory=list)
     known_classes: tuple[str, ...] = ()  # in an order that the sources fix
+    request: Request | None = None  # what to record for `rebuild`
     label_type: str = "auto"  # as the user gave it
     result_path: str | None = None  # where a launcher that waits will look for the result
     buckets: int = 512  # that rows are matched in; each is held in memory, and is one piece of work

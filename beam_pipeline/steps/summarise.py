@@ -1,5 +1,7 @@
 """Put what the graph has gathered into the build's result: its counts, its reasons and its warnings."""
 
+import shlex
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -16,6 +18,8 @@ from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.tally import Tally
 from beam_pipeline.steps.write import ShardReport
 from beam_pipeline.wording import counted, first_few
+
+_SHOWN = 5
 
 
 @dataclass
@@ -115,21 +119,41 @@ def _hashes(shards: Iterable[Shard]) -> dict[str, str]:
 
 
 def _split_warnings(gathered: Gathered) -> list[str]:
-    warnings = [f"the split {split} is empty" for split, count in gathered.splits.items() if not count]
-    if gathered.run.spec.stratify and (moved := gathered.tally.changes["moved"]):
-        warnings.append(
-            f"--stratify moved {moved:,} samples to another split to keep the shares exact; "
-            "a model trained on an earlier version may have seen them"
-        )
+    warnings, splits = [], gathered.splits
+    match [split for split, count in splits.items() if not count]:
+        case [split]:
+            warnings.append(f"the split {split} is empty")
+        case [_, *_] as empty:
+            warnings.append(f"{len(empty):,} splits are empty: {first_few(empty, _SHOWN)}")
+    if parent := gathered.baseline.manifest:
+        events = []
+        if gone := [split for split, count in parent.split_sizes.items() if count and not splits.get(split)]:
+            events.append(f"{first_few(gone, _SHOWN)} had records in {gathered.baseline.current}, and now has none")
+        if moved := gathered.tally.changes["moved"]:
+            cause = " to keep the shares of --stratify exact" if gathered.run.spec.stratify else ""
+            events.append(f"{counted(moved, 'sample')} moved to another split{cause}")
+        if events:
+            harm = "A model trained on an earlier version may have seen what is now held out"
+            warnings.append(f"{'; '.join(events)}. {harm}{_way_back(gathered.run, parent)}")
     return warnings
+
+
+def _way_back(run: Run, parent: Manifest) -> str:
+    if run.dry_run or run.keep == 1:  # there is nothing to undo, or nothing to go back to
+        return ""
+    return f". If that was not meant, run `shardwright rollback {shlex.quote(run.out)} {parent.version}`"
 
 
 def _class_warnings(gathered: Gathered) -> list[str]:
     labels, classes, warnings = gathered.tally.labels, gathered.tally.classes, []
-    for split in sorted({split for split, _ in labels}):
-        if missing := sorted(label for label in classes if (split, label) not in labels):
-            shown = first_few(missing, 5)
-            warnings.append(f"{split} has no sample of {len(missing):,} of the {len(classes):,} classes: {shown}")
+    present = Counter(split for split, _ in labels)
+    lacking = sorted(split for split in present if present[split] < len(classes))
+    for split in lacking[:_SHOWN]:
+        missing = sorted(label for label in classes if (split, label) not in labels)
+        shown = first_few(missing, _SHOWN)
+        warnings.append(f"{split} has no sample of {len(missing):,} of the {len(classes):,} classes: {shown}")
+    if len(lacking) > _SHOWN:
+        warnings.append(f"classes are missing from {counted(len(lacking) - _SHOWN, 'more split')} too")
     parent, label = gathered.baseline.manifest, gathered.plan.label
     if classes and parent and label and label.kind == parent.label_kind == "name":
         emptied = (item.name for item in parent.class_counts() if item.total and item.name not in classes)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.versions import Version, is_dataset, open_version
+from beam_pipeline.dataset.head import is_dataset, raise_if_versions_survive
+from beam_pipeline.dataset.versions import Version, open_version
 from beam_pipeline.errors import DataError, UsageError
 
 _RECORD_FILE = re.compile(r"\.(tfrec|tfr\b|record)|-[0-9]+-of-[0-9]+(\.gz)?$", re.I)
@@ -25,6 +26,7 @@ def find_target(names: Sequence[str], version: str | None = None) -> Version | l
                 if len(paths) > 1:
                     raise UsageError(f"{path} is a dataset; name it alone")
                 return open_version(path, version)
+            raise_if_versions_survive(path, "missing or damaged")
             inside = (name for name in store.children(path) if not name.endswith(("/", *_NOT_RECORDS)))
             found = [storage.join(path, name) for name in inside if _RECORD_FILE.search(name)]
         else:

@@ -57,7 +57,7 @@ def test_nothing_changed_reads_no_image_and_writes_nothing(rows, monkeypatch):
     before, reads, read = tree("out"), [], LocalStorage.read
     monkeypatch.setattr(LocalStorage, "read", lambda self, path, *rest: reads.append(path) or read(self, path, *rest))
     random.Random(0).shuffle(rows)
-    result = build(put_list(rows), max_rejects=5, beam_args=["--direct_runner_bundle_repeat=1"])
+    result = build(put_list(rows), max_rejects=2, beam_args=["--direct_runner_bundle_repeat=1"])
     assert (result.changed, result.version, result.encoded, result.reused, result.rejected) == (False, 1, 0, 25, 2)
     assert reads and not [path for path in reads if path.endswith(".png")]
     assert tree("out") == before

@@ -58,7 +58,13 @@ def test_the_same_bytes_however_it_runs(reference, workers, flags):
     result = build(workers=workers, beam_args=flags.split(), **OPTIONS)
     assert (result.version, result.written, result.rejected) == (1, 40, 2)
     assert shard_hashes() == reference
-    assert sorted(os.listdir("out")) == [".shardwright.lock", "latest", "manifest.json", "v000001"]
+    assert sorted(os.listdir("out")) == [
+        ".shardwright-builds",
+        ".shardwright.lock",
+        "latest",
+        "manifest.json",
+        "v000001",
+    ]
 
 
 SUBPROCESSES = ("--", "--direct_running_mode=multi_processing", "--direct_num_workers=2")

@@ -1,0 +1,17 @@
+import argparse
+
+from beam_pipeline.cli.build_flags import add_running_arguments, given_options
+from beam_pipeline.cli.build_verb import launch
+from beam_pipeline.cli.output import add_dataset
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s OUT [options] [-- BEAM_FLAGS]"
+    parser.epilog = "These options hold for this run only. To change what is recorded, run `shardwright build`."
+    add_dataset(parser, versioned=False)
+    parser.add_argument("--max-rejects", metavar="N|P%", help="how many bad rows may be left out")
+    add_running_arguments(parser.add_argument)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    launch("rebuild", given_options(arguments), arguments)

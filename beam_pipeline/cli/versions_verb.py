@@ -1,0 +1,29 @@
+import argparse
+
+from beam_pipeline import storage
+from beam_pipeline.cli.output import add_dataset, print_json, say, show_table
+from beam_pipeline.dataset.names import version_name
+from beam_pipeline.tools.listing import VersionSummary, list_versions
+from beam_pipeline.wording import byte_size, first_few
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_dataset(parser, versioned=False)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    versions = list_versions(storage.absolute(arguments.out))
+    if arguments.json:
+        print_json({"current": next(item.version for item in versions if item.current), "versions": versions})
+        return
+    show_table([("version", "built (UTC)", "records", "rejected", "size", "splits", ""), *map(_row, versions)])
+    say(*(f"warning: {item.problem}" for item in versions if item.problem))
+
+
+def _row(item: VersionSummary) -> tuple[object, ...]:
+    marks = ", ".join(mark for mark, holds in (("current", item.current), ("damaged", item.problem)) if holds)
+    if item.created is None:
+        return version_name(item.version), "", "", "", "", "", marks
+    splits = first_few([f"{name} {count:,}" for name, count in item.splits.items()], 4)
+    built = item.created[:16].replace("T", " ")
+    return version_name(item.version), built, item.records, item.rejected, byte_size(item.bytes or 0), splits, marks

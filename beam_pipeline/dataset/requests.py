@@ -1,0 +1,55 @@
+"""What `build` was asked to do for each version, which `rebuild` does again.
+
+These lie beside the versions and not in them, because a build that changes no record may still change them.
+"""
+
+import shlex
+from typing import Any
+
+from msgspec import Struct
+
+from beam_pipeline import storage
+from beam_pipeline.dataset.documents import GENERATOR, from_json, to_json
+from beam_pipeline.dataset.manifest import SourceInfo
+from beam_pipeline.dataset.names import BUILDS
+from beam_pipeline.dataset.versions import Version
+from beam_pipeline.errors import DataError
+
+
+class Request(Struct, kw_only=True):
+    generator: str = GENERATOR
+    created: str = ""  # as in the version's manifest: a number that was never published may be taken again
+    sources: list[str]  # as `build` takes them, with absolute paths
+    options: dict[str, Any]  # its keyword arguments
+    working_folder: str = ""
+    layouts: list[SourceInfo] = []
+
+
+def request_path(out: str, name: str) -> str:
+    return storage.join(out, BUILDS, f"{name}.json")
+
+
+def write_request(out: str, name: str, request: Request) -> None:
+    store, path, data = storage.at(out), request_path(out, name), to_json(request)
+    if store.read_if_present(path) != data:
+        store.write(path, data)
+
+
+def read_request(out: str, version: Version) -> Request:
+    path = request_path(out, version.name)
+    advice = (
+        f"run your usual `shardwright build SOURCE -o {shlex.quote(out)} ...` once. It decodes only what has "
+        "changed, and records its sources and options for `rebuild`"
+    )
+    try:
+        request = from_json(storage.at(out).read(path), Request)
+    except ValueError as error:
+        raise DataError(f"{path} is damaged ({error}); {advice}") from None
+    except FileNotFoundError:
+        request = None
+    if request is None or request.created != version.manifest.created:
+        raise DataError(
+            f"{version.name} does not record how it was built, as happens with shardwright 1.0 and with WriteDataset; "
+            + advice
+        )
+    return request

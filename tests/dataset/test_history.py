@@ -1,0 +1,160 @@
+"""No verb leaves a dataset without a whole current version."""
+
+import errno
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from beam_pipeline import Records, ShardwrightError
+from beam_pipeline.dataset import history
+from beam_pipeline.dataset.head import read_head
+from beam_pipeline.steps import commit
+from beam_pipeline.storage.local import LocalStorage
+from tests.helpers import build, labelled_images, put, tree
+
+SHARD = "train-00000-of-00001.tfrecord"
+DAMAGES = {
+    "deleted": lambda folder: os.unlink(f"{folder}/{SHARD}"),
+    "cut": lambda folder: os.truncate(f"{folder}/{SHARD}", 10),
+    "no index": lambda folder: shutil.rmtree(f"{folder}/index"),
+}
+
+
+@pytest.fixture(autouse=True)
+def _three_versions(_in_own_folder, tmp_path_factory, made={}):  # noqa: B006 (built once, and copied for each test)
+    if not made:
+        labelled_images(3)
+        for size in (4, 5, 6):
+            build(size=size)
+        made["folder"] = shutil.copytree(".", tmp_path_factory.mktemp("history") / "copy", symlinks=True)
+    else:
+        shutil.copytree(made["folder"], ".", symlinks=True, dirs_exist_ok=True)
+
+
+def side_of(place):
+    return Records(place)[0][0].shape[0]
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_nothing_is_pruned_while_the_current_version_is_not_whole(cli, damage):
+    DAMAGES[damage]("out/v000003")
+    before = tree("out")
+    status, _, err = cli("prune", "out", "--keep", "1")
+    assert status == 1 and "v000003/" in err and "nothing was pruned" in err and tree("out") == before
+    assert [bool(item["problem"]) for item in cli("versions", "out", "--json").json["versions"]] == [False, False, True]
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_version_that_is_not_whole_is_neither_preferred_nor_made_current(cli, damage):
+    DAMAGES[damage]("out/v000002")
+    assert cli("prune", "out", "--keep", "2", "--dry-run", "--json").json["kept"] == [1, 3]
+    status, _, err = cli("rollback", "out", "2")
+    assert status == 1 and "v000002 cannot become current" in err and read_head("out").current == "v000003"
+    assert cli("rollback", "out", "--json").json["version"] == 1
+
+
+@pytest.mark.parametrize("linked", ["v000001", "v000001/index"])
+def test_prune_deletes_nothing_behind_a_link(cli, linked):
+    shutil.move(f"out/{linked}", "archive"), os.symlink(os.path.abspath("archive"), f"out/{linked}")
+    before = tree("archive")
+    assert cli("prune", "out", "--keep", "1", "--json").json["pruned"] == [1, 2]
+    assert tree("archive") == before != {} and not os.path.lexists("out/v000001")
+
+
+def test_prune_works_on_a_full_disk(cli, monkeypatch):
+    def used():
+        return sum(map(len, tree("out").values()))
+
+    def fsync(descriptor, room=used()):  # noqa: B008
+        if used() > room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert "No space left" in cli("rollback", "out").err
+    assert cli("prune", "out", "--keep", "1", "--json").json["pruned"] == [1, 2]
+    assert (read_head("out").versions, read_head("out").pruning) == (("v000003",), ())
+    assert os.listdir("out/.shardwright-builds") == ["v000003.json"] and cli("verify", "out").status == 0
+
+
+def test_latest_follows_the_head_in_a_copy_that_made_it_a_folder(cli):
+    shutil.copytree("out", "copy", symlinks=False)
+    assert cli("rollback", "copy").status == 0 and os.readlink("copy/latest") == "v000002"
+    shutil.copytree("out", "other", symlinks=False)
+    build(out="other", size=7)
+    assert os.readlink("other/latest") == "v000004"
+
+
+def test_latest_after_a_rollback_that_was_killed(cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(history, "point_latest", lambda out: None)
+        cli("rollback", "out", "1")
+    assert os.readlink("out/latest") == "v000003" and side_of("out/latest") == 4
+    cli("prune", "out", "--keep", "1")
+    assert os.readlink("out/latest") == "v000001"
+
+
+@pytest.mark.parametrize("head", [None, "", '{"generator": "shardwri', '{"generator": "shardwright", "format": 1}'])
+def test_a_lost_head_is_named_and_restored(cli, head):
+    cli("rollback", "out")
+    os.unlink("out/manifest.json") if head is None else put("out/manifest.json", head)
+    for words in ("path", "inspect", "verify", "versions", "rebuild", "diff", "report", "prune --keep 1"):
+        status, _, err = cli(*words.split(), "out")
+        assert status == 1 and "v000003, v000002, v000001" in err and "shardwright rollback" in err, words
+    assert cli("rollback", "out", "--json").json["version"] == 2  # as `latest` still says
+    assert (len(read_head("out").versions), build(size=9).version) == (3, 4)
+
+
+def test_a_build_without_a_head_takes_a_new_number_and_keeps_the_old_versions(cli):
+    cli("prune", "out", "--keep", "2"), os.unlink("out/manifest.json")
+    assert build().version == 4 and read_head("out").versions == ("v000002", "v000003", "v000004")
+
+
+def test_someone_elses_head_is_not_replaced(cli):
+    put("out/manifest.json", '{"name": "an app"}')
+    assert cli("rollback", "out").status == 1 and Path("out/manifest.json").read_text() == '{"name": "an app"}'
+
+
+@pytest.mark.parametrize("arrives", [None, b"part"])
+def test_a_copy_that_fails_in_silence_publishes_nothing_and_keeps_the_work(monkeypatch, arrives):
+    def copy(store, source, target, real=LocalStorage.copy):
+        if not target.endswith(SHARD):
+            real(store, source, target)
+        elif arrives:
+            put(target, arrives)
+
+    with monkeypatch.context() as patch, pytest.raises(ShardwrightError, match=f"v000004/{SHARD} .*Nothing was pub"):
+        patch.setattr(LocalStorage, "copy", copy)
+        build()
+    assert read_head("out").current == "v000003" and not Path("out/v000004").exists()
+    assert build().encoded == 0
+
+
+def test_a_slow_second_attempt_at_a_commit_rewrites_nothing(monkeypatch):
+    publish, claim, seen = commit._publish, commit._claim, []
+
+    def files():
+        return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in Path("out/v000004").rglob("*")}
+
+    def overtaken_by_its_twin(*given):
+        def let_the_twin_finish(*claiming):
+            monkeypatch.setattr(commit, "_claim", claim)
+            publish(*given)
+            seen.append(files())
+            return claim(*claiming)
+
+        monkeypatch.setattr(commit, "_claim", let_the_twin_finish)
+        return publish(*given)
+
+    monkeypatch.setattr(commit, "_publish", overtaken_by_its_twin)
+    assert build().version == 4 and seen == [files()]
+
+
+def test_versions(cli):
+    cli("rollback", "out")
+    found = cli("versions", "out", "--json").json
+    assert found["current"] == 2 and [item["records"] for item in found["versions"]] == [3, 3, 3]
+    shutil.rmtree("out/v000001")
+    _, first, second, third = cli("versions", "out").out.splitlines()
+    assert first.split() == ["v000001", "damaged"] and second.endswith("train 3  current") and third.endswith("train 3")
