@@ -38,7 +38,7 @@ setup(
         "tensorflow": ["tensorflow>=2.20,<2.23"],
         "heic": ["pillow-heif>=1.1,<2"],
         "dataflow": ["apache-beam[gcp]"],
-        "s3": ["apache-beam[aws]"],
+        "s3": ["boto3>=1.36,<2"],
         "test": [
             "build",
             "gcp-storage-emulator",
@@ -50,7 +50,7 @@ setup(
             "tensorflow-datasets",
             "tfrecord",
         ],
-        "test-s3": ["apache-beam[aws]", "moto[server]"],
+        "test-s3": ["boto3>=1.36,<2", "moto[server]"],
         "test-torch": ["torch"],
         "lint": ["mypy", "ruff", "types-protobuf", "types-requests", "types-tqdm"],
     },

@@ -1,6 +1,7 @@
 """Servers on loopback, each started by a fixture and stopped by it."""
 
 import http.client
+import json
 import socket
 import subprocess
 import sys
@@ -14,9 +15,10 @@ from pathlib import Path
 import psutil
 import pytest
 import requests
+from apache_beam.io.filesystems import FileSystems
 
 from beam_pipeline import storage
-from tests.helpers import wait_until
+from tests.helpers import REPOSITORY, wait_until
 
 
 def free_port():
@@ -93,6 +95,7 @@ class Proxy:
         self.fault = lambda method, path: None
         self.delay = lambda method, path: 0
         self.rewrite = lambda path: path
+        self.edit = lambda path, data: data  # of an answer
 
     def handler(self, upstream):
         proxy = self
@@ -111,7 +114,7 @@ class Proxy:
                     connection = http.client.HTTPConnection(upstream)
                     connection.request(self.command, proxy.rewrite(self.path), body, dict(self.headers))
                     response = connection.getresponse()
-                    data = response.read()
+                    data = proxy.edit(self.path, response.read())
                     connection.close()
                     if fault != "lose":
                         return self.answer(response.status, data, response.getheaders(), cut=fault == "cut")
@@ -165,3 +168,45 @@ def proxy(emulator, bucket, monkeypatch):
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", proxy.url)
         monkeypatch.setenv("SHARDWRIGHT_RETRY_SECONDS", "3")
         yield proxy
+
+
+@pytest.fixture(scope="session")
+def strict_emulator():
+    """Unlike the default suite's emulator, fake-gcs-server enforces preconditions."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    flags = f"-scheme http -host 127.0.0.1 -port {port} -backend memory -external-url {url} -log-level error"
+    with serving([REPOSITORY / ".cache/bin/fake-gcs-server", *flags.split()], port):
+        yield url
+
+
+@pytest.fixture
+def strict_bucket(strict_emulator, monkeypatch):
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", strict_emulator)
+    return new_bucket(strict_emulator)
+
+
+@pytest.fixture(scope="session")
+def moto():
+    port = free_port()
+    with serving([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], port):
+        yield f"http://127.0.0.1:{port}"
+
+
+def s3_environment():
+    """Only Beam's flag leads to the server; a process that missed it would find this closed port."""
+    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "MAX_ATTEMPTS": "1", "DEFAULT_REGION": "us-east-1"}
+    return {
+        f"AWS_{name}": value for name, value in (settings | {"ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b"}).items()
+    }
+
+
+@pytest.fixture
+def s3_bucket(moto, monkeypatch):
+    for name, value in s3_environment().items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("SHARDWRIGHT_FILE_SYSTEM_OPTIONS", json.dumps({"s3_endpoint_url": moto}))
+    FileSystems.set_options(None)  # an earlier test's flags would overrule the variable
+    name = f"bucket-{uuid.uuid4().hex[:12]}"
+    requests.put(f"{moto}/{name}", timeout=30).raise_for_status()
+    return f"s3://{name}"

@@ -7,6 +7,8 @@ import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.typehints import decorators, native_type_compatibility
 
+from beam_pipeline.storage import options
+
 _T = TypeVar("_T")
 
 
@@ -23,6 +25,15 @@ class Step(Unhinted, beam.PTransform):
 class StepFn(Unhinted, beam.DoFn):
     def infer_output_type(self, _: object) -> object:
         return beam.typehints.Any
+
+    def __getstate__(self) -> tuple[dict[str, object], dict[str, object]]:
+        """Every step takes the flags for S3 and the like along to its worker."""
+        return self.__dict__, options.current()
+
+    def __setstate__(self, state: tuple[dict[str, object], dict[str, object]]) -> None:
+        attributes, flags = state
+        self.__dict__.update(attributes)
+        options.adopt(flags)
 
 
 class _FlatMapFn(StepFn):

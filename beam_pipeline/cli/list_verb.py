@@ -1,13 +1,11 @@
 import argparse
-import csv
-import io
 import os
-import sys
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import print_json, say, short
+from beam_pipeline.cli.output import print_json, say, short, to_stdout
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import PassedOver
+from beam_pipeline.sources.escaping import list_text
 from beam_pipeline.sources.folders import FolderSource
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
@@ -25,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not isinstance(source, FolderSource):
         raise UsageError(f"{arguments.folder} is no folder of images")
     target = storage.absolute(arguments.out) if arguments.out else None
-    if target and storage.at(target).stat(target):
+    if target and (present := storage.at(target).stat(target)) and present.size:
         raise UsageError(f"{arguments.out} exists, and is not overwritten; remove it or name another file")
     wanted = {"path": True, "label": source.label is not None, "split": source.has_split_folders}
     columns = [column for column, is_wanted in wanted.items() if is_wanted]
@@ -38,19 +36,16 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             path = _relative(item.path, storage.parent(target) if target else source.path)
             rows.append({"path": path, "label": item.label, "split": item.split})
-    text = io.StringIO()
-    table = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
-    table.writeheader()
-    table.writerows(rows)
-    data = text.getvalue().encode(errors="surrogateescape")
+    data = list_text(columns, rows, line_end="\n").encode(errors="surrogateescape")
     if target:
-        storage.at(target).write(target, data)
+        storage.save_output(target, data)
     if arguments.json:
         print_json(
             {"listed": len(rows), "passed_over": passed_over, "path": target, "rows": rows, "problems": problems}
         )
     elif not target:
-        sys.stdout.buffer.write(data)
+        with to_stdout() as stream:
+            stream.buffer.write(data)
     say(*(f"left out: {problem}" for problem in problems))
     say(f"{counted(len(rows), 'image')} listed, {counted(passed_over, 'other file')} passed over")
     return 1 if problems else 0

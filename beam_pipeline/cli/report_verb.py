@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
     if (present := store.stat(path)) and present.size and store.read(path, 0, len(SIGNATURE)) != SIGNATURE.encode():
         raise UsageError(f"{arguments.page} exists and is no report, so it is not overwritten; name another with -o")
     page = render_report(version).encode(errors="replace")
-    store.write(path, page)
+    storage.save_output(path, page)
     if arguments.json:
         found = version.manifest.duplicates
         leaks = {"across_splits": found.across_splits.images, "across_labels": found.across_labels.images}

@@ -2,7 +2,7 @@ import argparse
 
 from beam_pipeline.cli.output import add_dataset, print_json, short, show
 from beam_pipeline.tools.targets import find_target
-from beam_pipeline.tools.verify import verify
+from beam_pipeline.tools.verify import Fault, verify
 from beam_pipeline.wording import counted
 
 
@@ -16,9 +16,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(found)
         return 0 if found.ok else 1
-    for fault in found.faults:
-        place = "" if fault.record is None else f" record {fault.record} at offset {fault.offset}:"
-        show(f"{short(fault.file)}:{place} {fault.problem}")
+    show(*map(_line, found.faults), *(f"note: {_line(note)}" for note in found.notes))
     checked = f"{counted(found.records, 'record')} in {counted(found.files, 'file')}"
     if found.ok:
         show(f"OK: {checked}")
@@ -28,3 +26,9 @@ def run(arguments: argparse.Namespace) -> int:
         verdict += "; building again with --checksum redoes what is damaged"
     show(verdict)
     return 1
+
+
+def _line(fault: Fault) -> str:
+    if fault.record is None:
+        return f"{short(fault.file)}: {fault.problem}"
+    return f"{short(fault.file)}: record {fault.record} at offset {fault.offset}: {fault.problem}"

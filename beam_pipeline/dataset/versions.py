@@ -1,15 +1,19 @@
 """Find and open a dataset's versions."""
 
+import math
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.documents import ForeignFile, check_ours, from_json
 from beam_pipeline.dataset.head import is_dataset, is_version_manifest, parse_head, raise_if_versions_survive
+from beam_pipeline.dataset.index import read_offsets
 from beam_pipeline.dataset.manifest import Manifest, Shard
 from beam_pipeline.dataset.names import LATEST, MANIFEST, REJECTS, VERSION_NAME, version_name
 from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.tfrecord.files import payloads
 
 _RESTORE = "restore it, or go back to another version with `shardwright rollback`"
 
@@ -41,6 +45,23 @@ class Version:
         for shard in self.shards:
             if sizes[shard.name] != shard.bytes:
                 raise DataError(f"{self.file(shard.name)} has {sizes[shard.name]:,} bytes, not {shard.bytes:,}")
+
+    def payloads(self, shard: Shard) -> Iterator[bytes]:
+        """A shard's records. One that is cut exactly between two looks sound, so they are counted."""
+        path, count = self.file(shard.name), 0
+        for payload in payloads(path):
+            count += 1
+            yield payload
+        if count != shard.records:
+            raise DataError(f"{path} holds {count:,} records, not {shard.records:,}; run the build again")
+
+    def offsets(self, shard: Shard) -> list[tuple[int, int]]:
+        """Each record's offset and length, before any compression."""
+        places = read_offsets(self.file(shard.offsets_file))
+        limit = math.inf if shard.name.endswith(".gz") else shard.bytes
+        if len(places) != shard.records or not all(0 <= start < start + length <= limit for start, length in places):
+            raise DataError(f"the index of {self.file(shard.name)} is damaged; running the build again replaces it")
+        return places
 
     def shards_of(self, split: str | None) -> list[Shard]:
         if split is not None and split not in self.manifest.splits:

@@ -13,7 +13,7 @@ from beam_pipeline.errors import Rejected
 from beam_pipeline.images import colour, fit
 from beam_pipeline.images.colour import Pixels, shape_of
 from beam_pipeline.images.decode import Decoded, decode, plain_jpeg, whole
-from beam_pipeline.images.opening import open_image, strict_pillow
+from beam_pipeline.images.opening import check_size, open_image, strict_pillow
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Shape, Size
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Encoded, Recipe
@@ -56,6 +56,7 @@ def convert_pixels(data: bytes, layout: PixelLayout, recipe: Recipe) -> Encoded:
     size = Size(layout.shape.width, layout.shape.height)
     if layout.dtype == "|u1" and recipe.only_copies:
         return Encoded(data, layout.shape, "RAW", content_id(data), layout.reading, size)
+    check_size(*size)
     pixels = np.frombuffer(data, layout.dtype).reshape(layout.shape)
     if layout.dtype != "|u1" or recipe.value_range:
         pixels = colour.scale_values(pixels, recipe, whole_top=_WHITE.get(layout.dtype, 255))

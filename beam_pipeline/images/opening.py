@@ -13,7 +13,7 @@ from PIL import Image, ImageFile, UnidentifiedImageError
 
 from beam_pipeline.errors import Rejected, ShardwrightError
 from beam_pipeline.model.formats import image_format
-from beam_pipeline.model.recipe import MAX_PIXELS
+from beam_pipeline.model.recipe import MAX_PIXELS, MAX_SIDE
 
 # Only these plugins ever see a file. EPS, for one, would start Ghostscript.
 _PLUGINS = {
@@ -101,11 +101,17 @@ def open_image(data: bytes) -> tuple[Image.Image, str]:
                     "a damaged TIFF, or a kind that Pillow cannot open, such as float RGB; save it as 8- or 16-bit"
                 ) from None
             raise Rejected(f"truncated or damaged {name}: its header cannot be read") from None
-    if image.width * image.height > MAX_PIXELS:
-        raise Rejected(f"{image.width}x{image.height} is {TOO_LARGE}")
+    check_size(image.width, image.height)
     if name == "PNG":
         _check_png(data)
     return image, name
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise Rejected(f"{width}x{height} is {TOO_LARGE}")
+    if max(width, height) > MAX_SIDE:
+        raise Rejected(f"{width}x{height} is over the limit of {MAX_SIDE:,} pixels a side; cut it into pieces first")
 
 
 def _not_an_image(data: bytes) -> str:

@@ -28,7 +28,7 @@ def _read(slot: Slot) -> Fetched:
         return Fetched(reject_reason=f"the file's {version.size:,} bytes are over {limit}")
     store = storage.at(path)
     try:
-        data = store.read(path)
+        data = store.read_as_listed(path, version.stamp)
     except FileNotFoundError:
         return Fetched(is_steady=False, reject_reason=MISSING)
     if storage.is_remote(path):  # an object's old stamp never comes back, so recording it is safe

@@ -22,6 +22,7 @@ FILE_ENCODINGS = ("jpeg", "png", "original")
 NATIVE = "native"
 
 MAX_PIXELS = 300_000_000
+MAX_SIDE = 1_000_000  # the resizer's tables take about 250 bytes for each pixel of a side
 SMALL_IMAGE = 16_000_000  # pixels that a decoder may hold without asking
 MAX_FILE_BYTES = 1 << 30
 
@@ -42,8 +43,10 @@ def _parse_size(flag: str, given: int | str | Sequence[int]) -> Size | str:
     if not found:
         raise UsageError(f"{flag} {text} must be N, WIDTHxHEIGHT or native, such as 224 or 320x240")
     size = Size(int(found["width"]), int(found["height"] or found["width"]))
-    if size.area > MAX_PIXELS:
-        raise UsageError(f"{flag} {text} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    if size.area > MAX_PIXELS or max(size) > MAX_SIDE:
+        raise UsageError(
+            f"{flag} {text} is over the limit of {MAX_PIXELS // 10**6} megapixels or {MAX_SIDE:,} pixels a side"
+        )
     return size
 
 

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.index import read_offsets
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.images.colour import Pixels
 from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature
 from beam_pipeline.readers.columns import Column, check_scale, columns_of
 from beam_pipeline.readers.pixels import scaled, stored_pixels
-from beam_pipeline.tfrecord.files import DAMAGED, payloads
+from beam_pipeline.tfrecord.files import DAMAGED
 from beam_pipeline.tfrecord.framing import RecordError, payload_of
 from beam_pipeline.tfrecord.parse import parse_example
 
@@ -72,11 +71,7 @@ class Records:
 
     def __iter__(self) -> Iterator[Any]:
         for shard in self._shards:
-            path, count = self._version.file(shard.name), 0
-            for count, payload in enumerate(payloads(path), 1):  # noqa: B007
-                yield self._decode(payload)
-            if count != shard.records:
-                raise DataError(f"{path} holds {count:,} records, not {shard.records:,}; run the build again")
+            yield from map(self._decode, self._version.payloads(shard))
 
     def __getitem__(self, position: int) -> Any:
         position = range(len(self))[operator.index(position)]
@@ -86,10 +81,7 @@ class Records:
         if shard.name.endswith(".gz"):
             raise UsageError(f"{path} is gzip, which can only be read in order; iterate, or build without compression")
         if number not in self._offsets:
-            offsets = np.array(read_offsets(self._version.file(shard.offsets_file)), np.int64)
-            if len(offsets) != shard.records or offsets.min() < 0 or offsets.sum(axis=1).max() > shard.bytes:
-                raise DataError(f"the index of {path} is damaged; running the build again replaces it")
-            self._offsets[number] = offsets
+            self._offsets[number] = np.array(self._version.offsets(shard), np.int64)
         offset, length = self._offsets[number][within].tolist()
         try:
             payload = payload_of(storage.at(path).read(path, offset, length))

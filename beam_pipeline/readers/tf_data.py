@@ -4,11 +4,10 @@ import os
 from collections.abc import Mapping
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.dataset.versions import Version, open_version
-from beam_pipeline.errors import UsageError
 from beam_pipeline.model.fields.base import StoredImage
 from beam_pipeline.readers.columns import Column, Columns, check_scale, columns_of
+from beam_pipeline.readers.parts import Stretch, part_of, record_bytes
 from beam_pipeline.tfrecord.files import payloads
 
 try:
@@ -21,6 +20,7 @@ except ModuleNotFoundError as error:
 _DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 _SHUFFLE_BYTES = 256 << 20
 _SHUFFLE_RECORDS = 10_000
+_READ_AHEAD = 256 << 10
 _OPEN_SHARDS = 8  # fixed, so that a seed gives one order on every machine
 
 
@@ -48,22 +48,13 @@ def load(
     See docs/reading.md.
     """
     opened = open_version(out, version)
-    shards = [item for item in opened.shards_of(split) if item.records]
+    stretches = part_of(opened, split, *(shard or (0, 1)))
     check_scale(scale)
     columns = columns_of(opened.manifest.layout(split), defaults, multi_hot)
-    index, count = shard or (0, 1)
-    if not 0 <= index < count:
-        raise UsageError(f"shard={shard} must be (index, count), with 0 <= index < count")
-    by_file = len(shards) >= count
-    if by_file:
-        shards = shards[index::count]
-    total = sum(item.records for item in shards)
-    records = _records(opened, shards, interleave=shuffle and by_file, seed=seed)
-    if not by_file:
-        records, total = records.shard(count, index), len(range(index, total, count))
-    records = records.apply(tf.data.experimental.assert_cardinality(total))
+    total = sum(stretch.records for stretch in stretches)
+    records = _records(opened, stretches, shuffle, seed).apply(tf.data.experimental.assert_cardinality(total))
     if shuffle and total:
-        fitting = _SHUFFLE_BYTES * total // sum(item.bytes for item in shards)
+        fitting = _SHUFFLE_BYTES // record_bytes(opened, max(stretches, key=lambda stretch: stretch.records).shard)
         records = records.shuffle(shuffle_buffer or max(1, min(fitting, _SHUFFLE_RECORDS)), seed)
 
     def parse(payload: tf.Tensor) -> object:
@@ -85,24 +76,37 @@ def load(
     return dataset.prefetch(tf.data.AUTOTUNE)
 
 
-def _records(version: Version, shards: list[Shard], interleave: bool, seed: int | None) -> tf.data.Dataset:
+def _records(version: Version, stretches: list[Stretch], interleave: bool, seed: int | None) -> tf.data.Dataset:
     compression = {"none": "", "gzip": "GZIP"}[version.manifest.storing.compression]
     # TensorFlow knows no other scheme, and for gs:// it ignores the emulator and calls Google.
     is_native = version.path.startswith("gs://") and not os.environ.get("STORAGE_EMULATOR_HOST")
     is_native = is_native or not storage.is_remote(version.path)
 
-    def read(path: tf.Tensor) -> tf.data.Dataset:
-        if is_native:
-            return tf.data.TFRecordDataset(path, compression)
-        signature = tf.TensorSpec((), tf.string)
-        return tf.data.Dataset.from_generator(lambda p: payloads(p.decode()), args=(path,), output_signature=signature)
+    signature = tf.TensorSpec((), tf.string)
 
-    paths = tf.data.Dataset.from_tensor_slices(tf.constant([version.file(item.name) for item in shards], tf.string))
-    if not interleave:
-        return paths.flat_map(read)
-    width = min(_OPEN_SHARDS, len(shards))
-    return paths.shuffle(len(shards), seed).interleave(
-        read, width, num_parallel_calls=tf.data.AUTOTUNE, deterministic=seed is not None
+    def read(path: tf.Tensor, first: tf.Tensor, records: tf.Tensor, offset: tf.Tensor) -> tf.data.Dataset:
+        if not is_native:
+            rest = tf.data.Dataset.from_generator(
+                lambda name, start: payloads(name.decode(), int(start)), args=(path, offset), output_signature=signature
+            )
+        elif compression:  # gzip can only be read from its start
+            rest = tf.data.TFRecordDataset(path, compression).skip(first)
+        else:  # only the raw op can start at an offset
+            opened = tf.raw_ops.TFRecordDatasetV2(
+                filenames=path, compression_type="", buffer_size=_READ_AHEAD, byte_offsets=offset
+            )
+            rest = tf.data.experimental.from_variant(opened, signature)
+        return rest.take(records)
+
+    paths = tf.constant([version.file(stretch.shard.name) for stretch in stretches], tf.string)
+    numbers = (
+        tf.constant([getattr(item, name) for item in stretches], tf.int64) for name in ("first", "records", "offset")
+    )
+    places = tf.data.Dataset.from_tensor_slices((paths, *numbers))
+    if not interleave or not stretches:
+        return places.flat_map(read)
+    return places.shuffle(len(stretches), seed).interleave(
+        read, min(_OPEN_SHARDS, len(stretches)), num_parallel_calls=tf.data.AUTOTUNE, deterministic=seed is not None
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from beam_pipeline import storage
-from beam_pipeline.errors import DataError, Rejected
+from beam_pipeline.errors import DataError, Rejected, StorageError
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.sample import (
     DEFAULT_SPLIT,
@@ -21,7 +21,7 @@ from beam_pipeline.sources.lists.roles import SPLIT_LIKE, folder_rule, is_plain_
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.source import Source
 
-_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"}
+_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found", "system volume information"}
 _NOT_IMAGES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".md", ".py", ".zip", ".npy", ".tfrecord", ".idx")
 
 
@@ -31,6 +31,8 @@ def is_clutter(relative_name: str) -> bool:
 
 def is_image_file(path: str) -> bool:
     """A file named as an image is a sample, to be rejected if it is none; any other is judged by its content."""
+    if storage.is_special(path):  # reading a FIFO would wait for ever
+        return False
     if has_image_extension(path):
         return True
     try:
@@ -58,7 +60,11 @@ class FolderSource(Source):
 
     def is_sample(self, name: str) -> bool:
         path = storage.join(self.path, name)
-        return not is_clutter(name) and not (self.exclude and path.startswith(self.exclude)) and is_image_file(path)
+        if is_clutter(name) or (self.exclude and path.startswith(self.exclude)):
+            return False
+        if name.endswith("/"):  # it may be full of samples
+            raise StorageError(f"cannot read {path}: Permission denied")
+        return is_image_file(path)
 
     def read(self, part: int) -> Iterator[Sample | PassedOver]:
         line = passed_over = 0

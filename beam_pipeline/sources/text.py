@@ -7,10 +7,16 @@ from typing import NamedTuple, cast
 
 import charset_normalizer
 
+from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.inputs.streams import head, open_binary
+from beam_pipeline.sources.escaping import NAMES_MARK, decoded
 
 MAX_LINE_CHARACTERS = 4 << 20
+MAX_BLANK_LINES = 2_000_000  # a spreadsheet may pad a list with a million
+_LONG_LINE = 100_000
+_ALWAYS_ALLOWED = 128_000_000  # characters
+_MAX_EXPANSION = 300
 UNDECODABLE = "\udcff"  # stands in for bytes that do not decode; no valid text holds it
 # Left to choose among all encodings, charset-normalizer misreads plain lists.
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
@@ -33,18 +39,54 @@ def text_encoding(start: bytes, given: str | None) -> str:
     return given or "utf-8"
 
 
+class _Limits:
+    """A small gzip file can hold more text than any real list, and every row of a list is kept in memory."""
+
+    def __init__(self, path: str) -> None:
+        stat = storage.at(path).stat(path)
+        self._path = path
+        self._room = max(_ALWAYS_ALLOWED, _MAX_EXPANSION * (stat.size if stat else 0))
+        self._room_for_long_lines = _ALWAYS_ALLOWED
+        self._room_for_blank_lines = MAX_BLANK_LINES
+
+    def count(self, number: int, line: str) -> None:
+        self._room -= len(line)
+        if len(line) > _LONG_LINE:
+            self._room_for_long_lines -= len(line)
+        elif line.isspace():
+            self._room_for_blank_lines -= 1
+        elif self._room >= 0:
+            self._room_for_blank_lines = MAX_BLANK_LINES
+            return
+        if len(line) > MAX_LINE_CHARACTERS:
+            self._refuse(
+                number, f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters; a list has one row per line"
+            )
+        if self._room_for_long_lines < 0:
+            self._refuse(
+                number,
+                f"lines of over {_LONG_LINE:,} characters add up to more than the limit of {_ALWAYS_ALLOWED:,}; "
+                "keep large values in files",
+            )
+        if self._room_for_blank_lines < 0:
+            self._refuse(number, f"over {MAX_BLANK_LINES:,} blank lines follow each other; remove them")
+        if self._room < 0:
+            self._refuse(
+                number, f"the list unpacks to over {_MAX_EXPANSION} times its size; if that is right, gunzip it first"
+            )
+
+    def _refuse(self, number: int, problem: str) -> None:
+        raise DataError(f"{self._path}:{number}: {problem}")
+
+
 def numbered_lines(path: str, encoding: str) -> Generator[Line, None, None]:
     with open_binary(path) as file:
         stream = io.TextIOWrapper(file, encoding, errors="shardwright-mark")
-        number = 0
+        number, limits = 0, _Limits(path)
         try:
             while line := stream.readline(MAX_LINE_CHARACTERS + 1):
                 number += 1
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise DataError(
-                        f"{path}:{number}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters; "
-                        "a list has one row per line"
-                    )
+                limits.count(number, line)
                 # Fixed-width exports pad with NULs, joined files hold further BOMs, and DOS ends files with ^Z.
                 yield Line(number, line.replace("\0", "").strip("\n\ufeff\x1a"))
         except UnicodeError as error:  # of the whole stream; a bad line is only marked
@@ -64,4 +106,6 @@ def read_names(path: str, encoding: str | None) -> list[str]:
             raise DataError(f"{path}:{number}: {undecodable(encoding)}")
         if line.strip():
             names.append(line.strip())
+    if names[:1] == [NAMES_MARK]:
+        return list(map(decoded, names[1:]))
     return names

@@ -1,6 +1,7 @@
 """Read numbers and lists from cells, and turn further columns into features."""
 
 import ast
+import itertools
 import json
 import re
 import shlex
@@ -14,6 +15,7 @@ from beam_pipeline.model.features import BYTES, FLOAT, INT64
 # A cell as its file gives it: text from a text list; any value from JSON, Parquet or an array.
 RawCell = Any
 
+MAX_NESTING = 100
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _NOT_FINITE = re.compile(r"[+-]?(?:inf|infinity|nan)", re.I)
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
@@ -66,12 +68,22 @@ def is_bracketed(cell: RawCell) -> bool:
     return isinstance(cell, str) and ((cell[:1] == "[" and cell[-1:] == "]") or bool(_TUPLE.fullmatch(cell)))
 
 
+def is_too_deep(text: str) -> bool:
+    """Whether brackets nest so deeply that Python's parsers, and ours, might run out of stack."""
+    if text.count("[") + text.count("{") + text.count("(") <= MAX_NESTING:
+        return False
+    steps = (1 if bracket in "[{(" else -1 for bracket in re.findall(r"[][{}()]", text))
+    return max(itertools.accumulate(steps)) > MAX_NESTING
+
+
 def items(cell: RawCell, marks: Sequence[str] = _LIST_MARKS, on_spaces: bool = True) -> list[Any]:
     """The members of a cell that holds several values."""
     if not isinstance(cell, str):
         if isinstance(cell, list | tuple):
             return list(cell)
         return [] if cell is None else [cell]
+    if is_too_deep(cell):
+        return [cell]
     if is_bracketed(cell):
         if _NUMPY_TEXTS.fullmatch(cell):  # Python would join them into one
             return cell.split("'")[1::2]

@@ -1,6 +1,7 @@
 """Local disks, GCS and Beam's other file systems behind one interface. Paths are strings throughout."""
 
 import glob
+import json
 import os
 import re
 import threading
@@ -8,17 +9,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import StorageError, UsageError
+from beam_pipeline.storage import options
 from beam_pipeline.storage.base import Stat, Storage, Writer
-from beam_pipeline.storage.local import LocalStorage
+from beam_pipeline.storage.local import LocalStorage, is_special, write_through
 
-__all__ = ["Stat", "Storage", "Writer"]
+__all__ = ["Stat", "Storage", "Writer", "is_special"]
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _URL = re.compile(r"[a-z][a-z0-9]+://")
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _LOCAL = LocalStorage()
-_remote: dict[tuple[bool, int, str | None], Storage] = {}
+_MANGLED_URL = re.compile(r"(?:^|(?<=/))(gs|s3|hdfs|azfs):/(?!/)")  # pathlib and os.path fold the two slashes
+_remote: dict[tuple[object, ...], Storage] = {}
 _connecting = threading.Lock()
 
 
@@ -30,32 +34,55 @@ def at(path: str) -> Storage:
     """The storage that holds a path."""
     if not is_remote(path):
         return _LOCAL
-    is_gcs = path.startswith("gs://")
-    key = (is_gcs, os.getpid(), os.environ.get("STORAGE_EMULATOR_HOST"))  # a forked child needs its own sockets
+    scheme, _, _ = path.partition(":")
+    settings = os.environ.get("STORAGE_EMULATOR_HOST") if scheme == "gs" else str(options.current())
+    key = (scheme, os.getpid(), settings)  # a forked child needs its own sockets
     with _connecting:
         if key not in _remote:
-            if is_gcs:
-                from beam_pipeline.storage.gcs import GcsStorage
-
-                _remote[key] = GcsStorage()
-            else:
-                from beam_pipeline.storage.other import BeamStorage
-
-                _remote[key] = BeamStorage()
+            _remote[key] = _connect(scheme)
         return _remote[key]
 
 
+def _connect(scheme: str) -> Storage:
+    """Each of these libraries is slow to import."""
+    if scheme == "gs":
+        from beam_pipeline.storage.gcs import GcsStorage
+
+        return GcsStorage()
+    if scheme == "s3":
+        from beam_pipeline.storage.s3 import S3Storage
+
+        return S3Storage(options.current())
+    from beam_pipeline.storage.other import BeamStorage
+
+    return BeamStorage()
+
+
 def child_environment() -> dict[str, str]:
-    """What another process needs to reach the storage that this one has used."""
-    return {name: value for store in list(_remote.values()) for name, value in store.child_environment().items()}
+    """What another process needs to reach the same storage."""
+    return {options.VARIABLE: json.dumps(options.current())}
+
+
+def save_output(path: str, data: bytes) -> None:
+    """Write a file that the user named. A link, a FIFO or a device, such as /dev/stdout, stays what it is."""
+    if not is_remote(path) and (os.path.islink(path) or is_special(path)):
+        write_through(path, data)
+    else:
+        at(path).write(path, data)
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
     text = os.fspath(path)
     if not text or "\0" in text:
         raise UsageError(f"{text!r} is no path; if a variable was meant to hold one, check that it is set")
+    if mangled := _MANGLED_URL.match(text):
+        text = text.replace(mangled.group(), mangled.group() + "/", 1)
     if is_remote(text):
         return text.rstrip("/")
+    if (mangled := _MANGLED_URL.search(text)) and not os.path.isdir(text[: mangled.end()]):
+        raise UsageError(
+            f"{text} has an address inside a local path; give the address as text, as in {mangled.group()}/BUCKET/PATH"
+        )
     return os.path.abspath(os.path.expanduser(text))
 
 
@@ -94,15 +121,29 @@ def glob_base(pattern: str) -> str:
 def expand(pattern: str) -> Iterator[str]:
     """Yield the files that match a glob, in sorted order. `**` crosses folders."""
     base = glob_base(pattern)
-    if not is_remote(pattern):
-        paths = glob.iglob(glob.escape(base) + pattern[len(base) :], recursive=True)
+    rest = pattern[len(base.rstrip("/")) + 1 :]
+    if not is_remote(pattern) and "**" not in rest.split("/"):
+        paths = glob.iglob(glob.escape(base) + pattern[len(base) :])
         yield from sorted(path for path in paths if not os.path.isdir(path))
         return
-    tokens = re.findall(r"\*\*/|\*\*|\[[^]]+]|.", pattern[len(base) + 1 :], re.S)
-    meanings = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    parts = (meanings.get(t) or (t.replace("[!", "[^") if len(t) > 2 else re.escape(t)) for t in tokens)
-    matches = re.compile("".join(parts), re.S).fullmatch
-    yield from (join(base, name) for name, _ in at(base).walk(base) if matches(name))
+    # Python's glob would follow a loop of links until the path grows too long.
+    matches = re.compile("".join(map(_regex_of, re.findall(r"\*\*/|\*\*|\[[^]]+]|.", rest, re.S))), re.S).fullmatch
+    shows_hidden = is_remote(pattern) or "/." in f"/{rest}"
+    for name, _ in at(base).walk(base):
+        if not shows_hidden and "/." in f"/{name}":
+            continue
+        if name.endswith("/"):
+            raise StorageError(f"cannot read {join(base, name)}: Permission denied")
+        if matches(name):
+            yield join(base, name)
+
+
+def _regex_of(token: str) -> str:
+    if token in _WILDCARDS:
+        return _WILDCARDS[token]
+    if len(token) > 1:  # a set of characters
+        return token.replace("[!", "[^")
+    return re.escape(token)
 
 
 def in_parallel(place: str, action: Callable[[_T], _R], items: Iterable[_T]) -> list[_R]:

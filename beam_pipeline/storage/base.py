@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple, Protocol
 class Stat(NamedTuple):
     size: int
     stamp: int  # changes with the content: mtime in nanoseconds, or the generation on GCS
-    modified: float  # seconds since the epoch
+    modified: float  # when the content was written, in seconds since the epoch
 
 
 class Writer(Protocol):
@@ -41,7 +41,11 @@ class Storage(ABC):
 
     @abstractmethod
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
-        """Yield every file below a folder, by relative name, in sorted order."""
+        """Yield every file below a folder, by relative name, in sorted order.
+
+        On a disk, a broken link, a FIFO and the like have a stamp of 0. So has a folder that may not be read,
+        whose name ends in a slash.
+        """
 
     @abstractmethod
     def children(self, folder: str) -> list[str]:
@@ -49,15 +53,15 @@ class Storage(ABC):
 
     @abstractmethod
     def copy(self, source: str, target: str) -> None:
-        """Duplicate a file that will never change, without moving its bytes if possible."""
+        """Duplicate a file that will never change, without moving its bytes if possible. An equal target stays."""
 
     @abstractmethod
     def delete(self, path: str) -> None:
         """Delete a file if it exists."""
 
-    def child_environment(self) -> dict[str, str]:
-        """What another process needs to reach this storage too."""
-        return {}
+    def read_as_listed(self, path: str, stamp: int) -> bytes:
+        """Read a file whose stamp is known. The bytes are those of that stamp, or newer."""
+        return self.read(path)
 
     def write(self, path: str, data: bytes) -> None:
         with self.create(path) as file:

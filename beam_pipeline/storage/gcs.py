@@ -76,7 +76,8 @@ def _faults(action: str, path: str) -> Iterator[None]:
 
 
 def _describe(blob: Any) -> Stat:
-    return Stat(int(blob.size), int(blob.generation), blob.updated.timestamp())
+    """`updated` would also move with the metadata, as when a lifecycle rule changes the storage class."""
+    return Stat(int(blob.size), int(blob.generation), blob.time_created.timestamp())
 
 
 class GcsStorage(Storage):
@@ -98,9 +99,9 @@ class GcsStorage(Storage):
         except (ValueError, IndexError):
             raise UsageError(f"{path} names no valid bucket; write gs://BUCKET/PATH") from None
 
-    def _blob(self, path: str) -> Any:
+    def _blob(self, path: str, generation: int | None = None) -> Any:
         bucket, name = self._split(path)
-        return bucket.blob(name)
+        return bucket.blob(name, generation=generation)
 
     def _fetch(self, path: str) -> Any:
         bucket, name = self._split(path)
@@ -127,17 +128,30 @@ class GcsStorage(Storage):
         return None if blob is None else _describe(blob)
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        """By generation, since GCS may serve a public object from a cache for an hour after it was replaced."""
+        gone = None
+        while (found := self.stat(path)) and found.stamp != gone:
+            with suppress(FileNotFoundError):  # replaced in between
+                return self._download(path, found.stamp, start, length)
+            gone = found.stamp
+        raise FileNotFoundError(errno.ENOENT, "No such object", path)
+
+    def read_as_listed(self, path: str, stamp: int) -> bytes:
+        with suppress(FileNotFoundError):
+            return self._download(path, stamp, 0, None)
+        return self.read(path)
+
+    def _download(self, path: str, generation: int, start: int, length: int | None) -> bytes:
         if length == 0:
             return b""
-        end = None if length is None else start + length - 1
+        bounds = {}
+        if start or length:
+            bounds = {"start": start, "end": length and start + length - 1}
         with _faults("read", path):
             try:
-                data: bytes = self._blob(path).download_as_bytes(
-                    start=start if start or length else None, end=end, retry=self._retry
-                )
+                return bytes(self._blob(path, generation).download_as_bytes(**bounds, retry=self._retry))
             except exceptions.RequestRangeNotSatisfiable:
                 return b""
-        return data
 
     def open(self, path: str) -> BinaryIO:
         blob = self._fetch(path)
@@ -186,6 +200,9 @@ class GcsStorage(Storage):
         return sorted(name[len(prefix) :] for name in names if name != prefix)
 
     def copy(self, source: str, target: str) -> None:
+        present = self._fetch(target)
+        if present and (found := self._fetch(source)) and (present.size, present.crc32c) == (found.size, found.crc32c):
+            return
         original, duplicate = self._blob(source), self._blob(target)
         with _faults("write", target):
             try:

@@ -16,6 +16,7 @@ from beam_pipeline.storage.base import Stat, Storage, Writer
 
 PARTIAL_PREFIX = ".partial-"
 _NO_SUCH_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG}
+_NO_FILE = Stat(0, 0, 0.0)
 _NO_LINKS = {errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS, errno.EACCES}
 
 
@@ -108,11 +109,16 @@ class LocalStorage(Storage):
             return
         for name in self.children(folder):
             path = os.path.join(folder, name)
-            if name.endswith("/"):
-                yield from self._walk(path, prefix + name, above | {real})
-            else:
+            if not name.endswith("/"):
                 # A broken link is still listed, so that it is reported and not lost.
-                yield prefix + name, self.stat(path) or Stat(0, 0, 0.0)
+                yield prefix + name, self.stat(path) or _NO_FILE
+                continue
+            try:
+                yield from self._walk(path, prefix + name, above | {real})
+            except StorageError as error:
+                if not isinstance(error.__cause__, PermissionError):
+                    raise
+                yield prefix + name, _NO_FILE
 
     def children(self, folder: str) -> list[str]:
         try:
@@ -195,3 +201,13 @@ def _locked(folder: str) -> Iterator[None]:
     with open(os.path.join(folder, ".shardwright.lock"), "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def is_special(path: str) -> bool:
+    """Whether something is there that is neither a file nor a folder: a FIFO, a socket or a device."""
+    return not os.path.isfile(path) and os.path.exists(path) and not os.path.isdir(path)
+
+
+def write_through(path: str, data: bytes) -> None:
+    with _faults("write", path), open(path, "wb") as file:
+        file.write(data)

@@ -1,11 +1,10 @@
-"""Every other scheme that Beam knows (s3://, hdfs://, azfs://), through its FileSystems.
+"""Every other scheme that Beam knows (hdfs://, azfs://), through its FileSystems.
 
 That interface has no conditional write, so `swap` is a read and then a write: run one build at a time.
 """
 
 import errno
-import json
-import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,22 +13,11 @@ from typing import Any, BinaryIO
 
 from apache_beam.io.filesystem import CompressionTypes, FileSystem
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.value_provider import RuntimeValueProvider
 
 from beam_pipeline.errors import ShardwrightError, StorageError, UsageError
+from beam_pipeline.storage import options
 from beam_pipeline.storage.base import Stat, Storage, Writer
 from beam_pipeline.storage.ranged import open_ranged
-
-_OPTIONS_VARIABLE = "SHARDWRIGHT_FILE_SYSTEM_OPTIONS"
-_OPTION_PREFIXES = ("aws_", "azure_", "blob_", "hdfs_", "s3_")
-
-
-def _options() -> dict[str, Any]:
-    """Beam's flags, over those in the environment, which is all that decoders and the other verbs have."""
-    given = FileSystems._pipeline_options or RuntimeValueProvider.runtime_options or {}
-    flags = given if isinstance(given, dict) else given.get_all_options(drop_default=True)
-    wanted = {name: value for name, value in flags.items() if name.startswith(_OPTION_PREFIXES) and value}
-    return {**json.loads(os.environ.get(_OPTIONS_VARIABLE, "{}")), **wanted}
 
 
 @contextmanager
@@ -38,9 +26,9 @@ def _faults(action: str, path: str) -> Iterator[Any]:
     if (scheme := FileSystems.get_scheme(path)) not in kinds:
         raise UsageError(f"cannot use {path}: Beam has no file system for {scheme}://, or its extra is not installed")
     try:
-        system = kinds[scheme](_options())
+        system = kinds[scheme](options.current())
     except (ValueError, TypeError, ImportError) as error:
-        raise UsageError(f"cannot use {path}: {error}; give Beam's flags, or JSON in {_OPTIONS_VARIABLE}") from None
+        raise UsageError(f"cannot use {path}: {error}; give Beam's flags, or JSON in {options.VARIABLE}") from None
     try:
         yield system
     except (ShardwrightError, FileNotFoundError):
@@ -55,9 +43,6 @@ def _describe(metadata: Any) -> Stat:
 
 
 class BeamStorage(Storage):
-    def child_environment(self) -> dict[str, str]:
-        return {_OPTIONS_VARIABLE: json.dumps(_options())}
-
     def stat(self, path: str) -> Stat | None:
         if path.count("/") < 3:  # a bucket
             return None
@@ -88,12 +73,9 @@ class BeamStorage(Storage):
         # Beam's writers cannot be cancelled: closing one publishes it. So the upload starts once the file is whole.
         with _faults("write", path) as system, tempfile.TemporaryFile() as spool:
             yield spool
-            is_empty = not spool.tell()
             spool.seek(0)
             with system.create(path, compression_type=CompressionTypes.UNCOMPRESSED) as file:
                 shutil.copyfileobj(spool, file, 8 << 20)
-                if is_empty and path.startswith("s3://"):  # S3 refuses an upload of no parts, which Beam would send
-                    file.raw._uploader._write_to_s3(b"")
 
     def swap(self, path: str, expected: bytes | None, data: bytes) -> bool:
         if self.read_if_present(path) != expected:
@@ -104,7 +86,9 @@ class BeamStorage(Storage):
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
         prefix = folder.rstrip("/") + "/"
         with _faults("list", folder) as system:
-            found = system.match([prefix + "**"])[0].metadata_list
+            # Beam takes a name for a glob, and `?` is the only way to match a bracket in it.
+            (matches,) = system.match([re.sub(r"[][*]", "?", prefix) + "**"])
+        found = [file for file in matches.metadata_list if file.path.startswith(prefix)]
         return iter(sorted((file.path[len(prefix) :], _describe(file)) for file in found if file.path[-1] != "/"))
 
     def children(self, folder: str) -> list[str]:
@@ -115,6 +99,8 @@ class BeamStorage(Storage):
             raise FileNotFoundError(errno.ENOENT, "No such file", source)
         with _faults("write", target) as system:
             system.copy([source], [target])
+        if self.stat(target) is None:  # some of Beam's file systems return their errors, or drop them
+            raise StorageError(f"cannot write {target}: the copy did not arrive")
 
     def delete(self, path: str) -> None:
         with _faults("delete", path) as system:

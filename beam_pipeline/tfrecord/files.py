@@ -27,8 +27,10 @@ def open_records(path: str) -> Iterator[IO[bytes]]:
         raise StorageError(f"cannot read {path}: {error}") from error
 
 
-def payloads(path: str) -> Iterator[bytes]:
+def payloads(path: str, offset: int = 0) -> Iterator[bytes]:
     with open_records(path) as stream:
+        if offset:
+            stream.seek(offset)
         for frame in frames(stream, path):
             if not frame.is_intact:
                 raise RecordError(path, frame.number, frame.offset, DAMAGED)
@@ -36,7 +38,11 @@ def payloads(path: str) -> Iterator[bytes]:
 
 
 def examples(path: str) -> Iterator[Record]:
-    for number, payload in enumerate(payloads(path)):
+    return parsed(payloads(path), path)
+
+
+def parsed(records: Iterator[bytes], path: str) -> Iterator[Record]:
+    for number, payload in enumerate(records):
         if (record := parse_example(payload)) is None:
             raise DataError(f"{path}: record {number} is not a tf.train.Example")
         yield record

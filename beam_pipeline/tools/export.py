@@ -1,6 +1,5 @@
 """Records back to image files and a label list."""
 
-import csv
 import io
 import itertools
 import json
@@ -19,6 +18,7 @@ from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.sample import IMAGE_EXTENSION
 from beam_pipeline.readers.serving import prepare_image
+from beam_pipeline.sources.escaping import list_text, names_text
 from beam_pipeline.tools.export_items import Contents, ExportOptions, contents_of
 
 LIST, UNLABELLED, CLASSES = "labels.csv", "unlabelled.csv", "classes.txt"
@@ -51,21 +51,13 @@ def export(target: Version | list[str], folder: str, options: ExportOptions) -> 
         rows[UNLABELLED if label and not row["label"] else LIST].append(row)
         channels.add(3 if isinstance(item.image, bytes) else shape_of(item.image).channels)
     lists = {storage.join(folder, name): rows[name] for name in [name for name in rows if rows[name]] or [LIST]}
+    columns = [column for column in ("path", "label", "split") if label or column != "label"]
     for path, listed in lists.items():
-        store.write(path, _list_bytes(listed, has_labels=label is not None))
+        store.write(path, list_text(columns, listed, line_end="\r\n").encode())
     flags = ["--size", "native"]
     if channels in ({1}, {4}):
         flags += ["--channels", str(channels.pop())]
     return Exported(folder, list(lists), len(taken), [*flags, *_label_flags(contents, folder)])
-
-
-def _list_bytes(rows: list[dict[str, str]], has_labels: bool) -> bytes:
-    text = io.StringIO()
-    columns = [column for column in ("path", "label", "split") if has_labels or column != "label"]
-    table = csv.DictWriter(text, columns, extrasaction="ignore")
-    table.writeheader()
-    table.writerows(rows)
-    return text.getvalue().encode()
 
 
 def _label_flags(contents: Contents, folder: str) -> list[str]:
@@ -76,7 +68,7 @@ def _label_flags(contents: Contents, folder: str) -> list[str]:
     flags = ["--label-type", "multi" if label.is_list and label.kind != "float" else label.kind]
     if contents.classes:
         path = storage.join(folder, CLASSES)
-        storage.at(path).write(path, "".join(f"{name}\n" for name in contents.classes).encode())
+        storage.at(path).write(path, names_text(contents.classes).encode())
         flags += ["--classes", path]
         if label.first_id:
             flags += ["--label-offset", str(label.first_id)]

@@ -20,9 +20,9 @@ from beam_pipeline.model.recipe import CHANNELS, parse_range
 from beam_pipeline.model.sample import DEFAULT_SPLIT, split_in_name
 from beam_pipeline.readers.pixels import stored_pixels
 from beam_pipeline.sources.options import parse_shape
-from beam_pipeline.tfrecord.files import examples
+from beam_pipeline.tfrecord.files import examples, parsed
 from beam_pipeline.tools import foreign
-from beam_pipeline.wording import shape_text
+from beam_pipeline.wording import first_few, shape_text
 
 _RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255), (0, 65535))
 _LOOKED_AT = 200  # records from which the labels' kind and the pixels' range are told
@@ -73,7 +73,7 @@ def _dataset_items(version: Version, split: str | None) -> Iterator[Item]:
         layout = version.manifest.layout(shard.split)
         stored, key_name = layout.image, layout.roles.get("filename")
         assert stored is not None
-        for record, number in zip(examples(version.file(shard.name)), numbers, strict=False):
+        for record, number in zip(parsed(version.payloads(shard), version.file(shard.name)), numbers, strict=False):
             image = record[stored.name].first if stored.is_file else stored_pixels(record, stored)
             name = record[key_name].first.decode() if key_name else f"{number:08d}"
             yield Item(image, name, _listed_label(record.get(layout.label_name or ""), version.manifest), shard.split)
@@ -112,7 +112,12 @@ def _foreign_items(paths: Sequence[str], options: ExportOptions) -> Iterator[Ite
         name = options.image_feature
         for place, record in enumerate(examples(path)):
             name = name or foreign.guess_image(record)
-            if name is None or name not in record:
+            if name is None:
+                raise DataError(
+                    f"{path}: record {place} holds no image, only {first_few(list(record), 10)}; "
+                    "if one of those is pixels, name it with --image-feature"
+                )
+            if name not in record:
                 raise DataError(f"{path}: record {place} has no feature {name!r}; it has {', '.join(record)}")
             label = record.get(options.label_feature or foreign.guess_label(record) or "")
             image = _foreign_image(record, name, options, f"{path}: record {place}")

@@ -11,6 +11,7 @@ from beam_pipeline.wording import shape_text
 _SIDE_WORDS = (("height", "rows"), ("width", "cols", "columns"), ("depth", "channel", "channels"))
 _SMALLEST_SIDE = 8
 _MASK = re.compile("mask|segment|annotation|label|name|path|text|caption", re.I)
+_FILE_NAME = re.compile(r"name|path|file|ur[il]|(^|[\W_])(id|key)s?$", re.I)
 # The types that pixels may have in each kind of feature, and how many of its bytes or values one takes.
 _PIXEL_TYPES: dict[str | None, dict[str, int]] = {
     BYTES: {"uint8": 1, "float32": 4, "float64": 8},
@@ -70,7 +71,16 @@ def guess_image(record: Record) -> str | None:
         size = record[name].size
         return size >= _SMALLEST_SIDE**2 and not _MASK.search(name), size
 
-    return max(sorted(record), key=likelihood, default=None)
+    return max((name for name in sorted(record) if not names_files(name, record[name])), key=likelihood, default=None)
+
+
+def names_files(name: str, feature: Feature) -> bool:
+    """Whether a feature holds names of files, whose length may fit some shape by chance."""
+    if feature.kind != BYTES or not feature.values:
+        return False
+    text = feature.first[:4096].decode(errors="replace")
+    is_text = text.isprintable() and "\ufffd" not in text
+    return is_text and bool(_FILE_NAME.search(name) or re.search(r"\.[A-Za-z]\w{1,3}\Z", text))
 
 
 def is_serialised_tensor(value: bytes) -> bool:

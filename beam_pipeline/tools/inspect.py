@@ -18,7 +18,7 @@ from beam_pipeline.model.formats import image_format
 from beam_pipeline.tfrecord.files import examples, payloads
 from beam_pipeline.tfrecord.framing import compression_of
 from beam_pipeline.tfrecord.parse import feature_list_names
-from beam_pipeline.tools.foreign import declared_sides, guess_label, likely_shapes
+from beam_pipeline.tools.foreign import declared_sides, guess_label, likely_shapes, names_files
 from beam_pipeline.wording import shape_text
 
 _TF_TYPES = {INT64: "tf.int64", FLOAT: "tf.float32", BYTES: "tf.string"}
@@ -192,7 +192,7 @@ def inspect_files(paths: list[str], samples: int) -> FilesInspection:
 
 def _shapes(name: str, seen: _Seen, first: Record) -> list[str]:
     sides, bounds = declared_sides(first), seen.sizes or seen.lengths
-    if seen.formats or (bounds.least != bounds.most and not sides.height):
+    if seen.formats or names_files(name, first[name]) or (bounds.least != bounds.most and not sides.height):
         return []
     return list(map(str, likely_shapes(first[name], sides)))
 

@@ -2,17 +2,20 @@
 
 import functools
 import itertools
-import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import jinja2
+import msgspec
 
 from beam_pipeline import storage
+from beam_pipeline.dataset.documents import from_json
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import ClassCount, Finding
 from beam_pipeline.dataset.names import REJECTS, version_name
 from beam_pipeline.dataset.versions import Version, read_version
+from beam_pipeline.errors import DataError
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.sample import Reject
 from beam_pipeline.model.settings import different_values
@@ -124,18 +127,26 @@ def _class_table(version: Version) -> _ClassTable | None:
     )
 
 
+def _rejects(path: str) -> Iterator[Reject]:
+    try:
+        with storage.at(path).open(path) as file:
+            for line in file:
+                fields = from_json(line, dict)
+                yield msgspec.convert([fields.get(name) for name in Reject._fields], Reject)
+    except (FileNotFoundError, ValueError) as error:
+        raise DataError(f"{path} is missing or damaged ({error}); delete it, and build again") from None
+
+
 def _reject_kinds(version: Version) -> list[_RejectKind]:
     """The commonest first. Reasons that differ only in their names and numbers are one kind."""
     kinds: dict[str, _RejectKind] = {}
-    with storage.at(version.path).open(version.file(REJECTS)) as file:
-        for line in file:
-            reject = Reject(**json.loads(line))
-            gist, *_ = re.split("[:;] ", reject.reason)
-            gist = re.sub(r"\B'.*?'\B|\b[0-9][0-9,.x]*", "…", gist)[:120]
-            kind = kinds.setdefault(gist, _RejectKind(gist))
-            kind.count += 1
-            if len(kind.examples) < 3:
-                kind.examples.append(reject)
+    for reject in _rejects(version.file(REJECTS)):
+        gist, *_ = re.split("[:;] ", reject.reason)
+        gist = re.sub(r"\B'.*?'\B|\b[0-9][0-9,.x]*", "…", gist)[:120]
+        kind = kinds.setdefault(gist, _RejectKind(gist))
+        kind.count += 1
+        if len(kind.examples) < 3:
+            kind.examples.append(reject)
     return sorted(kinds.values(), key=lambda kind: -kind.count)[:_ROWS]
 
 
@@ -145,7 +156,7 @@ def _changed_settings(version: Version) -> dict[str, str]:
         return {}
     try:
         was = read_version(storage.join(storage.parent(version.path), version_name(now.parent))).manifest
-    except FileNotFoundError:  # pruned
+    except (FileNotFoundError, DataError):  # pruned or damaged
         return {}
     changed = different_values(was.settings | was.codecs, now.settings | now.codecs)
     rows = {name: f"{before} → {after}" for name, (before, after) in changed.items()}

@@ -24,6 +24,7 @@ from beam_pipeline.tfrecord.parse import parse_example
 from beam_pipeline.tools.foreign import declared_sides, guess_image, is_serialised_tensor, likely_shapes
 
 _FAULTS_PER_FILE = 100
+_NOTES_PER_FILE = 3
 _THREADS = 4  # hashing and reading leave the GIL, parsing does not
 
 _MISSING, _OTHER_HASH = "the file is missing", "the file's SHA-256 differs from the manifest's"
@@ -44,6 +45,7 @@ class Verdict(Struct):
     records: int
     fault_count: int
     faults: list[Fault]
+    notes: list[Fault]  # guesses about other tools' records, which never make `ok` false
 
 
 @dataclass
@@ -52,6 +54,7 @@ class _Checked:
     records: int = 0
     fault_count: int = 0
     faults: list[Fault] = field(default_factory=list)
+    guesses: list[Fault] = field(default_factory=list)
     kinds: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)  # the first record and offset of each
 
     def note(self, problem: str, record: int | None = None, offset: int | None = None, file: str = "") -> None:
@@ -89,7 +92,8 @@ def verify(target: Version | list[str]) -> Verdict:
                 file.note(f"feature {name!r} is {kind} here, but {usual} in {where}", record, offset)
     fault_count = sum(file.fault_count for file in checked)
     faults = [fault for file in checked for fault in file.faults]
-    return Verdict(not fault_count, files, sum(file.records for file in checked), fault_count, faults)
+    notes = [guess for file in checked for guess in file.guesses]
+    return Verdict(not fault_count, files, sum(file.records for file in checked), fault_count, faults, notes)
 
 
 def _scan(checked: _Checked, stream: IO[bytes]) -> Iterator[tuple[Frame, Record | None]]:
@@ -115,16 +119,17 @@ def _check_foreign(path: str) -> _Checked:
     with open_records(path) as stream:
         for frame, record in _scan(checked, stream):
             try:
-                if record:
+                if record and len(checked.guesses) < _NOTES_PER_FILE:
                     _check_foreign_shape(record)
             except BadRecord as problem:
-                checked.note(str(problem), frame.number, frame.offset)
+                checked.guesses.append(Fault(path, frame.number, frame.offset, str(problem)))
     return checked
 
 
 def _check_foreign_shape(record: Record) -> None:
     height, width, channels = sides = declared_sides(record)
-    name = str(guess_image(record))
+    if (name := guess_image(record)) is None:
+        return
     feature, blob = record[name], record[name].blob
     if not (height and width) or not any(word in name.lower() for word in ("im", "pixel", "raw", "encoded")):
         return

@@ -3,18 +3,11 @@ import sys
 import pytest
 
 from tests.cluster.environments import repository_copy, run
-from tests.helpers import REPOSITORY
-from tests.services import free_port, serving
 
 
 @pytest.fixture(scope="session")
-def emulator():
-    """Unlike the default suite's emulator, fake-gcs-server enforces preconditions."""
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-    flags = f"-scheme http -host 127.0.0.1 -port {port} -backend memory -external-url {url} -log-level error"
-    with serving([REPOSITORY / ".cache/bin/fake-gcs-server", *flags.split()], port):
-        yield url
+def emulator(strict_emulator):
+    return strict_emulator
 
 
 @pytest.fixture(scope="session")

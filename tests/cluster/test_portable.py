@@ -13,7 +13,7 @@ import pytest
 
 from tests.cluster.environments import FLAGS, OPTIONS, install, photos_and_one_reject, pinned_codecs
 from tests.helpers import build, put, put_image, shard_hashes, spawn
-from tests.services import QuietHandler, free_port, http_server, serving, upload
+from tests.services import QuietHandler, free_port, http_server, s3_environment, serving, upload
 
 JOB_SERVICE = [sys.executable, str(Path(__file__).with_name("job_service.py"))]
 NOTE_READS = """
@@ -29,11 +29,11 @@ sys.addaudithook(note)
 def pool(distributions, emulator, tmp_path_factory):
     """The workers' folder, and the flags that choose them."""
     folder, port = tmp_path_factory.mktemp("workers"), free_port()
-    python = install(folder / "env", distributions["wheel"], *pinned_codecs())
+    python = install(folder / "env", distributions["wheel"], "boto3", *pinned_codecs())
     put(folder / "sitecustomize.py", NOTE_READS)
     environment = {"PATH": str(python.parent), "PYTHONPATH": str(folder), "STORAGE_EMULATOR_HOST": emulator}
     command = [python, "-m", "apache_beam.runners.worker.worker_pool_main", "--service_port", port]
-    with serving(command, port, cwd=folder, env=os.environ | environment):
+    with serving(command, port, cwd=folder, env=os.environ | environment | s3_environment()):
         yield folder, ["--environment_type=EXTERNAL", f"--environment_config=localhost:{port}"]
 
 
@@ -42,8 +42,8 @@ def portable(pool):
     port = free_port()
     with serving([*JOB_SERVICE, "--job-port", port, "--options", "options.json"], port):
         flags = f"--runner=PortableRunner --job_endpoint=localhost:{port} --parallelism=2"
-        yield lambda source, out, *ours: spawn(
-            "build", source, "-o", out, *FLAGS, *ours, "--", *flags.split(), *pool[1]
+        yield lambda source, out, *ours, beam=(): spawn(
+            "build", source, "-o", out, *FLAGS, *ours, "--", *flags.split(), *pool[1], *beam
         )
 
 
@@ -67,6 +67,16 @@ def test_on_gcs(portable, bucket):
     outcome = portable(f"{bucket}/data/list.txt", f"{bucket}/out")
     assert outcome.status == 0, outcome.err
     assert shard_hashes(f"{bucket}/out") == shard_hashes("local")
+
+
+def test_the_s3_flags_reach_external_workers(portable, s3_bucket, moto, monkeypatch):
+    photos_and_one_reject(6), upload("data", f"{s3_bucket}/data")
+    build(out="local", **OPTIONS)
+    with monkeypatch.context() as patch:
+        patch.delenv("SHARDWRIGHT_FILE_SYSTEM_OPTIONS")
+        outcome = portable(f"{s3_bucket}/data/list.txt", f"{s3_bucket}/out", beam=[f"--s3_endpoint_url={moto}"])
+    assert outcome.status == 0, outcome.err
+    assert shard_hashes(f"{s3_bucket}/out") == shard_hashes("local")
 
 
 def test_a_failed_job_gives_its_cause_and_rejects_and_publishes_nothing(portable):

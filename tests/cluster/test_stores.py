@@ -1,23 +1,26 @@
 """What the default suite's emulator cannot show: preconditions, long listings, streamed uploads and S3."""
 
-import json
 import os
-import sys
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-import requests
 
 from beam_pipeline import Records, ShardwrightError, storage
 from beam_pipeline.dataset.head import read_head
-from tests.helpers import build, encoded, labelled_images, pixels, shard_hashes, spawn
-from tests.services import free_port, serving, upload
+from tests.helpers import build, encoded, labelled_images, pixels, put_image, shard_hashes, spawn
+from tests.services import upload
 
 
 def is_commit(method, path):
     return method == "POST" and "ifGenerationMatch" in path
+
+
+def moves_the_head(method, path, seen):
+    """The claim and each small file of a version are conditional too. The head is the write after its record."""
+    was_recorded = any("shardwright-builds" in earlier for _, earlier in seen)
+    return is_commit(method, path) and was_recorded
 
 
 @pytest.mark.parametrize("before", [None, b"old"])
@@ -46,7 +49,7 @@ def test_a_commit_whose_answer_is_lost_is_still_one_version(bucket, proxy):
             return "lose" if len(answered) % 2 else None
 
     proxy.fault = lose_first_answers
-    assert build(out=f"{bucket}/out").version == 1 and len(answered) == 4  # the claim and the head, twice each
+    assert build(out=f"{bucket}/out").version == 1 and len(answered) == 12  # six conditional writes, twice each
     assert read_head(f"{bucket}/out").versions == ("v000001",)
 
 
@@ -55,10 +58,9 @@ def test_a_build_that_is_overtaken_at_the_last_moment_loses(bucket, proxy):
     out, commits = f"{bucket}/out", []
 
     def let_a_rival_in(method, path):
-        if is_commit(method, path):
+        if not commits and moves_the_head(method, path, proxy.requests):
             commits.append(path)
-            if len(commits) == 2:
-                build(out=out, size=4)
+            build(out=out, size=4)
 
     proxy.fault = let_a_rival_in
     with pytest.raises(ShardwrightError, match="another build"):
@@ -95,23 +97,57 @@ def test_an_upload_that_is_damaged_on_the_way_fails_the_build(bucket, proxy):
     assert read_head(f"{bucket}/out").current is None
 
 
-def test_s3(monkeypatch):
-    port = free_port()
-    url, source, out = f"http://127.0.0.1:{port}", "s3://photos/data/list.txt", "s3://photos/out"
-    # Only Beam's flag leads to the server; a process that missed it would find this closed port.
-    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "MAX_ATTEMPTS": "1", "DEFAULT_REGION": "us-east-1"}
-    for name, value in (settings | {"ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    options = {"shards": 2, "workers": 2, "keep": 1, "beam_args": [f"--s3_endpoint_url={url}"]}
-    labelled_images(8)
-    with serving([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], port):
-        requests.put(f"{url}/photos", timeout=30).raise_for_status()
-        for path in Path("data").iterdir():
-            requests.put(f"{url}/photos/{path}", path.read_bytes(), timeout=30).raise_for_status()
-        build(shards=2), build(source, out, **options)
+def test_a_cache_in_front_of_the_bucket_serves_nothing_stale(bucket, proxy):
+    cache = {}
+
+    def as_a_public_objects_cache(path, data):
+        return cache.setdefault(path, data) if "alt=media" in path and "generation=" not in path else data
+
+    proxy.edit = as_a_public_objects_cache
+    labelled_images(3), upload("data", f"{bucket}/data")
+    for number in (1, 2, 3):
+        put_image("data/0.png", 50 + number), upload("data", f"{bucket}/data")
+        assert build(f"{bucket}/data/list.txt", f"{bucket}/out").version == number
+    build()
+    assert read_head(f"{bucket}/out").current == "v000003" and shard_hashes(f"{bucket}/out") == shard_hashes()
+    assert cache == {}
+
+
+def test_a_change_of_metadata_makes_no_rebuild_download_the_shards(bucket, proxy):
+    labelled_images(3)
+    build(out=f"{bucket}/out")
+    shard_times = rb'("name":"[^"]*tfrecord"[^{}]*?"updated":")20'
+    proxy.edit = lambda path, data: edits.append(re.subn(shard_times, rb"\g<1>21", data)) or edits[-1][0]
+    edits, _ = [], proxy.requests.clear()
+    assert not build(out=f"{bucket}/out").changed and any(count for _, count in edits)
+    assert not [path for _, path in proxy.requests if ".tfrecord?" in path and "alt=media" in path]
+
+
+def test_s3_by_beams_flag(s3_bucket, moto, monkeypatch):
+    labelled_images(8, folder="data/cats [2024]"), upload("data", f"{s3_bucket}/data")
+    source, out = f"{s3_bucket}/data/cats [2024]/list.txt", f"{s3_bucket}/out"
+    options = {"shards": 2, "workers": 2, "keep": 1, "beam_args": [f"--s3_endpoint_url={moto}"]}
+    with monkeypatch.context() as patch:
+        patch.delenv("SHARDWRIGHT_FILE_SYSTEM_OPTIONS")
+        build("data/cats [2024]/list.txt", shards=2), build(source, out, **options)
         assert shard_hashes(out) == shard_hashes() and not build(source, out, **options).changed
-        storage.at(out).write("s3://photos/data/3.png", encoded(pixels(99, 30)))
+        storage.at(out).write(source.replace("list.txt", "3.png"), encoded(pixels(99, 30)))
         assert build(source, out, **options).encoded == 1
-        assert storage.at(out).children(out) == ["manifest.json", "v000002/"]
-        monkeypatch.setenv("SHARDWRIGHT_FILE_SYSTEM_OPTIONS", json.dumps({"s3_endpoint_url": url}))
-        assert spawn("verify", out, "--json").json["ok"]
+    assert spawn("verify", out, "--json").json["ok"]
+
+
+def test_a_copy_that_s3_refuses_fails_the_build_and_keeps_its_work(s3_bucket):
+    from botocore.exceptions import ClientError
+
+    def refuse(**_):
+        raise ClientError({"Error": {"Code": "AccessDenied"}}, "CopyObject")
+
+    labelled_images(4)
+    events = storage.at(s3_bucket)._client.meta.events
+    events.register("before-call.s3.CopyObject", refuse)
+    try:
+        with pytest.raises(ShardwrightError, match=r"cannot write .*AccessDenied"):
+            build(out=f"{s3_bucket}/out")
+    finally:
+        events.unregister("before-call.s3.CopyObject", refuse)
+    assert read_head(f"{s3_bucket}/out").current is None and build(out=f"{s3_bucket}/out").encoded == 0

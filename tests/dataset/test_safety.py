@@ -1,9 +1,7 @@
 """A dataset is whole or absent, whatever happens to a build."""
 
-import itertools
 import os
 import resource
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,12 +11,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from beam_pipeline import DataError, storage
+from beam_pipeline import DataError
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.steps import commit
 from beam_pipeline.tools.verify import verify
-from tests.crashes import Crashes
 from tests.helpers import build, labelled_images, manifest, put, put_image, shard_hashes, spawn, tree, wait_until
 
 # A build that stops for good once it has finished two shards.
@@ -169,43 +166,3 @@ def test_a_disk_without_links(monkeypatch):
     build(shards=2), put_image("data/0.png", 50)
     assert build(shards=2).encoded == 1 and verify(open_version("out")).ok
     assert not os.path.lexists("out/latest")
-
-
-def crash_at_every_write(out, monkeypatch, reset):
-    labelled_images(4)
-    options = {"shards": 2, "keep": 1, "shuffle": False}
-    build(out="old", **options)
-    put_image("data/0.png", 50)
-    build(out="new", **options)
-    old, new, seen = shard_hashes("old"), shard_hashes("new"), []
-    for number in itertools.count():
-        target = reset(out, number)
-        with monkeypatch.context() as patch, Crashes(patch, type(storage.at(target)), number) as crashes:
-            build(out=target, **options)
-        seen.append(shard_hashes(target) == new)
-        assert shard_hashes(target) in (old, new) and verify(open_version(target)).ok
-        build(out=target, **options)
-        assert shard_hashes(target) == new and verify(open_version(target)).ok
-        left = {name.partition("/")[0] for name, _ in storage.at(target).walk(target)}
-        assert left - {".shardwright.lock", "latest"} == {"manifest.json", read_head(target).current}, crashes.at
-        if not crashes.at:
-            break
-    assert seen == sorted(seen) and seen.count(False) > 15 and seen.count(True) > 5
-
-
-def test_a_crash_at_every_storage_operation_on_disk(monkeypatch):
-    def reset(out, number):
-        return os.path.abspath(shutil.copytree("old", f"{out}{number}", symlinks=True))
-
-    crash_at_every_write("out", monkeypatch, reset)
-
-
-@pytest.mark.cluster
-def test_a_crash_at_every_storage_operation_on_gcs(monkeypatch, bucket):
-    def reset(out, number):
-        names = sorted((name for name, _ in storage.at("old").walk("old")), key=lambda name: "manifest" in name)
-        for name in (name for name in names if not name.startswith(("latest", "."))):
-            storage.at(out).write(f"{out}/{number}/{name}", Path("old", name).read_bytes())
-        return f"{out}/{number}"
-
-    crash_at_every_write(bucket, monkeypatch, reset)

@@ -163,3 +163,30 @@ def test_serving_brings_a_file_to_the_shape_of_a_dataset_of_arrays():
     labelled_images(1), np.save("x.npy", np.zeros((2, 8, 6), np.uint8))
     build("x.npy", size=None)
     assert prepare_image("data/0.png", Spec.of("out")).shape == Records("out")[0].shape == (8, 6, 1)
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+def test_workers_get_equal_parts_and_read_only_their_own(compression):
+    labelled_images(23, classes=23)
+    build(shards=4, compression=compression)
+    stored = labels_of(load("out"))
+    for count in (3, 7):
+        parts = [labels_of(load("out", shard=(index, count))) for index in range(count)]
+        assert [label for part in parts for label in part] == stored and {*map(len, parts)} == {
+            23 // count,
+            23 // count + 1,
+        }
+    if compression == "none":
+        build(shards=1), flip_byte(shard_paths()[0], 3)
+        assert labels_of(load("out", shard=(1, 2))) == stored[11:]
+
+
+def test_the_shuffle_buffer_is_sized_from_uncompressed_records(monkeypatch):
+    np.save("x.npy", np.zeros((4, 1000, 1000), np.uint8))
+    build("x.npy", size=None, compression="gzip")
+    sizes, shuffle = [], tf.data.Dataset.shuffle
+    monkeypatch.setattr(
+        tf.data.Dataset, "shuffle", lambda self, size, seed: sizes.append(size) or shuffle(self, size, seed)
+    )
+    load("out", shuffle=True)
+    assert 250 < sizes[-1] < 270

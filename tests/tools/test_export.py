@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import Sample, Spec, WriteDataset
-from tests.helpers import build, encoded, labelled_images, pixels, put_list, shard_hashes
+from tests.helpers import build, encoded, labelled_images, pixels, put_list, shard_hashes, shard_paths
 
 
 def listed(folder="back"):
@@ -105,3 +105,18 @@ def test_unlabelled_rows_come_back_unlabelled(cli, has_labels):
     done = cli("export", "out", "-o", "back", "--json").json
     assert cli("build", *done["lists"], "-o", "again", "--workers", "1", *done["build_flags"]).status == 0
     assert shard_hashes("again") == shard_hashes()
+
+
+def test_a_shard_that_is_cut_between_two_records_fails(cli):
+    labelled_images(4)
+    build()
+    os.truncate(shard_paths()[0], os.path.getsize(shard_paths()[0]) // 2)
+    status, _, err = cli("export", "out", "-o", "back")
+    assert status == 1 and "holds 2 records, not 4" in err
+
+
+def test_file_names_are_not_taken_for_pixels(cli, foreign):
+    status, _, err = cli(
+        "export", foreign("theirs", [{"image": b"x" * 188 + b".jpg", "height": 8, "width": 8}]), "-o", "back"
+    )
+    assert status == 1 and "holds no image" in err

@@ -70,3 +70,11 @@ def test_classes_without_labels(cli):
     build(label_type="none", classes=["cat", "dog"])
     assert [cli(verb, "out").status for verb in ("report", "inspect")] == [0, 0]
     assert Path("report.html").read_text("utf-8").count("<img") == 3
+
+
+@pytest.mark.parametrize("line", ["{", "[]", '{"line": 1}', '{"source": 1, "line": 1, "path": "", "reason": ""}'])
+def test_a_damaged_rejects_file_is_named(cli, line):
+    labelled_images(1)
+    build(), put("out/v000001/rejects.jsonl", line + "\n")
+    status, _, err = cli("report", "out")
+    assert status == 1 and "rejects.jsonl is missing or damaged" in err

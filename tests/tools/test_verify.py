@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import random
@@ -71,8 +72,15 @@ def test_types_and_shapes_in_foreign_files(cli, foreign):
     foreign("a.tfrecord", [good, good | {"image_raw": bytes(47)}, good | {"image_raw": encoded(pixels(0))}])
     foreign("b.tfrecord", [good | {"label": b"cat"}], "GZIP")
     found = faults(cli, "*.tfrecord")
-    assert [fault[:2] for fault in found] == [("a.tfrecord", 1), ("a.tfrecord", 2), ("b.tfrecord", 0)]
-    assert "'label' is bytes here, but int64" in found[2][3]
+    assert [fault[:2] for fault in found] == [("b.tfrecord", 0)] and "'label' is bytes here, but int64" in found[0][3]
+    guessed = cli("verify", "a.tfrecord", "--json").json
+    assert guessed["ok"] and [note["record"] for note in guessed["notes"]] == [1, 2]
+
+
+def test_foreign_pixels_in_base64_are_no_fault(cli, foreign):
+    record = {"image": base64.b64encode(encoded(pixels(0))), "height": 16, "width": 20}
+    status, out, _ = cli("verify", foreign("theirs", [record]))
+    assert status == 0 and out.startswith("note: ")
 
 
 def framed(payload, length=None):

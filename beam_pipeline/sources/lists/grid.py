@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import has_image_extension
+from beam_pipeline.sources.escaping import ENCODED, decoded
 from beam_pipeline.sources.labels import LIST_HEADERS, TEXT_HEADERS
 from beam_pipeline.sources.values import RawCell, is_blank, is_number
 
@@ -41,6 +42,10 @@ def trimmed(cells: list[RawCell]) -> list[RawCell]:
     return cells[:end]
 
 
+def decoded_cells(cells: list[str], columns: tuple[int, ...]) -> list[str]:
+    return [decoded(cell) if index in columns else cell for index, cell in enumerate(cells)]
+
+
 def usual_width(rows: list[list[RawCell]]) -> int:
     counts = Counter(map(len, rows))
     return max(counts, key=lambda width: (counts[width], width), default=0)
@@ -57,6 +62,16 @@ class Grid:
     rows: list[list[RawCell]]
     lines: list[int]
     delimiter: str | None  # None for JSON Lines and Parquet
+    encoded: tuple[int, ...] = ()  # the columns that were percent-encoded in the file
+
+    def decode(self) -> "Grid":
+        """Undo the escaping of a list that shardwright wrote."""
+        columns = tuple(index for index, name in enumerate(self.header or ()) if name.endswith(ENCODED))
+        if not columns:
+            return self
+        header = [name.removesuffix(ENCODED) for name in self.header or ()]
+        rows = [decoded_cells(row, columns) for row in self.rows]
+        return Grid(self.name, header, rows, self.lines, self.delimiter, columns)
 
     @functools.cached_property
     def width(self) -> int:

@@ -9,7 +9,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources.lists.sniff import is_comment
 from beam_pipeline.sources.text import UNDECODABLE, numbered_lines, undecodable
-from beam_pipeline.sources.values import RawCell
+from beam_pipeline.sources.values import MAX_NESTING, RawCell, is_too_deep
 
 
 class RowObject(NamedTuple):
@@ -24,6 +24,9 @@ def json_objects(path: str, encoding: str) -> Iterator[RowObject]:
             continue
         if UNDECODABLE in line:
             yield RowObject(number, {}, undecodable(encoding))
+            continue
+        if is_too_deep(line):
+            yield RowObject(number, {}, f"the line nests brackets over {MAX_NESTING} deep; a feature is a flat list")
             continue
         try:
             parsed = json.loads(line)

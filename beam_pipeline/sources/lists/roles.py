@@ -188,6 +188,8 @@ def _refuse_an_id(grid: Grid, column: int, folders: list[str]) -> None:
 
 def _label_rule(grid: Grid, roles: Roles, paths: PathColumn | None, options: ReadOptions) -> LabelRule | None:
     given = options.label_type
+    if given == "auto" and set(roles.labels) & set(grid.encoded):  # only names ever need escaping
+        given = "name"
     if len(roles.labels) == 1:
         header = plain_name(grid.title(roles.labels[0]))
         return label_rule(grid.column(roles.labels[0]), header, given, f"{grid.name}:{grid.first_line}", grid.delimiter)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.sample import has_image_extension
+from beam_pipeline.sources.escaping import ENCODED
 from beam_pipeline.sources.labels import is_common
 from beam_pipeline.sources.lists.dialect import WHOLE_LINE, Dialect, mentions_image
 from beam_pipeline.sources.lists.grid import Grid, could_be_header, find_header, has_known_name, trimmed, usual_width
@@ -143,6 +144,7 @@ def _grid(name: str, lines: Lines, dialect: Dialect, options: ReadOptions, like:
     split = [(number, cells) for number, line in kept if any(cells := dialect.split(line))]
     if like:
         header, split = like.header, [(number, cells) for number, cells in split if number >= like.first_line]
+        header = header and [name + ENCODED if index in like.encoded else name for index, name in enumerate(header)]
     else:
         # A header has no path in it, so it is split plainly.
         plain = Dialect(dialect.delimiter, dialect.quote)
@@ -154,7 +156,9 @@ def _grid(name: str, lines: Lines, dialect: Dialect, options: ReadOptions, like:
             first_line, first_row = split[0]
             header = _commented_header([line for number, line in records if number < first_line], plain, first_row)
     split = [(number, cells) for number, cells in split if trimmed(cells) != header]
-    return Grid(name, header, [cells for _, cells in split], [number for number, _ in split], dialect.delimiter)
+    return Grid(
+        name, header, [cells for _, cells in split], [number for number, _ in split], dialect.delimiter
+    ).decode()
 
 
 def _commented_header(above: list[str], dialect: Dialect, row: list[str]) -> list[str] | None:

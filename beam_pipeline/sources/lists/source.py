@@ -13,7 +13,7 @@ from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, PassedOver, Sample, normal_text
 from beam_pipeline.sources import text
 from beam_pipeline.sources.lists.dialect import Dialect
-from beam_pipeline.sources.lists.grid import Grid, trimmed
+from beam_pipeline.sources.lists.grid import Grid, decoded_cells, trimmed
 from beam_pipeline.sources.lists.locate import PathColumn, confirm, not_found, path_candidates, path_rules
 from beam_pipeline.sources.lists.objects import RowObject, json_objects, parquet_objects
 from beam_pipeline.sources.lists.roles import SPLIT_LIKE, Roles, assign_roles, parent_folder
@@ -45,6 +45,7 @@ class ListSource(Source):
     paths: PathColumn | None
     roles: Roles
     example_path: str = ""
+    encoded: tuple[int, ...] = ()
 
     def places(self) -> list[str]:
         if self.paths:
@@ -72,9 +73,10 @@ class ListSource(Source):
         lines = itertools.islice(text.numbered_lines(self.path, self.encoding), self.first_line - 1, None)
         width, header = self.width, self.header
         for number, line in dialect.records(lines):
-            cells = dialect.split(line)
-            if not any(cells):
+            if not line or not any(cells := dialect.split(line)):
                 continue
+            if self.encoded:
+                cells = decoded_cells(cells, self.encoded)
             if ("#" in line or "//" in line) and self._is_comment(line, cells):
                 yield _Cells(number, [], is_comment=True)
             elif header and cells[:1] == header[:1] and trimmed(cells) == header:  # lists joined end to end
@@ -217,6 +219,7 @@ def open_list(name: str, path: str, start: bytes, options: ReadOptions) -> ListS
         paths=paths,
         roles=roles,
         example_path=example,
+        encoded=grid.encoded,
     )
 
 

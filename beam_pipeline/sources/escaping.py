@@ -1,0 +1,50 @@
+"""Text in the lists that shardwright writes, made safe for spreadsheets and terminals.
+
+A column that needs it is percent-encoded, and its header says so. Other people's lists have no such header, so nothing
+in them is ever decoded.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from urllib.parse import unquote
+
+ENCODED = " (percent-encoded)"  # ends the name of such a column
+NAMES_MARK = "# names" + ENCODED  # the first line of such a class list
+
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+# The start of a formula, which in some locales may also follow a semicolon; control codes; spaces at either end.
+_UNSAFE = r"""(?:^|(?<=;))[\s"]*[=+\-@]|[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff]|^\s|\s\Z"""
+
+
+def _is_unsafe(text: str) -> bool:
+    return bool(re.search(_UNSAFE, text)) and not _NUMBER.fullmatch(text)
+
+
+def _encoded(text: str) -> str:
+    return re.sub(f"%|{_UNSAFE}", lambda found: "".join(f"%{byte:02X}" for byte in found.group().encode()), text)
+
+
+def decoded(text: str) -> str:
+    return unquote(text)
+
+
+def list_text(columns: Sequence[str], rows: Sequence[Mapping[str, object]], line_end: str) -> str:
+    risky = {column for column in columns if any(_is_unsafe(_cell(row[column])) for row in rows)}
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator=line_end)
+    table.writerow(column + ENCODED if column in risky else column for column in columns)
+    for row in rows:
+        table.writerow(_encoded(_cell(row[column])) if column in risky else row[column] for column in columns)
+    return text.getvalue()
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else str(value)
+
+
+def names_text(names: Sequence[str]) -> str:
+    if any(_is_unsafe(name) or name == NAMES_MARK for name in names):
+        names = [NAMES_MARK, *map(_encoded, names)]
+    return "".join(f"{name}\n" for name in names)

@@ -1,0 +1,98 @@
+"""Users' text stays text, and what they name stays what it is."""
+
+import csv
+import os
+import re
+import socket
+import stat
+import threading
+from pathlib import Path
+
+import pytest
+
+from beam_pipeline import UsageError, storage
+from tests.helpers import build, labelled_images, manifest, put, put_image, samples, shard_hashes
+
+NAMES = ["=1+1", "@SUM(1,1)", "+a", "-b", "a;=1", "two\nlines", "cr\rlf", "\x1b[2J", "100%41", "plain"]
+
+
+@pytest.fixture
+def odd_names():
+    for number, name in enumerate(NAMES):
+        put_image(f"data/{name}/={number}.png", number)
+    build("data")
+
+
+def check_cells(text):
+    assert not re.search(r"[\x00-\x09\x0b-\x1f]", text.replace("\r\n", "\n"))
+    for delimiter in ",;":
+        assert not [
+            cell for row in csv.reader(text.splitlines(), delimiter=delimiter) for cell in row if cell[:1] in "=+-@"
+        ]
+
+
+def test_list_is_safe_and_builds_the_same_bytes(cli, odd_names):
+    text = cli("list", "data").out
+    check_cells(text)
+    build(put("data/all.csv", text), "again")
+    assert shard_hashes("again") == shard_hashes()
+
+
+def test_export_is_safe_and_builds_the_same_labels(cli, odd_names):
+    done = cli("export", "out", "-o", "back", "--json").json
+    check_cells(Path("back/labels.csv").read_bytes().decode()), check_cells(Path("back/classes.txt").read_text())
+    assert cli("build", *done["lists"], "-o", "again", *done["build_flags"]).status == 0
+    assert manifest("again")["classes"] == sorted(NAMES) and manifest("again")["splits"] == manifest()["splits"]
+
+
+def test_numbers_and_other_peoples_lists_are_left_as_they_are(cli):
+    put_image("data/-1/a.png"), put_image("data/2/b.png")
+    assert "\n%2D1/a.png,-1\n" in cli("list", "data").out
+    assert [s.label for s in samples(put("data/l.csv", "path,label\n2/b.png,%3D1\n2/b.png,'=1\n"))] == ["%3D1", "'=1"]
+
+
+@pytest.mark.parametrize("verb", ["list data", "report out"])
+def test_a_fifo_or_a_link_is_written_through(cli, verb):
+    labelled_images(2, folder="data/cat"), build("data")
+    os.mkfifo("pipe"), os.symlink("pipe", "stdout"), os.symlink(put("real", ""), "link")
+    received = []
+    for name in ("pipe", "stdout"):
+        reader = threading.Thread(target=lambda: received.append(Path("pipe").read_bytes()), daemon=True)
+        reader.start()
+        assert cli(*verb.split(), "-o", name).status == 0
+        reader.join(10)
+    assert cli(*verb.split(), "-o", "link").status == 0
+    assert stat.S_ISFIFO(os.lstat("pipe").st_mode) and os.path.islink("stdout") and os.path.islink("link")
+    assert received == [Path("real").read_bytes()] * 2 != [b""] * 2
+
+
+def test_an_address_that_pathlib_has_folded():
+    assert [storage.absolute(Path(f"{scheme}://bucket/x")) for scheme in ("gs", "s3")] == [
+        "gs://bucket/x",
+        "s3://bucket/x",
+    ]
+    with pytest.raises(UsageError, match="gs://BUCKET/PATH"):
+        storage.absolute(Path("gs://bucket/x").absolute())
+
+
+def test_what_is_no_file_in_a_class_folder_is_passed_over(monkeypatch):
+    def scandir(path, real=os.scandir):
+        if "locked" in str(path):
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    put_image("data/cat/a.png"), put_image("data/cat/.locked/b.png")
+    os.mkfifo("data/cat/pipe"), os.mkfifo("data/cat/pipe.png")
+    with socket.socket(socket.AF_UNIX) as listener, monkeypatch.context() as patch:
+        listener.bind("data/cat/socket")
+        patch.setattr(os, "scandir", scandir)
+        result = build("data")
+        assert (result.written, result.passed_over) == (1, 4)
+        put_image("data/locked/c.png")
+        with pytest.raises(Exception, match=r"cannot read .*data/locked/: Permission denied"):
+            build("data")
+
+
+def test_a_glob_over_a_loop_of_links_lists_each_image_once():
+    labelled_images(4, folder="data/cat"), os.symlink("..", "data/cat/loop")
+    assert len(samples("data/**/*.png")) == 4
