@@ -117,6 +117,11 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     _set_noise("--verbose" in sys.argv)
+    try:
+        os.getcwd()
+    except FileNotFoundError:  # a scheduler may have removed it, and then even some imports fail
+        say("warning: the working folder no longer exists, so relative paths start at /")
+        os.chdir("/")
     status = run(sys.argv[1:])
     # A failed runner can leave threads that never end, and taking Beam's modules apart is slow.
     atexit._run_exitfuncs()

@@ -2,7 +2,7 @@ import argparse
 import os
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import print_json, say, short, to_stdout
+from beam_pipeline.cli.output import is_stdout, print_json, say, short, to_stdout
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import PassedOver
 from beam_pipeline.sources.escaping import list_text
@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     source = resolve_sources(arguments.folder, ReadOptions(label_type=arguments.label_type))[0]
     if not isinstance(source, FolderSource):
         raise UsageError(f"{arguments.folder} is no folder of images")
-    target = storage.absolute(arguments.out) if arguments.out else None
+    target = storage.absolute(arguments.out) if arguments.out and not is_stdout(arguments.out) else None
     if target and (present := storage.at(target).stat(target)) and present.size:
         raise UsageError(f"{arguments.out} exists, and is not overwritten; remove it or name another file")
     wanted = {"path": True, "label": source.label is not None, "split": source.has_split_folders}

@@ -32,6 +32,14 @@ def to_stdout() -> Iterator[TextIO]:
         raise StorageError(f"cannot write the result to stdout: {error.strerror}") from error
 
 
+def is_stdout(path: str) -> bool:
+    """Whether a path, such as /dev/stdout, leads to where results go."""
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno()))
+    except OSError:
+        return False
+
+
 def show(*lines: str) -> None:
     with to_stdout() as stream:
         for line in lines:

@@ -1,7 +1,7 @@
 import argparse
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import add_dataset, print_json, short, show
+from beam_pipeline.cli.output import add_dataset, is_stdout, print_json, short, show, to_stdout
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import UsageError
 from beam_pipeline.tools.report import SIGNATURE, render_report
@@ -15,6 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     version, path = open_version(arguments.out, arguments.version), storage.absolute(arguments.page)
+    if is_stdout(path):
+        with to_stdout() as stream:
+            stream.buffer.write(render_report(version).encode(errors="replace"))
+        return
     store = storage.at(path)
     if (present := store.stat(path)) and present.size and store.read(path, 0, len(SIGNATURE)) != SIGNATURE.encode():
         raise UsageError(f"{arguments.page} exists and is no report, so it is not overwritten; name another with -o")

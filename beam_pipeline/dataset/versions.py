@@ -38,7 +38,7 @@ class Version:
 
     def check_whole(self) -> None:
         """Raise unless every file is there, and each shard at its size. `verify` goes further, and reads them."""
-        sizes = {name: stat.size for name, stat in storage.at(self.path).walk(self.path) if stat.stamp}
+        sizes = {name: stat.size for name, stat in storage.at(self.path).walk(self.path) if stat != storage.NO_FILE}
         for name in (*(file for shard in self.shards for file in shard.files), REJECTS):
             if name not in sizes:
                 raise DataError(f"{self.file(name)} is missing")

@@ -108,7 +108,7 @@ def _is_dead(work: str, files: dict[str, storage.Stat]) -> bool:
     except BlockingIOError:
         return False
     except OSError:  # it runs, or ran, somewhere else
-        newest = max((stat.modified for stat in files.values() if stat.stamp), default=time.time())
+        newest = max((stat.modified for stat in files.values() if stat != storage.NO_FILE), default=time.time())
         return ENDED in files or time.time() - newest > _PRESUMED_DEAD_SECONDS
 
 

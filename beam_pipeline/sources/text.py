@@ -16,7 +16,7 @@ MAX_LINE_CHARACTERS = 4 << 20
 MAX_BLANK_LINES = 2_000_000  # a spreadsheet may pad a list with a million
 _LONG_LINE = 100_000
 _ALWAYS_ALLOWED = 128_000_000  # characters
-_MAX_EXPANSION = 300
+_MAX_EXPANSION = 50
 UNDECODABLE = "\udcff"  # stands in for bytes that do not decode; no valid text holds it
 # Left to choose among all encodings, charset-normalizer misreads plain lists.
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]

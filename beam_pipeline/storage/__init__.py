@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from beam_pipeline.errors import StorageError, UsageError
+from beam_pipeline.errors import UsageError
 from beam_pipeline.storage import options
-from beam_pipeline.storage.base import Stat, Storage, Writer
-from beam_pipeline.storage.local import LocalStorage, is_special, write_through
+from beam_pipeline.storage.base import NO_FILE, Stat, Storage, Writer
+from beam_pipeline.storage.local import LocalStorage, is_special, matching_files, write_through
 
-__all__ = ["Stat", "Storage", "Writer", "is_special"]
+__all__ = ["NO_FILE", "Stat", "Storage", "Writer", "is_special"]
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -78,6 +78,9 @@ def absolute(path: str | os.PathLike[str]) -> str:
     if mangled := _MANGLED_URL.match(text):
         text = text.replace(mangled.group(), mangled.group() + "/", 1)
     if is_remote(text):
+        scheme, _, rest = text.partition("://")
+        if scheme in ("gs", "s3") and rest[:1] in ("", "/"):
+            raise UsageError(f"{text} names no bucket; if a variable was meant to hold one, check that it is set")
         return text.rstrip("/")
     if (mangled := _MANGLED_URL.search(text)) and not os.path.isdir(text[: mangled.end()]):
         raise UsageError(
@@ -121,21 +124,15 @@ def glob_base(pattern: str) -> str:
 def expand(pattern: str) -> Iterator[str]:
     """Yield the files that match a glob, in sorted order. `**` crosses folders."""
     base = glob_base(pattern)
-    rest = pattern[len(base.rstrip("/")) + 1 :]
-    if not is_remote(pattern) and "**" not in rest.split("/"):
-        paths = glob.iglob(glob.escape(base) + pattern[len(base) :])
-        yield from sorted(path for path in paths if not os.path.isdir(path))
+    if not is_remote(pattern):
+        yield from sorted(set(matching_files(glob.escape(base) + pattern[len(base) :])))
         return
-    # Python's glob would follow a loop of links until the path grows too long.
-    matches = re.compile("".join(map(_regex_of, re.findall(r"\*\*/|\*\*|\[[^]]+]|.", rest, re.S))), re.S).fullmatch
-    shows_hidden = is_remote(pattern) or "/." in f"/{rest}"
-    for name, _ in at(base).walk(base):
-        if not shows_hidden and "/." in f"/{name}":
-            continue
-        if name.endswith("/"):
-            raise StorageError(f"cannot read {join(base, name)}: Permission denied")
-        if matches(name):
-            yield join(base, name)
+    tokens = re.findall(r"\*\*/|\*\*|\[[^]]+]|.", pattern[len(base) + 1 :], re.S)
+    try:
+        matches = re.compile("".join(map(_regex_of, tokens)), re.S).fullmatch
+    except re.error as error:
+        raise UsageError(f"{pattern} is no valid glob: {error.msg}") from None
+    yield from (join(base, name) for name, _ in at(base).walk(base) if matches(name))
 
 
 def _regex_of(token: str) -> str:

@@ -12,6 +12,9 @@ class Stat(NamedTuple):
     modified: float  # when the content was written, in seconds since the epoch
 
 
+NO_FILE = Stat(0, -1, 0.0)
+
+
 class Writer(Protocol):
     def write(self, data: bytes, /) -> object: ...
 
@@ -43,7 +46,7 @@ class Storage(ABC):
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
         """Yield every file below a folder, by relative name, in sorted order.
 
-        On a disk, a broken link, a FIFO and the like have a stamp of 0. So has a folder that may not be read,
+        On a disk, a broken link, a FIFO and the like come with `NO_FILE`. So does a folder that may not be read,
         whose name ends in a slash.
         """
 

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import glob
 import os
 import re
 import shutil
@@ -12,11 +13,10 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from beam_pipeline.errors import StorageError
-from beam_pipeline.storage.base import Stat, Storage, Writer
+from beam_pipeline.storage.base import NO_FILE, Stat, Storage, Writer
 
 PARTIAL_PREFIX = ".partial-"
 _NO_SUCH_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG}
-_NO_FILE = Stat(0, 0, 0.0)
 _NO_LINKS = {errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS, errno.EACCES}
 
 
@@ -111,14 +111,14 @@ class LocalStorage(Storage):
             path = os.path.join(folder, name)
             if not name.endswith("/"):
                 # A broken link is still listed, so that it is reported and not lost.
-                yield prefix + name, self.stat(path) or _NO_FILE
+                yield prefix + name, self.stat(path) or NO_FILE
                 continue
             try:
                 yield from self._walk(path, prefix + name, above | {real})
             except StorageError as error:
                 if not isinstance(error.__cause__, PermissionError):
                     raise
-                yield prefix + name, _NO_FILE
+                yield prefix + name, NO_FILE
 
     def children(self, folder: str) -> list[str]:
         try:
@@ -211,3 +211,25 @@ def is_special(path: str) -> bool:
 def write_through(path: str, data: bytes) -> None:
     with _faults("write", path), open(path, "wb") as file:
         file.write(data)
+
+
+def matching_files(pattern: str) -> Iterator[str]:
+    """As Python's glob, except that `**` does not follow a loop of links until the path grows too long."""
+    parts = pattern.split("/")
+    if "**" not in parts:
+        yield from (path for path in glob.iglob(pattern) if not os.path.isdir(path))
+        return
+    place = parts.index("**")
+    rest = "/".join(parts[place + 1 :]) or "*"
+    for top in glob.iglob("/".join(parts[:place]) + "/"):
+        for folder in _folders(top, frozenset()):
+            yield from matching_files(glob.escape(folder) + rest)
+
+
+def _folders(folder: str, above: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real not in above:
+        yield folder
+        for name in LocalStorage().children(folder):
+            if name.endswith("/") and not name.startswith(".") and name != "lost+found/":
+                yield from _folders(folder + name, above | {real})

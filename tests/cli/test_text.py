@@ -1,17 +1,19 @@
 """Users' text stays text, and what they name stays what it is."""
 
 import csv
+import glob
 import os
 import re
 import socket
 import stat
+import subprocess
 import threading
 from pathlib import Path
 
 import pytest
 
 from beam_pipeline import UsageError, storage
-from tests.helpers import build, labelled_images, manifest, put, put_image, samples, shard_hashes
+from tests.helpers import COMMAND, build, labelled_images, manifest, put, put_image, samples, shard_hashes
 
 NAMES = ["=1+1", "@SUM(1,1)", "+a", "-b", "a;=1", "two\nlines", "cr\rlf", "\x1b[2J", "100%41", "plain"]
 
@@ -96,3 +98,35 @@ def test_what_is_no_file_in_a_class_folder_is_passed_over(monkeypatch):
 def test_a_glob_over_a_loop_of_links_lists_each_image_once():
     labelled_images(4, folder="data/cat"), os.symlink("..", "data/cat/loop")
     assert len(samples("data/**/*.png")) == 4
+
+
+def test_a_recursive_glob_means_what_pythons_does():
+    for name in ("0", "1", "a/0", "a/^", "a/b/2", ".hidden/3", "[c]/4"):
+        put_image(f"data/{name}.png")
+    for pattern in ("**/[^0].png", "**/[!0].png", "[a]/**", "**/b/**/*.png", "**/[z-a].png", "**/*.png"):
+        expected = [path for path in glob.glob(os.path.abspath(f"data/{pattern}"), recursive=True) if path[-1] == "g"]
+        assert list(storage.expand(os.path.abspath(f"data/{pattern}"))) == sorted(expected)
+
+
+@pytest.mark.parametrize("address", ["gs:///", "gs:/", "s3:///folder"])
+def test_an_address_without_a_bucket(address):
+    with pytest.raises(UsageError, match="names no bucket"):
+        storage.absolute(address)
+
+
+def test_output_named_as_stdout_is_the_whole_of_stdout(cli):
+    labelled_images(2, folder="data/cat"), build("data"), os.mkdir("dev"), os.symlink("/dev/fd/1", "dev/stdout")
+    for verb in ("report out", "list data"):
+        with open(verb, "w") as file:
+            subprocess.run([*COMMAND, *verb.split(), "-o", "dev/stdout"], stdout=file, check=True)
+    cli("report", "out")
+    assert Path("report out").read_text() == Path("report.html").read_text()
+    assert Path("list data").read_text() == cli("list", "data").out
+
+
+def test_files_dated_1970_are_there(cli):
+    labelled_images(6), build(shards=3)
+    for path in Path("out").rglob("*"):
+        os.utime(path, (0, 0))
+    put_image("data/0.png", 9)
+    assert build(shards=3).encoded == 1 and cli("rollback", "out").status == 0

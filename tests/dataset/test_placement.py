@@ -103,7 +103,9 @@ def test_stratify_gives_exact_shares_and_says_when_samples_move():
     result = build(put_list(rows), split=SPLIT, stratify=True)
     assert Counter(record["label"][0] for record in tf_records(split="val")) == {0: 10, 1: 10, 2: 10}
     moved = before ^ (set(by_filename(split="val")) & {name for name, _ in rows[::2]})
-    assert moved and any(f"--stratify moved {len(moved)} " in warning for warning in result.warnings)
+    assert moved and any(
+        f"{len(moved)} samples moved to another split to keep" in warning for warning in result.warnings
+    )
     assert not build(split=SPLIT, stratify=True).changed
 
 

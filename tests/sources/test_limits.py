@@ -20,7 +20,7 @@ def test_an_image_with_an_absurd_side(size):
     ("row", "count", "message"),
     [
         ("a.png " + "x" * 200_000, 50, r":6: lines of over 100,000 characters"),
-        ("a.png " + "x" * 50_000, 200, "over 300 times its size"),
+        ("a.png " + "x" * 50_000, 200, "over 50 times its size"),
         ("", 5000, ":1002: over 1,000 blank lines"),
     ],
     ids=["long", "dense", "blank"],
