@@ -71,7 +71,8 @@ def guess_image(record: Record) -> str | None:
         size = record[name].size
         return size >= _SMALLEST_SIDE**2 and not _MASK.search(name), size
 
-    return max((name for name in sorted(record) if not names_files(name, record[name])), key=likelihood, default=None)
+    possible = (name for name in sorted(record) if record[name].size > 1 and not names_files(name, record[name]))
+    return max(possible, key=likelihood, default=None)
 
 
 def names_files(name: str, feature: Feature) -> bool:

@@ -119,4 +119,4 @@ def test_file_names_are_not_taken_for_pixels(cli, foreign):
     status, _, err = cli(
         "export", foreign("theirs", [{"image": b"x" * 188 + b".jpg", "height": 8, "width": 8}]), "-o", "back"
     )
-    assert status == 2 and "holds no image" in err
+    assert status == 1 and "holds no image" in err
