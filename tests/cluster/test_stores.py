@@ -1,7 +1,7 @@
 """What the default suite's emulator cannot show: preconditions, long listings, streamed uploads and S3."""
 
+import json
 import os
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -116,11 +116,22 @@ def test_a_cache_in_front_of_the_bucket_serves_nothing_stale(bucket, proxy):
 def test_a_change_of_metadata_makes_no_rebuild_download_the_shards(bucket, proxy):
     labelled_images(3)
     build(out=f"{bucket}/out")
-    shard_times = rb'("name":"[^"]*tfrecord"[^{}]*?"updated":")20'
-    proxy.edit = lambda path, data: edits.append(re.subn(shard_times, rb"\g<1>21", data)) or edits[-1][0]
-    edits, _ = [], proxy.requests.clear()
-    assert not build(out=f"{bucket}/out").changed and any(count for _, count in edits)
-    assert not [path for _, path in proxy.requests if ".tfrecord?" in path and "alt=media" in path]
+    edited = []
+
+    def age(item):
+        if item.get("name", "").endswith(".tfrecord"):
+            edited.append(item)
+            item["updated"] = "2099-01-01T00:00:00.000Z"
+        return item
+
+    def edit(path, data):
+        is_listing = path.partition("?")[0].endswith("/o")
+        return json.dumps(json.loads(data, object_hook=age)).encode() if is_listing else data
+
+    proxy.edit = edit
+    proxy.requests.clear()
+    assert not build(out=f"{bucket}/out").changed and edited
+    assert not [path for _, path in proxy.requests if ".tfrecord?" in path]
 
 
 def test_s3_by_beams_flag(s3_bucket, moto, monkeypatch):
