@@ -98,6 +98,13 @@ def samples(sources, **options):
     ]
 
 
+def doubts(sources, **options):
+    """The warnings about how sources are read, as one text."""
+    return "\n".join(
+        warning for found in resolve_sources(sources, ReadOptions(**options)) for warning in found.warnings
+    )
+
+
 def shard_hashes(out="out", version=None):
     """From the files themselves, not from the manifest."""
     folder = open_version(out, version).path

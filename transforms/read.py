@@ -1,13 +1,15 @@
 """Sources to Samples."""
 
+import logging
 from typing import Any
 
 import apache_beam as beam
 from apache_beam import PCollection
 
 from beam_pipeline.model.sample import Listed, Sample
+from beam_pipeline.sources.arguments import Sources
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.resolve import Sources, resolve_sources
+from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.sources.source import Part, Source, parts_of, read_part
 from beam_pipeline.transforms.common import FlatMap, Just, Map, Pick, Step
 from beam_pipeline.transforms.shuffle import Spread
@@ -38,6 +40,8 @@ class ReadSamples(Step):
         super().__init__()
         self._options = ReadOptions(**options)
         self._sources = resolve_sources(sources, self._options)
+        for warning in (warning for source in self._sources for warning in source.warnings):
+            logging.getLogger("shardwright").warning("%s", warning)
 
     def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Sample]:
         return begin | ReadSources(self._sources) | Pick("samples") | FlatMap(iter)

@@ -1,26 +1,21 @@
-"""The flags of `build`, and the same settings from a TOML file."""
+"""The flags of `build`."""
 
 import argparse
-import difflib
 import functools
-import os
-import reprlib
-import tomllib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from beam_pipeline import storage
+from beam_pipeline.cli.config import PAIRS, read_config
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.settings import flag_name, rules_of
 from beam_pipeline.model.spec import Spec
+from beam_pipeline.sources.arguments import Named, named_sources
 from beam_pipeline.sources.options import DELIMITERS, FEATURE_TYPES, LABEL_TYPES
-from beam_pipeline.sources.resolve import split_arguments
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK
+from beam_pipeline.wording import counted
 
 _SWITCH = argparse.BooleanOptionalAction
-_PAIRS = ("rename", "replace_prefix", "feature")
 _NOT_OPTIONS = ("help", "config", "json", "verbose", "quiet")
-_PATHS = ("out", "root", "classes", "labels")
 _GROUPS = {
     "images": None,
     "records": None,
@@ -52,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split-by", metavar="COLUMN", help="keep rows with the same value here in one split")
 
     add = groups["reading"].add_argument
-    add("--root", metavar="DIR", help="where relative paths start (default: the list's folder, else the working one)")
+    add("--root", action="append", metavar="DIR", help="where relative paths start; once, or once for each source")
     add("--list-encoding", metavar="NAME", help="such as gbk or cp1252 (default UTF-8; UTF-16 is recognised)")
     add("--delimiter", metavar="NAME", help=", ".join(DELIMITERS))
     add("--header", action=_SWITCH, help="whether the list has a header")
@@ -64,8 +59,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--replace-prefix", action="append", metavar="OLD=NEW", help="swap the start of paths, as in 'D:\\data='")
     add("--feature", action="append", metavar="COLUMN=TYPE", help=", ".join(FEATURE_TYPES))
     add("--image", action=_SWITCH, help="--no-image converts a table that names no images")
-    add("--labels", action="append", metavar="FILE", help="an array's labels; once for each array")
-    add("--shape", metavar="HxWxC", help="of an array's flat rows, such as 28x28, 32x32x3 or 3x32x32")
+    add(
+        "--labels",
+        action="append",
+        metavar="FILE",
+        help="an array's labels, or a second list that is joined on its ids",
+    )
+    add("--shape", metavar="HxWxC", help="of pixels in an array or a list, such as 28x28, 32x32x3 or 3x32x32")
 
     add_running_arguments(groups["running and rebuilding"].add_argument)
 
@@ -96,7 +96,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {
         name: value for name in _options_of(arguments.parser) if (value := getattr(arguments, name)) not in (None, [])
     }
-    given |= {name: _pairs(name, given[name]) for name in _PAIRS if name in given}
+    given |= {name: _pairs(name, given[name]) for name in PAIRS if name in given}
     if arguments.beam_flags:
         given["beam_args"] = arguments.beam_flags
     return given
@@ -105,11 +105,26 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def build_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments for `build`."""
     options = given_options(arguments)
+    roots = options.pop("root", [])
     if arguments.config:
-        options = _read_config(arguments.config, _options_of(arguments.parser)) | options
+        options = read_config(arguments.config, _options_of(arguments.parser)) | options
     if "sources" not in options or "out" not in options:
         raise UsageError("name a source and an output folder, as in `shardwright build train.txt -o out`")
+    if len(set(roots)) > 1:
+        options["sources"] = _with_roots(named_sources(options["sources"]), roots)
+    elif roots:
+        options["root"] = roots[0]
     return options
+
+
+def _with_roots(sources: list[Named], roots: list[str]) -> list[object]:
+    if len(sources) != len(roots):
+        raise UsageError(
+            f"--root is given {len(roots)} times for {counted(len(sources), 'source')}; give it once for them all, or "
+            "once for each, in their order"
+        )
+    pairs = zip(sources, roots, strict=True)
+    return [source._replace(own_options=source.own_options | {"root": root}).as_given() for source, root in pairs]
 
 
 def _pairs(name: str, texts: list[str]) -> dict[str, str]:
@@ -117,69 +132,3 @@ def _pairs(name: str, texts: list[str]) -> dict[str, str]:
         if "=" not in text[1:]:
             raise UsageError(f"--{name.replace('_', '-')} {text} needs an equals sign, as in A=B")
     return dict(text.split("=", 1) for text in texts)
-
-
-def _read_config(name: str, actions: dict[str, argparse.Action]) -> dict[str, Any]:
-    path = storage.absolute(name)
-    try:
-        document = tomllib.loads(storage.at(path).read(path).decode("utf-8-sig"))
-    except FileNotFoundError:
-        raise UsageError(f"--config {name} does not exist (looked for {path})") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise UsageError(f"{name} is not valid TOML: {error}") from None
-    except RecursionError:
-        raise UsageError(f"{name} is nested too deeply; no setting needs more than one level") from None
-    options = {}
-    for key, value in document.items():
-        option = key.replace("-", "_")
-        if option.startswith("no_") and isinstance(actions.get(option[3:]), _SWITCH) and isinstance(value, bool):
-            option, value = option[3:], not value
-        if option not in actions and option != "beam_args":
-            close = difflib.get_close_matches(option, [*actions, "beam_args"], 1)
-            raise UsageError(f"{name}: unknown key {key!r}" + "".join(f"; did you mean {near!r}?" for near in close))
-        if not _has_right_type(option, actions.get(option), value):
-            raise UsageError(f"{name}: {key} cannot be {reprlib.repr(value)}; see docs/rebuilds.md")
-        options[option] = value
-    return _from_folder(options, storage.parent(path))
-
-
-def _has_right_type(option: str, action: argparse.Action | None, value: object) -> bool:
-    members = [value]
-    if isinstance(value, dict):
-        members = list(value.values())
-    elif isinstance(value, list):
-        members = value
-    are_texts = all(isinstance(member, str) for member in members)
-    if isinstance(action, _SWITCH) or isinstance(value, bool):
-        return isinstance(action, _SWITCH) and isinstance(value, bool)
-    if option in _PAIRS:
-        return isinstance(value, dict) and are_texts
-    if option in ("sources", "labels", "classes", "beam_args"):
-        return are_texts and (isinstance(value, list) or (isinstance(value, str) and option != "beam_args"))
-    if action and action.type is int:
-        return isinstance(value, int)
-    takes_number = option in ("size", "max_rejects", "split_by") or option.endswith("_column")
-    return (
-        isinstance(value, str)
-        or (takes_number and isinstance(value, int))
-        or (option == "split" and isinstance(value, dict))
-    )
-
-
-def _from_folder(options: dict[str, Any], folder: str) -> dict[str, Any]:
-    """A scheduler starts anywhere, so relative paths start at the file."""
-
-    def resolve(path: str) -> str:
-        if storage.is_remote(path):
-            return path
-        return os.path.join(folder, os.path.expanduser(path))
-
-    for option in _PATHS:
-        if isinstance(options.get(option), str):
-            options[option] = resolve(options[option])
-    if isinstance(options.get("labels"), list):
-        options["labels"] = [resolve(path) for path in options["labels"]]
-    if "sources" in options:
-        pairs = split_arguments(options["sources"])
-        options["sources"] = [f"{split}={resolve(name)}" if split else resolve(name) for split, name in pairs]
-    return options

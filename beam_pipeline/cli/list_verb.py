@@ -4,6 +4,7 @@ import os
 from beam_pipeline import storage
 from beam_pipeline.cli.output import is_stdout, print_json, say, short, to_stdout
 from beam_pipeline.errors import UsageError
+from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.sample import PassedOver
 from beam_pipeline.sources.escaping import list_text
 from beam_pipeline.sources.folders import FolderSource
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     target = storage.absolute(arguments.out) if arguments.out and not is_stdout(arguments.out) else None
     if target and (present := storage.at(target).stat(target)) and present.size:
         raise UsageError(f"{arguments.out} exists, and is not overwritten; remove it or name another file")
-    wanted = {"path": True, "label": source.label is not None, "split": source.has_split_folders}
+    wanted = {"path": True, "label": source.label_type != "none", "split": source.split is None}
     columns = [column for column, is_wanted in wanted.items() if is_wanted]
     rows, problems, passed_over = [], [], 0
     for item in source.read(0):
@@ -35,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
             problems.append(f"{short(item.path)}: {item.problem}")
         else:
             path = _relative(item.path, storage.parent(target) if target else source.path)
-            rows.append({"path": path, "label": item.label, "split": item.split})
+            rows.append({"path": path, "label": json_label(item.label), "split": item.split})
     data = list_text(columns, rows, line_end="\n").encode(errors="surrogateescape")
     if target:
         storage.save_output(target, data)
@@ -46,6 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     elif not target:
         with to_stdout() as stream:
             stream.buffer.write(data)
+    say(*(f"warning: {warning}" for warning in source.warnings))
     say(*(f"left out: {problem}" for problem in problems))
     say(f"{counted(len(rows), 'image')} listed, {counted(passed_over, 'other file')} passed over")
     return 1 if problems else 0

@@ -19,10 +19,11 @@ from beam_pipeline.errors import DataError
 class Request(Struct, kw_only=True):
     generator: str = GENERATOR
     created: str = ""  # as in the version's manifest: a number that was never published may be taken again
-    sources: list[str]  # as `build` takes them, with absolute paths
+    sources: list[str | dict[str, Any]]  # as `build` takes them, with absolute paths
     options: dict[str, Any]  # its keyword arguments
     working_folder: str = ""
-    layouts: list[SourceInfo] = []
+    layouts: list[SourceInfo] = []  # in words
+    lists: dict[str, object] = {}  # the `ListLayout` of each list, by its path
 
 
 def request_path(out: str, name: str) -> str:

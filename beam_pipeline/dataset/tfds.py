@@ -1,5 +1,7 @@
 """The metadata with which `tfds.builder_from_directory` opens a version."""
 
+import shlex
+
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.model.fields.base import Declared, Extent, StoredImage
@@ -38,8 +40,15 @@ def tfds_problem(manifest: Manifest) -> str | None:
     extents: dict[str, Extent | None] = {**manifest.features, "the label": manifest.label}
     for name, extent in extents.items():
         if extent and not extent.always and not extent.is_list:
-            return f"it has no defaults, and some records lack {name}"
+            return f"it has no defaults, and some records lack {name}; {_remedy(manifest, name)}"
     return None
+
+
+def _remedy(manifest: Manifest, name: str) -> str:
+    if name not in manifest.features:
+        return "build the unlabelled rows into a dataset of their own"
+    flag = f"--feature {shlex.quote(name.removeprefix('source/'))}"
+    return f"fill the blank cells, or use {flag}=skip or {flag}={manifest.features[name].type or 'bytes'}-list"
 
 
 def _connector(kind: str, **fields: object) -> _Json:

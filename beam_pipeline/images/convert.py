@@ -13,6 +13,7 @@ from beam_pipeline.errors import Rejected
 from beam_pipeline.images import colour, fit
 from beam_pipeline.images.colour import Pixels, shape_of
 from beam_pipeline.images.decode import Decoded, decode, plain_jpeg, whole
+from beam_pipeline.images.mend import mended
 from beam_pipeline.images.opening import check_size, open_image, strict_pillow
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Shape, Size
@@ -38,8 +39,20 @@ class _Stored(NamedTuple):
 
 def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext) -> Encoded:
     """Raises Rejected if the bytes are no whole, supported image. Any other error is not the image's fault."""
+    try:
+        return _convert(data, data, recipe, admit)
+    except Rejected as reason:
+        with strict_pillow:
+            repaired = mended(data, str(reason))
+        if repaired is None:
+            raise
+    return _convert(repaired, data, recipe, admit)
+
+
+def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit) -> Encoded:
+    """`data` is the `source` file, or that mended."""
     if recipe.encoding != "original" and (plain := plain_jpeg(data, recipe)):
-        return _encode(_fitted(plain, recipe), recipe).made_from(data, "JPEG", plain.size)
+        return _encode(_fitted(plain, recipe), recipe).made_from(source, "JPEG", plain.size)
     with strict_pillow:
         image, name = open_image(data)
         with admit(image.width * image.height):
@@ -49,7 +62,7 @@ def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext) -> Enc
             else:
                 image.close()
                 stored = _encode(_fitted(decoded, recipe), recipe)
-    return stored.made_from(data, name, decoded.size)
+    return stored.made_from(source, name, decoded.size)
 
 
 def convert_pixels(data: bytes, layout: PixelLayout, recipe: Recipe) -> Encoded:

@@ -3,15 +3,14 @@
 import functools
 import importlib
 import io
-import struct
 import threading
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from beam_pipeline.errors import Rejected, ShardwrightError
+from beam_pipeline.images.mend import has_right_checksum, png_chunks
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_PIXELS, MAX_SIDE
 
@@ -34,11 +33,12 @@ _LOOKALIKES = {
     b"%pdf": "a PDF; convert it to PNG",
     b"%!ps": "PostScript; convert it to PNG",
 }
+_MAX_CHUNK_BYTES = 16 << 20  # of a PNG's profile or text, unpacked
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels; shrink it first"
 
 
 class _StrictPillow:
-    """Holds Pillow's two global switches where we need them, and gives them back to the host program after."""
+    """Holds Pillow's global switches where we need them, and gives them back to the host program after."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -47,7 +47,8 @@ class _StrictPillow:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+                self._saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, PngImagePlugin.MAX_TEXT_CHUNK
+                PngImagePlugin.MAX_TEXT_CHUNK = _MAX_CHUNK_BYTES
                 Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = MAX_PIXELS, False
             self._users += 1
 
@@ -55,7 +56,7 @@ class _StrictPillow:
         with self._lock:
             self._users -= 1
             if not self._users:
-                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = self._saved
+                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, PngImagePlugin.MAX_TEXT_CHUNK = self._saved
 
 
 strict_pillow = _StrictPillow()
@@ -126,15 +127,9 @@ def _not_an_image(data: bytes) -> str:
 
 def _check_png(data: bytes) -> None:
     """Pillow's load skips the checksums of the pixel data, and its verify needs the file opened twice."""
-    view, position = memoryview(data), 8
-    while position + 12 <= len(data):
-        length, kind = struct.unpack_from(">I4s", data, position)
-        end = position + 8 + length
+    for kind, chunk in png_chunks(data):
         if kind == b"IEND":
             return
-        if end + 4 > len(data):
-            break
-        if kind == b"IDAT" and zlib.crc32(view[position + 4 : end]) != int.from_bytes(view[end : end + 4]):
+        if kind == b"IDAT" and not has_right_checksum(chunk):
             raise Rejected("damaged PNG: the pixel data fails its checksum")
-        position = end + 4
     raise Rejected("truncated PNG: the file ends early")

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from beam_pipeline.inputs.arrays import ARRAY_INPUT, ArrayInput
 from beam_pipeline.inputs.base import Fetched, Input
 from beam_pipeline.inputs.files import FileInput
+from beam_pipeline.inputs.spooled import SPOOLED_INPUT, SpooledInput
 from beam_pipeline.model.refs import FILE_INPUT, FileVersion, ImageRef
 from beam_pipeline.model.rows import Slot
 
-INPUTS: dict[str, Callable[[], Input]] = {FILE_INPUT: FileInput, ARRAY_INPUT: ArrayInput}
+INPUTS: dict[str, Callable[[], Input]] = {FILE_INPUT: FileInput, ARRAY_INPUT: ArrayInput, SPOOLED_INPUT: SpooledInput}
 
 
 class Inputs:

@@ -17,13 +17,14 @@ from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.dataset.requests import read_request
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import UsageError
-from beam_pipeline.launch.recording import options_of, request_of
+from beam_pipeline.launch.recording import memory_of, options_of, request_of
 from beam_pipeline.launch.runners import Runner, choose_runner
 from beam_pipeline.launch.watch import Callbacks, Watcher, in_own_words
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.spec import Spec
+from beam_pipeline.sources.arguments import Sources, named_sources
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.resolve import Sources, resolve_sources, split_arguments
+from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.sources.source import Source
 from beam_pipeline.sources.text import read_names
 from beam_pipeline.steps.plan import check_forms
@@ -55,7 +56,8 @@ def build(
 ) -> BuildResult:
     """Build the next version of the dataset in `out`, redoing only what changed.
 
-    `sources` is one `[SPLIT=]SOURCE`, a list of them, or a dict from split to sources. Every flag of
+    `sources` is one `[SPLIT=]SOURCE`, a list of them, or a dict from split to sources. In place of its path, a
+    source may be a dict of its `path`, its `split` and reading options of its own. Every flag of
     `shardwright build` is a keyword argument: `size=224`, `shuffle=False`, `root="images"`. Those that are fields
     of `Spec` overrule `spec`. `on_progress(done, total)` is called several times a second, with no total while rows
     are being listed; `on_submit(link)` once Dataflow has the job; `on_warning(text)` for a warning that should not
@@ -102,32 +104,39 @@ def _take(options: dict[str, Any], kind: type) -> dict[str, Any]:
 def _launch(
     run: Run, sources: Sources, reading: ReadOptions, beam_args: Sequence[str], wait: bool, callbacks: Callbacks
 ) -> BuildResult:
-    named = [name for _, name in split_arguments(sources)]
-    runner = choose_runner(beam_args, [os.fspath(path) for path in (*named, run.out, reading.root) if path])
+    named = named_sources(sources)
+    places = [run.out, reading.root, *(one.name for one in named), *(one.own_options.get("root") for one in named)]
+    runner = choose_runner(beam_args, [os.fspath(path) for path in places if path])
     if not wait:
         runner.check_outlives_launcher()
     runner.configure_file_systems()
-    found = resolve_sources(sources, reading, run.out, is_divided=run.spec.split is not None)
+    found = resolve_sources(sources, reading, run.out, run.spec.split is not None, memory_of(run.out))
     check_forms({source.form for source in found}, run.spec)
     runner.check_paths(place for source in found for place in source.places())
     if run.dry_run:
         runner = choose_runner((), ())
     layouts = [SourceInfo(source.name, source.split, source.layout) for source in found]
+    lists = {path: layout for source in found for path, layout in source.layouts().items()}
+    label_types = {one.own_options.get("label_type", reading.label_type) for one in named} - {"none"}
     run = dataclasses.replace(
         run,
         workers=run.workers or runner.default_workers(),
         sources=layouts,
-        request=run.request and msgspec.structs.replace(run.request, layouts=layouts),
+        request=run.request and msgspec.structs.replace(run.request, layouts=layouts, lists=lists),
         known_classes=tuple(dict.fromkeys(name for source in found for name in source.classes)),
-        label_type=reading.label_type,
+        label_type=label_types.pop() if len(label_types) == 1 else reading.label_type,
     )
     run.check_destination()  # the first step does so too, but on a cluster that is minutes later
+    doubts = [warning for source in found for warning in source.warnings]
+    if callbacks.on_warning:
+        for warning in doubts:
+            callbacks.on_warning(warning)
     with tempfile.TemporaryDirectory() as scratch:
         if runner.is_local:
             result = _run_here(run, found, runner, scratch, callbacks)
         else:
             result = _run_on_cluster(run, found, runner, scratch, wait, callbacks)
-    result.warnings += runner.warnings
+    result.warnings = [*doubts, *result.warnings, *runner.warnings]
     return result
 
 

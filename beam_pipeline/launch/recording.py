@@ -3,16 +3,19 @@
 import dataclasses
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.requests import Request
-from beam_pipeline.errors import DataError
+from beam_pipeline.dataset.requests import Request, read_request
+from beam_pipeline.dataset.versions import open_version
+from beam_pipeline.errors import DataError, ShardwrightError, StorageError
 from beam_pipeline.model.spec import Spec
+from beam_pipeline.sources.arguments import Named, Sources, listed_paths, named_sources
+from beam_pipeline.sources.lists.layout import Memory
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.resolve import Sources, listed_paths, split_arguments
 from beam_pipeline.steps.run import Run
 
 _OF_THE_RUN = ("checksum", "max_shrink", "keep", "fail_on_leakage")
@@ -27,15 +30,38 @@ def request_of(sources: Sources, reading: ReadOptions, classes: object, run: Run
         del options["max_shrink"]
     if isinstance(classes, str | os.PathLike):
         options["classes"] = storage.absolute(classes)
-    if reading.root is not None:
-        options["root"] = storage.absolute(reading.root)
-    if reading.labels:
-        options["labels"] = [storage.absolute(path) for path in listed_paths(reading.labels)]
+    named = [
+        Named(one.split, storage.absolute(one.name), _with_absolute_paths(one.own_options)).as_given()
+        for one in named_sources(sources)
+    ]
     return Request(
-        sources=["=".join(filter(None, (split, storage.absolute(name)))) for split, name in split_arguments(sources)],
-        options=msgspec.to_builtins(options, enc_hook=_plain),
+        sources=msgspec.to_builtins(named, enc_hook=_plain),
+        options=msgspec.to_builtins(_with_absolute_paths(options), enc_hook=_plain),
         working_folder=os.getcwd(),
     )
+
+
+def _with_absolute_paths(given: Mapping[str, Any]) -> dict[str, Any]:
+    options = dict(given)
+    if options.get("root") is not None:
+        options["root"] = storage.absolute(options["root"])
+    if options.get("labels"):
+        options["labels"] = [storage.absolute(path) for path in listed_paths(options["labels"])]
+    return options
+
+
+def memory_of(out: str) -> Memory:
+    """A dataset that cannot be opened remembers nothing; the build says what is wrong with it."""
+    try:
+        version = open_version(out)
+    except StorageError:
+        raise
+    except ShardwrightError:
+        return Memory()
+    label, layouts = version.manifest.label, {}
+    with suppress(DataError):
+        layouts = read_request(out, version).lists
+    return Memory(layouts, had_single_names=bool(label and label.kind == "name" and not label.is_list))
 
 
 def _not_at_default(settings: Any) -> dict[str, object]:

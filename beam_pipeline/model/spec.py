@@ -33,9 +33,6 @@ def _parse_classes(flag: str, classes: object) -> tuple[str, ...]:
     # A set is no Sequence, and rightly so: it has no order.
     if isinstance(classes, str) or not isinstance(classes, Sequence) or set(map(_is_text, classes)) != {True}:
         raise UsageError("classes must be a list of one or more names")
-    for name, count in Counter(classes).items():
-        if count > 1:
-            raise UsageError(f"{flag} names {name!r} twice; give each class its own name")
     return tuple(classes)
 
 
@@ -192,6 +189,11 @@ class Spec(PixelSettings):
         if self.stored_encoding != "jpeg":
             values["quality"] = 0
         return self.recipe_type(**values)
+
+    @property
+    def repeated_class(self) -> str | None:
+        """Only integer labels can tell two classes of one name apart."""
+        return next((name for name, count in Counter(self.classes or ()).items() if count > 1), None)
 
     def recipes(self) -> dict[Form, Recipe]:
         return {form: self.recipe(form) for form in Form}

@@ -23,14 +23,12 @@ from beam_pipeline.inputs.array_files import (
 )
 from beam_pipeline.inputs.arrays import ARRAY_INPUT
 from beam_pipeline.inputs.streams import head
-from beam_pipeline.model.geometry import Shape
 from beam_pipeline.model.labels import Label, members_of
-from beam_pipeline.model.recipe import CHANNELS
 from beam_pipeline.model.refs import PIXELS_FORMAT, Form, InnerImage, PixelLayout
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text, split_in_name
-from beam_pipeline.sources.labels import LabelRule, are_flags, label_rule
+from beam_pipeline.sources.labels import LabelColumn, LabelRule, are_flags, label_rule
 from beam_pipeline.sources.lists.grid import LABEL_HEADERS, rank
-from beam_pipeline.sources.options import ReadOptions, parse_shape
+from beam_pipeline.sources.options import ReadOptions, RowShape, as_image, parse_shape
 from beam_pipeline.sources.source import Source
 from beam_pipeline.sources.text import read_names
 from beam_pipeline.sources.values import RawCell
@@ -177,8 +175,7 @@ def _fits(array: ArrayFile, options: ReadOptions) -> bool:
     return bool(options.shape) and math.prod(array.row_shape) == math.prod(parse_shape(options.shape or ()))
 
 
-def _image_shape(array: ArrayFile, options: ReadOptions) -> tuple[Shape, bool]:
-    """The shape of a row as an image, and whether its channels come first in the file."""
+def _image_shape(array: ArrayFile, options: ReadOptions) -> RowShape:
     check_type(array, "biuf")
     if not array.shape or 0 in array.shape:
         raise DataError(f"{array.name} has no rows")
@@ -189,13 +186,8 @@ def _image_shape(array: ArrayFile, options: ReadOptions) -> tuple[Shape, bool]:
                 f"--shape {options.shape} does not fit {array.name}: its rows hold {math.prod(sides)} values"
             )
         sides = parse_shape(options.shape)
-    match sides:
-        case (height, width):
-            return Shape(height, width, 1), False
-        case (height, width, channels) if channels in CHANNELS:
-            return Shape(height, width, channels), False
-        case (channels, height, width) if channels in CHANNELS:
-            return Shape(height, width, channels), True
+    if found := as_image(sides):
+        return found
     raise DataError(
         f"{array.name} has the shape {array.shape}, whose rows are no images of 1, 3 or 4 channels. For flat rows give "
         "--shape, such as 28x28 or, with channels first, 3x32x32; an array of labels goes after --labels"
@@ -251,7 +243,9 @@ def _add_labels(source: ArraySource, labels: _Labels) -> None:
     if given in ("auto", "int") and lists and are_flags(lists):
         given = "multi-hot"
         source.is_one_hot = sum(flags.count(1) == 1 for flags in lists) >= 0.98 * len(lists)
-    source.labels, source.label = labels, label_rule(cells, "", given, labels.name)
+    source.labels, source.label = labels, label_rule(LabelColumn(cells, labels.name), given)
     source.label_type, source.classes = source.label.kind, source.label.classes
+    if source.label.doubt:
+        source.warnings.append(f"{labels.name}: {source.label.doubt}")
     described = "one-hot" if source.is_one_hot else source.label.describe()
     source.layout += f"label: {storage.base_name(labels.name)} ({described})"

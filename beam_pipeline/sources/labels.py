@@ -5,33 +5,36 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.labels import Label
 from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources import values
+from beam_pipeline.sources.notation import Notation, find_grouping, is_decimal_comma
 from beam_pipeline.sources.values import RawCell, cell_text, is_blank, is_number, items, whole_number
 
 KINDS = ("int", "name", "text", "float")
 TEXT_HEADERS = ("text", "transcription", "transcript", "caption", "words", "word", "sentence")
 LIST_HEADERS = ("tags", "genres", "categories", "attribute_ids")
 _WORDS = {"int": "integer", "name": "class name", "text": "text", "float": "float"}
-_ENOUGH_ROWS = 50
 _NO_NAME = re.compile(r"\A(?:NA|NaN|nan|N/A|#N/A|NULL|null)\Z|\||[,;]\S|\s#\s")  # absent, a list, or with a remark
+is_numbered = re.compile(r"[+-]?[0-9]+").fullmatch
 _REMARK = re.compile(r"(?<=[0-9])\s+#.*")
 
 
-class LabelRule(NamedTuple):
+@dataclass(frozen=True)
+class LabelRule:
     kind: str  # int, name, text, float, or blank for a column with nothing in it
     is_list: bool = False
     on_spaces: bool = False  # whether a space parts the labels of a list
     hot: tuple[int | str, ...] = ()  # for multi-hot flags: the class of each
-    decimal_comma: bool = False
+    notation: Notation = Notation()
     allows_blank: bool = False  # as no label or, among flags, as 0
     is_positional: bool = False  # a list with a member for each column
     is_guess: bool = False  # names that nobody has declared, so a cell that looks like none is a reject
+    doubt: str = ""  # another possible reading, and its flag
 
     def parse(self, cell: RawCell) -> Label:
         if self.hot:
@@ -46,14 +49,19 @@ class LabelRule(NamedTuple):
         if is_blank(cell):
             if self.allows_blank:
                 return None
+            if self.kind == "text" and cell is not None:
+                return b""
             raise Rejected("the row has no label")
         return self._one(cell)
 
     def _one(self, cell: RawCell) -> Value:
         if self.kind == "blank":
-            raise Rejected(f"the first rows have no labels, but this has {cell!r}; say what they are with --label-type")
+            raise Rejected(
+                f"the sampled rows have no labels, but this has {cell!r}; say what they are with --label-type"
+            )
         if isinstance(cell, list | dict):
-            raise Rejected(f"expected one label, not {cell!r}; for several per row use --label-type multi")
+            cure = "make the list flat" if self.is_list else "for several per row use --label-type multi"
+            raise Rejected(f"expected one label, not {cell!r}; {cure}")
         if self.kind in ("name", "text"):
             text = cell_text(cell)
             if self.is_guess and _NO_NAME.search(text):
@@ -64,7 +72,7 @@ class LabelRule(NamedTuple):
             if self.kind == "name":
                 return normal_text(text.strip(" \t\0"))
             return text.encode(errors="replace")
-        number = cell.replace(",", ".") if self.decimal_comma and isinstance(cell, str) else cell
+        number = self.notation.plain(cell) if isinstance(cell, str) else cell
         if self.kind == "float" and is_number(number) and math.isfinite(float(number)):
             return float(number)
         if self.kind == "int" and (whole := whole_number(number)) is not None:
@@ -73,7 +81,11 @@ class LabelRule(NamedTuple):
             return self._one(_REMARK.sub("", cell))
         if isinstance(cell, float) and not math.isfinite(cell):
             raise Rejected(f"the label is {cell}; mend the row")
-        other = "float" if is_number(number) else "multi" if all(map(is_number, items(cell))) else "name"
+        other = "name"
+        if is_number(number):
+            other = "float"
+        elif all(map(is_number, items(cell))):
+            other = "text" if self.is_list else "multi"
         raise Rejected(
             f"the label {cell!r} is not {'an integer' if self.kind == 'int' else 'a number'} like the others; "
             f"mend the row, or use --label-type {other}"
@@ -102,42 +114,123 @@ def is_common(count: int, total: int) -> bool:
     return count > max(1 if total > 4 else 0, total // 50)
 
 
-def label_rule(cells: list[RawCell], header: str, given: str, where: str, delimiter: str | None = None) -> LabelRule:
-    """`cells` are the labels of the first rows; `given` is --label-type."""
-    present = [cell for cell in cells if not is_blank(cell)]
-    commas = delimiter in (";", "\t") and any(isinstance(c, str) and values.is_decimal_comma(c) for c in present)
+@dataclass(frozen=True)
+class LabelColumn:
+    cells: list[RawCell]  # of the sampled rows
+    where: str  # for messages
+    header: str = ""
+    delimiter: str | None = None
+    decimal_mark: str = ""
+    had_single_names: bool = False  # in the dataset's last version
+
+    @property
+    def present(self) -> list[RawCell]:
+        return [cell for cell in self.cells if not is_blank(cell)]
+
+
+def label_rule(column: LabelColumn, given: str) -> LabelRule:
+    """`given` is --label-type."""
+    present = column.present
+    texts = [cell for cell in present if isinstance(cell, str)]
+    notation = Notation(decimal_comma=column.delimiter in (";", "\t") and any(map(is_decimal_comma, texts)))
+    grouping = find_grouping(texts, column.decimal_mark, column.delimiter)
     if given in KINDS:
+        is_unreadable = any(whole_number(notation.plain(text)) is None for text in texts)
+        if grouping and (grouping.is_certain or (given == "int" and is_unreadable)):
+            return LabelRule(given, notation=grouping.notation)
         is_list = given == "float" and any(isinstance(cell, list) or len(str(cell).split()) > 1 for cell in present)
-        return LabelRule(given, is_list, True, decimal_comma=commas, allows_blank=not present)
+        return LabelRule(given, is_list, True, notation=notation, allows_blank=not present)
     if not present:
         return LabelRule("blank", allows_blank=True)
-    if given == "auto" and header in TEXT_HEADERS:
+    if given != "auto" or column.header in LIST_HEADERS:
+        return _by_content(column, given)
+    if column.header in TEXT_HEADERS:
         return LabelRule("text")
+    if grouping and grouping.is_certain:
+        return LabelRule(_number_kind(list(map(grouping.notation.plain, texts))), notation=grouping.notation)
+    rule = _with_decimal_commas(column, notation) or _by_content(column, given)
+    if grouping:
+        doubt = f"the label {grouping.example} is not read as having a thousands separator; use --label-type int if so"
+        return replace(rule, doubt=doubt)
+    return rule
+
+
+def _with_decimal_commas(column: LabelColumn, notation: Notation) -> LabelRule | None:
+    texts = list(map(str, column.present))
+    numbers = list(map(notation.plain, texts))
+    if not notation.decimal_comma or not all(map(is_number, numbers)):
+        return None
+    if all(whole_number(number) is not None for number in numbers):
+        return LabelRule("int", notation=notation)
+    if all(map(is_decimal_comma, texts)) or column.delimiter == ";":
+        as_thousands = ["int"] if find_grouping(texts, "", column.delimiter) else []
+        raise _ambiguous(column.where, min(filter(is_decimal_comma, texts)), "float", *as_thousands, "multi")
+    return None
+
+
+def _by_content(column: LabelColumn, given: str) -> LabelRule:
+    present = column.present
     bare = [_REMARK.sub("", cell) if isinstance(cell, str) else cell for cell in present]
-    present = bare if sum(map(is_number, bare)) > len(bare) / 2 else present
+    if sum(map(is_number, bare)) > len(bare) / 2:
+        present = bare
     lists = [items(cell) for cell in present]
-    width = statistics.mode(map(len, lists))
+    width = max(statistics.multimode(map(len, lists)))
     if given == "multi-hot" or (given == "auto" and width > 2 and are_flags(lists)):
         return LabelRule("int", True, hot=tuple(range(width)))
-    if given == "auto" and commas and all(is_number(str(cell).replace(",", ".")) for cell in present):
-        if all(whole_number(str(cell).replace(",", ".")) is not None for cell in present):
-            return LabelRule("int", decimal_comma=True)
-        if all(map(values.is_decimal_comma, present)) or delimiter == ";":
-            raise _ambiguous(where, next(filter(values.is_decimal_comma, present)), "float", "multi")
-    members = [item for members in lists for item in members]
-    is_numeric = sum(all(map(is_number, members)) for members in lists) > len(lists) / 2
-    if given == "multi" or _holds_lists(present, header, is_numeric, where):
-        has_marks = any(isinstance(cell, str) and len(items(cell, on_spaces=False)) > 1 for cell in present)
-        return LabelRule(_number_kind(members) if is_numeric else "name", True, is_numeric or not has_marks)
-    is_unique = len(present) >= _ENOUGH_ROWS and len(set(map(str, present))) > 0.9 * len(present)
-    if is_numeric:
-        padded = next((cell for cell in present if values.has_leading_zero(str(cell))), None)
-        if is_unique and padded:
-            raise _ambiguous(where, padded, "text", "int")
-        return LabelRule(_number_kind(present))
-    if is_unique:
-        raise _ambiguous(where, present[0], "text", "name", why="nearly every row has a label of its own")
-    return LabelRule("name", is_guess=True)
+    texts = [cell for cell in present if isinstance(cell, str)]
+    are_bracketed = sum(isinstance(cell, list) or values.is_bracketed(cell) for cell in present) > len(present) / 2
+    are_lists = given == "multi" or column.header in LIST_HEADERS or are_bracketed
+    if sum(all(map(is_number, members)) for members in lists) > len(lists) / 2:
+        if are_lists or is_common(sum(len(items(text)) > 1 for text in texts), len(present)):
+            return LabelRule(_number_kind([item for members in lists for item in members]), True, True)
+        return LabelRule(_number_kind(present), doubt=zeros_doubt(texts, "text"))
+    # "cat|dog" and "cat,dog" are lists; "tench, Tinca tinca" and "golden retriever" are names.
+    marked = [text for text in texts if len(items(text.replace(", ", " "), on_spaces=False)) > 1]
+    several = LabelRule("name", True, on_spaces=all(len(items(text, on_spaces=False)) < 2 for text in texts))
+    if are_lists:
+        return several
+    if not is_common(len(marked), len(present)):
+        return _names_or_words(column, set(texts) - set(marked), several)
+    if sum(" " in text for text in texts) > len(texts) / 2:
+        return replace(several, doubt=f"{min(marked)[:80]!r} is read as several labels; for text use --label-type text")
+    return several
+
+
+def _names_or_words(column: LabelColumn, texts: set[str], several: LabelRule) -> LabelRule:
+    """`red apple` may be one class or two. Words that recur in other labels raise the doubt."""
+    labels = {text: set(items(text)) for text in texts}
+    uses = Counter(word for words in labels.values() for word in words)
+    phrases = [text for text, words in labels.items() if len(words) > 1]
+    recombined = sorted(text for text in phrases if all(uses[word] > 1 for word in labels[text]))
+    if not recombined or len(recombined) < len(phrases) / 2:
+        return LabelRule("name", is_guess=True)
+    of_whole_labels = [text for text in recombined if labels[text] <= labels.keys()]
+    example = f"a label such as {recombined[0][:80]!r} is read as"
+    if column.header == "labels" and not column.had_single_names:
+        if of_whole_labels:
+            return several
+        return replace(several, doubt=f"{example} several; use --label-type name if it is one class")
+    if of_whole_labels and not column.had_single_names:
+        raise _ambiguous(column.where, of_whole_labels[0], "multi", "name", "text", why="each word is also a label")
+    return LabelRule("name", is_guess=True, doubt=f"{example} one class; use --label-type multi if each word is one")
+
+
+def zeros_doubt(texts: Sequence[str], cure: str) -> str:
+    if padded := min(filter(values.has_leading_zero, texts), default=""):
+        return (
+            f"labels such as {padded[:80]} are read as integers, so their leading zeros are dropped. Use --label-type "
+            f"{cure} to keep them, or --label-type int if that is right"
+        )
+    return ""
+
+
+def folder_rule(folders: list[str], given: str) -> LabelRule:
+    """Folders named by numbers give those numbers."""
+    if given in KINDS:
+        return LabelRule(given)
+    if all(map(is_numbered, folders)):
+        return LabelRule("int", doubt=zeros_doubt(folders, "name") if given == "auto" else "")
+    return LabelRule("name")
 
 
 def _number_kind(cells: list[RawCell]) -> str:
@@ -149,34 +242,10 @@ def _number_kind(cells: list[RawCell]) -> str:
     return "int"
 
 
-def _holds_lists(cells: list[RawCell], header: str, is_numeric: bool, where: str) -> bool:
-    if header in LIST_HEADERS:
-        return True
-    if sum(isinstance(cell, list) or values.is_bracketed(cell) for cell in cells) > len(cells) / 2:
-        return True
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    if is_numeric:
-        return is_common(sum(len(items(text)) > 1 for text in texts), len(cells))
-    # "cat|dog" and "cat,dog" are lists; "tench, Tinca tinca" and "golden retriever" are names.
-    if is_common(sum(len(items(text.replace(", ", " "), on_spaces=False)) > 1 for text in texts), len(cells)):
-        if len(texts) >= _ENOUGH_ROWS and sum(" " in text for text in texts) > len(texts) / 2:
-            raise _ambiguous(where, texts[0], "multi", "text")
-        return True
-    labels = {text: set(items(text)) for text in texts}
-    uses = Counter(word for words in labels.values() for word in words)
-    phrases = [text for text, words in labels.items() if len(words) > 1]
-    recombined = [text for text in phrases if all(uses[word] > 1 for word in labels[text])]
-    if recombined and len(recombined) >= len(phrases) / 2:
-        if header == "labels":
-            return True
-        raise _ambiguous(where, recombined[0], "multi", "name", "text", why="its words recur in other labels")
-    return False
-
-
 def _ambiguous(where: str, cell: RawCell, *types: str, why: str = "") -> DataError:
     meanings = {"multi": "several labels", "name": "a class name", "text": "free text"}
-    meanings |= {"int": "a class number", "float": "a decimal number"}
+    meanings |= {"int": "an integer", "float": "a decimal number"}
     options = ", or ".join(f"--label-type {kind} for {meanings[kind]}" for kind in types)
     return DataError(
-        f"{where}: a label such as {cell!r} can be read in several ways{why and f' ({why})'}; use {options}"
+        f"{where}: a label such as {str(cell)[:80]!r} can be read in several ways{why and f' ({why})'}; use {options}"
     )

@@ -4,8 +4,11 @@ import codecs
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from beam_pipeline.errors import UsageError, check_choice
+from beam_pipeline.model.geometry import Shape
+from beam_pipeline.model.recipe import CHANNELS
 
 LABEL_TYPES = ("auto", "int", "name", "text", "float", "multi", "multi-hot", "folder", "none")
 FEATURE_TYPES = ("int64", "float", "bytes", "int64-list", "float-list", "bytes-list", "skip")
@@ -57,3 +60,19 @@ def parse_shape(shape: str | Sequence[int]) -> tuple[int, ...]:
     if len(parts) not in (2, 3) or not all(part.isdecimal() and int(part) for part in parts):
         raise UsageError(f"--shape {shape} must be HEIGHTxWIDTH or HEIGHTxWIDTHxCHANNELS, such as 28x28 or 32x32x3")
     return tuple(map(int, parts))
+
+
+class RowShape(NamedTuple):
+    shape: Shape
+    is_channels_first: bool  # in the file
+
+
+def as_image(sides: tuple[int, ...]) -> RowShape | None:
+    match sides:
+        case (height, width):
+            return RowShape(Shape(height, width, 1), False)
+        case (height, width, channels) if channels in CHANNELS:
+            return RowShape(Shape(height, width, channels), False)
+        case (channels, height, width) if channels in CHANNELS:
+            return RowShape(Shape(height, width, channels), True)
+    return None

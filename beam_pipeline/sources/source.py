@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from beam_pipeline.model.refs import Form
@@ -23,10 +23,15 @@ class Source(ABC):
     label_type: str = "none"
     classes: tuple[str, ...] = ()  # where the source itself fixes their order
     number: int = 0
+    warnings: list[str] = field(default_factory=list)  # doubts about the reading, each with its cure
 
     def as_it_is_now(self) -> "Source":
         """The job may run long after the launcher looked. A source that has noted sizes or offsets looks again."""
         return self
+
+    def layouts(self) -> dict[str, object]:
+        """What a rebuild should remember of how each list was read, by the list's path."""
+        return {}
 
     def parts(self) -> list[int]:
         """Pieces that can be read at the same time."""

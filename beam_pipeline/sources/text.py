@@ -18,10 +18,11 @@ _LONG_LINE = 100_000
 _ALWAYS_ALLOWED = 128_000_000  # characters
 _MAX_EXPANSION = 50
 UNDECODABLE = "\udcff"  # stands in for bytes that do not decode; no valid text holds it
+MARK_ERRORS = "shardwright-mark"  # the error handler that puts it there
 # Left to choose among all encodings, charset-normalizer misreads plain lists.
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 
-codecs.register_error("shardwright-mark", lambda error: (UNDECODABLE, cast(UnicodeDecodeError, error).end))
+codecs.register_error(MARK_ERRORS, lambda error: (UNDECODABLE, cast(UnicodeDecodeError, error).end))
 
 
 class Line(NamedTuple):
@@ -81,7 +82,7 @@ class _Limits:
 
 def numbered_lines(path: str, encoding: str) -> Generator[Line, None, None]:
     with open_binary(path) as file:
-        stream = io.TextIOWrapper(file, encoding, errors="shardwright-mark")
+        stream = io.TextIOWrapper(file, encoding, errors=MARK_ERRORS)
         number, limits = 0, _Limits(path)
         try:
             while line := stream.readline(MAX_LINE_CHARACTERS + 1):

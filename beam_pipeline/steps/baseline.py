@@ -16,6 +16,7 @@ from beam_pipeline.dataset.tfds import tfds_files
 from beam_pipeline.dataset.versions import Version, is_present, read_version
 from beam_pipeline.errors import DataError
 from beam_pipeline.images.codecs import codecs_behind
+from beam_pipeline.images.mend import is_worth_another_try
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.rows import OldRecord
@@ -144,7 +145,7 @@ class Freshness:
 
     def holds_for(self, entry: Entry) -> bool:
         recipe = self._recipes.get(entry.form)
-        if recipe is None:
+        if recipe is None or (entry.reason and is_worth_another_try(entry.reason)):
             return False
         return not self._changed_codecs or self._changed_codecs.isdisjoint(codecs_behind(entry, recipe))
 

@@ -31,6 +31,8 @@ class Checker:
         self._shares = spec.shares()
         self._splits, self._cuts = list(self._shares), placement.hash_cuts(self._shares)
         self._classes = set(spec.classes or ())
+        self._class_count = len(spec.classes or ())
+        self._repeated_class = spec.repeated_class
         self._good_labels: set[int | str | None] = {None}
         self._good_splits = {DEFAULT_SPLIT}
 
@@ -109,11 +111,13 @@ class Checker:
             raise Rejected(f"the label {member} with its offset does not fit in an int64")
         if not self._classes:
             return
+        if isinstance(member, str) and self._repeated_class is not None:
+            raise UsageError(f"--classes names {self._repeated_class!r} twice; give each class its own name")
         if isinstance(member, str) and member not in self._classes:
             raise Rejected(f"the class {member!r} is not in --classes; add it there")
-        if isinstance(member, int) and not 0 <= member + min(self._offset, 0) < len(self._classes):
+        if isinstance(member, int) and not 0 <= member + min(self._offset, 0) < self._class_count:
             raise Rejected(
-                f"--classes names {len(self._classes)} classes, and none is number {member}; for labels that "
+                f"--classes names {self._class_count} classes, and none is number {member}; for labels that "
                 "count from 1 use --label-offset -1, and for numbers that are names --label-type name"
             )
 

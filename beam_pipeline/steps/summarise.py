@@ -20,6 +20,7 @@ from beam_pipeline.steps.write import ShardReport
 from beam_pipeline.wording import counted, first_few
 
 _SHOWN = 5
+_FEW_CLASSES = 10  # a trial with fewer often has one sample of each
 
 
 @dataclass
@@ -76,6 +77,7 @@ def make_result(gathered: Gathered) -> BuildResult:
         *plan.warnings,
         *_split_warnings(gathered),
         *_class_warnings(gathered),
+        *_label_warnings(gathered),
         *_leak_warnings(gathered.tally),
     ]
     return result
@@ -161,6 +163,28 @@ def _class_warnings(gathered: Gathered) -> list[str]:
             warnings.append(f"the class {name!r} has no samples now, but keeps its id; --classes FILE renumbers")
     if len(classes) == 1 and sum(gathered.splits.values()) > 1:
         warnings.append(f"every label is {classes.pop()!r}")
+    return warnings
+
+
+def _label_warnings(gathered: Gathered) -> list[str]:
+    """Signs that the labels are not what they were taken for."""
+    run, label, parent, warnings = gathered.run, gathered.plan.label, gathered.baseline.manifest, []
+    if (name := run.spec.repeated_class) is not None:
+        warnings.append(f"--classes names {name!r} more than once; each keeps its own id")
+    if not label or run.label_type != "auto":
+        return warnings
+    sizes = Counter[object]()
+    for (_, member), count in gathered.tally.labels.items():
+        sizes[member] += count
+    alone = sum(count == 1 for count in sizes.values())
+    if alone >= _FEW_CLASSES and alone * 2 > len(sizes):
+        warnings.append(
+            f"{alone:,} of the {len(sizes):,} classes have one sample. Use --label-type text if the labels are free "
+            "text, --label-type folder or none if they are ids, or "
+            f"--label-type {'multi' if label.is_list else label.kind} if this is right"
+        )
+    if parent and parent.label and label.is_list and not parent.label.is_list:
+        warnings.append(f"each record had one label, and now has a list; --label-type {label.kind} keeps single labels")
     return warnings
 
 

@@ -149,3 +149,9 @@ def in_parallel(place: str, action: Callable[[_T], _R], items: Iterable[_T]) -> 
         return [action(item) for item in items]
     with ThreadPoolExecutor(16) as threads:
         return list(threads.map(action, items))
+
+
+def shortened(path: str) -> str:
+    """As a message shows it: from the working folder, if it lies there."""
+    here = os.getcwd()
+    return "." if path == here else path.removeprefix(here.rstrip("/") + "/")

@@ -84,6 +84,10 @@ class Storage(ABC):
         """Yield at least the files directly in a folder whose names lie between two names."""
         return ((name, stat) for name, stat in self.walk(folder) if first <= name <= last)
 
+    def some_children(self, folder: str, most: int) -> list[str]:
+        """As `children`, but at a bounded cost in a folder of any size."""
+        return self.children(folder)[:most]
+
     def is_folder(self, path: str) -> bool:
         return next(self.walk(path), None) is not None
 

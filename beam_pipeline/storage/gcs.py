@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -194,10 +195,17 @@ class GcsStorage(Storage):
         return self._files(folder, delimiter="/", start_offset=first, end_offset=last + " ")
 
     def children(self, folder: str) -> list[str]:
+        return self.some_children(folder, sys.maxsize)
+
+    def some_children(self, folder: str, most: int) -> list[str]:
+        names: set[str] = set()
         with _faults("list", folder):
             prefix, blobs = self._list(folder, delimiter="/")
-            names = {blob.name for blob in blobs} | blobs.prefixes
-        return sorted(name[len(prefix) :] for name in names if name != prefix)
+            for page in blobs.pages:
+                names |= {blob.name for blob in page} | set(page.prefixes)
+                if len(names) >= most:
+                    break
+        return sorted(name[len(prefix) :] for name in names if name != prefix)[:most]
 
     def copy(self, source: str, target: str) -> None:
         present = self._fetch(target)

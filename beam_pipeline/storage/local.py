@@ -3,10 +3,12 @@
 import errno
 import fcntl
 import glob
+import itertools
 import os
 import re
 import shutil
 import stat
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,6 +41,13 @@ def _faults(action: str, path: str) -> Iterator[None]:
 
 def _describe(found: os.stat_result) -> Stat:
     return Stat(found.st_size, found.st_mtime_ns, found.st_mtime)
+
+
+def _child_name(entry: os.DirEntry[str]) -> str:
+    with suppress(OSError):  # a loop of links
+        if entry.is_dir():
+            return entry.name + "/"
+    return entry.name
 
 
 class LocalStorage(Storage):
@@ -121,9 +130,12 @@ class LocalStorage(Storage):
                 yield prefix + name, NO_FILE
 
     def children(self, folder: str) -> list[str]:
+        return self.some_children(folder, sys.maxsize)
+
+    def some_children(self, folder: str, most: int) -> list[str]:
         try:
             with _faults("read", folder), os.scandir(folder) as entries:
-                return sorted(entry.name + ("/" if os.path.isdir(entry) else "") for entry in entries)
+                return sorted(map(_child_name, itertools.islice(entries, most)))
         except FileNotFoundError:
             return []
 

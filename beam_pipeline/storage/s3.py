@@ -1,6 +1,7 @@
 """Amazon S3 and stores that speak its protocol, through one boto3 client per process."""
 
 import errno
+import itertools
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -164,6 +165,9 @@ class S3Storage(Storage):
 
     def children(self, folder: str) -> list[str]:
         return sorted(name for name, _ in self._list(folder, Delimiter="/"))
+
+    def some_children(self, folder: str, most: int) -> list[str]:
+        return sorted(name for name, _ in itertools.islice(self._list(folder, Delimiter="/"), most))
 
     def copy(self, source: str, target: str) -> None:
         if (present := self._head(target)) and present["ETag"] == (self._head(source) or {}).get("ETag"):

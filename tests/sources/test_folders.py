@@ -3,7 +3,7 @@ import os
 import pytest
 
 from beam_pipeline import DataError
-from tests.helpers import build, encoded, pixels, put, put_image, samples, shard_hashes
+from tests.helpers import build, doubts, encoded, pixels, put, put_image, samples, shard_hashes
 
 
 def make(*names):
@@ -76,3 +76,53 @@ def test_the_list_of_a_folder_builds_the_same_bytes(cli):
     build("data/all.csv")
     assert shard_hashes() == shard_hashes("direct")
     assert cli("list", "data", "-o", "data/all.csv").status == 2
+
+
+@pytest.mark.parametrize("stray", ["empty/", "docs/notes.txt", "lost+found/", "test/"])
+def test_a_folder_without_images_changes_no_id(stray):
+    make("10/a.png", "2/b.png")
+    os.makedirs(os.path.dirname(f"data/{stray}"))
+    if not stray.endswith("/"):
+        put(f"data/{stray}", "x")
+    assert [label for _, label, _ in found()] == [10, 2]
+
+
+@pytest.mark.parametrize("wrapper", ["pets", "images"])
+def test_a_wrapper_folder_is_named(wrapper):
+    make(f"{wrapper}/cats/1.png", f"{wrapper}/dogs/2.png")
+    assert f"build from data/{wrapper}" in doubts("data")
+    assert not doubts(f"data/{wrapper}")
+
+
+def test_metadata_in_split_folders():
+    make("train/a.png", "train/b.png", "train/unlisted.png", "test/c.png")
+    put("data/train/metadata.csv", "file_name,label\na.png,cat\nb.png,dog\ngone.png,cat\n")
+    put("data/test/metadata.jsonl", '{"file_name": "c.png", "label": "cat"}\n')
+    *good, unlisted, gone = found()
+    assert good == [("test/c.png", "cat", "test"), ("train/a.png", "cat", "train"), ("train/b.png", "dog", "train")]
+    assert "has no readable row" in unlisted[1] and "no such image" in gone[1]
+
+
+def test_class_folders_outrank_metadata_with_a_warning():
+    make("cat/a.png", "dog/b.png")
+    put("data/metadata.csv", "file_name,label\ncat/a.png,x\ndog/b.png,y\n")
+    assert [label for _, label, _ in found()] == ["cat", "dog"]
+    assert "data/metadata.csv is not read" in doubts("data")
+
+
+def test_a_list_in_an_unlabelled_split_is_named_in_a_command_that_works():
+    make("train/cat/1.png", "train/dog/2.png", "val/images/3.png")
+    put("data/val/val_annotations.txt", "3.png\tdog\n"), put("data/README.txt", "Hello\n")
+    sources = doubts("data").split("`")[1].split()
+    assert [(label, split) for _, label, split in found(sources)] == [
+        ("cat", "train"),
+        ("dog", "train"),
+        ("dog", "val"),
+    ]
+
+
+def test_a_dataset_is_no_folder_of_images():
+    make("cat/1.png")
+    build("data")
+    with pytest.raises(DataError, match=r"is a shardwright dataset.*shardwright rebuild out"):
+        found("out")

@@ -97,6 +97,10 @@ SAME_AS_CLEAN = {
     "bare ids": rows("{p} {l}", names=["a", "b c", "d"]),
     "ids under a title": rows("{p},{l}", "Labels\nid,label\n", names=["a", "b c", "d"]),
     "json lines": rows('{{"path": "{p}", "label": {l}}}'),
+    "json array": json.dumps([{"path": path, "label": label} for path, label in CLEAN], indent=2),
+    "json array in utf-16": json.dumps([{"path": path, "label": label} for path, label in CLEAN]).encode("utf-16"),
+    "dotted header": rows("{p},{l}", "Bild.Name,Art.Nr\n"),
+    "punctuated header": rows("{p},{l}", '"Image (file)","Label [0/1], by eye?"\n'),
     "json floats": rows('{{"label": {l}.0, "Image": "{p}"}}'),
 }
 
@@ -141,6 +145,13 @@ def test_parquet():
         ),
         (rows("{p} {l}", labels=["a,  b", "1 2", "#c"]), {"label_type": "text"}, [b"a,  b", b"1 2", b"#c"]),
         (rows("{p},{l}", "file,text\n", ['"two\nlines"', "x", "y"]), {}, [b"two\nlines", b"x", b"y"]),
+        (rows("{p},{l}", "file,text\n", ["x", "", "y"]), {}, [b"x", b"", b"y"]),
+        (rows("{p}\t{l}", labels=['"Hi"', '12" pipe', "x"]), {"label_type": "text"}, [b'"Hi"', b'12" pipe', b"x"]),
+        (rows("{p},{l}", labels=['"a, b"', '12" pipe', '"x"']), {"label_type": "text"}, [b"a, b", b'12" pipe', b"x"]),
+        (rows("{p};{l}", labels=["1.200", "950", "12.000"]), {}, [1200, 950, 12000]),
+        (rows("{p};{l}", labels=["1,200", "950", "2,345"]), {}, [1200, 950, 2345]),
+        (rows('{p},"{l}"', labels=["1,200", "950", "2,345"]), {"label_type": "int"}, [1200, 950, 2345]),
+        (rows("{p},{l}", labels=["1.200", "950", "2.345"]), {}, [1.2, 950.0, 2.345]),
         (rows("{p}"), {}, [None] * 3),
         (rows("{p} {l}"), {"label_type": "name"}, ["0", "1", "1"]),
         (rows("{p} {l}"), {"label_type": "folder"}, ["data"] * 3),
@@ -157,14 +168,12 @@ def test_labels(text, options, labels):
         (rows("{p} {l}", labels=["1 2", "3 4", "5 6"]), "--label-column"),
         (rows("{p};{l}", labels=["0,5", "1,5", "2,5"]), "--label-type float"),
         (rows("{p},{l}", labels=["cat dog", "cat", "dog"]), "--label-type multi"),
-        ("".join(f"a.jpg word{n}\n" for n in range(60)), "--label-type text"),
-        ("".join(f"a.jpg {n:05d}\n" for n in range(60)), "--label-type text"),
-        ("".join(f"{n} a.jpg\n" for n in range(1000)), "counts the rows"),
         (rows("{p} {l}", labels=["猫", "狗", "狗"]).encode("gbk"), "list.txt:2: .*--list-encoding"),
         (rows("D:\\shots\\{p} {l}"), "--replace-prefix D:/shots/="),
         (rows("D:\\Ann's $HOME\\{p} {l}"), re.escape("""--replace-prefix 'D:/Ann'"'"'s $HOME/='""")),
         ("missing.jpg 0\n", "looked for at /.*/data/missing.jpg.*--root"),
-        ('[{"path": "a.jpg"}]', "one object per line"),
+        ('[{"path": "a.jpg"},\n{"path": }]', "list.txt:2: this item of the array is not JSON"),
+        ('[{"path": "a.jpg"},', "no closing bracket"),
         ("", "no rows"),
         ("# only a comment\n\n", "no rows"),
         ("path,label\n", "no rows"),
@@ -249,12 +258,6 @@ def test_paths():
     assert pairs("../elsewhere/cat/1.png cat\n") == [("../elsewhere/cat/1.png", "cat")]
     assert pairs("elsewhere/cat/1.png cat\n") == [("elsewhere/cat/1.png", "cat")]  # from the working directory
     assert "download" in pairs("a.jpg 0\nhttps://example.invalid/b.jpg 1\n")[1][1]
-
-
-def test_a_wrong_root_suggests_the_right_one():
-    put("data/train/7.png", b"")
-    with pytest.raises(DataError, match=r"--root .*/data/train$"):
-        read("id,label\n7,frog\n")
 
 
 def test_either_unicode_spelling_finds_the_file_and_gives_one_key():

@@ -79,18 +79,16 @@ def test_a_blank_never_shifts_the_other_label_columns():
 
 def test_a_second_folder_beyond_the_first_rows_is_not_left_unlabelled():
     text = f"{os.path.abspath('cat/a.png')}\n" * 1100 + os.path.abspath("dog/a.png")
-    assert "--label-type folder" in labels(text)[-1]
-    assert labels(text, label_type="folder")[-2:] == ["cat", "dog"]
+    assert labels(text)[-2:] == ["cat", "dog"]
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "path,patient_id\ncat/a.png,7\ncat/a.png,8\ndog/a.png,7\ndog/a.png,9\n",
-        "".join(f"{n} {['cat', 'dog'][n // 6]}/a.png\n" for n in range(12)),
         "image,x,y\na.png,3,4\nb.png,5,6\n",
     ],
-    ids=["named id", "row number", "coordinates"],
+    ids=["named id", "coordinates"],
 )
 def test_columns_that_are_probably_no_label(text):
     with pytest.raises(DataError, match="--label-column"):
@@ -119,7 +117,7 @@ def test_a_declared_type_leaves_an_unlabelled_list_unlabelled():
 
 
 def test_features_keep_their_spelling_and_their_type():
-    assert "--feature zip=bytes" in table("zip\n" + "12345\n" * 1100 + "02134\n")[-1]
+    assert table("zip\n" + "12345\n" * 1100 + "02134\n")[-2:] == [{"zip": "12345"}, {"zip": "02134"}]
     assert table("phone,note\n020 7946 0001,[deleted by user]\n") == [
         {"phone": "020 7946 0001", "note": "[deleted by user]"}
     ]

@@ -3,15 +3,25 @@
 import functools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from beam_pipeline.model.sample import IMAGE_EXTENSION, has_image_extension
 from beam_pipeline.sources.text import Line
 
 WHOLE_LINE = "\0"  # as a delimiter: there is one column
+NO_QUOTE = "\x01"  # as a quote: quotation marks are text
 _MAX_QUOTED_LINES = 200
 _ENDS_A_PATH = re.compile(IMAGE_EXTENSION + r"(?=\s|$)")
 mentions_image = re.compile(IMAGE_EXTENSION + r"(?![\w.])").search
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip(' "')[:1] == "#" or line.lstrip()[:3] == "// "
+
+
+def is_remark(line: str) -> bool:
+    """A comment that no cell of a table could be mistaken for, as `#ff0000` could."""
+    return re.match(r"\s*(#+|//) ", line) is not None
 
 
 @functools.cache
@@ -24,7 +34,8 @@ def _cell_pattern(delimiter: str, quote: str) -> re.Pattern[str]:
     return re.compile(rf"(?:[^\S{mark}]*+{quoted}[^\S{mark}]*+|([^{mark}]*+))({mark}|\Z)")
 
 
-class Dialect(NamedTuple):
+@dataclass(frozen=True)
+class Dialect:
     delimiter: str
     quote: str = '"'
     # Spaces also occur inside paths and labels, so a list split by spaces needs to know more:
@@ -102,7 +113,7 @@ class Dialect(NamedTuple):
                 break
             text += "\n" + line
             if text.count(self.quote) % 2 == 0:
-                cells = self._replace(last=None).split(text)
+                cells = replace(self, last=None).split(text)
                 if any("\n" in cell and cell.startswith(self.quote) for cell in cells):
                     return 1
                 return count + 1

@@ -1,15 +1,16 @@
-"""The first rows of a list, as cells, and where among them the header is."""
+"""Some rows of a list as cells, and the words that name its columns."""
 
 import functools
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.escaping import ENCODED, decoded
-from beam_pipeline.sources.labels import LIST_HEADERS, TEXT_HEADERS
-from beam_pipeline.sources.values import RawCell, is_blank, is_number
+from beam_pipeline.sources.labels import LIST_HEADERS, TEXT_HEADERS, LabelColumn
+from beam_pipeline.sources.lists.dialect import Dialect
+from beam_pipeline.sources.notation import decimal_mark
+from beam_pipeline.sources.values import RawCell, is_blank
 
 # Each in order of preference.
 PATH_HEADERS = (
@@ -22,7 +23,6 @@ LABEL_HEADERS = (
 )
 INDEX_HEADERS = ("", "unnamed_0", "index", "idx", "no", "row")
 _KNOWN = {name.replace("_", "") for name in (*PATH_HEADERS, *LABEL_HEADERS, "split", "index")} - {"y"}
-_MAX_TITLE_LINES = 30
 
 
 def plain_name(header: str) -> str:
@@ -61,8 +61,13 @@ class Grid:
     header: list[str] | None
     rows: list[list[RawCell]]
     lines: list[int]
-    delimiter: str | None  # None for JSON Lines and Parquet
+    dialect: Dialect | None  # None for JSON and Parquet
     encoded: tuple[int, ...] = ()  # the columns that were percent-encoded in the file
+    top: "Grid | None" = None  # the list's first rows, if these are a sample of it
+
+    @property
+    def delimiter(self) -> str | None:
+        return self.dialect.delimiter if self.dialect else None
 
     def decode(self) -> "Grid":
         """Undo the escaping of a list that shardwright wrote."""
@@ -71,7 +76,7 @@ class Grid:
             return self
         header = [name.removesuffix(ENCODED) for name in self.header or ()]
         rows = [decoded_cells(row, columns) for row in self.rows]
-        return Grid(self.name, header, rows, self.lines, self.delimiter, columns)
+        return replace(self, header=header, rows=rows, encoded=columns)
 
     @functools.cached_property
     def width(self) -> int:
@@ -81,10 +86,28 @@ class Grid:
 
     @property
     def first_line(self) -> int:
-        return self.lines[0]
+        return self.top.first_line if self.top else min(self.lines)
+
+    @functools.cached_property
+    def decimal_mark(self) -> str:
+        return decimal_mark((cell for row in self.rows for cell in row[:200]), self.delimiter)
+
+    def has(self, column: str | int) -> bool:
+        try:
+            self.find("", column)
+        except UsageError:
+            return False
+        return True
 
     def column(self, index: int) -> list[RawCell]:
         return [row[index] if index < len(row) else None for row in self.rows]
+
+    def full_rows(self) -> list[list[RawCell]]:
+        return [row + [None] * (self.width - len(row)) for row in self.rows]
+
+    def label_column(self, index: int) -> LabelColumn:
+        where, header = f"{self.name}:{self.first_line}", plain_name(self.title(index))
+        return LabelColumn(self.column(index), where, header, self.delimiter, self.decimal_mark)
 
     def title(self, index: int) -> str:
         return (self.header[index] if self.header else "") or f"column_{index + 1}"
@@ -105,97 +128,3 @@ class Grid:
             f"{flag} {wanted}: {self.name} has no such column; give one of {', '.join(titles[:30])}, "
             f"or a number from 1 to {len(titles)}"
         )
-
-
-def find_header(rows: list[list[str]], given: bool | None, is_table: bool) -> tuple[list[str] | None, int]:
-    """Return the header, if any, and the place of the first row of data."""
-    if given is False:
-        return None, 0
-    with_images = [place for place, row in enumerate(rows) if any(map(has_image_extension, row))]
-    if with_images and len(with_images) >= (len(rows) - _MAX_TITLE_LINES) / 2 and not is_table:
-        return _above_images(rows, with_images[0], given)
-    body = rows[len(rows) // 2 :]
-    width = usual_width(body)
-    top = rows[:_MAX_TITLE_LINES]
-    # Without extensions to mark the data, a header shows by its names, or by text above numbers.
-    for place, row in enumerate(top):
-        if has_known_name(row) and len(trimmed(row)) >= max(width - 1, min(width, 2)) and not _recurs(row, body):
-            if not any(
-                len(trimmed(above)) == width > 1 and (is_table or _is_data(above, body, width)) for above in top[:place]
-            ):
-                return _aligned(row, width), place + 1
-            break
-    place = next((place for place, row in enumerate(top) if not _is_title(row, width, body)), 0)
-    row = rows[place] if rows else []
-    has_only_text = bool(row) and not any(map(is_number, row))
-    if given or (has_only_text and (is_table or not _fits(row, body))):
-        return _aligned(row, width), place + 1
-    return None, place
-
-
-def could_be_header(rows: list[list[str]]) -> bool:
-    """Years, and the 0, 1, 2 of a pandas frame, name columns as often as they fill a first row."""
-
-    def counts_on(row: list[str]) -> bool:
-        numbers = [int(cell) for cell in row if cell.isdecimal() and len(cell) <= 4]
-        if len(numbers) < 2 or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
-            return False
-        return 1900 <= numbers[0] <= 2100 or (numbers[0] == 0 and (row[0] == "" or len(numbers) == len(row) > 2))
-
-    return counts_on(rows[0]) and not any(map(counts_on, rows[1:]))
-
-
-def _is_title(row: list[str], width: int, body: list[list[str]]) -> bool:
-    """A title or a count stands alone on its line; a spreadsheet pads it with empty cells."""
-    is_alone = len(trimmed(row)) == 1 < usual_width([trimmed(other) for other in body])
-    return is_alone or len(row) < width - 1 or (len(row) > width and not _fits(row, body))
-
-
-def _above_images(rows: list[list[str]], start: int, given: bool | None) -> tuple[list[str] | None, int]:
-    body = rows[start:]
-    width = usual_width([trimmed(row) for row in body])
-    # A first row whose path is wrong must become a reject, not a header.
-    while start and not given and _is_data(rows[start - 1], body, width):
-        start -= 1
-    if start > _MAX_TITLE_LINES:
-        return None, 0
-    above = [trimmed(row) for row in rows[:start]]
-    image_at = next(index for row in body for index, cell in enumerate(row) if has_image_extension(cell))
-    for row in reversed(above):  # a rule or a row of units may lie between the header and the data
-        if has_known_name(row) and (len(row) > 1 or width == 1) and len(row) >= min(width - 1, 2):
-            return _aligned(row, width, image_at), start
-    row = above[-1] if above else []
-    fits = width <= len(row) <= max(width, usual_width(body)) or len(row) == width - 1 >= 3
-    return (
-        _aligned(row, width, image_at) if row and (given or (fits and not all(map(is_number, row)))) else None
-    ), start
-
-
-def _is_data(row: list[str], body: list[list[str]], width: int) -> bool:
-    if len(trimmed(row)) != width or all(map(is_number, trimmed(row))):
-        return False
-    if any(re.fullmatch(r"\S*\w\.[A-Za-z]\w{1,4}", cell) for cell in row) or _recurs(row, body):
-        return True
-    return not has_known_name(row) and any(map(is_number, row)) and _fits(row, body)
-
-
-def _recurs(row: list[str], body: list[list[str]]) -> bool:
-    """Whether a cell shows again below, as a label does and a column's name does not."""
-    others = [other for other in body if other != row]
-    return any(cell and other[index : index + 1] == [cell] for index, cell in enumerate(row) for other in others)
-
-
-def _fits(row: list[str], body: list[list[str]]) -> bool:
-    """Whether a row has numbers in all the columns that hold numbers."""
-    return all(
-        is_number(cell) or sum(is_number(other[index]) for other in body if index < len(other)) <= len(body) / 2
-        for index, cell in enumerate(row)
-    )
-
-
-def _aligned(header: list[str], width: int, image_at: int = 0) -> list[str]:
-    """CelebA and R leave out the name of the first column."""
-    is_aligned = image_at < len(header) and rank(header[image_at], PATH_HEADERS) is not None
-    if len(header) == width - 1 and not is_aligned:
-        return ["", *header]
-    return trimmed(header)

@@ -1,15 +1,22 @@
-"""JSON Lines and Parquet: lists whose rows come with names and types."""
+"""JSON and Parquet: lists whose rows come with names and types."""
 
+import io
 import json
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.sources.lists.sniff import is_comment
-from beam_pipeline.sources.text import UNDECODABLE, numbered_lines, undecodable
+from beam_pipeline.inputs.streams import open_binary
+from beam_pipeline.sources.lists.dialect import is_comment
+from beam_pipeline.sources.text import MARK_ERRORS, UNDECODABLE, Line, numbered_lines, undecodable
 from beam_pipeline.sources.values import MAX_NESTING, RawCell, is_too_deep
+
+JSON_LINES, JSON_ARRAY, PARQUET = "JSON Lines", "JSON array", "Parquet"
+_MAX_ARRAY_CHARACTERS = 128_000_000
+_NEXT_ITEM = re.compile(r"[^\s,]")
 
 
 class RowObject(NamedTuple):
@@ -18,8 +25,56 @@ class RowObject(NamedTuple):
     problem: str | None = None  # why the line has no fields
 
 
-def json_objects(path: str, encoding: str) -> Iterator[RowObject]:
-    for number, line in numbered_lines(path, encoding):
+def object_syntax(start: bytes, encoding: str) -> str | None:
+    opening = start.decode(encoding, "ignore").lstrip("\ufeff \t\r\n")
+    if start.startswith(b"PAR1"):
+        return PARQUET
+    if re.match(r'(?:(?:#|//).*\s+)*+\{\s*["}]', opening):
+        return JSON_LINES
+    if re.match(r'\[\s*[]{["]', opening):
+        return JSON_ARRAY
+    return None
+
+
+def row_objects(path: str, syntax: str, encoding: str) -> Iterator[RowObject]:
+    if syntax == PARQUET:
+        return _parquet_objects(path)
+    if syntax == JSON_ARRAY:
+        return _json_objects(_array_items(path, encoding), encoding)
+    return _json_objects(numbered_lines(path, encoding), encoding)
+
+
+def _array_items(path: str, encoding: str) -> Iterator[Line]:
+    """The text of each item, with the line where it starts."""
+    with open_binary(path) as file:
+        text = io.TextIOWrapper(file, encoding, errors=MARK_ERRORS).read(_MAX_ARRAY_CHARACTERS + 1).rstrip("\0\x1a")
+    if len(text) > _MAX_ARRAY_CHARACTERS:
+        raise DataError(
+            f"{path} is a JSON array of over {_MAX_ARRAY_CHARACTERS:,} characters; write one object per line, as "
+            "`jq -c '.[]'` does"
+        )
+    decoder, line, counted = json.JSONDecoder(), 1, 0
+    end = text.index("[") + 1
+    while item := _NEXT_ITEM.search(text, end):
+        line += text.count("\n", counted, item.start())
+        counted = item.start()
+        if item.group() == "]":
+            if not text[item.end() :].strip():
+                return
+            raise DataError(f"{path}:{line}: more follows the end of the JSON array; write one object for each row")
+        try:
+            _, end = decoder.raw_decode(text, item.start())
+        except (ValueError, RecursionError) as error:
+            problem = getattr(error, "msg", "it is nested too deeply or too long")
+            raise DataError(f"{path}:{line}: this item of the array is not JSON ({problem}); mend it") from None
+        yield Line(line, text[item.start() : end])
+    raise DataError(
+        f"{path}:{line}: the JSON array has no closing bracket; the file may be cut short, so copy it again"
+    )
+
+
+def _json_objects(lines: Iterator[Line], encoding: str) -> Iterator[RowObject]:
+    for number, line in lines:
         if not line.strip() or is_comment(line):
             continue
         if UNDECODABLE in line:
@@ -40,7 +95,7 @@ def json_objects(path: str, encoding: str) -> Iterator[RowObject]:
             yield RowObject(number, {}, "the line is not a JSON object")
 
 
-def parquet_objects(path: str) -> Iterator[RowObject]:
+def _parquet_objects(path: str) -> Iterator[RowObject]:
     import pyarrow
     from pyarrow import parquet
 

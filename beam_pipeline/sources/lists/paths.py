@@ -1,10 +1,12 @@
 """From the text in a list to a sample's key and its file."""
 
+import functools
 import os
 import posixpath
 import re
 import shlex
 import unicodedata
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -12,10 +14,14 @@ from urllib.parse import unquote
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
 from beam_pipeline.model.sample import has_image_extension, normal_text
+from beam_pipeline.sources.lists.grid import Grid
+from beam_pipeline.sources.names import is_clutter
+from beam_pipeline.sources.values import RawCell, cell_text
 from beam_pipeline.storage import exists
 
 SUFFIXES = ("", ".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif")
-_DRIVE = re.compile(r"[A-Za-z]:/")
+ANY_FOLDER = "**/"  # at the start of a --path-pattern
+DRIVE = re.compile(r"[A-Za-z]:/")
 
 
 class Resolved(NamedTuple):
@@ -29,11 +35,35 @@ class PathRule:
     is_root_given: bool = False
     prefixes: tuple[tuple[str, str], ...] = ()
     suffixes: tuple[str, ...] = ()  # for ids without an extension, the likeliest first
+    is_spread: bool = False  # a file may lie in any folder below the root
+
+    def __getstate__(self) -> dict[str, object]:
+        """Whoever reads the list looks at the folders afresh."""
+        return {name: value for name, value in vars(self).items() if name != "_files_by_name"}
+
+    @functools.cached_property
+    def _files_by_name(self) -> dict[str, list[str]]:
+        """Each file below the root, under its name with and without the extension."""
+        files = defaultdict(list)
+        for name, _ in storage.at(self.root).walk(self.root):
+            if not is_clutter(name):
+                base = normal_text(posixpath.basename(name))
+                files[base].append(name)
+                if has_image_extension(base):
+                    files[base.rpartition(".")[0]].append(name)
+        return files
+
+    def _in_any_folder(self, name: str) -> str:
+        folder, base = posixpath.split(normal_text(name).lstrip("/"))
+        found = [file for file in self._files_by_name.get(base, ()) if posixpath.dirname(file).endswith(folder)]
+        if len(found) > 1:
+            raise Rejected(f"{name!r} matches both {found[0]} and {found[1]}; list its folder and extension too")
+        return found[0] if found else name
 
     def resolve(self, text: str) -> Resolved:
         name = text.replace("\\", "/")
         for old, new in self.prefixes:
-            if name.startswith(old) or (_DRIVE.match(old) and name.lower().startswith(old.lower())):
+            if name.startswith(old) or (DRIVE.match(old) and name.lower().startswith(old.lower())):
                 rest = name[len(old) :]
                 name = new + rest if new else rest.lstrip("/")
                 break
@@ -44,6 +74,8 @@ class PathRule:
         else:
             if "./" in name or "//" in name:
                 name = posixpath.normpath(name)
+            if self.is_spread:
+                name = self._in_any_folder(name)
             path = self._below_root(name) if name.startswith(("/", "../")) else self.root + name
         suffix = self._suffix(path) if self.suffixes and not has_image_extension(path) else ""
         path += suffix
@@ -86,20 +118,33 @@ def _as_spelled_on_disk(path: str) -> str:
     return next((spelling for spelling in spellings if exists(spelling)), path)
 
 
-def advice_for_missing(rule: PathRule, text: str) -> str:
-    """Look around for one listed image, to name the flag that would find it."""
-    name = text.replace("\\", "/")
-    parts = name.split("/")
-    for cut in range(1, len(parts)):
-        if exists(rule.root + "/".join(parts[cut:])):
-            swap = "/".join(parts[:cut]) + "/="
-            return f"It is there without its first folders: try --replace-prefix {shlex.quote(swap)}"
-    if not storage.is_remote(rule.root):
-        above = os.path.dirname(rule.root.rstrip("/"))
-        below = [rule.root + child for child in storage.at(rule.root).children(rule.root) if child.endswith("/")]
-        for folder in [*below[:100], above]:
-            if any(exists(storage.join(folder, name.lstrip("/") + suffix)) for suffix in SUFFIXES):
-                return f"It is under another folder: try --root {shlex.quote(folder.rstrip('/'))}"
-    if _DRIVE.match(name):
-        return "Swap another machine's folder for yours with --replace-prefix OLD=NEW"
-    return "Say where the paths start with --root DIR; for ids use --path-pattern, and for a table --no-image"
+@dataclass(frozen=True)
+class PathColumn:
+    column: int
+    rule: PathRule
+    pattern: tuple[str | int, ...] = ()  # text, and columns whose cells go between it
+    was_searched: bool = False  # nobody gave this root or pattern, and it is not the default
+
+    def text(self, cells: list[RawCell]) -> str:
+        if not self.pattern:
+            return cell_text(cells[self.column])
+        return "".join(part if isinstance(part, str) else cell_text(cells[part]) for part in self.pattern)
+
+    def is_found(self, cells: list[RawCell]) -> bool:
+        try:
+            return exists(self.rule.resolve(self.text(cells)).path)
+        except (Rejected, IndexError):
+            return False
+
+    def as_flags(self, grid: Grid) -> str:
+        flags = ["--root", storage.shortened(self.rule.root.rstrip("/") or "/")]
+        if self.pattern or self.rule.is_spread:
+            titles = {self.column: ""}
+            parts = (
+                part if isinstance(part, str) else f"{{{titles.get(part, grid.title(part))}}}"
+                for part in self.pattern or (self.column,)
+            )
+            flags += ["--path-pattern", ANY_FOLDER * self.rule.is_spread + "".join(parts)]
+        for old, new in self.rule.prefixes:
+            flags += ["--replace-prefix", f"{old}={new}"]
+        return shlex.join(flags)

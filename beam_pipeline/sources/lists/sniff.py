@@ -1,103 +1,167 @@
-"""Work out a text list's dialect from its first lines."""
+"""Work out a text list's dialect and header from its lines."""
 
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from contextlib import closing
+from dataclasses import replace
 
-from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.errors import DataError
 from beam_pipeline.model.sample import has_image_extension
+from beam_pipeline.sources import text
 from beam_pipeline.sources.escaping import ENCODED
-from beam_pipeline.sources.labels import is_common
-from beam_pipeline.sources.lists.dialect import WHOLE_LINE, Dialect, mentions_image
-from beam_pipeline.sources.lists.grid import Grid, could_be_header, find_header, has_known_name, trimmed, usual_width
-from beam_pipeline.sources.lists.locate import PathColumn, confirm, not_found, path_candidates, path_rules
-from beam_pipeline.sources.lists.roles import is_split_column
+from beam_pipeline.sources.labels import TEXT_HEADERS, is_common
+from beam_pipeline.sources.lists.dialect import NO_QUOTE, WHOLE_LINE, Dialect, is_comment, is_remark, mentions_image
+from beam_pipeline.sources.lists.grid import Grid, has_known_name, trimmed, usual_width
+from beam_pipeline.sources.lists.header import find_header
+from beam_pipeline.sources.lists.paths import PathColumn
+from beam_pipeline.sources.lists.rows import ListFile
+from beam_pipeline.sources.lists.sampling import drawn_rows, first_rows
+from beam_pipeline.sources.names import is_split_column
 from beam_pipeline.sources.options import DELIMITERS, ReadOptions
 from beam_pipeline.sources.text import Line
 from beam_pipeline.sources.values import is_number
-
-Lines = list[Line]
 
 _MARKS = ("\t", ",", ";", "|")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.I)
 
 
-class Sniffed(NamedTuple):
-    dialect: Dialect
-    grid: Grid
-    paths: PathColumn | None
-    first_line: int  # everything above it is title and header
+class TextList:
+    def __init__(self, name: str, path: str, encoding: str, options: ReadOptions) -> None:
+        self._name, self._path, self._encoding, self._options = name, path, encoding, options
+        with closing(text.numbered_lines(path, encoding)) as lines:
+            self._top = first_rows(line for line in lines if line.text.strip() and not _EXCEL_HINT.fullmatch(line.text))
+        broken = [line for line in self._top if text.UNDECODABLE in line.text and not is_comment(line.text)]
+        if broken and (broken[:1] == self._top[:1] or len(broken) > 1 + len(self._top) // 50):
+            raise DataError(f"{name}:{min(broken).number}: {text.undecodable(encoding)}")
+        self._is_aside = _comment_rule(self._top, options)
+        self._drawn: list[Line] = []
+
+    def guesses(self) -> list[Grid]:
+        """The sampled rows in every dialect that is worth trying, the likeliest first."""
+        texts = [line for _, line in self._without_comments(self._top) if line.strip(' \t,;|"')]
+        if not texts:
+            raise DataError(f"{self._name} has no rows")
+        dialects = list(_dialects(texts, self._options))
+        with closing(text.numbered_lines(self._path, self._encoding)) as lines:
+            self._drawn = drawn_rows(filter(_is_filled, dialects[0].records(lines)), lambda line: line.text)
+        tops = list(map(self._top_grid, dialects))
+        if not tops[0].rows:
+            raise DataError(f"{self._name} has no rows")
+        return [self._sampled(top) for top in tops if top.rows]
+
+    def settle(self, grid: Grid, paths: PathColumn | None) -> tuple[ListFile, Grid]:
+        """Knowing where the path is settles the rest of the dialect, and whether the first row is a header."""
+        top = grid.top or grid
+        assert top.dialect
+        if paths:
+            dialect = _with_last_cell(top.dialect, grid, paths.column, self._options)
+            if self._has_quotes_as_text(dialect, grid, paths.column):
+                dialect = replace(dialect, quote=NO_QUOTE)
+            top = self._with_faulty_first_rows(self._resplit(self._records(dialect), top, dialect), paths)
+            grid = self._sampled(top)
+        return self._file(top, grid.width), grid
+
+    def recall(self, known: ListFile, paths: PathColumn | None) -> tuple[ListFile, Grid] | None:
+        """The first rows in the dialect of the last build, unless its header or its columns have changed."""
+        if not isinstance(known.syntax, Dialect):
+            return None
+        top = self._top_grid(replace(known.syntax, last=None))
+        top = self._resplit(self._records(known.syntax), top, known.syntax) if top.rows else top
+        if top.rows and paths:
+            top = self._with_faulty_first_rows(top, paths)
+        if not top.rows or tuple(top.header or ()) != (known.header or ()):
+            return None
+        if not known.header and all(len(trimmed(row)) != known.width for row in top.rows):
+            return None
+        return self._file(top, known.width), top
+
+    def _file(self, top: Grid, width: int) -> ListFile:
+        assert top.dialect
+        # Rows above the first count too if they only looked like comments.
+        above = [number for number, line in self._top if number < top.first_line and not is_comment(line)]
+        header = tuple(top.header) if top.header else None
+        return ListFile(self._path, self._encoding, top.dialect, header, width, max(above, default=0) + 1, top.encoded)
+
+    def _records(self, dialect: Dialect) -> list[Line]:
+        return list(dialect.records(iter(self._top)))
+
+    def _without_comments(self, records: list[Line]) -> list[Line]:
+        kept = [line for line in records if not self._is_aside(line.text)]
+        return kept or [line for line in records if mentions_image(line.text)]
+
+    def _top_grid(self, dialect: Dialect) -> Grid:
+        records = self._records(dialect)
+        kept = [line for line in self._without_comments(records) if any(dialect.split(line.text))]
+        plain = Dialect(dialect.delimiter, dialect.quote)  # a header has no path in it
+        rows = [(dialect if dialect.after_path is None else plain).split(line.text) for line in kept]
+        header, start = find_header(rows, self._options.header, not self._options.image)
+        kept = kept[start:]
+        if header is None and kept and self._options.header is None:
+            above = [line for number, line in records if number < kept[0].number]
+            header = _commented_header(above, plain, dialect.split(kept[0].text))
+        return self._grid(kept, header, dialect)
+
+    def _grid(self, records: list[Line], header: list[str] | None, dialect: Dialect) -> Grid:
+        split = [(number, dialect.split(line)) for number, line in records]
+        split = [(number, cells) for number, cells in split if any(cells) and trimmed(cells) != header]
+        return Grid(
+            self._name, header, [cells for _, cells in split], [number for number, _ in split], dialect
+        ).decode()
+
+    def _resplit(self, records: list[Line], top: Grid, dialect: Dialect) -> Grid:
+        """Other records, or another dialect, under the header of `top`."""
+        header = top.header and [name + ENCODED * (index in top.encoded) for index, name in enumerate(top.header)]
+        first_line = top.first_line
+        return self._grid(
+            [line for line in self._without_comments(records) if line.number >= first_line], header, dialect
+        )
+
+    def _sampled(self, top: Grid) -> Grid:
+        assert top.dialect
+        grid = self._resplit(self._drawn, top, top.dialect)
+        return replace(grid, top=top) if grid.rows else top
+
+    def _with_faulty_first_rows(self, top: Grid, paths: PathColumn) -> Grid:
+        """A supposed header or title that names an image is a row, to be rejected. A count may name one by chance."""
+        assert top.dialect
+        dialect, first_line = top.dialect, top.first_line
+        above = [line for line in self._top if line.number < first_line and not is_comment(line.text)]
+        for number, line in reversed([] if self._options.header else above):
+            cells = dialect.split(line)
+            if has_known_name(cells) or all(map(is_number, trimmed(cells))) or not paths.is_found(cells):
+                break
+            top = Grid(top.name, None, [cells, *top.rows], [number, *top.lines], dialect)
+        return top
+
+    def _has_quotes_as_text(self, dialect: Dialect, grid: Grid, path: int) -> bool:
+        """Free text with a stray quote, and with no cell that needs quoting, was written without any quoting."""
+        if self._options.label_type != "text" and not grid.named(TEXT_HEADERS, list(range(grid.width))):
+            return False
+        bare, quote, has_stray = replace(dialect, quote=NO_QUOTE), dialect.quote, False
+        for number, line in self._drawn:
+            if quote in line:
+                cells, as_text = dialect.split(line), bare.split(line)
+                if number < grid.first_line or "\n" in line or len(cells) != len(as_text):
+                    return False
+                if cells[path : path + 1] != as_text[path : path + 1]:
+                    return False
+                for cell, written in zip(cells, as_text, strict=True):
+                    if cell != written and (quote in cell or dialect.delimiter in cell):
+                        return False
+                    has_stray |= quote in cell
+        return has_stray
 
 
-def is_comment(line: str) -> bool:
-    return line.lstrip(' "')[:1] == "#" or line.lstrip()[:3] == "// "
+def _is_filled(line: Line) -> bool:
+    return bool(line.text) and not line.text.isspace()
 
 
-def is_remark(line: str) -> bool:
-    """A comment that no cell of a table could be mistaken for, as `#ff0000` could."""
-    return re.match(r"\s*(#+|//) ", line) is not None
-
-
-def sniff(name: str, path: str, lines: Lines, options: ReadOptions) -> Sniffed:
-    lines = [line for line in lines if not _EXCEL_HINT.fullmatch(line.text)]
-    is_aside = _comment_rule(lines, options)
-    texts = [line for _, line in lines if line.strip(' \t,;|"') and not is_aside(line)]
-    texts = texts or [line for _, line in lines if mentions_image(line)]
-    grids = [(dialect, _grid(name, lines, dialect, options)) for dialect in _dialects(texts, options)]
-    _, likeliest = grids[0]
-    if not texts or not likeliest.rows:
-        raise DataError(f"{name} has no rows")
-    grids = [(dialect, grid) for dialect, grid in grids if grid.rows]
-    if not options.image:
-        dialect, grid = grids[0]
-        if options.header is None and not grid.header and could_be_header(grid.rows):
-            raise DataError(f"{name}:{grid.first_line}: this may be a header or a row; use --header or --no-header")
-        return Sniffed(dialect, grid, None, _first_line(lines, grid, dialect))
-    guesses: list[tuple[Grid, list[PathColumn]]] = []
-    for rule in path_rules(path, options):
-        for dialect, grid in grids:
-            try:
-                candidates = path_candidates(grid, options, rule, only=dialect.path_at)
-            except UsageError:  # a column that the flags name is not there
-                if not guesses:
-                    raise
-                continue
-            guesses.append((grid, candidates))
-            for candidate in candidates:
-                if found := confirm(grid, candidate):
-                    dialect = _with_last_cell(dialect, grid, found.column, options)
-                    grid = _grid(name, lines, dialect, options, like=grid)
-                    grid = grid if options.header else _with_faulty_first_rows(grid, lines, dialect, found)
-                    return Sniffed(dialect, grid, found, _first_line(lines, grid, dialect))
-    raise not_found(*next(((grid, columns) for grid, columns in guesses if columns), guesses[0]))
-
-
-def _comment_rule(lines: Lines, options: ReadOptions) -> Callable[[str], bool]:
+def _comment_rule(lines: list[Line], options: ReadOptions) -> Callable[[str], bool]:
     """Where most rows of a table start with #, it is part of their first cell."""
-    if options.image:
-        return is_comment
     hashed = sum(is_comment(line) and not is_remark(line) for _, line in lines)
-    if hashed * 2 > len(lines):
+    if not options.image and hashed * 2 > len(lines):
         return is_remark
     return is_comment
-
-
-def _with_faulty_first_rows(grid: Grid, lines: Lines, dialect: Dialect, found: PathColumn) -> Grid:
-    """A supposed header or title that names an image is a row, to be rejected. A count may name one by chance."""
-    for number, line in reversed(
-        [item for item in lines if item.number < grid.first_line and not is_comment(item.text)]
-    ):
-        cells = dialect.split(line)
-        if has_known_name(cells) or all(map(is_number, trimmed(cells))) or not found.is_found(cells):
-            break
-        grid = Grid(grid.name, None, [cells, *grid.rows], [number, *grid.lines], grid.delimiter)
-    return grid
-
-
-def _first_line(lines: Lines, grid: Grid, dialect: Dialect) -> int:
-    """Rows above the first sampled one count too if they only looked like comments."""
-    above = [number for number, line in lines if number < grid.first_line and line.strip() and not is_comment(line)]
-    return above[-1] + 1 if above else 1
 
 
 def _dialects(texts: list[str], options: ReadOptions) -> Iterator[Dialect]:
@@ -136,31 +200,6 @@ def _dialects(texts: list[str], options: ReadOptions) -> Iterator[Dialect]:
             yield Dialect(" ", quote)
 
 
-def _grid(name: str, lines: Lines, dialect: Dialect, options: ReadOptions, like: Grid | None = None) -> Grid:
-    records = list(dialect.records(iter(lines)))
-    is_aside = _comment_rule(lines, options)
-    kept = [(number, line) for number, line in records if not is_aside(line)]
-    kept = kept or [(number, line) for number, line in records if mentions_image(line)]
-    split = [(number, cells) for number, line in kept if any(cells := dialect.split(line))]
-    if like:
-        header, split = like.header, [(number, cells) for number, cells in split if number >= like.first_line]
-        header = header and [name + ENCODED if index in like.encoded else name for index, name in enumerate(header)]
-    else:
-        # A header has no path in it, so it is split plainly.
-        plain = Dialect(dialect.delimiter, dialect.quote)
-        texts = dict(kept)
-        rows = [cells if dialect.after_path is None else plain.split(texts[number]) for number, cells in split]
-        header, start = find_header(rows, options.header, not options.image)
-        split = split[start:]
-        if header is None and split and options.header is None:
-            first_line, first_row = split[0]
-            header = _commented_header([line for number, line in records if number < first_line], plain, first_row)
-    split = [(number, cells) for number, cells in split if trimmed(cells) != header]
-    return Grid(
-        name, header, [cells for _, cells in split], [number for number, _ in split], dialect.delimiter
-    ).decode()
-
-
 def _commented_header(above: list[str], dialect: Dialect, row: list[str]) -> list[str] | None:
     """NumPy's savetxt, and many people, write the header as a comment."""
     cells = dialect.split(above[-1].lstrip("# ")) if above and is_comment(above[-1]) else []
@@ -173,11 +212,11 @@ def _commented_header(above: list[str], dialect: Dialect, row: list[str]) -> lis
 def _with_last_cell(dialect: Dialect, grid: Grid, path: int, options: ReadOptions) -> Dialect:
     """Let the label take the rest of the line, unless that rest is columns."""
     if dialect.delimiter == " " and any(has_image_extension(cell or "") for cell in grid.column(path)):
-        dialect = dialect._replace(path_at=path)
+        dialect = replace(dialect, path_at=path)
     width = grid.width
     if grid.header:
         if dialect.delimiter == " " and path < width - 1:
-            return dialect._replace(last=width - 1)
+            return replace(dialect, last=width - 1)
         return dialect
     if options.label_column is not None:
         return dialect
@@ -189,5 +228,5 @@ def _with_last_cell(dialect: Dialect, grid: Grid, path: int, options: ReadOption
         is_typed = any(all(map(is_number, filter(None, cells))) or is_split_column(cells) for cells in after)
         is_ragged = len(after) == 1 or (len(after) > 1 and (not is_typed or options.label_type in ("name", "text")))
     if is_ragged:
-        return dialect._replace(last=path + 1)
+        return replace(dialect, last=path + 1)
     return dialect

@@ -1,0 +1,118 @@
+"""Work out which of a source's folders are splits, and which are classes."""
+
+import itertools
+import posixpath
+import shlex
+from collections.abc import Callable
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError
+from beam_pipeline.model.sample import DEFAULT_SPLIT
+from beam_pipeline.sources.folders import FolderSource, split_of_folder
+from beam_pipeline.sources.labels import folder_rule, is_numbered
+from beam_pipeline.sources.names import is_clutter, is_plain_folder, parent_folder
+from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.unreadable import no_images
+from beam_pipeline.wording import first_few
+
+
+class _Tree:
+    """The folders of a source, by their relative names."""
+
+    def __init__(self, source: FolderSource) -> None:
+        self._source = source
+        self._listed = None
+        if source.pattern or source.files:
+            self._listed = [name for name in source.names() if not is_clutter(name)]
+
+    def folders_in(self, top: str) -> list[str]:
+        """Without folders that hold no image, wherever those would change the reading of the others."""
+        names = self._all_folders_in(top)
+        kinds: tuple[Callable[[str], object], ...] = (is_numbered, split_of_folder, is_plain_folder, lambda _: False)
+        for is_usual in kinds:
+            odd = [name for name in names if not is_usual(name)]
+            if not any(self._holds_images(posixpath.join(top, name)) for name in odd):
+                return [name for name in names if is_usual(name)]
+        if len(names) == 2:  # one may be a wrapper
+            return [name for name in names if self._holds_images(posixpath.join(top, name))]
+        return names
+
+    def _all_folders_in(self, top: str) -> list[str]:
+        folder, prefix = storage.join(self._source.path, top).rstrip("/"), top and top + "/"
+        if self._listed is None:
+            names = storage.at(folder).children(folder)
+        else:
+            names = ["".join(n[len(prefix) :].partition("/")[:2]) for n in self._listed if n.startswith(prefix)]
+        kept = {name for name in names if name.endswith("/") and storage.join(folder, name) != self._source.exclude}
+        return sorted(name[:-1] for name in kept if not is_clutter(name[:-1]))
+
+    def _holds_images(self, top: str) -> bool:
+        folder = storage.join(self._source.path, top)
+        names = (f"{top}/{name}" for name, _ in storage.at(folder).walk(folder))
+        if self._listed is not None:
+            names = (name for name in self._listed if name.startswith(top + "/"))
+        return any(map(self._source.is_sample, names))
+
+
+def find_layout(source: FolderSource, options: ReadOptions) -> list[str]:
+    """Fill in a source that so far only says which files it covers. Returns its split folders, or one empty name."""
+    source.root = (source.path if options.root is None else storage.absolute(options.root)).rstrip("/") + "/"
+    if not any(map(source.is_sample, source.names())):
+        if source.pattern:
+            raise DataError(f"{source.name}: there are no images in {source.pattern}")
+        raise no_images(source.name, source.path)
+    tree, given = _Tree(source), options.label_type
+    tops = _split_folders(source, tree, given)
+    source.has_split_folders = bool(tops)
+    classes = {top: tree.folders_in(top) for top in tops or [""]}
+    if given == "auto":
+        source.warnings += _wrapper_warnings(source, tree, classes)
+    labelled = {top: names for top, names in classes.items() if not all(map(is_plain_folder, names))}
+    if not labelled and given != "auto":
+        labelled = {top: names for top, names in classes.items() if names}
+    names = [name for names in labelled.values() for name in names]
+    source.label_is_parent = given == "folder"
+    if source.label_is_parent:
+        sampled = itertools.islice(filter(source.is_sample, source.names()), 1000)
+        names = [parent_folder(storage.join(source.path, name)) for name in sampled]
+    if names and given != "none":
+        source.labelled, source.label = frozenset(labelled), folder_rule(names, given)
+        source.label_type = source.label.kind
+        if source.label.doubt:
+            source.warnings.append(f"{source.name}: {source.label.doubt}")
+    source.split = None if tops else DEFAULT_SPLIT
+    source.layout = "split folders; " if tops else "image files; "
+    source.layout += f"label: the folder ({source.label.describe()})" if source.label else "no labels"
+    return list(classes)
+
+
+def _split_folders(source: FolderSource, tree: _Tree, given: str) -> list[str]:
+    tops = tree.folders_in("")
+    splits = list(filter(split_of_folder, tops))
+    if splits != tops:
+        if splits and (len(splits) > 1 or tree.folders_in(splits[0])) and given == "auto":
+            example = shlex.join(f"{split_of_folder(top)}={posixpath.join(source.name, top)}" for top in splits)
+            other = next(top for top in tops if top not in splits)
+            raise DataError(
+                f"{source.name}: {splits[0]}/ looks like a split and {other}/ does not. Name each split, as in "
+                f"`{example}`, or use --label-type name if these folders are classes"
+            )
+        return []
+    if any(map(tree.folders_in, tops)):
+        return tops
+    if given == "auto" and len(set(map(split_of_folder, tops))) < len(tops):  # freight_train/ may be a class
+        raise DataError(
+            f"{source.name}: {', '.join(tops[:4])} may be classes or splits; use --label-type name if they are "
+            "classes, else --label-type none"
+        )
+    return tops if given in ("auto", "none") else []
+
+
+def _wrapper_warnings(source: FolderSource, tree: _Tree, classes: dict[str, list[str]]) -> list[str]:
+    for top, names in classes.items():
+        wrapper = posixpath.join(top, *names[:1])
+        if len(names) == 1 and len(inner := tree.folders_in(wrapper)) > 1:
+            path = shlex.quote(posixpath.join(source.name, wrapper))
+            cure = "use --label-type folder" if top else f"build from {path}"
+            return [f"all images lie in {path}. If its folders ({first_few(inner, 3)}) are classes or splits, {cure}"]
+    return []

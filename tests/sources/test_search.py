@@ -1,0 +1,120 @@
+"""Images that do not lie beside their list are found, or the choice is put to the user."""
+
+import os
+import shlex
+
+import pytest
+
+from beam_pipeline import DataError
+from beam_pipeline.sources.lists import nearby
+from beam_pipeline.storage.local import LocalStorage
+from tests.helpers import build, doubts, put, put_image, samples, shard_hashes
+
+ROWS = "id,label\n1,cat\n2,dog\n3,cat\n"
+
+
+@pytest.fixture(autouse=True)
+def _away_from_other_tests(_in_own_folder, monkeypatch):
+    os.makedirs("home/set")
+    monkeypatch.chdir("home/set")
+
+
+def touch(*paths):
+    for path in paths:
+        put(path, b"")
+
+
+def found(sources, **options):
+    return [sample.problem or os.path.relpath(sample.path) for sample in samples(sources, **options)]
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        ["images"] * 3,
+        ["data/train_images"] * 3,
+        ["../photos"] * 3,
+        ["../raw/jpg"] * 3,
+        [".."] * 3,
+        ["cat", "dog", "cat"],
+        ["train/cat", "train/dog", "train/cat"],
+        ["part_1", "part_1", "part_2"],
+        ["../words/a/a-1", "../words/a/a-2", "../words/b/b-1"],
+    ],
+    ids=lambda places: places[-1],
+)
+def test_the_one_place_that_has_the_images_is_used_as_its_flags_would(places, cli):
+    paths = [os.path.normpath(f"{place}/{number}.png") for number, place in enumerate(places, 1)]
+    for number, path in enumerate(paths):
+        put_image(path, number)
+    assert found(put("list.csv", ROWS)) == paths
+    flags = build("list.csv").sources[0]["layout"].split("found as with ")[1].split(";")[0]
+    assert cli("build", "list.csv", "-o", "told", "--size", 8, *shlex.split(flags)).status == 0
+    assert shard_hashes("told") == shard_hashes()
+
+
+def test_two_places_are_both_named_even_if_one_lacks_a_file():
+    touch("images/1.png", "images/2.png", "masks/1.png", "masks/2.png", "masks/3.png")
+    with pytest.raises(DataError, match="--root masks, or --root images"):
+        found(put("list.csv", ROWS))
+
+
+def test_the_lists_name_or_split_picks_one():
+    touch(*(f"{folder}/{n}.png" for folder in ("train_images", "test", "extra") for n in (1, 2, 3)))
+    put("rows.csv", ROWS)
+    assert found(put("trainLabels.csv", ROWS))[0] == "train_images/1.png"
+    assert found(put("extra.csv", ROWS))[0] == "extra/1.png"
+    assert found("test=rows.csv")[0] == "test/1.png"
+
+
+def test_a_neighbouring_dataset_is_no_rival():
+    touch(*(f"{folder}/{n}.png" for folder in ("images", "../other/images") for n in (1, 2, 3)))
+    assert found(put("list.csv", ROWS))[0] == "images/1.png"
+
+
+def test_an_example_beside_the_list_does_not_hide_the_folder():
+    touch("1.png", "images/1.png", "images/2.png", "images/3.png")
+    assert found(put("list.csv", ROWS))[0] == "images/1.png"
+
+
+def test_a_test_list_that_finds_only_training_images_warns():
+    touch("train/1.png", "train/2.png", "train/3.png")
+    assert "found only in" in doubts(put("test.csv", ROWS))
+
+
+def test_another_machines_folders_are_cut_off():
+    touch("train/1.png", "train/2.png")
+    assert found(put("l.txt", "/kaggle/input/x/train/1.png 0\n/kaggle/input/x/train/2.png 1\n"))[0] == "train/1.png"
+
+
+def test_an_id_in_two_subfolders_is_a_reject():
+    touch("a/1.png", "b/2.png", "c/3.png", "d/3.png")
+    assert "matches both c/3.png and d/3.png" in found(put("list.csv", ROWS), path_pattern="**/{}")[2]
+
+
+def test_the_search_is_bounded(monkeypatch):
+    touch(*(f"many/{number}/x.txt" for number in range(50)))
+    listed, real = [], LocalStorage.some_children
+    monkeypatch.setattr(nearby, "_LOCAL_LISTINGS", 10)
+    monkeypatch.setattr(LocalStorage, "some_children", lambda *given: listed.append(given) or real(*given))
+    with pytest.raises(DataError, match="in no folder nearby"):
+        found(put("list.csv", ROWS))
+    assert len(listed) == 10
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("s/a.png#0\tA boat .\ns/a.png#1\tSmall boat .\n", "exist without the #0"),
+        ("s/,1\n", "rows name folders, which exist"),
+        ("url,label\nhttps://example.invalid/a.png,1\n", "web addresses"),
+        ("y,pixels\n1," + "7 " * 2304, "--shape 48x48"),
+        ("1," + ",".join("7" * 784), "--shape 28x28"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_a_dead_end_is_named_briefly(text, message):
+    touch("s/a.png")
+    with pytest.raises(DataError, match=message) as caught:
+        found(put("list.csv", text))
+    assert len(str(caught.value)) < 450
