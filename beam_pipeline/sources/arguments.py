@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import check_split_name
+from beam_pipeline.sources.names import split_in_any_spelling
 from beam_pipeline.sources.options import PathLike, ReadOptions
 
 OneSource = PathLike | Mapping[str, Any]  # a dict has a `path`, and perhaps a `split` and reading options
@@ -33,6 +34,10 @@ class Argument(NamedTuple):
     split: str | None
     name: str
     options: ReadOptions
+
+    @property
+    def likely_split(self) -> str | None:
+        return self.split or split_in_any_spelling(os.path.basename(self.name))
 
 
 def listed_paths(given: PathLike | Sequence[PathLike]) -> list[str]:

@@ -3,21 +3,21 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, ShardwrightError
 from beam_pipeline.sources.arguments import Argument
-from beam_pipeline.sources.folders import FolderSource, split_of_folder
+from beam_pipeline.sources.folders import METADATA, FolderSource, split_of_folder
 from beam_pipeline.sources.lists.draft import Draft, draft_list
+from beam_pipeline.sources.lists.grid import LABEL_HEADERS, rank
+from beam_pipeline.sources.lists.label_choice import WhichLabel
 from beam_pipeline.sources.lists.layout import Memory
 from beam_pipeline.sources.lists.opening import open_lists
 from beam_pipeline.sources.lists.probe import probe
 from beam_pipeline.sources.options import ReadOptions
 
-_METADATA = ("metadata.csv", "metadata.jsonl")
 _may_be_list = re.compile(r"(?!readme|licen[cs]e|\.).*\.(csv|tsv|txt|lst|jsonl?|parquet)(\.gz)?", re.I).fullmatch
 _TRIED_LISTS = 4
 _LOOKED_AT = 20_000  # names in a folder
@@ -29,32 +29,42 @@ def add_labels_beside(source: FolderSource, tops: list[str], options: ReadOption
         return
     drafts: dict[str, Draft] = {}
     for top in dict.fromkeys(["", *tops]):
-        for name in _METADATA:
+        for name in METADATA:
             path, shown = storage.join(source.path, posixpath.join(top, name)), posixpath.join(source.name, top, name)
             if top in drafts or not storage.exists(path):
                 continue
             if top in source.labelled or (source.labelled and not top):
-                if options.label_type == "auto":
-                    source.warnings.append(
-                        f"the labels come from the class folders, and {shown} is not read. To use it instead, name it "
-                        "as the source; --label-type folder keeps the folders without this warning"
-                    )
+                source.warnings.append(
+                    f"the labels come from the class folders, and {shown} is not read. To use it instead, name it "
+                    "as the source; --label-type folder keeps the folders without this warning"
+                )
                 continue
             try:
                 drafts[top] = draft_list(Argument(None, shown, replace(options, root=None)), path, memory)
             except DataError as error:
                 source.warnings.append(f"{shown} is not read, so its labels are left out: {error}")
-    _use(source, drafts)
+    try:
+        source.tables = dict(zip(drafts, open_lists(list(drafts.values())), strict=True))
+    except DataError as error:
+        source.warnings.append(f"the metadata is not read, so the images get no labels: {error}")
+    _describe_tables(source)
     unlabelled = [top for top in tops if top not in source.labelled and not {top, ""} & drafts.keys()]
-    source.warnings += [warning for top in unlabelled for warning in _other_lists(source, top, options)][:3]
+    if lists := {top: draft for top in unlabelled if (draft := _list_of(source, top, options))}:
+        source.warnings.append(_advice(source, tops, lists))
 
 
-def _use(source: FolderSource, drafts: dict[str, Draft]) -> None:
-    source.tables = dict(zip(drafts, open_lists(list(drafts.values())), strict=True))
+def _describe_tables(source: FolderSource) -> None:
     for top, table in source.tables.items():
         source.layout = source.layout.removesuffix("; no labels") + f"; {table.name.removeprefix(source.name + '/')}"
         source.layout += f" ({table.layout})"
         source.warnings += table.warnings
+        header, labels = table.reading.file.header or (), table.reading.roles.labels
+        is_guess = table.reading.flags.keys().isdisjoint(("label_type", "label_column"))
+        if is_guess and header and len(labels) == 1 and rank(header[labels[0]], LABEL_HEADERS) is None:
+            source.warnings.append(
+                f"{table.name}: the column {header[labels[0]]!r} is taken for the label; use --label-type none if it "
+                "is none, or --label-type text for captions"
+            )
         source.classes += table.classes
         if table.label_type not in ("none", "blank"):
             source.label_type = table.label_type
@@ -62,23 +72,35 @@ def _use(source: FolderSource, drafts: dict[str, Draft]) -> None:
             source.split = None
 
 
-def _other_lists(source: FolderSource, top: str, options: ReadOptions) -> Iterator[str]:
+def _list_of(source: FolderSource, top: str, options: ReadOptions) -> Draft | None:
+    """A list in a split folder, or beside it, that names its images and has more columns."""
     folder = storage.join(source.path, top).rstrip("/")
     names = []
     for place in dict.fromkeys([top, ""]):
         children = storage.at(folder).some_children(storage.join(source.path, place), _LOOKED_AT)
-        names += [posixpath.join(place, name) for name in children if _may_be_list(name) and name not in _METADATA]
+        names += [posixpath.join(place, name) for name in children if _may_be_list(name) and name not in METADATA]
     for name in names[:_TRIED_LISTS]:
-        shown = posixpath.join(source.name, name)
+        shown = posixpath.normpath(posixpath.join(source.name, name))
+        if storage.is_remote(source.name):
+            shown = storage.join(source.name, name)
         with suppress(ShardwrightError):  # it is no list of these images
             argument = Argument(split_of_folder(top), shown, ReadOptions(list_encoding=options.list_encoding))
             draft = draft_list(argument, storage.join(source.path, name), Memory(), source.exclude)
             files = probe(draft.grid, draft.paths).files if draft.paths else set()
             if draft.file.width > 1 and any(file.startswith(folder + "/") for file in files):
-                words = [f"{split_of_folder(other)}={posixpath.join(source.name, other)}" for other in source.labelled]
-                words = [*sorted(words), f"{split_of_folder(top)}={shown}" if top else shown]
-                yield (
-                    f"the images in {posixpath.join(source.name, top)} get no labels, but {shown} lists them. To use "
-                    f"it, build from `{shlex.join(words)}`"
-                )
-                return
+                return draft
+    return None
+
+
+def _advice(source: FolderSource, tops: list[str], lists: dict[str, Draft]) -> str:
+    names = {top: posixpath.join(source.name, top) for top in tops}
+    names |= {top: draft.argument.name for top, draft in lists.items()}
+    words = ["=".join(filter(None, (split_of_folder(top), name))) for top, name in names.items()]
+    try:
+        open_lists(list(lists.values()))
+    except WhichLabel as question:
+        words += ["--label-column", question.likeliest]
+    except DataError:
+        words += ["--label-type", "name"]
+    first = next(iter(lists.values())).argument.name
+    return f"some images get no labels, but {first} lists them. To use it, build from `{shlex.join(words)}`"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.sample import DEFAULT_SPLIT
-from beam_pipeline.sources.folders import FolderSource, split_of_folder
+from beam_pipeline.sources.folders import METADATA, FolderSource, split_of_folder
 from beam_pipeline.sources.labels import folder_rule, is_numbered
 from beam_pipeline.sources.names import is_clutter, is_plain_folder, parent_folder
 from beam_pipeline.sources.options import ReadOptions
@@ -62,6 +62,8 @@ def find_layout(source: FolderSource, options: ReadOptions) -> list[str]:
             raise DataError(f"{source.name}: there are no images in {source.pattern}")
         raise no_images(source.name, source.path)
     tree, given = _Tree(source), options.label_type
+    if given not in ("auto", "folder", "none") and _has_metadata(source, tree):
+        given = "auto"  # the type is that of the metadata's labels, and says nothing of the folders
     tops = _split_folders(source, tree, given)
     source.has_split_folders = bool(tops)
     classes = {top: tree.folders_in(top) for top in tops or [""]}
@@ -76,7 +78,7 @@ def find_layout(source: FolderSource, options: ReadOptions) -> list[str]:
         sampled = itertools.islice(filter(source.is_sample, source.names()), 1000)
         names = [parent_folder(storage.join(source.path, name)) for name in sampled]
     if names and given != "none":
-        source.labelled, source.label = frozenset(labelled), folder_rule(names, given)
+        source.labelled, source.label = frozenset(labelled), folder_rule(names, options.label_type)
         source.label_type = source.label.kind
         if source.label.doubt:
             source.warnings.append(f"{source.name}: {source.label.doubt}")
@@ -84,6 +86,13 @@ def find_layout(source: FolderSource, options: ReadOptions) -> list[str]:
     source.layout = "split folders; " if tops else "image files; "
     source.layout += f"label: the folder ({source.label.describe()})" if source.label else "no labels"
     return list(classes)
+
+
+def _has_metadata(source: FolderSource, tree: _Tree) -> bool:
+    tops = ["", *filter(split_of_folder, tree.folders_in(""))]
+    return any(
+        storage.exists(storage.join(source.path, posixpath.join(top, name))) for top in tops for name in METADATA
+    )
 
 
 def _split_folders(source: FolderSource, tree: _Tree, given: str) -> list[str]:

@@ -20,6 +20,7 @@ from beam_pipeline.sources.lists.source import ListSource
 from beam_pipeline.sources.names import SPLIT_LIKE, is_clutter, parent_folder
 from beam_pipeline.sources.source import Source
 
+METADATA = ("metadata.csv", "metadata.jsonl")
 _NOT_IMAGES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".md", ".py", ".zip", ".npy", ".tfrecord", ".idx")
 
 

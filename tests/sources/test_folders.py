@@ -126,3 +126,19 @@ def test_a_dataset_is_no_folder_of_images():
     build("data")
     with pytest.raises(DataError, match=r"is a shardwright dataset.*shardwright rebuild out"):
         found("out")
+
+
+def test_metadata_of_captions_or_without_a_label():
+    make("train/a.png")
+    put("data/train/metadata.csv", "file_name,about\na.png,A boat\n")
+    assert found(label_type="text") == [("train/a.png", b"A boat", "train")]
+    assert "'about' is taken for the label" in doubts("data")
+    put("data/train/metadata.csv", "file_name,width,height\na.png,3,4\n")
+    assert found() == [("train/a.png", None, "train")] and "--label-column" in doubts("data")
+
+
+def test_the_advice_covers_every_split_and_the_label(cli):
+    make("train/a.png", "test/b.png")
+    put("data/train/l.txt", "a.png\tcat\t3\t4\n"), put("data/test/l.txt", "b.png\tdog\t5\t6\n")
+    words = doubts("data").split("`")[1].split()
+    assert cli("build", *words, "-o", "out", "--json").json["splits"] == {"test": 1, "train": 1}

@@ -118,3 +118,19 @@ def test_a_dead_end_is_named_briefly(text, message):
     with pytest.raises(DataError, match=message) as caught:
         found(put("list.csv", text))
     assert len(str(caught.value)) < 450
+
+
+def test_a_flat_folder_does_not_hide_a_rival_with_subfolders():
+    touch(*(f"masks/{n}.png" for n in (1, 2, 3)), "images/a/1.jpg", "images/b/2.jpg", "images/a/3.jpg")
+    with pytest.raises(DataError, match="--root masks, or --root images"):
+        found(put("list.csv", ROWS))
+
+
+def test_one_classs_folder_is_no_rival_to_the_pattern():
+    touch(*(f"data/{label}/{n}.png" for label in ("cat", "dog") for n in (1, 2, 3)))
+    assert found(put("list.csv", ROWS)) == ["data/cat/1.png", "data/dog/2.png", "data/cat/3.png"]
+
+
+def test_val_picks_valid():
+    touch(*(f"{folder}/{n}.png" for folder in ("train", "valid") for n in (1, 2, 3)))
+    assert found(put("val.csv", ROWS))[0] == "valid/1.png"

@@ -113,3 +113,17 @@ def test_a_missing_or_doubled_label_is_a_reject():
         samples("first", labels=put("second", "x 7\ny 8\n"))
     with pytest.raises(UsageError, match="second --root one"):
         samples("one", labels="second")
+
+
+def test_row_numbers_are_no_ids():
+    put("first", ",file\n0,a.png\n1,b.png\n"), put("second", ",file,label\n0,b.png,dog\n1,a.png,cat\n")
+    assert [sample.label for sample in samples("first", labels="second")] == ["cat", "dog"]
+    put_image("1.png"), put_image("2.png")
+    with pytest.raises(DataError, match="the same name for the id"):
+        samples(put("first", "1 2.png\n2 1.png\n"), labels=put("second", "1 cat\n2 dog\n"))
+
+
+def test_a_column_that_the_validation_list_lacks_is_no_label():
+    lists = [put("train.csv", "file,breed,part\na.png,pug,1\n"), put("val.csv", "file,breed\nb.png,pug\n")]
+    with pytest.raises(DataError, match="could be the label"):
+        samples(lists)

@@ -38,6 +38,6 @@ def doubts(draft: Draft, roles: Roles) -> Iterator[str]:
                     f"{shlex.quote(rule.name)} to follow it, or --split-column none"
                 )
     if paths and paths.was_searched:
-        own_split = draft.argument.split or split_in_any_spelling(posixpath.basename(draft.file.path))
-        if (own_split, split_in_any_spelling(posixpath.basename(paths.rule.root[:-1]))) == ("test", "train"):
+        folder = posixpath.basename(paths.rule.root.rstrip("/"))
+        if draft.argument.likely_split == "test" and split_in_any_spelling(folder) == "train":
             yield f"this test list's images were found only in {paths.rule.root}; give --root if that is wrong"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.model.sample import has_image_extension, normal_text
-from beam_pipeline.sources.lists.grid import LABEL_HEADERS, Grid
+from beam_pipeline.sources.lists.grid import INDEX_HEADERS, LABEL_HEADERS, Grid, plain_name
 from beam_pipeline.sources.lists.rows import ListFile
 from beam_pipeline.sources.values import RawCell, cell_text
 
@@ -64,20 +64,47 @@ class Join:
 
 
 def find_join(grid: Grid, name: str, file: ListFile, theirs: Grid) -> Join:
-    """The pair of columns that share the most values. Labels may be small numbers too, so ids to the left win a tie."""
+    """Row numbers and labels can pass for ids, so of the pairs of columns that share values, the names decide."""
     if file.width < 2:
         raise DataError(f"--labels {name} needs an id and a label in each row; for class names use --classes")
+    joins = _possible_joins(grid, name, file, theirs, by_name=False) or _possible_joins(grid, name, file, theirs, True)
+    if not joins:
+        raise DataError(f"{grid.name} and {name} have no column of ids in common, so the labels cannot be joined")
+
+    def is_no_index(join: Join) -> bool:
+        return not grid.named(INDEX_HEADERS, [join.own_column]) + theirs.named(INDEX_HEADERS, [join.their_column])
+
+    def has_one_name(join: Join) -> bool:
+        return bool(grid.header) and plain_name(grid.title(join.own_column)) == plain_name(
+            theirs.title(join.their_column)
+        )
+
+    def names_files(join: Join) -> bool:
+        cells = grid.column(join.own_column)[0], theirs.column(join.their_column)[-1]
+        return all(has_image_extension(cell_text(cell)) for cell in cells)
+
+    for is_preferred in (is_no_index, names_files, has_one_name):
+        joins = list(filter(is_preferred, joins)) or joins
+    first, *others = (join for join in joins if join.their_column == min(one.their_column for one in joins))
+    for other in others:
+        if any(_id(row[first.own_column], True) != _id(row[other.own_column], True) for row in grid.full_rows()):
+            raise DataError(
+                f"{name} could be joined to {grid.name} on {grid.title(first.own_column)} or on "
+                f"{grid.title(other.own_column)}; give both lists a header, with the same name for the id"
+            )
+    return first
+
+
+def _possible_joins(grid: Grid, name: str, file: ListFile, theirs: Grid, by_name: bool) -> list[Join]:
+    """The pairs of columns in which most of the sampled rows find an id."""
     everything = list(range(min(file.width, _KEY_COLUMNS)))
-    keys = [index for index in everything if index not in theirs.named(LABEL_HEADERS, everything)]
-    shared: dict[Join, int] = {}
-    for by_name in (False, True):
-        ids: dict[int, set[str]] = {index: set() for index in keys}
-        for row in file.rows():
-            for index in keys if row.cells else ():
-                ids[index].add(_id(row.cells[index], by_name))
-        for own in range(min(grid.width, _KEY_COLUMNS)):
-            wanted = {_id(cell, by_name) for cell in grid.column(own)} - {""}
-            shared |= {Join(name, file, own, index, by_name): len(wanted & ids[index]) for index in keys}
-        if max(shared.values(), default=0) * 2 > len(set(map(str, grid.rows))):
-            return max(shared, key=lambda join: shared[join])
-    raise DataError(f"{grid.name} and {name} have no column of ids in common, so the labels cannot be joined")
+    labels = theirs.named(LABEL_HEADERS, everything)
+    ids: dict[int, set[str]] = {index: set() for index in everything if index not in labels}
+    for row in file.rows():
+        for index in ids if row.cells else ():
+            ids[index].add(_id(row.cells[index], by_name))
+    joins, rows = [], len(set(map(str, grid.rows)))
+    for own in range(min(grid.width, _KEY_COLUMNS)):
+        wanted = {_id(cell, by_name) for cell in grid.column(own)} - {""}
+        joins += [Join(name, file, own, index, by_name) for index in ids if len(wanted & ids[index]) * 2 > rows]
+    return joins

@@ -11,20 +11,27 @@ from beam_pipeline.sources.values import cell_text, is_blank, is_number, whole_n
 from beam_pipeline.wording import counted, first_few
 
 _NUMBERED_LABEL = re.compile(r"(label|class|tag)_?[0-9]+")
-# These only order the suggestions.
 _LIKE_A_LABEL = re.compile(r"label|class|target|categor|diagnos|species|breed|grade|level|finding|type|\bdx\b")
-_LIKE_CONTEXT = re.compile(r"(^|_)(id|age|sex|gender|site|date|time|fold|width|height|source|url|x|y)($|_)")
+_LIKE_CONTEXT = re.compile(r"(^|_)(id|age|sex|gender|site|date|time|k?fold|width|height|source|url|x|y)($|_)")
 _SHOWN = 12
+
+
+class WhichLabel(DataError):
+    likeliest = ""  # the column's title
 
 
 def choose_label(grid: Grid, columns: list[int], held_back: list[int], given: str) -> list[int]:
     """`held_back` are the columns that a sibling list lacks."""
     narrowed = [index for index in columns if not spells_splits(grid.column(index))]
-    narrowed = [index for index in narrowed if index in held_back] or narrowed
+    narrowed = [index for index in narrowed if index in held_back and not _is_context(grid, index)] or narrowed
     for candidates in (columns, narrowed or columns):
         if (found := _by_rule(grid, candidates, given)) is not None:
             return found
     raise _question(grid, narrowed or columns, given)
+
+
+def _is_context(grid: Grid, index: int) -> bool:
+    return bool(_LIKE_CONTEXT.search(plain_name(grid.title(index))))
 
 
 def _by_rule(grid: Grid, columns: list[int], given: str) -> list[int] | None:
@@ -58,7 +65,9 @@ def _question(grid: Grid, columns: list[int], given: str) -> DataError:
     kinds = {all(is_number(cell) or is_blank(cell) for cell in grid.column(index)) for index in columns[:200]}
     if len(kinds) == 1:
         choices.append("--label-type multi if they are all labels")
-    return DataError("\n".join([*lines, f"Use {'; '.join(choices)}; or --label-type none"]))
+    question = WhichLabel("\n".join([*lines, f"Use {'; '.join(choices)}; or --label-type none"]))
+    question.likeliest = grid.title(likeliest)
+    return question
 
 
 def _likeness(grid: Grid, index: int, given: str) -> tuple[int, ...]:
@@ -72,7 +81,7 @@ def _likeness(grid: Grid, index: int, given: str) -> tuple[int, ...]:
     return (
         is_readable,
         bool(_LIKE_A_LABEL.search(column.header)),
-        not _LIKE_CONTEXT.search(column.header),
+        not _is_context(grid, index),
         len(column.present) == len(column.cells),
         not any(is_number(value) and whole_number(value) is None for value in values),
         -len(values),

@@ -39,7 +39,8 @@ def _clues(draft: Draft, drafts: list[Draft]) -> Clues:
     if draft.join:
         clues.joined, clues.join_id = range(draft.file.width, draft.grid.width), draft.join.own_column
     grid, own = draft.grid, _titles(draft)
-    for narrower in (titles for titles in map(_titles, drafts) if titles and titles < own):
+    test_lists = [other for other in drafts if other.argument.likely_split == "test"]
+    for narrower in (titles for titles in map(_titles, test_lists) if titles and titles < own):
         clues.held_back = [index for index in range(grid.width) if grid.title(index).casefold() not in narrower]
     if draft.argument.options.label_column is not None:
         clues.lacks_label = not _has_label_column(draft) and any(map(_has_label_column, drafts))

@@ -38,8 +38,7 @@ class Search:
         """Raises if the images lie in two places."""
         guess = replace(guess, was_searched=True)
         found = self._in_folders(grid, guess)
-        if not any(len(one.hits) == one.tried for one in found):
-            found += self._spread(grid, guess)
+        found += self._spread(grid, guess, [one.paths for one in found if len(one.hits) == one.tried])
         if not found:
             found = next(filter(None, self._without_prefix(grid, guess, keeps_folder=True)), [])
         return self._choose(grid, found) if found else None
@@ -67,14 +66,15 @@ class Search:
                 candidates.append(here)
         return _mostly_found(grid, candidates)
 
-    def _spread(self, grid: Grid, guess: PathColumn) -> list[Probed]:
-        """Names that lie anywhere below one folder."""
+    def _spread(self, grid: Grid, guess: PathColumn, known: list[PathColumn]) -> list[Probed]:
+        """Names that lie anywhere below one folder. The `known` places have all the images, and need no walk."""
         names = {normal_text(guess.text(row)) for row in named_rows(grid, guess)}
         for base in self._bases:
             holders = [one.path for one in self._around.below(base, _SPREAD_LEVELS) if not names.isdisjoint(one.files)]
+            holders = [path for path in holders if not any(_covers(place, path) for place in known)]
             tops = sorted({base + "".join(path[len(base) :].partition("/")[:2]) for path in holders} - {base})
             roots = []
-            if base == self._home and tops and (len(tops) > 1 or guess.rule.is_root_given):
+            if base == self._home and tops and not known and (len(tops) > 1 or guess.rule.is_root_given):
                 roots.append(base)
             rules = (replace(guess.rule, root=root, is_root_given=True, is_spread=True) for root in (*roots, *tops[:8]))
             if found := _mostly_found(grid, [replace(guess, rule=rule) for rule in rules]):
@@ -93,8 +93,8 @@ class Search:
     def _choose(self, grid: Grid, found: list[Probed]) -> Probed:
         # One class's folder finds some of the files that a pattern finds, and is no rival to it.
         distinct: list[Probed] = []
-        for one in sorted(found, key=lambda one: -len(one.hits)):
-            if not any(one.files <= other.files for other in distinct):
+        for one in sorted(found, key=lambda one: (-len(one.hits), not one.paths.pattern)):
+            if all(one.files.isdisjoint(other.files) for other in distinct):
                 distinct.append(one)
         for is_preferred in (self._is_near, self._has_the_lists_name):
             distinct = list(filter(is_preferred, distinct)) or distinct
@@ -110,13 +110,20 @@ class Search:
 
     def _has_the_lists_name(self, found: Probed) -> bool:
         stem = posixpath.basename(self._argument.name).partition(".")[0]
-        split = self._argument.split or split_in_any_spelling(stem)
+        split = _kind_of_split(self._argument.split or stem)
         folders = found.paths.rule.root.removeprefix(self._bases[-1]).split("/")
         if found.paths.rule.root.startswith(self._home):
             folders = found.paths.rule.root.removeprefix(self._home).split("/")
-        return any(
-            _same_words(folder, stem) or (split and split_in_any_spelling(folder) == split) for folder in folders
-        )
+        return any(_same_words(folder, stem) or (split and _kind_of_split(folder) == split) for folder in folders)
+
+
+def _covers(place: PathColumn, folder: str) -> bool:
+    return folder == place.rule.root or (bool(place.pattern) and folder.startswith(place.rule.root))
+
+
+def _kind_of_split(name: str) -> str | None:
+    split = split_in_any_spelling(name)
+    return "val" if split in ("valid", "validation", "dev") else split
 
 
 def _same_words(one: str, other: str) -> bool:
