@@ -22,6 +22,7 @@ cluster)
   ensure_environment "$here/.venv" tensorflow heic test test-s3
   ensure_environment "$here/.venv-dataflow" dataflow
   [ -x .cache/bin/fake-gcs-server ] || GOBIN=$here/.cache/bin go install github.com/fsouza/fake-gcs-server@v1.56.1
+  [ -x .cache/bin/prism ] || GOBIN=$here/.cache/bin go install github.com/apache/beam/sdks/v2/go/cmd/prism@v2.76.0
   marks=cluster sharing=loadfile # each file sets up environments of its own
   ;;
 esac

@@ -3,12 +3,12 @@
 find_python() {
   local candidate
   for candidate in ${PYTHON:+"$PYTHON"} python3 python3.14 python3.13 python3.12 python3.11 python; do
-    if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    if "$candidate" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null; then
       echo "$candidate"
       return
     fi
   done
-  echo "shardwright needs Python 3.11 or newer; install it, or set PYTHON to its path" >&2
+  echo "shardwright needs Python 3.11 to 3.14; install it, or set PYTHON to its path" >&2
   return 1
 }
 

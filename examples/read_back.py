@@ -2,7 +2,7 @@
 
 import sys
 
-from beam_pipeline import Records, load
+from shardwright import Records, load
 
 out = sys.argv[1]
 names = Records(out).classes

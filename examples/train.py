@@ -5,7 +5,7 @@ from pathlib import Path
 
 import keras
 
-from beam_pipeline import Records, load
+from shardwright import Records, load
 
 
 def make_model(image_shape: tuple[int, ...], classes: int, steps_per_epoch: int) -> keras.Model:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import beam_pipeline
+import shardwright
 from tests.helpers import REPOSITORY, build, labelled_images, spawn
 
 PACKAGE = REPOSITORY / "beam_pipeline"
@@ -81,6 +82,8 @@ def test_the_public_api():
     names = """BuildResult DataError EncodeExamples ReadSamples Records Reject Sample ShardwrightError Spec UsageError
         WriteDataset build load make_example prepare_image"""
     assert [getattr(beam_pipeline, name).__name__ for name in beam_pipeline.__all__] == names.split()
+    assert all(getattr(shardwright, name) is getattr(beam_pipeline, name) for name in shardwright.__all__)
+    assert shardwright.__all__ == beam_pipeline.__all__
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """What is refused before anything runs. tests/cluster runs the runners themselves."""
 
+import os
 from types import SimpleNamespace
 
 import grpc
 import pytest
 
 from beam_pipeline import ShardwrightError, UsageError
-from beam_pipeline.launch import job
+from beam_pipeline.launch import job, job_server, selftest
 from beam_pipeline.launch.runners import Runner, choose_runner
 from tests.helpers import build, labelled_images, put
 from tests.services import QuietHandler, free_port, http_server
@@ -21,6 +22,9 @@ REFUSALS = [
     ("list.txt -o out -- --runner=PortableRunner", "--job_endpoint"),
     ("list.txt -o out -- --runner=DaskRunner", "drops branches"),
     ("list.txt -o out -- --max_bundle_size=1", "Beam does not know --max_bundle_size"),
+    ("list.txt -o out -- --runner=PrismRunner --size=8", "own flags go before the --"),
+    ("list.txt -o out -- --runner=FlinkRunner --checkpointing_interval=9", "never ends"),
+    ("list.txt -o out --no-wait -- --runner=PrismRunner", "start Prism yourself"),
     ("list.txt -o out --no-wait", "needs a runner whose job outlives"),
     ("list.txt -o out --no-wait -- --runner=FlinkRunner --flink_master=localhost:1 --parallelism=1", "submit_uber_jar"),
     ("list.txt -o out --no-wait -- --runner=FlinkRunner --flink_submit_uber_jar", "--flink_master=HOST"),
@@ -54,7 +58,28 @@ def test_flinks_parallelism_is_never_silently_one():
     with pytest.raises(UsageError, match="give --parallelism=N"):
         flink(free_port())
     assert flink(free_port(), "--parallelism=3", "--max_bundle_size", "1").overrides == {}
-    assert "default is 1" in choose_runner(["--runner=PortableRunner", "--job_endpoint=localhost:1"], []).warnings[0]
+
+
+def test_a_wrong_endpoint_is_named(monkeypatch):
+    monkeypatch.setattr(job_server, "_ANSWER_SECONDS", 0.2)
+    labelled_images(1)
+    endpoint = f"127.0.0.1:{free_port()}"
+    with pytest.raises(ShardwrightError, match=f"no job server answers at {endpoint}"):
+        build(beam_args=["--runner=PortableRunner", f"--job_endpoint={endpoint}", "--environment_type=LOOPBACK"])
+
+
+def test_selftest_passes_here_and_leaves_nothing(cli):
+    outcome = cli("selftest", "place", "--json")
+    assert (outcome.json["ok"], outcome.json["workers"], os.listdir()) == (True, 1, [])
+
+
+def test_selftest_sees_other_bytes(cli, monkeypatch):
+    def with_other_seed(source, out, **options):
+        return build(source, out, **options, seed=int("selftest-" in out))
+
+    monkeypatch.setattr(selftest, "build", with_other_seed)
+    status, _, err = cli("selftest", "place")
+    assert status == 1 and "'compare with a local build'" in err and "shards differ" in err and not os.listdir()
 
 
 @pytest.mark.parametrize(("state", "is_dead"), [("FAILED", True), ("RUNNING", False), (None, False)])

@@ -24,7 +24,7 @@ class _EncodeFn(StepFn):
         self._supply: RecordSupply | None = None
 
     def process(self, matched: Matched, plan: Plan) -> Iterator[bytes | TaggedOutput]:
-        self._supply = self._supply or RecordSupply(plan, old_shards=[], workers=1)
+        self._supply = self._supply or RecordSupply(plan, workers=1)
         yield from (TaggedOutput("rejects", reject) for reject in matched.rejects)
         for row, made in zip(matched.rows, self._supply.records(matched.rows), strict=True):
             if made.entry.is_reject:

@@ -35,8 +35,8 @@ class BuildDataset(Step):
             reports = samples.pipeline | Nothing()
             tallies = (matched | Pick("foreseen"),) | CountChanges()
         else:
-            shards = (matched | Pick("rows"), plan) | Place(run.spec.shuffle)
-            written: PCollection[Written] = (shards, plan, baseline) | WriteShards(run)
+            shards = (matched | Pick("rows"), old_shards, plan) | Place(run.spec.shuffle)
+            written: PCollection[Written] = (shards, plan) | WriteShards(run)
             rejects = (rejects, written | "Undecodable" >> Pick("rejects")) | Concatenate()
             reports = written | Pick("report")
             tallies = (written, old_shards, plan) | CountWritten()

@@ -8,12 +8,12 @@ from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_pipeline.model.sample import Listed
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.steps import match
+from beam_pipeline.steps import match, remote_files
 from beam_pipeline.steps.baseline import OldShard
 from beam_pipeline.steps.check import Checker, ClassCuts, Stratum, class_cuts
 from beam_pipeline.steps.run import Run
-from beam_pipeline.transforms.common import Just, Map, Step, StepFn
-from beam_pipeline.transforms.shuffle import Gather, Scatter
+from beam_pipeline.transforms.common import FlatMap, Just, Map, Step, StepFn
+from beam_pipeline.transforms.shuffle import Gather, Packed, Scatter
 
 
 class _MatchFn(StepFn):
@@ -38,11 +38,25 @@ class Match(Step):
     def expand(self, inputs: tuple[PCollection[Listed], PCollection[OldShard]]) -> PCollection[match.Matched]:
         (samples, old_shards), run = inputs, self._run
         cuts = [AsSingleton(samples | _CutClasses(run.spec))] if run.spec.stratify else []
-        rows = samples | Scatter(match.bucket_samples, run, *cuts)
-        folders = samples | Scatter(match.remote_ranges, run) | "Folders" >> Gather()
-        remote_files = folders | Scatter(match.bucket_remote_files, run)
-        old_records = old_shards | Scatter(match.bucket_old_records, run)
-        return (rows, remote_files, old_records) | "Buckets" >> Gather() | "Join" >> beam.ParDo(_MatchFn(run))
+        scattered = [
+            samples | Scatter(match.bucket_samples, run, *cuts),
+            old_shards | Scatter(match.bucket_old_records, run),
+        ]
+        if run.lists_buckets:
+            scattered.append(samples | _ListBuckets(run))
+        return tuple(scattered) | "Buckets" >> Gather() | "Join" >> beam.ParDo(_MatchFn(run))
+
+
+class _ListBuckets(Step):
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
+
+    def expand(self, samples: PCollection[Listed]) -> PCollection[Packed]:
+        drawn = samples | FlatMap(remote_files.cut_paths, self._run)
+        cuts = samples.pipeline | Just(None) | Map(remote_files.in_order, AsIter(drawn))
+        ranges = samples | Scatter(remote_files.paths_by_range, self._run, AsSingleton(cuts)) | Gather()
+        return ranges | Scatter(match.bucket_remote_files, self._run)
 
 
 class _CutClasses(Step):

@@ -5,12 +5,15 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam import PCollection
+from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_pipeline.model.sample import Listed, Sample
+from beam_pipeline.sources import parts
 from beam_pipeline.sources.arguments import Sources
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.parts import Piece
 from beam_pipeline.sources.resolve import resolve_sources
-from beam_pipeline.sources.source import Part, Source, parts_of, read_part
+from beam_pipeline.sources.source import Source
 from beam_pipeline.transforms.common import FlatMap, Just, Map, Pick, Step
 from beam_pipeline.transforms.shuffle import Spread
 
@@ -18,15 +21,23 @@ _BATCH = 1024
 
 
 class ReadSources(Step):
-    def __init__(self, sources: list[Source]) -> None:
+    """`is_parallel` says that the runner has several workers, so that dividing a large source is worth a pass."""
+
+    def __init__(self, sources: list[Source], is_parallel: bool = True) -> None:
         super().__init__()
-        self._sources = sources
+        self._sources, self._is_parallel = sources, is_parallel
 
     def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Listed]:
-        parts: PCollection[list[Part]] = begin | Just(self._sources) | Map(parts_of)
-        if sum(len(source.parts()) for source in self._sources) > 1:
-            return parts | Spread() | FlatMap(read_part)
-        return parts | FlatMap(iter) | FlatMap(read_part)
+        pieces: PCollection[list[Piece]] = begin | Just(self._sources) | Map(parts.first_pieces, self._is_parallel)
+        rounds = max(source.rounds for source in self._sources) if self._is_parallel else 0
+        if not rounds:
+            is_one = sum(len(source.parts()) for source in self._sources) == 1
+            return pieces | (FlatMap(iter) if is_one else Spread()) | FlatMap(parts.read_piece)
+        for left in reversed(range(rounds)):
+            pieces = pieces | f"Deal{left}" >> Spread() | f"Refine{left}" >> Map(parts.refined, left)
+        measures = pieces | FlatMap(iter) | Map(parts.measure_of)
+        numbered = begin | "Once" >> Just(None) | Map(parts.numbered, AsIter(measures))
+        return pieces | Spread() | FlatMap(parts.read_numbered, AsSingleton(numbered))
 
 
 class ReadSamples(Step):

@@ -1,6 +1,7 @@
 """One element type for every shuffle, and the way that items get into it and out again."""
 
 import pickle
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -79,8 +80,13 @@ class Gather(Step):
         return scattered | Shuffle() | Map(unpack)
 
 
+def _dealt(members: list[_T]) -> Iterator[tuple[int, _T]]:
+    """From a random start, or the first members of all lists would meet on one worker."""
+    return enumerate(members, secrets.randbits(48))
+
+
 class Spread(Step):
     """Deal out the members of a list, so that workers can take them one by one."""
 
     def expand(self, lists: PCollection[list[_T]]) -> PCollection[_T]:
-        return lists | Scatter(enumerate) | Shuffle() | FlatMap(unpack)
+        return lists | Scatter(_dealt) | Shuffle() | FlatMap(unpack)

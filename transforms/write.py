@@ -11,25 +11,27 @@ from apache_beam.transforms.window import GlobalWindows
 
 from beam_pipeline import storage
 from beam_pipeline.images.capacity import usable_cores
-from beam_pipeline.steps.baseline import Baseline
 from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.shared import Shared
 from beam_pipeline.steps.supply import RecordSupply
 from beam_pipeline.steps.write import ShardMaker, WriteRecord, Written
 from beam_pipeline.transforms.common import Step, StepFn
 from beam_pipeline.transforms.shuffle import Grouped, unpack
 
 _DECODERS_PER_LANE = 4  # about what one thread can hash and write for
+_supplies = Shared[RecordSupply]()
 
 
 class _Lanes:
     """With several decoders, several shards are written at once. With one, as on a cluster, each has its turn."""
 
-    def __init__(self, run: Run, plan: Plan, baseline: Baseline, write_record: WriteRecord) -> None:
+    def __init__(self, run: Run, plan: Plan, write_record: WriteRecord) -> None:
         run.check_worker()
-        # A cluster already runs a worker for each core.
-        self._supply = RecordSupply(plan, baseline.shards, run.workers or (usable_cores() if run.is_in_launcher else 1))
-        self._maker = ShardMaker(run, plan, baseline, self._supply, write_record)
+        workers = run.workers or (usable_cores() if run.is_in_launcher else 1)  # a cluster has a worker for each core
+        self._run, self._supply = run, _supplies.take(run, lambda: RecordSupply(plan, workers))
+        self._maker = ShardMaker(run, plan, self._supply, write_record)
+        self._is_closed = False
         self._count = min(self._supply.workers, max(2, self._supply.workers // _DECODERS_PER_LANE))
         self._threads = ThreadPoolExecutor(self._count, "shardwright-shard")
         self._running: set[Future[Written]] = set()
@@ -47,14 +49,18 @@ class _Lanes:
                 done, self._running = wait(self._running, return_when=FIRST_COMPLETED)
                 results += [future.result() for future in done]
         except BaseException:
-            self.close()
+            self.close(has_failed=True)
             raise
         return results
 
-    def close(self) -> None:
-        self._supply.stop()
+    def close(self, has_failed: bool = False) -> None:
+        if self._is_closed:
+            return
+        self._is_closed, has_failed = True, has_failed or bool(self._running)
+        if has_failed and _supplies.is_alone(self._supply):
+            self._supply.stop()
         self._threads.shutdown()
-        self._supply.close()
+        _supplies.give_back(self._run, self._supply, has_failed)
 
 
 class _WriteFn(StepFn):
@@ -62,8 +68,8 @@ class _WriteFn(StepFn):
         self._sink, self._run = sink, run
         self._lanes: _Lanes | None = None
 
-    def process(self, shard: Grouped, plan: Plan, baseline: Baseline) -> list[Written]:
-        self._lanes = self._lanes or _Lanes(self._run, plan, baseline, self._sink.write_record)
+    def process(self, shard: Grouped, plan: Plan) -> list[Written]:
+        self._lanes = self._lanes or _Lanes(self._run, plan, self._sink.write_record)
         return self._lanes.add(shard)
 
     def finish_bundle(self) -> Iterator[object]:
@@ -87,8 +93,6 @@ class WriteShards(Step, beam.io.WriteToTFRecord):
         super().__init__(storage.join(run.out, "shard"), compression_type=CompressionTypes.UNCOMPRESSED)
         self._run = run
 
-    def expand(
-        self, inputs: tuple[PCollection[Grouped], PCollection[Plan], PCollection[Baseline]]
-    ) -> PCollection[Written]:
-        shards, plan, baseline = inputs
-        return shards | "Write" >> beam.ParDo(_WriteFn(self._sink, self._run), AsSingleton(plan), AsSingleton(baseline))
+    def expand(self, inputs: tuple[PCollection[Grouped], PCollection[Plan]]) -> PCollection[Written]:
+        shards, plan = inputs
+        return shards | "Write" >> beam.ParDo(_WriteFn(self._sink, self._run), AsSingleton(plan))

@@ -33,6 +33,7 @@ VERBS = {
     "prune": "delete old versions",
     "rollback": "make another version the current one",
     "path": "print the folder of the current version",
+    "selftest": "show that a runner and a store give the same bytes as this machine",
 }
 
 
@@ -49,7 +50,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     module.add_arguments(parser)
     parser.add_argument("--json", action="store_true", default=False, help="print the result as one JSON object")
     parser.add_argument("--verbose", action="store_true", default=False, help="show logs and tracebacks")
-    end = words.index("--") if verb in ("build", "rebuild") and "--" in words else len(words)
+    end = words.index("--") if verb in ("build", "rebuild", "selftest") and "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[1:end])
     arguments.run, arguments.parser, arguments.beam_flags = module.run, parser, words[end + 1 :]
     return arguments

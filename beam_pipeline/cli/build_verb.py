@@ -129,6 +129,6 @@ def _summarise(result: BuildResult, out: str, seconds: float) -> None:
         show(f"{'Would prune' if result.dry_run else 'Pruned'} {', '.join(map(version_name, result.pruned))}")
     if result.path:
         split = max(result.splits, key=lambda split: (split == "train", result.splits[split]))
-        show(f"Where: {short(result.path)}", f"Read:  beam_pipeline.load({short(out)!r}, split={split!r})")
+        show(f"Where: {short(result.path)}", f"Read:  shardwright.load({short(out)!r}, split={split!r})")
     if result.tfds_problem and result.changed:
         show(f"TFDS cannot open this dataset: {result.tfds_problem}")

@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     wanted = {"path": True, "label": source.label_type != "none", "split": source.split is None}
     columns = [column for column, is_wanted in wanted.items() if is_wanted]
     rows, problems, passed_over = [], [], 0
-    for item in source.read(0):
+    for item in source.read():
         if isinstance(item, PassedOver):
             passed_over += item.files
         elif item.problem:

@@ -23,6 +23,7 @@ from beam_pipeline.storage.local import PARTIAL_PREFIX
 
 CLAIM = ".claim"
 STARTED, ENDED, RESULT, PLANNED = "started", "ended", "result.json", "planned.json"
+SPOOL = "spool-"  # starts the names of files that hold bytes on their way to a shard
 FINISHED = ".done"  # ends the name of the note that a shard is whole
 _PRESUMED_DEAD_SECONDS = 48 * 3600
 

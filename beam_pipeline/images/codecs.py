@@ -1,6 +1,7 @@
 """The libraries whose output ends up in shards: their versions, and which records each has touched."""
 
 import functools
+import importlib.util
 import zlib
 from contextlib import suppress
 from importlib import metadata
@@ -21,7 +22,14 @@ def codec_versions() -> dict[str, str]:
     for package in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
+    if not has_simd_resizer():
+        versions.pop("cykooz-resizer", None)
+        versions["resizer"] = "pillow"
     return versions
+
+
+def has_simd_resizer() -> bool:
+    return importlib.util.find_spec("cykooz_resizer") is not None
 
 
 @functools.cache

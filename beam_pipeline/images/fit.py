@@ -1,30 +1,26 @@
-"""Resize to the target, with SIMD."""
-
-import functools
-import threading
+"""Resize and pad to the target."""
 
 import numpy as np
-from cykooz_resizer import CropBox, FilterType, ImageData, PixelType, ResizeAlg, ResizeOptions, Resizer
+from PIL import Image
 
+from beam_pipeline.images.codecs import has_simd_resizer
 from beam_pipeline.images.colour import Pixels, as_float32, shape_of, with_channels
-from beam_pipeline.model.geometry import Box, Geometry
+from beam_pipeline.model.geometry import Box, Geometry, Size
 from beam_pipeline.model.recipe import Colour
 
-_ALGORITHMS = {
-    "bicubic": ResizeAlg.convolution(FilterType.catmull_rom),
-    "bilinear": ResizeAlg.convolution(FilterType.bilinear),
-    "lanczos": ResizeAlg.convolution(FilterType.lanczos3),
-    "box": ResizeAlg.convolution(FilterType.box),
-    "nearest": ResizeAlg.nearest(),
-}
-_PIXEL_TYPES = {(1, 1): PixelType.U8, (1, 3): PixelType.U8x3, (1, 4): PixelType.U8x4}
-_PIXEL_TYPES |= {(2, 1): PixelType.U16, (2, 3): PixelType.U16x3, (2, 4): PixelType.U16x4}
-_per_thread = threading.local()  # a Resizer keeps scratch buffers
+
+def _scale_with_pillow(pixels: Pixels, box: Box, size: Size, filter_name: str) -> Pixels:
+    """Channel by channel, since Pillow has no 16-bit colour, and would weigh by alpha a second time."""
+    corners = box.left, box.top, box.left + box.width, box.top + box.height
+    planes = (Image.fromarray(np.ascontiguousarray(plane)) for plane in np.moveaxis(pixels, 2, 0))
+    resample = Image.Resampling[filter_name.upper()]
+    return np.stack([np.asarray(plane.resize(size, resample, corners)) for plane in planes], axis=2)
 
 
-@functools.lru_cache(maxsize=256)
-def _options(filter_name: str, box: Box) -> ResizeOptions:
-    return ResizeOptions(_ALGORITHMS[filter_name], False, CropBox(*box))
+if has_simd_resizer():
+    from beam_pipeline.images.simd import scale as _scale
+else:
+    _scale = _scale_with_pillow
 
 
 def resize(pixels: Pixels, covered: Box, geometry: Geometry, filter_name: str) -> Pixels:
@@ -39,18 +35,11 @@ def resize(pixels: Pixels, covered: Box, geometry: Geometry, filter_name: str) -
 
 
 def _resize_integers(pixels: Pixels, covered: Box, geometry: Geometry, filter_name: str) -> Pixels:
-    height, width, channels = pixels.shape
+    height, width, _ = pixels.shape
     crop, scaled, shrink = geometry.crop, geometry.scaled, covered.width / geometry.upright.width
     left, top = covered.left + crop.left * shrink, covered.top + crop.top * shrink
     box = Box(left, top, min(crop.width * shrink, width - left), min(crop.height * shrink, height - top))
-    pixel_type = _PIXEL_TYPES[pixels.itemsize, channels]
-    source = ImageData(width, height, pixel_type, _premultiplied(pixels).tobytes())
-    target = ImageData(scaled.width, scaled.height, pixel_type)
-    if not hasattr(_per_thread, "resizer"):
-        _per_thread.resizer = Resizer()
-    _per_thread.resizer.resize(source, target, _options(filter_name, box))
-    resized = np.frombuffer(target.get_buffer(), pixels.dtype)
-    return _unmultiplied(resized.reshape(scaled.height, scaled.width, channels))
+    return _unmultiplied(_scale(_premultiplied(pixels), box, scaled, filter_name))
 
 
 # The resizer can weigh colours by alpha itself, but it divides in floats, rounded differently on each instruction set.

@@ -14,11 +14,13 @@ from beam_pipeline import storage
 from beam_pipeline.errors import StorageError
 from beam_pipeline.inputs.array_files import ArrayFile, array_stream
 from beam_pipeline.inputs.base import Fetched
+from beam_pipeline.inputs.files import readers
 from beam_pipeline.model.refs import FileVersion, ImageRef
 from beam_pipeline.model.rows import Slot
 
 ARRAY_INPUT = "array"
 _SMALL_ENOUGH_TO_DOWNLOAD = 1 << 30
+_GAP_BYTES = 256 << 10  # reading across it is cheaper than another request
 
 
 def _array_of(ref: ImageRef) -> ArrayFile:
@@ -32,7 +34,7 @@ class _OpenArray:
     def __init__(self, array: ArrayFile, stack: ExitStack) -> None:
         self._array, self._row_bytes = array, array.row_bytes
         self._lock = threading.Lock()
-        self._file: IO[bytes] | None = None  # None: each row is a request
+        self._file: IO[bytes] | None = None  # None: rows are fetched from the bucket
         self._is_copy = False
         if array.is_plain and not storage.is_remote(array.path):
             self._file = stack.enter_context(storage.at(array.path).open(array.path))
@@ -58,9 +60,14 @@ class _OpenArray:
         if not self._is_copy:
             self._array.check_unchanged()
 
-    def image(self, ref: ImageRef) -> bytes:
+    def images(self, refs: list[ImageRef]) -> list[bytes]:
         """In the order height, width, channels."""
-        array, data = self._array, self._row(ref.row)
+        numbers = [ref.row for ref in refs]
+        rows = self._fetch(numbers) if self._file is None else {n: self._row(self._file, n) for n in numbers}
+        return [self._image(rows[ref.row], ref) for ref in refs]
+
+    def _image(self, data: bytes, ref: ImageRef) -> bytes:
+        array = self._array
         if len(data) < self._row_bytes:
             self.check_unchanged()
             raise array.truncated()
@@ -68,16 +75,31 @@ class _OpenArray:
             return np.frombuffer(data, array.dtype).reshape(ref.pixels.shape.channels, -1).T.tobytes()
         return data
 
-    def _row(self, number: int) -> bytes:
+    def _fetch(self, numbers: list[int]) -> dict[int, bytes]:
+        """Rows that lie close together come in one request, and the requests overlap."""
+        array, size = self._array, self._row_bytes
+        runs: list[list[int]] = []
+        for number in sorted(set(numbers)):
+            if not runs or (number - runs[-1][-1] - 1) * size > _GAP_BYTES:
+                runs.append([])
+            runs[-1].append(number)
+
+        def fetch(run: list[int]) -> dict[int, bytes]:
+            first, count = run[0], run[-1] - run[0] + 1
+            data = storage.at(array.path).read_as_listed(
+                array.path, array.stamp, array.offset + first * size, count * size
+            )
+            return {number: data[(number - first) * size : (number - first + 1) * size] for number in run}
+
+        return {number: row for rows in readers().map(fetch, runs) for number, row in rows.items()}
+
+    def _row(self, file: IO[bytes], number: int) -> bytes:
         array = self._array
-        start = array.offset + number * self._row_bytes
-        if self._file is None:
-            return storage.at(array.path).read(array.path, start, self._row_bytes)
         if not array.is_fortran:
-            return os.pread(self._file.fileno(), self._row_bytes, start)
+            return os.pread(file.fileno(), self._row_bytes, array.offset + number * self._row_bytes)
         with self._lock:
             self.check_unchanged()  # mapping a file that has shrunk would fail
-            return bytes(np.memmap(self._file, array.dtype, "r", array.offset, array.shape, "F")[number].tobytes())
+            return bytes(np.memmap(file, array.dtype, "r", array.offset, array.shape, "F")[number].tobytes())
 
 
 class ArrayInput:
@@ -94,7 +116,8 @@ class ArrayInput:
     def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
         refs = [slot.ref for slot in slots]
         arrays = {array: self._open(array) for array in set(map(_array_of, refs))}
-        images = [Fetched(arrays[_array_of(ref)].image(ref)) for ref in refs]
+        rows = {a: iter(opened.images([ref for ref in refs if ref.container == a])) for a, opened in arrays.items()}
+        images = [Fetched(next(rows[_array_of(ref)])) for ref in refs]
         for array in arrays.values():
             array.check_unchanged()
         return iter(images)

@@ -17,7 +17,7 @@ def file_version(path: str) -> FileVersion | None:
 
 
 @functools.cache
-def _readers() -> ThreadPoolExecutor:
+def readers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(64, "shardwright-read")
 
 
@@ -43,12 +43,12 @@ class FileInput:
     def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
         paths = [ref.path for ref in refs]
         if any(map(storage.is_remote, paths)):
-            return _readers().map(file_version, paths)
+            return readers().map(file_version, paths)
         return map(file_version, paths)
 
     def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
         if any(storage.is_remote(slot.ref.path) for slot in slots):
-            return iter(list(_readers().map(_read, slots)))
+            return iter(list(readers().map(_read, slots)))
         return map(_read, slots)
 
     def close(self) -> None:

@@ -17,6 +17,7 @@ from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.dataset.requests import read_request
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import UsageError
+from beam_pipeline.launch.notebook import in_notebook
 from beam_pipeline.launch.recording import memory_of, options_of, request_of
 from beam_pipeline.launch.runners import Runner, choose_runner
 from beam_pipeline.launch.watch import Callbacks, Watcher, in_own_words
@@ -78,7 +79,8 @@ def build(
         workers=workers,
     )
     run = dataclasses.replace(run, request=request_of(sources, reading, options.get("classes"), run))
-    return _launch(run, sources, reading, beam_args, wait, Callbacks(on_progress, on_submit, on_warning))
+    with in_notebook(on_progress) as progress:
+        return _launch(run, sources, reading, beam_args, wait, Callbacks(progress, on_submit, on_warning))
 
 
 def rebuild(out: str, *, beam_args: Sequence[str] = (), wait: bool = True, **given: Any) -> BuildResult:
@@ -112,7 +114,8 @@ def _launch(
     runner.configure_file_systems()
     found = resolve_sources(sources, reading, run.out, run.spec.split is not None, memory_of(run.out))
     check_forms({source.form for source in found}, run.spec)
-    runner.check_paths(place for source in found for place in source.places())
+    read_from = [place for source in found for place in source.places()]
+    runner.check_paths([*read_from, run.out])
     if run.dry_run:
         runner = choose_runner((), ())
     layouts = [SourceInfo(source.name, source.split, source.layout) for source in found]
@@ -122,6 +125,7 @@ def _launch(
         run,
         workers=run.workers or runner.default_workers(),
         sources=layouts,
+        has_remote_images=any(map(storage.is_remote, read_from)),
         request=run.request and msgspec.structs.replace(run.request, layouts=layouts, lists=lists),
         known_classes=tuple(dict.fromkeys(name for source in found for name in source.classes)),
         label_type=label_types.pop() if len(label_types) == 1 else reading.label_type,
@@ -156,7 +160,7 @@ def _settings(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:
 
 def _pipeline(run: Run, sources: list[Source], runner: Runner, scratch: str) -> beam.Pipeline:
     pipeline = runner.pipeline(run.codecs, scratch)
-    _ = pipeline | ReadSources(sources) | BuildDataset(run)
+    _ = pipeline | ReadSources(sources, is_parallel=not runner.is_in_memory) | BuildDataset(run)
     return pipeline
 
 
@@ -181,7 +185,10 @@ def _run_on_cluster(
     if wait and not runner.only_stages:
         run = dataclasses.replace(run, result_path=storage.join(run.work, workspace.RESULT))
     pipeline = _pipeline(run, sources, runner, scratch)
-    with Watcher(run, runner, scratch, callbacks) as watcher:
+    with ExitStack() as stack:
+        if runner.has_workers_here:
+            stack.enter_context(workspace.alive(run.work))
+        watcher = stack.enter_context(Watcher(run, runner, scratch, callbacks))
         with in_own_words():  # not in the watcher's thread: starting a job server sets a signal handler
             job = pipeline.run(test_runner_api=False)
         link = runner.job_link(job)

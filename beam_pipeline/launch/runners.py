@@ -5,11 +5,12 @@ import importlib.util
 import json
 import logging
 import os
+import re
 import shlex
 import sys
 import urllib.request
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, NoReturn
 
 import apache_beam as beam
@@ -24,21 +25,18 @@ from apache_beam.transforms.environments import SubprocessSDKEnvironment
 from beam_pipeline import storage
 from beam_pipeline.errors import ShardwrightError, UsageError
 from beam_pipeline.images.capacity import usable_cores
+from beam_pipeline.launch.job_server import before_submitting, check_reachable
 from beam_pipeline.launch.shipping import build_wheel
+from beam_pipeline.model.spec import Spec
+from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.steps.run import Run
 
 # DirectRunner would first try to download Prism.
 _LOCAL = ("direct", "fnapi", "bundlebaseddirect", "switchingdirect")
-_CLUSTERS = ("dataflow", "flink", "portable", "spark")
+_CLUSTERS = ("dataflow", "flink", "portable", "prism", "spark")
 _EMBEDDED_FLINK = ("[auto]", "[local]")
 _WORKER_DIED = "worker-died"
-# Options of Flink's job server, which Beam's Python side passes on without knowing them.
-_JOB_SERVER_FLAGS = """
-    execution_mode_for_batch number_of_execution_retries execution_retry_delay checkpointing_interval
-    checkpointing_mode checkpoint_timeout_millis min_pause_between_checkpoints max_bundle_size max_bundle_time_mills
-    object_reuse operator_chaining state_backend state_backend_storage_path flink_conf_dir disable_metrics
-    faster_copy use_data_stream_for_batch savepoint_path attached_mode num_concurrent_checkpoints
-    tolerable_checkpoint_failure_number job_check_interval_in_secs force_slot_sharing_group latency_tracking_interval
-""".split()  # noqa: SIM905
+_OUR_OPTIONS = {option.name for kind in (Spec, ReadOptions, Run) for option in fields(kind)} | {"json", "quiet"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,6 +54,8 @@ class Runner:
     given: argparse.Namespace
     overrides: dict[str, object] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # the names of flags that only a job server could know
+    uses_s3: bool = False
 
     @property
     def is_local(self) -> bool:
@@ -64,6 +64,10 @@ class Runner:
     @property
     def is_in_memory(self) -> bool:
         return self.is_local and self.given.direct_running_mode == "in_memory"
+
+    @property
+    def has_workers_here(self) -> bool:
+        return self.is_local or self._environment() == "LOOPBACK"
 
     @property
     def only_stages(self) -> bool:
@@ -75,6 +79,8 @@ class Runner:
         given, needs = self.given, "--no-wait needs a runner whose job outlives this command"
         if self.is_local:
             raise UsageError(f"{needs}, such as Dataflow")
+        if self.name == "prism":
+            raise UsageError(f"{needs}; start Prism yourself, and use --runner=PortableRunner --job_endpoint=HOST:PORT")
         if given.environment_type == "LOOPBACK":
             raise UsageError(f"{needs}, and LOOPBACK workers run inside it; use --environment_type=EXTERNAL")
         # Unless it submits a jar, Beam starts a job server for these two and stops it, with the job, on exit.
@@ -95,7 +101,7 @@ class Runner:
     def default_workers(self) -> int:
         """Decoders for each of Beam's workers."""
         if not self.is_local:
-            return 1
+            return usable_cores() if self.name == "prism" and self.has_workers_here else 1
         cores = usable_cores()
         if self.is_in_memory:
             return cores
@@ -105,7 +111,8 @@ class Runner:
         """Sources are opened before there is a pipeline, which would do this."""
         FileSystems.set_options(pipeline_options.PipelineOptions(self.flags))
 
-    def check_paths(self, paths: Iterable[str]) -> None:
+    def check_paths(self, paths: Sequence[str]) -> None:
+        self.uses_s3 |= any(path.startswith("s3://") for path in paths)
         local = next((path for path in paths if not storage.is_remote(path)), None)
         if self.name == "dataflow" and local:
             raise UsageError(
@@ -117,15 +124,40 @@ class Runner:
         overrides = dict(self.overrides)
         has_own_image = self.given.sdk_container_image or self.given.environment_config
         if self._starts_containers() and not has_own_image:
-            overrides["extra_packages"] = [*(self.given.extra_packages or []), build_wheel(codecs, scratch)]
+            overrides["extra_packages"] = [
+                *(self.given.extra_packages or []),
+                build_wheel(codecs, scratch, self.uses_s3),
+            ]
         # Workers need nothing from __main__, and inferring types would be a fifth of a small build's time.
         overrides |= {"save_main_session": False, "pipeline_type_check": False}
         if self.is_local:
             return self._local_pipeline(overrides, scratch)
         try:
-            return beam.Pipeline(options=pipeline_options.PipelineOptions(self.flags, **overrides))
+            pipeline = beam.Pipeline(options=pipeline_options.PipelineOptions(self.flags, **overrides))
         except ValueError as error:
             raise UsageError(f"in Beam's flags: {error}") from None
+        if self.name != "dataflow":
+            if self.given.job_endpoint:
+                check_reachable(self.given.job_endpoint)
+            before_submitting(pipeline.runner, self._check_with_server)
+        return pipeline
+
+    def _check_with_server(self, known: set[str]) -> None:
+        """`known` are the options that the job server describes. Beam would drop any other without a word."""
+        is_flink = "flink_master" in known or self.name == "flink"
+        for name in self.unknown:
+            if known and name not in known:
+                raise UsageError(f"neither Beam nor the job server knows --{name}")
+            if not known:
+                self.warnings.append(f"Beam does not know --{name}, and the job server does not say whether it does")
+        if is_flink and self.name == "portable" and self.given.parallelism < 1:
+            self.warnings.append("no --parallelism was given, and Flink's default is 1: one slot does all the work")
+
+    @property
+    def job_server(self) -> str:
+        if self.given.job_endpoint:
+            return f"the job server at {self.given.job_endpoint}"
+        return self.name.title()
 
     def _local_pipeline(self, overrides: dict[str, object], scratch: str) -> beam.Pipeline:
         if self.given.direct_running_mode != "multi_processing":
@@ -149,10 +181,12 @@ class Runner:
         if os.path.exists(os.path.join(scratch, _WORKER_DIED)):
             raise ShardwrightError("a Beam worker died; --verbose shows its log")
 
+    def _environment(self) -> str:
+        is_here = self.name == "prism" or (self.name == "flink" and self.given.flink_master in _EMBEDDED_FLINK)
+        return self.given.environment_type or ("LOOPBACK" if is_here else "DOCKER")
+
     def _starts_containers(self) -> bool:
-        is_embedded = self.name == "flink" and self.given.flink_master in _EMBEDDED_FLINK
-        environment = self.given.environment_type or ("LOOPBACK" if is_embedded else "DOCKER")
-        return self.name == "dataflow" or (not self.is_local and environment == "DOCKER")
+        return self.name == "dataflow" or (not self.is_local and self._environment() == "DOCKER")
 
     def job_link(self, job: beam.runners.runner.PipelineResult) -> str | None:
         if self.name != "dataflow" or self.only_stages:
@@ -161,7 +195,7 @@ class Runner:
         return f"https://console.cloud.google.com/dataflow/jobs/{place}"
 
 
-def choose_runner(flags: Sequence[str], paths: Iterable[str]) -> Runner:
+def choose_runner(flags: Sequence[str], paths: Sequence[str]) -> Runner:
     """`paths` are what the command line names, so that Dataflow can refuse local ones before anything is read."""
     if isinstance(flags, str):
         raise UsageError("beam_args must be a list of flags, not one string")
@@ -171,20 +205,19 @@ def choose_runner(flags: Sequence[str], paths: Iterable[str]) -> Runner:
     if name not in _LOCAL + _CLUSTERS:
         why = "it drops branches and reports success" if name == "dask" else "it is not supported"
         raise UsageError(
-            f"--runner={given.runner}: {why}; use DirectRunner, DataflowRunner, FlinkRunner or PortableRunner"
+            f"--runner={given.runner}: {why}; use DirectRunner, PrismRunner, DataflowRunner, FlinkRunner or "
+            "PortableRunner"
         )
     runner = Runner("local" if name in _LOCAL else name, list(flags), given)
-    _check_unknown(unknown, _JOB_SERVER_FLAGS if name in ("flink", "portable") else [])
+    runner.unknown = _names_of(unknown)
+    _check_unknown(runner)
     if name == "dataflow":
         runner.check_paths(paths)
-        _check_dataflow(given)
+        runner.overrides |= _check_dataflow(given)
     elif name == "flink" and given.parallelism < 1:
         runner.overrides["parallelism"] = _flink_slots(given.flink_master)
-    elif name == "portable":
-        if not given.job_endpoint:
-            raise UsageError("PortableRunner needs --job_endpoint=HOST:PORT")
-        if given.parallelism < 1:
-            runner.warnings.append("no --parallelism was given, and Flink's default is 1: one slot does all the work")
+    elif name == "portable" and not given.job_endpoint:
+        raise UsageError("PortableRunner needs --job_endpoint=HOST:PORT")
     return runner
 
 
@@ -199,27 +232,49 @@ def _parse(flags: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     return parser.parse_known_args(flags)
 
 
-def _check_unknown(unknown: list[str], allowed: list[str]) -> None:
-    takes_value = False
+def _names_of(unknown: list[str]) -> list[str]:
+    names, takes_value = [], False
     for flag in unknown:
         if takes_value and not flag.startswith("-"):
             takes_value = False
-        elif flag.startswith("--") and flag[2:].partition("=")[0] in allowed:
-            takes_value = "=" not in flag
+        elif flag.startswith("--"):
+            name, equals, _ = flag[2:].partition("=")
+            names.append(name)
+            takes_value = not equals
         else:
             raise UsageError(f"Beam does not know {flag}; shardwright's own flags go before the --")
+    return names
 
 
-def _check_dataflow(given: argparse.Namespace) -> None:
+def _check_unknown(runner: Runner) -> None:
+    is_template = runner.name == "dataflow" and runner.given.template_location  # the service adds flags of its own
+    has_judge = runner.name in ("flink", "portable", "prism", "spark")
+    for name in runner.unknown:
+        if name.replace("-", "_") in _OUR_OPTIONS or not (has_judge or is_template):
+            raise UsageError(f"Beam does not know --{name}; shardwright's own flags go before the --")
+        if is_template:
+            runner.warnings.append(f"Beam does not know --{name}, so it is ignored")
+    if "checkpointing_interval" in runner.unknown and "shutdown_sources_after_idle_ms" not in runner.unknown:
+        raise UsageError(
+            "with --checkpointing_interval a Flink job never ends; drop it, or add --shutdown_sources_after_idle_ms=0"
+        )
+
+
+def _check_dataflow(given: argparse.Namespace) -> dict[str, object]:
+    """Returns the options to overrule: Beam refuses a bare bucket, which the Flex service may give."""
+    overrides: dict[str, object] = {}
     needed = {"project": "PROJECT", "region": "REGION", "temp_location": "gs://BUCKET/tmp"}
     if missing := [f"--{name}={example}" for name, example in needed.items() if not getattr(given, name)]:
         raise UsageError(f"Dataflow needs {' '.join(missing)} after the --")
     for name in ("temp_location", "staging_location"):
         place = getattr(given, name)
-        if place and not (place.startswith("gs://") and place[5:].partition("/")[2].strip("/")):
+        if place and not re.match(r"gs://[^/]", place):
             raise UsageError(f"--{name}={place} must be a folder in a bucket, such as gs://BUCKET/tmp")
+        if place and re.fullmatch(r"gs://[^/]+/*", place):
+            overrides[name] = storage.join(place, name.removesuffix("_location"))
     if not any(importlib.util.find_spec(name) for name in ("google.cloud.dataflow_v1beta3", "apitools")):
         raise UsageError("Dataflow needs the dataflow extra: pip install 'shardwright[dataflow]'")
+    return overrides
 
 
 def _flink_slots(master: str) -> int:

@@ -13,7 +13,7 @@ from beam_pipeline.images.codecs import PACKAGES
 _NEEDED = ("google-cloud-storage>=3.4,<4", "google-crc32c", "msgspec>=0.20", "charset-normalizer>=3.4,<4")
 
 
-def build_wheel(codecs: dict[str, str], folder: str) -> str:
+def build_wheel(codecs: dict[str, str], folder: str, uses_s3: bool = False) -> str:
     """Write a wheel that pins the codecs to the launcher's versions. It needs no build tools and no network."""
     package = Path(__file__).parent.parent
     files = {
@@ -23,6 +23,9 @@ def build_wheel(codecs: dict[str, str], folder: str) -> str:
         if name.endswith((".py", ".css", ".html"))
     }
     requirements = [*(f"{name}=={codecs[name]}" for name in PACKAGES if name in codecs), *_NEEDED]
+    if uses_s3:
+        requirements.append("boto3>=1.36,<2")
+    files["shardwright/__init__.py"] = _lines("from beam_pipeline import __all__, __getattr__, __version__")
     info = f"shardwright-{__version__}.dist-info"
     metadata = ["Metadata-Version: 2.1", "Name: shardwright", f"Version: {__version__}"]
     files[f"{info}/METADATA"] = _lines(*metadata, *(f"Requires-Dist: {name}" for name in requirements))

@@ -10,11 +10,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Self
 
+import grpc
+
 from beam_pipeline import errors, storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import from_json
 from beam_pipeline.dataset.versions import read_version
 from beam_pipeline.errors import DataError, ShardwrightError, StorageError
+from beam_pipeline.launch.job_server import without_grpc_tracebacks
 from beam_pipeline.launch.runners import Runner
 from beam_pipeline.model.result import BuildResult, reject_lines, result_from_dict
 from beam_pipeline.steps import progress
@@ -46,6 +49,8 @@ def _cause(error: BaseException) -> ShardwrightError:
         if isinstance(link, ShardwrightError):
             message, _, _ = str(link).partition(" [while running ")
             return _of_kind(type(link).__name__, message)
+    if isinstance(error, grpc.Call):
+        return ShardwrightError(f"the connection failed: {error.code().name.lower().replace('_', ' ')}")
     if found := _OUR_ERROR.findall(str(error)):
         return _of_kind(*found[-1])
     *_, last = [f"{type(error).__name__}: {error}", *_ANY_ERROR.findall(str(error))]
@@ -70,15 +75,17 @@ class Watcher:
     def __init__(self, run: Run, runner: Runner, scratch: str, callbacks: Callbacks) -> None:
         self._run, self._runner, self._scratch, self._callbacks = run, runner, scratch, callbacks
         self._warned = 0
-        self._tracking = ExitStack()
+        self._tracking, self._quiet = ExitStack(), ExitStack()
         self._next_poll = time.monotonic() + _POLL_SECONDS
 
     def __enter__(self) -> Self:
+        self._quiet.enter_context(without_grpc_tracebacks())
         self._tracker = self._tracking.enter_context(progress.tracking(self._run))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._tracking.close()
+        self._quiet.close()
 
     def result_of(self, execute: Callable[[], object], has_ended: Callable[[], bool] = lambda: True) -> BuildResult:
         """`has_ended` says whether the job is known to be over, when waiting for it has failed."""
@@ -93,8 +100,8 @@ class Watcher:
                     return result  # the job finished its work, whatever became of the connection
             if not is_over:
                 raise ShardwrightError(
-                    f"lost contact with the job, which may still be running and publish its version ({error}). "
-                    "Its files are left alone; see the cluster, or `shardwright versions`"
+                    f"lost contact with {self._runner.job_server} ({error}). The job may still be running and publish "
+                    "its version, so its files are left alone; see the cluster, or `shardwright versions`"
                 ) from error
             raise
         result = self._collect(is_over=True)
@@ -131,7 +138,7 @@ class Watcher:
         on_progress, on_warning = self._callbacks.on_progress, self._callbacks.on_warning
         if not on_progress and not on_warning:
             return
-        if not self._runner.is_in_memory and time.monotonic() > self._next_poll:
+        if not self._runner.is_in_memory and not self._has_steps_here() and time.monotonic() > self._next_poll:
             with suppress(StorageError):
                 self._poll()
             millions = (self._tracker.total or 0) // 1_000_000  # a large build's folder takes long to list
@@ -142,6 +149,9 @@ class Watcher:
                 on_warning(warning)
         if on_progress:
             on_progress(self._tracker.done, self._tracker.total)
+
+    def _has_steps_here(self) -> bool:
+        return self._runner.has_workers_here and not self._runner.is_local
 
     def _poll(self) -> None:
         """Steps in other processes can be seen only through the files that they write."""

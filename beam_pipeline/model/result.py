@@ -1,9 +1,12 @@
 """What a build reports."""
 
+import html
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from beam_pipeline.model.sample import Reject
+from beam_pipeline.wording import byte_size, first_few
 
 SHOWN_REJECTS = 20
 
@@ -40,9 +43,34 @@ class BuildResult:
     dry_run: bool = False
     job: str | None = None
     error: str | None = None
+    workers: int = 0
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {"rejects": [reject._asdict() for reject in self.rejects]}
+
+    def _facts(self) -> dict[str, str]:
+        facts = {
+            "version": f"{self.version} ({'new' if self.changed else 'unchanged'})" if self.version else "",
+            "where": self.path or self.job or "",
+            "records": f"{self.written:,} of {self.listed:,} listed, {byte_size(self.bytes)}",
+            "splits": first_few([f"{split} {count:,}" for split, count in self.splits.items()], SHOWN_REJECTS),
+            "classes": f"{self.classes:,}" if self.classes else "",
+            "images": f"{self.encoded:,} {'to decode' if self.dry_run else 'decoded'}, {self.reused:,} reused",
+            "changes": ", ".join(f"{count:,} {change}" for change, count in self.changes.items() if count),
+            "rejects": "\n".join(reject_lines(self)),
+            "warnings": "\n".join(self.warnings),
+        }
+        return {name: re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text) for name, text in facts.items() if text}
+
+    # IPython and Jupyter show a result through these two.
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        printer.text("\n".join(f"{name:9}{text}" for name, text in self._facts().items()))
+
+    def _repr_html_(self) -> str:
+        cell = '<td style="text-align: left; white-space: pre-wrap">{}</td>'
+        rows = (f"<tr><th>{name}</th>{cell.format(html.escape(text))}</tr>" for name, text in self._facts().items())
+        return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
 
 
 def result_from_dict(fields: dict[str, Any]) -> BuildResult:

@@ -9,16 +9,39 @@ from beam_pipeline.model.refs import FileVersion, ImageRef
 from beam_pipeline.model.sample import Reject
 
 
+class Parked(Struct, gc=False):
+    path: str
+    offset: int
+    length: int
+    size: int  # of the values, as `Cell.size` counts it
+
+
 class Cell(Struct, gc=False):
     """A row's value in a further column."""
 
     kind: str | None
     values: list[Value]
     is_list: bool
+    parked: Parked | None = None  # where large values wait, while `values` holds an empty one for each
+
+    @property
+    def size(self) -> int:
+        if self.parked:
+            return self.parked.size
+        return sum(len(value) if isinstance(value, str | bytes) else 4 for value in self.values)
+
+
+class OldFile(Struct, frozen=True, gc=False):
+    """A shard that records can be copied from."""
+
+    number: int  # its place among the baseline's shards
+    path: str
+    records: int
+    bytes: int
 
 
 class OldRecord(Struct, gc=False):
-    shard: int  # its place among the baseline's shards
+    file: OldFile
     entry: Entry
     published_split: str | None  # None if a build wrote it and never published
     is_reusable: bool  # it is still there, and its pixels are what this build would make

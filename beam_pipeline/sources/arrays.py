@@ -29,7 +29,7 @@ from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text, split
 from beam_pipeline.sources.labels import LabelColumn, LabelRule, are_flags, label_rule
 from beam_pipeline.sources.lists.grid import LABEL_HEADERS, rank
 from beam_pipeline.sources.options import ReadOptions, RowShape, as_image, parse_shape
-from beam_pipeline.sources.source import Source
+from beam_pipeline.sources.source import WHOLE, Part, Source
 from beam_pipeline.sources.text import read_names
 from beam_pipeline.sources.values import RawCell
 from beam_pipeline.wording import shape_text
@@ -105,16 +105,16 @@ class ArraySource(Source):
         now = _source_of(self.name, images, self.labels and self.labels.where, self.options)
         return dataclasses.replace(now, split=self.split, number=self.number)
 
-    def parts(self) -> list[int]:
-        return list(range(0, self.images.rows, _ROWS_PER_PART))
+    def parts(self, is_parallel: bool = False) -> list[Part]:
+        return [Part(start, start + _ROWS_PER_PART) for start in range(0, self.images.rows, _ROWS_PER_PART)]
 
     def places(self) -> list[str]:
         if self.labels:
             return [self.path, self.labels.where.path]
         return [self.path]
 
-    def read(self, part: int) -> Iterator[Sample]:
-        rows = range(part, min(part + _ROWS_PER_PART, self.images.rows))
+    def read(self, part: Part = WHOLE) -> Iterator[Sample]:
+        rows = range(self.images.rows)[int(part.start) : int(part.stop or self.images.rows)]
         cells = self.labels.cells(rows.start, rows.stop) if self.labels else [None] * len(rows)
         if self.labels and len(cells) < len(rows):
             raise changed_meanwhile(self.labels.where.path)

@@ -20,7 +20,7 @@ from beam_pipeline.sources.options import ReadOptions
 
 _may_be_list = re.compile(r"(?!readme|licen[cs]e|\.).*\.(csv|tsv|txt|lst|jsonl?|parquet)(\.gz)?", re.I).fullmatch
 _TRIED_LISTS = 4
-_LOOKED_AT = 20_000  # names in a folder
+_LOCAL_NAMES, _REMOTE_NAMES = 200_000, 3000  # looked at, in one folder
 
 
 def add_labels_beside(source: FolderSource, tops: list[str], options: ReadOptions, memory: Memory) -> None:
@@ -75,9 +75,9 @@ def _describe_tables(source: FolderSource) -> None:
 def _list_of(source: FolderSource, top: str, options: ReadOptions) -> Draft | None:
     """A list in a split folder, or beside it, that names its images and has more columns."""
     folder = storage.join(source.path, top).rstrip("/")
-    names = []
+    names, most = [], _REMOTE_NAMES if storage.is_remote(folder) else _LOCAL_NAMES
     for place in dict.fromkeys([top, ""]):
-        children = storage.at(folder).some_children(storage.join(source.path, place), _LOOKED_AT)
+        children = storage.at(folder).some_children(storage.join(source.path, place), most)
         names += [posixpath.join(place, name) for name in children if _may_be_list(name) and name not in METADATA]
     for name in names[:_TRIED_LISTS]:
         shown = posixpath.normpath(posixpath.join(source.name, name))

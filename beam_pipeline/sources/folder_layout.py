@@ -1,12 +1,13 @@
 """Work out which of a source's folders are splits, and which are classes."""
 
+import fnmatch
 import itertools
 import posixpath
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from beam_pipeline import storage
-from beam_pipeline.errors import DataError
+from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources.folders import METADATA, FolderSource, split_of_folder
 from beam_pipeline.sources.labels import folder_rule, is_numbered
@@ -15,6 +16,8 @@ from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.unreadable import no_images
 from beam_pipeline.wording import first_few
 
+_LOOKED_AT = 5000  # names in a folder of a bucket
+
 
 class _Tree:
     """The folders of a source, by their relative names."""
@@ -22,7 +25,8 @@ class _Tree:
     def __init__(self, source: FolderSource) -> None:
         self._source = source
         self._listed = None
-        if source.pattern or source.files:
+        self._glob = storage.RemoteGlob(source.pattern) if source.pattern and storage.is_remote(source.path) else None
+        if source.files or (source.pattern and not self._glob):
             self._listed = [name for name in source.names() if not is_clutter(name)]
 
     def folders_in(self, top: str) -> list[str]:
@@ -39,19 +43,39 @@ class _Tree:
 
     def _all_folders_in(self, top: str) -> list[str]:
         folder, prefix = storage.join(self._source.path, top).rstrip("/"), top and top + "/"
-        if self._listed is None:
+        if self._listed is None and storage.is_remote(folder):
+            names = [
+                name for name in storage.at(folder).some_children(folder, _LOOKED_AT) if self._may_match(prefix + name)
+            ]
+        elif self._listed is None:
             names = storage.at(folder).children(folder)
         else:
             names = ["".join(n[len(prefix) :].partition("/")[:2]) for n in self._listed if n.startswith(prefix)]
         kept = {name for name in names if name.endswith("/") and storage.join(folder, name) != self._source.exclude}
         return sorted(name[:-1] for name in kept if not is_clutter(name[:-1]))
 
+    def _may_match(self, folder: str) -> bool:
+        if not self._glob:
+            return True
+        *wanted, _ = self._glob.rest.split("/")
+        for part, pattern in itertools.zip_longest(folder.rstrip("/").split("/"), wanted):
+            if part is None or "**" in (pattern or self._glob.rest):
+                return True
+            if pattern is None or not fnmatch.fnmatchcase(part, pattern):
+                return False
+        return True
+
     def _holds_images(self, top: str) -> bool:
         folder = storage.join(self._source.path, top)
-        names = (f"{top}/{name}" for name, _ in storage.at(folder).walk(folder))
+        names: Iterable[str] = (f"{top}/{name}" for name, _ in storage.at(folder).walk(folder))
         if self._listed is not None:
             names = (name for name in self._listed if name.startswith(top + "/"))
-        return any(map(self._source.is_sample, names))
+        elif self._glob:
+            names = filter(self._glob.matches, itertools.islice(names, _LOOKED_AT))
+        try:
+            return any(map(self._source.is_sample, names))
+        except StorageError:  # it may be full of them, and reading will say so
+            return True
 
 
 def find_layout(source: FolderSource, options: ReadOptions) -> list[str]:

@@ -1,5 +1,6 @@
 """Folders and globs of images: DIR/CLASS/..., DIR/SPLIT/CLASS/..., or no classes at all."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,8 +19,11 @@ from beam_pipeline.model.sample import (
 from beam_pipeline.sources.labels import LabelRule
 from beam_pipeline.sources.lists.source import ListSource
 from beam_pipeline.sources.names import SPLIT_LIKE, is_clutter, parent_folder
-from beam_pipeline.sources.source import Source
+from beam_pipeline.sources.source import WHOLE, Part, Source
+from beam_pipeline.storage.ranges import cuts_after
 
+PART_NAMES = 5000
+LISTING_ROUNDS = 5  # each but the last cuts the longest range to about a tenth
 METADATA = ("metadata.csv", "metadata.jsonl")
 _NOT_IMAGES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".md", ".py", ".zip", ".npy", ".tfrecord", ".idx")
 
@@ -57,6 +61,26 @@ class FolderSource(Source):
             return (path[len(self.path.rstrip("/")) + 1 :] for path in paths)
         return (name for name, _ in storage.at(self.path).walk(self.path))
 
+    def parts(self, is_parallel: bool = False) -> list[Part]:
+        if not is_parallel:
+            return [WHOLE]
+        if self.pattern:
+            glob = storage.RemoteGlob(self.pattern)
+            return [Part(glob.start, glob.stop, is_measured=False)]
+        return [Part("", is_measured=False)]
+
+    def refine(self, part: Part, may_divide: bool) -> Iterator[Part]:
+        stop = None if part.stop is None else str(part.stop)
+        listed = (name for name, _ in storage.at(self.path).walk_range(self.path, str(part.start), stop))
+        matches = storage.RemoteGlob(self.pattern).matches if self.pattern else bool
+        while names := list(itertools.islice(listed, PART_NAMES)):
+            kept = tuple(filter(matches, names))
+            yield Part(names[0], names=kept, lines=len(kept))
+            if may_divide and len(names) == PART_NAMES:
+                bounds = [names[-1] + "\x01", *cuts_after(self.path, names[0], names[-1], stop)]
+                yield from (Part(a, b, is_measured=False) for a, b in zip(bounds, [*bounds[1:], stop], strict=True))
+                return
+
     def is_sample(self, name: str) -> bool:
         path = storage.join(self.path, name)
         if is_clutter(name) or (self.exclude and path.startswith(self.exclude)):
@@ -65,15 +89,15 @@ class FolderSource(Source):
             raise StorageError(f"cannot read {path}: Permission denied")
         return is_image_file(path)
 
-    def read(self, part: int) -> Iterator[Sample | PassedOver]:
+    def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver]:
         described: dict[str, list[Sample]] = defaultdict(list)
-        for item in (item for table in self.tables.values() for item in table.read(0)):
+        for item in (item for table in self.tables.values() for item in table.read()):
             if isinstance(item, Sample) and not item.problem:
                 described[item.path].append(item)
             else:
                 yield item
-        line = passed_over = 0
-        for name in self.names():
+        line, passed_over = part.lines_before, 0
+        for name in self.names() if part.names is None else part.names:
             if self.is_sample(name):
                 for sample in self._with_metadata(self._sample(name), name, described):
                     line += 1

@@ -1,5 +1,6 @@
 """From `[SPLIT=]SOURCE` arguments to sources, with the checks that need no full read."""
 
+import itertools
 import os
 import re
 import shlex
@@ -16,7 +17,7 @@ from beam_pipeline.sources.arguments import Argument, Sources, listed_paths, nam
 from beam_pipeline.sources.arrays import ArrayName, open_arrays
 from beam_pipeline.sources.beside import add_labels_beside
 from beam_pipeline.sources.folder_layout import find_layout
-from beam_pipeline.sources.folders import FolderSource
+from beam_pipeline.sources.folders import LISTING_ROUNDS, FolderSource
 from beam_pipeline.sources.lists.draft import draft_list
 from beam_pipeline.sources.lists.layout import Memory
 from beam_pipeline.sources.lists.opening import open_lists
@@ -26,6 +27,7 @@ from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.source import Source
 from beam_pipeline.sources.splits import Opened, assign_splits
 from beam_pipeline.sources.unreadable import refuse_if_known
+from beam_pipeline.storage.base import PAGE
 
 _FOLDER, _IMAGE, _ARRAY, _LIST = "folder", "image", "array", "list"
 
@@ -79,8 +81,14 @@ def _expanded(argument: str) -> Iterator[str]:
         yield argument
         return
     base = storage.glob_base(path)
-    matches = [match for match in storage.expand(path) if not is_clutter(match[len(base) + 1 :])]
-    if not matches or any(map(has_image_extension, matches)) or image_format(head(matches[0])):
+    matches: list[str] = []
+    for match in storage.expand(path):
+        if not is_clutter(match[len(base) + 1 :]):
+            if has_image_extension(match) or (not matches and image_format(head(match))):
+                matches = []
+                break
+            matches.append(match)
+    if not matches:
         yield argument
     elif os.path.isabs(argument) or storage.is_remote(path):
         yield from matches
@@ -145,6 +153,12 @@ def _open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
     if exclude == source.path + "/":
         raise UsageError(f"the output folder is the source {name} itself; choose another with -o")
     add_labels_beside(source, find_layout(source, argument.options), argument.options, memory)
+    if (
+        storage.lists_ranges(source.path)
+        and not source.tables
+        and any(itertools.islice(source.names(), PAGE - 1, PAGE))
+    ):
+        source.rounds = LISTING_ROUNDS
     return source
 
 

@@ -3,12 +3,28 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from beam_pipeline.model.refs import Form
-from beam_pipeline.model.sample import Listed, PassedOver, Sample
+from beam_pipeline.model.refs import FileVersion, Form
+from beam_pipeline.model.sample import PassedOver, Sample
 
-_BATCH = 1024
+
+@dataclass(frozen=True)
+class Part:
+    """A range of a source's bytes, rows or names."""
+
+    start: int | str = 0
+    stop: int | str | None = None
+    is_measured: bool = True  # else `refine` must look at it first
+    lines: int = 0
+    rows: int = 0
+    runs_on: bool = False  # its last row may not end at `stop`
+    names: tuple[str, ...] | None = None  # of a folder's files, once they are listed
+    version: FileVersion | None = None  # of the file that was divided
+    lines_before: int = 0
+    rows_before: int = 0
+
+
+WHOLE = Part()
 
 
 @dataclass(kw_only=True)
@@ -23,6 +39,8 @@ class Source(ABC):
     label_type: str = "none"
     classes: tuple[str, ...] = ()  # where the source itself fixes their order
     number: int = 0
+    rounds: int = 0  # of `refine`, for a source so large that several workers should read it
+    batch_rows: int = 1024
     warnings: list[str] = field(default_factory=list)  # doubts about the reading, each with its cure
 
     def as_it_is_now(self) -> "Source":
@@ -33,35 +51,17 @@ class Source(ABC):
         """What a rebuild should remember of how each list was read, by the list's path."""
         return {}
 
-    def parts(self) -> list[int]:
+    def parts(self, is_parallel: bool = False) -> list[Part]:
         """Pieces that can be read at the same time."""
-        return [0]
+        return [WHOLE]
+
+    def refine(self, part: Part, may_divide: bool) -> Iterator[Part]:
+        """Measure a part, or a beginning of it, and divide the rest."""
+        yield part
 
     def places(self) -> list[str]:
         """Where workers will read."""
         return [self.path]
 
     @abstractmethod
-    def read(self, part: int) -> Iterator[Sample | PassedOver]: ...
-
-
-class Part(NamedTuple):
-    source: Source
-    start: int
-
-
-def parts_of(sources: list[Source]) -> list[Part]:
-    return [Part(now, start) for now in (source.as_it_is_now() for source in sources) for start in now.parts()]
-
-
-def read_part(part: Part) -> Iterator[Listed]:
-    samples: list[Sample] = []
-    for item in part.source.read(part.start):
-        if isinstance(item, PassedOver):
-            yield Listed([], item)
-            continue
-        samples.append(item)
-        if len(samples) == _BATCH:
-            yield Listed(samples)
-            samples = []
-    yield Listed(samples)
+    def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver]: ...

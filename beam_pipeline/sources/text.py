@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Generator
-from typing import NamedTuple, cast
+from typing import BinaryIO, NamedTuple, cast
 
 import charset_normalizer
 
@@ -11,6 +11,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.inputs.streams import head, open_binary
 from beam_pipeline.sources.escaping import NAMES_MARK, decoded
+from beam_pipeline.sources.source import WHOLE, Part
 
 MAX_LINE_CHARACTERS = 4 << 20
 MAX_BLANK_LINES = 2_000_000  # a spreadsheet may pad a list with a million
@@ -80,10 +81,23 @@ class _Limits:
         raise DataError(f"{self._path}:{number}: {problem}")
 
 
-def numbered_lines(path: str, encoding: str) -> Generator[Line, None, None]:
+def _lines_of(file: BinaryIO, part: Part) -> BinaryIO:
+    """The lines that start within a part's bytes."""
+    if part.start:
+        file.seek(int(part.start) - 1)
+        file.readline()
+    if part.stop is None:
+        return file
+    data = file.read(max(0, int(part.stop) - file.tell()))
+    if data and not data.endswith(b"\n"):
+        data += file.readline()
+    return io.BytesIO(data)
+
+
+def numbered_lines(path: str, encoding: str, part: Part = WHOLE) -> Generator[Line, None, None]:
     with open_binary(path) as file:
-        stream = io.TextIOWrapper(file, encoding, errors=MARK_ERRORS)
-        number, limits = 0, _Limits(path)
+        stream = io.TextIOWrapper(_lines_of(file, part), encoding, errors=MARK_ERRORS)
+        number, limits = part.lines_before, _Limits(path)
         try:
             while line := stream.readline(MAX_LINE_CHARACTERS + 1):
                 number += 1

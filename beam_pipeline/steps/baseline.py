@@ -19,7 +19,7 @@ from beam_pipeline.images.codecs import codecs_behind
 from beam_pipeline.images.mend import is_worth_another_try
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.refs import Form
-from beam_pipeline.model.rows import OldRecord
+from beam_pipeline.model.rows import OldFile, OldRecord
 from beam_pipeline.model.settings import different_values
 from beam_pipeline.steps.run import Run
 
@@ -152,8 +152,9 @@ class Freshness:
 
 def old_records(old: OldShard, run: Run) -> list[OldRecord]:
     freshness, is_whole = Freshness(old, run), old.size == old.shard.bytes
+    file = OldFile(old.number, old.path, old.shard.records, old.shard.bytes)
     split = old.shard.split if old.is_published else None
     return [
-        OldRecord(old.number, entry, split, (is_whole or entry.end <= old.size) and freshness.holds_for(entry))
+        OldRecord(file, entry, split, (is_whole or entry.end <= old.size) and freshness.holds_for(entry))
         for entry in old.entries()
     ]

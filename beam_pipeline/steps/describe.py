@@ -4,10 +4,8 @@ from collections import defaultdict
 
 import msgspec
 
-from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import Duplicates, Manifest, RowCounts, SplitInfo, lowest_format
 from beam_pipeline.model.fields.label import LabelInfo
-from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.steps.summarise import Gathered
@@ -19,8 +17,6 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
     """The commit fills in the version's number."""
     run, plan, tally = gathered.run, gathered.plan, gathered.tally
     class_counts = _class_counts(gathered)
-    # By name and reason alone, so that neither sorting the list nor moving the folder makes a new version.
-    rejects = sorted((storage.base_name(reject.path), reject.reason) for reject in gathered.rejects)
     return Manifest(
         format=lowest_format(gathered.settings),
         release=run.release,
@@ -45,7 +41,7 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
         source_formats=dict(sorted(tally.source_formats.items())),
         source_sides={str(side): count for side, count in sorted(tally.source_sides.items())},
         duplicates=Duplicates(tally.across_splits.finding(), tally.across_labels.finding()),
-        rejects_fingerprint=fingerprint(rejects),
+        rejects_fingerprint=gathered.rejects.fingerprint(),
         shards=[report.shard for report in gathered.reports],
     )
 

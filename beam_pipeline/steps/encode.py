@@ -16,6 +16,7 @@ from beam_pipeline.model.layout import Layout
 from beam_pipeline.model.recipe import Encoded, Recipe
 from beam_pipeline.model.refs import UNSTEADY
 from beam_pipeline.model.rows import Row, Slot
+from beam_pipeline.steps.parking import with_whole_cells
 from beam_pipeline.tfrecord.example import example, example_with_image, map_entry
 from beam_pipeline.tfrecord.framing import OVERHEAD
 
@@ -122,6 +123,7 @@ class Encoder:
 
     def record(self, row: Row, images: Sequence[Encoded]) -> Made:
         """From images that were decoded just now, or copied from an old record."""
+        row = with_whole_cells(row) if row.cells else row
         payload, entry = self._writers[row.split].payload(row, images), row.entry()
         entry.length = len(payload) + OVERHEAD
         if images:

@@ -5,39 +5,28 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import msgspec
 
-from beam_pipeline import storage
 from beam_pipeline.dataset import diff
 from beam_pipeline.inputs.base import MISSING
 from beam_pipeline.inputs.table import Inputs
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.fingerprints import content_id
-from beam_pipeline.model.refs import FILE_INPUT, NO_ROW, FileVersion, ImageRef
+from beam_pipeline.model.refs import NO_ROW, FileVersion
 from beam_pipeline.model.rows import OldRecord, Row, Slot
-from beam_pipeline.model.sample import Listed, PassedOver, Reject, Sample
+from beam_pipeline.model.sample import Listed, PassedOver, Reject
 from beam_pipeline.steps.baseline import OldShard, old_records
-from beam_pipeline.steps.check import Checker, ClassCuts, ref_of
+from beam_pipeline.steps.check import Checker, ClassCuts
+from beam_pipeline.steps.parking import park_cells
+from beam_pipeline.steps.remote_files import RemoteFile, is_found_by_listing, remote_files
 from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.shared import Shared
 from beam_pipeline.steps.survey import Survey
 
 _HASHED_AT_ONCE = 32
+_shared_inputs = Shared[Inputs]()
 _source_order = operator.attrgetter("source_number", "line")
-
-
-class NameRange(NamedTuple):
-    """The part of a remote folder that holds listed images."""
-
-    folder: str
-    first: str
-    last: str
-
-
-class RemoteFile(msgspec.Struct):
-    path: str
-    version: FileVersion
 
 
 BucketItem = Row | Reject | PassedOver | RemoteFile | OldRecord
@@ -74,7 +63,9 @@ def _entry_identity(entry: Entry, run: Run) -> str:
 
 
 def bucket_samples(listed: Listed, run: Run, class_cuts: ClassCuts | None = None) -> Iterator[tuple[int, BucketItem]]:
-    for item in Checker(run.spec).check(listed.samples, class_cuts):
+    checked = Checker(run.spec).check(listed.samples, class_cuts)
+    park_cells([item for item in checked if isinstance(item, Row) and item.cells], run)
+    for item in checked:
         if isinstance(item, Row):
             yield bucket_of(_row_identity(item, run), run), item
         else:
@@ -87,41 +78,22 @@ def bucket_old_records(old: OldShard, run: Run) -> Iterator[tuple[int, BucketIte
     return ((bucket_of(_entry_identity(record.entry, run), run), record) for record in old_records(old, run))
 
 
-def _is_found_by_listing(ref: ImageRef, run: Run) -> bool:
-    """One request lists a thousand remote files, which would take a request each to look at."""
-    return ref.input == FILE_INPUT and not run.checksum and storage.is_remote(ref.path)
-
-
-def remote_ranges(listed: Listed, run: Run) -> Iterator[tuple[str, NameRange]]:
-    names: dict[str, list[str]] = defaultdict(list)
-    for sample in listed.samples:
-        if not isinstance(sample, Sample) or not isinstance(sample.path, str) or "://" not in sample.path:
-            continue  # the check refuses what is no sample
-        if not sample.problem and _is_found_by_listing(ref_of(sample), run):
-            names[storage.parent(sample.path)].append(storage.base_name(sample.path))
-    return ((folder, NameRange(folder, min(found), max(found))) for folder, found in names.items())
-
-
-def bucket_remote_files(ranges: list[NameRange], run: Run) -> Iterator[tuple[int, BucketItem]]:
-    """`ranges` are all those of one folder."""
-    folder, first, last = ranges[0].folder, min(part.first for part in ranges), max(part.last for part in ranges)
-    for name, stat in storage.at(folder).files_between(folder, first, last):
-        path = f"{folder}/{name}"
-        yield bucket_of(path, run), RemoteFile(path, FileVersion(stat.size, stat.stamp))
+def bucket_remote_files(paths: list[str], run: Run) -> Iterator[tuple[int, BucketItem]]:
+    return ((bucket_of(file.path, run), file) for file in remote_files(paths))
 
 
 class Matcher:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._inputs = Inputs()
+        self._inputs = _shared_inputs.take(run, Inputs)
         self._recipes = run.spec.recipes()
 
     def close(self) -> None:
-        self._inputs.close()
+        _shared_inputs.give_back(self._run, self._inputs)
 
     def match(self, bucket: list[BucketItem]) -> Matched:
         rows = sorted((item for item in bucket if isinstance(item, Row)), key=_source_order)
-        olds = sorted((item for item in bucket if isinstance(item, OldRecord)), key=lambda old: old.shard)
+        olds = sorted((item for item in bucket if isinstance(item, OldRecord)), key=lambda old: old.file.number)
         known: dict[str, list[OldRecord]] = defaultdict(list)
         for old in olds:
             known[_entry_identity(old.entry, self._run)].append(old)
@@ -153,11 +125,11 @@ class Matcher:
 
     def _find_versions(self, slots: list[Slot], remote: dict[str, FileVersion]) -> list[Slot]:
         """Fill in each slot's version, and return the slots whose image is not there."""
-        looked_up = self._inputs.versions([slot.ref for slot in slots if not _is_found_by_listing(slot.ref, self._run)])
+        looked_up = self._inputs.versions([slot.ref for slot in slots if not is_found_by_listing(slot.ref, self._run)])
         missing = []
         for slot in slots:
             version = remote.get(slot.ref.path)
-            if not _is_found_by_listing(slot.ref, self._run):
+            if not is_found_by_listing(slot.ref, self._run):
                 version = next(looked_up)
             if version is None:
                 missing.append(slot)

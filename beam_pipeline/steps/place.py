@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from beam_pipeline.model import placement
 from beam_pipeline.model.rows import Row
 from beam_pipeline.model.spec import Spec
+from beam_pipeline.steps.baseline import OldShard
 from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.survey import Block, block_of
 
@@ -16,6 +17,12 @@ def by_hash(rows: list[Row], plan: Plan) -> Iterator[tuple[str, Row]]:
         if (count := plan.shards[row.split]) > 1:
             number = placement.shard_of_hash(placement.order_hash(row.key, plan.spec.seed), count)
         yield plan.shard_name(row.split, number), row
+
+
+def by_name(old: OldShard, plan: Plan) -> Iterator[tuple[str, OldShard]]:
+    """An old shard goes to the one that may keep it."""
+    if plan.has_shard(old.shard.name):
+        yield old.shard.name, old
 
 
 def by_block(rows: list[Row]) -> Iterator[tuple[Block, Row]]:

@@ -45,6 +45,7 @@ class Plan:
     counts: Counts
     first_ranks: dict[Block, int]  # only without a shuffle
     warnings: list[str]
+    has_parent: bool
 
     def shard_name(self, split: str, number: int) -> str:
         return shard_name(split, number, self.shards[split], self.spec.compression)
@@ -144,6 +145,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         },
         estimated_bytes=survey.estimated_bytes.total(),
         counts=survey.counts,
+        has_parent=baseline.manifest is not None,
         first_ranks=_first_ranks(survey.blocks),
         warnings=[*baseline.warnings, *_warnings(survey, stored_names)],
     )

@@ -14,8 +14,7 @@ from beam_pipeline.errors import StorageError
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.geometry import Shape, Size
 from beam_pipeline.model.recipe import Encoded
-from beam_pipeline.model.rows import OldRecord
-from beam_pipeline.steps.baseline import OldShard
+from beam_pipeline.model.rows import OldFile, OldRecord
 from beam_pipeline.tfrecord.framing import last_crc, payload_of
 
 _Address = tuple[int, int]  # a shard of the baseline, and an offset in it
@@ -26,12 +25,12 @@ _GAP_BYTES = 256 << 10  # reading across a gap this small is cheaper than anothe
 
 
 def _address(old: OldRecord) -> _Address:
-    return old.shard, old.entry.offset
+    return old.file.number, old.entry.offset
 
 
-def stored_images(wanted: list[OldRecord], shards: list[OldShard]) -> Generator[Encoded | None, None, None]:
+def stored_images(wanted: list[OldRecord]) -> Generator[Encoded | None, None, None]:
     """Yield each image in order, or None where its record is damaged or gone."""
-    paths = {number: shards[number].path for number in {old.shard for old in wanted}}
+    paths = {old.file.number: old.file.path for old in wanted}
     gzipped = {number for number, path in paths.items() if path.endswith(".gz")}
     place = next(iter(paths.values()), "")
     window_bytes = _WINDOW_BYTES if storage.is_remote(place) else _LOCAL_WINDOW_BYTES
@@ -40,11 +39,11 @@ def stored_images(wanted: list[OldRecord], shards: list[OldShard]) -> Generator[
             spool, spooled = None, {}
             if gzipped:
                 spool = stack.enter_context(tempfile.TemporaryFile())
-                spooled = _unpack([old for old in wanted if old.shard in gzipped], shards, spool)
+                spooled = _unpack([old for old in wanted if old.file.number in gzipped], spool)
             for window in _windows(wanted, window_bytes):
-                runs = _runs([old for old in window if old.shard not in gzipped])
+                runs = _runs([old for old in window if old.file.number not in gzipped])
                 images: dict[_Address, Encoded | None] = {}
-                for found in storage.in_parallel(place, lambda run: _fetch(run, paths), runs):
+                for found in storage.in_parallel(place, _fetch, runs):
                     images.update(found)
                 for old in window:
                     if spool and _address(old) in spooled:
@@ -83,16 +82,16 @@ def _runs(window: list[OldRecord]) -> list[list[OldRecord]]:
     runs: list[list[OldRecord]] = []
     last_shard = last_end = -1
     for old in sorted(window, key=_address):
-        if old.shard != last_shard or old.entry.offset - last_end > min(_GAP_BYTES, 4 * old.entry.length):
+        if old.file.number != last_shard or old.entry.offset - last_end > min(_GAP_BYTES, 4 * old.entry.length):
             runs.append([])
         runs[-1].append(old)
-        last_shard, last_end = old.shard, old.entry.end
+        last_shard, last_end = old.file.number, old.entry.end
     return runs
 
 
-def _fetch(run: list[OldRecord], paths: dict[int, str]) -> dict[_Address, Encoded | None]:
+def _fetch(run: list[OldRecord]) -> dict[_Address, Encoded | None]:
     first, last = run[0], run[-1]
-    path, start = paths[first.shard], first.entry.offset
+    path, start = first.file.path, first.entry.offset
     try:
         data = memoryview(storage.at(path).read(path, start, last.entry.end - start))
     except FileNotFoundError:
@@ -100,14 +99,14 @@ def _fetch(run: list[OldRecord], paths: dict[int, str]) -> dict[_Address, Encode
     return {_address(old): _image(data[old.entry.offset - start : old.entry.end - start], old.entry) for old in run}
 
 
-def _unpack(wanted: list[OldRecord], shards: list[OldShard], spool: IO[bytes]) -> dict[_Address, int]:
+def _unpack(wanted: list[OldRecord], spool: IO[bytes]) -> dict[_Address, int]:
     """Gzip can only be read in sequence, so pass through each old shard once and set the wanted records aside."""
-    by_shard: dict[int, dict[int, int]] = defaultdict(dict)
+    by_shard: dict[OldFile, dict[int, int]] = defaultdict(dict)
     for old in wanted:
-        by_shard[old.shard][old.entry.offset] = old.entry.length
+        by_shard[old.file][old.entry.offset] = old.entry.length
     places = {}
-    for number, lengths in by_shard.items():
-        shard, path = shards[number].shard, shards[number].path
+    for shard, lengths in by_shard.items():
+        number, path = shard.number, shard.path
         if shard.bytes > _WINDOW_BYTES and len(lengths) * 64 < shard.records:
             continue  # decoding these few again is quicker than unpacking all the others
         with (

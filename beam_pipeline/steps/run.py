@@ -22,6 +22,10 @@ DEFAULT_MAX_SHRINK = "30%"
 _THIS_PROCESS = uuid.uuid4().hex
 
 
+def worker_id() -> str:
+    return f"{_THIS_PROCESS}-{os.getpid()}"
+
+
 def local_codecs(spec: Spec) -> dict[str, str]:
     codecs = dict(codec_versions())
     if spec.compression == "gzip":
@@ -45,6 +49,7 @@ class Run:
     request: Request | None = None  # what to record for `rebuild`
     label_type: str = "auto"  # as the user gave it
     result_path: str | None = None  # where a launcher that waits will look for the result
+    has_remote_images: bool = True  # as far as is known; others are looked at one by one
     buckets: int = 512  # that rows are matched in; each is held in memory, and is one piece of work
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
@@ -64,6 +69,10 @@ class Run:
     @property
     def work(self) -> str:
         return storage.join(self.out, WORK, self.id)
+
+    @property
+    def lists_buckets(self) -> bool:
+        return self.has_remote_images and not self.checksum
 
     @property
     def is_in_launcher(self) -> bool:
@@ -86,6 +95,10 @@ class Run:
         wanted = self.codecs | {"shardwright": self.release}
         if different := [name for name in wanted if here.get(name) != wanted[name]]:
             found = ", ".join(f"{name} {here.get(name, 'missing')} instead of {wanted[name]}" for name in different)
-            raise ShardwrightError(
-                f"a worker has {found}, which could change the bytes; install the launcher's versions on the workers"
-            )
+            cure = "install the launcher's versions on the workers"
+            if different == ["deflate"]:  # no package can change this: it is compiled into Python
+                found = "another gzip library than the launcher (zlib-ng against zlib, for example)"
+                cure = "drop --compression gzip, or start the build from the workers' own image or Python"
+            elif "resizer" in different:
+                cure = "the launcher resizes with Pillow, so uninstall cykooz.resizer on the workers too"
+            raise ShardwrightError(f"a worker has {found}, which could change the bytes; {cure}")

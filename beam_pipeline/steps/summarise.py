@@ -9,11 +9,11 @@ import msgspec
 
 from beam_pipeline.dataset.diff import CHANGES
 from beam_pipeline.dataset.manifest import Manifest, Shard
-from beam_pipeline.model.result import SHOWN_REJECTS, BuildResult
-from beam_pipeline.model.sample import Reject
+from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import different_values
 from beam_pipeline.steps.baseline import Baseline
 from beam_pipeline.steps.plan import Plan
+from beam_pipeline.steps.rejects import AllRejects
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.tally import Tally
 from beam_pipeline.steps.write import ShardReport
@@ -28,7 +28,7 @@ class Gathered:
     run: Run
     baseline: Baseline
     plan: Plan
-    rejects: list[Reject]  # in order of source and line
+    rejects: AllRejects
     reports: list[ShardReport]  # in order of name; none in a dry run
     tally: Tally
 
@@ -51,7 +51,7 @@ def make_result(gathered: Gathered) -> BuildResult:
     result = BuildResult(
         listed=plan.counts.listed,
         written=sum(splits.values()),
-        rejected=len(gathered.rejects),
+        rejected=gathered.rejects.count,
         encoded=sum(report.encoded for report in gathered.reports),
         splits=splits,
         shards={split: plan.shards.get(split, 0) for split in plan.rows},
@@ -61,8 +61,9 @@ def make_result(gathered: Gathered) -> BuildResult:
         passed_over=plan.counts.passed_over,
         comments=plan.counts.comments,
         sources=msgspec.to_builtins(run.sources),
-        rejects=gathered.rejects[:SHOWN_REJECTS],
+        rejects=gathered.rejects.first,
         dry_run=run.dry_run,
+        workers=len({report.worker for report in gathered.reports}),
     )
     if run.dry_run:
         result.encoded, result.bytes = plan.counts.to_decode, plan.estimated_bytes

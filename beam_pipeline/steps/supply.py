@@ -7,7 +7,6 @@ from beam_pipeline.images.pool import DecoderPool
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.rows import OldRecord, Row
-from beam_pipeline.steps.baseline import OldShard
 from beam_pipeline.steps.encode import Encoder, Made, RowTask, rejected
 from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.reuse import stored_images
@@ -21,12 +20,11 @@ _REMOTE_BATCH_ROWS = 32
 class RecordSupply:
     """Several threads may ask for records at once."""
 
-    def __init__(self, plan: Plan, old_shards: list[OldShard], workers: int) -> None:
+    def __init__(self, plan: Plan, workers: int) -> None:
         recipe, is_remote = plan.spec.recipe(plan.form), plan.counts.remote > 0
         if plan.form is Form.NONE or (plan.form is Form.PIXELS and recipe.only_copies):
             workers = 1  # sending these rows to a decoder would cost more than it saves
         self.workers = workers
-        self._old_shards = old_shards
         self._encoder = Encoder(plan.layouts, recipe)
         self._pool = DecoderPool(self._encoder, workers, is_remote)
         self._batch_rows = _REMOTE_BATCH_ROWS if is_remote else _BATCH_ROWS
@@ -37,7 +35,7 @@ class RecordSupply:
         wanted = [old for row in rows if not row.needs_decoding for old in _old_images(row)]
         with (
             closing(self._decode([row for row in rows if row.needs_decoding])) as decoded,
-            closing(stored_images(wanted, self._old_shards)) as copied,
+            closing(stored_images(wanted)) as copied,
         ):
             for row in rows:
                 if row.needs_decoding:

@@ -162,5 +162,4 @@ class Survey:
             if name not in self.columns:
                 self.columns[name] = ValueSurvey()
             self.columns[name].add(cell.kind, len(cell.values), cell.is_list, row)
-            size = sum(len(value) if isinstance(value, str | bytes) else 4 for value in cell.values)
-            self.estimated_bytes[row.split] += len(name) + 10 + size
+            self.estimated_bytes[row.split] += len(name) + 10 + cell.size

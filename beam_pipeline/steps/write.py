@@ -1,10 +1,9 @@
 """Make one shard: keep an old one that is still right, or write it from old records and newly decoded images."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -19,10 +18,10 @@ from beam_pipeline.model.labels import CLASS_KINDS, json_label
 from beam_pipeline.model.rows import Row
 from beam_pipeline.model.sample import Reject
 from beam_pipeline.steps import progress
-from beam_pipeline.steps.baseline import Baseline, Freshness, OldShard
+from beam_pipeline.steps.baseline import Freshness, OldShard
 from beam_pipeline.steps.place import in_order
 from beam_pipeline.steps.plan import Plan
-from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.run import Run, worker_id
 from beam_pipeline.steps.shard_file import create_shard_file
 from beam_pipeline.steps.supply import RecordSupply
 
@@ -36,6 +35,7 @@ class ShardReport:
     is_kept: bool = False  # unchanged from the current version
     encoded: int = 0
     repaired: int = 0  # images decoded again because their old record was damaged
+    worker: str = field(default_factory=worker_id)
 
 
 @dataclass
@@ -50,29 +50,27 @@ class Written:
 
 
 class ShardMaker:
-    def __init__(
-        self, run: Run, plan: Plan, baseline: Baseline, supply: RecordSupply, write_record: WriteRecord
-    ) -> None:
+    def __init__(self, run: Run, plan: Plan, supply: RecordSupply, write_record: WriteRecord) -> None:
         self.run = run
         self._plan, self._supply, self._write_record = plan, supply, write_record
-        self._has_parent = baseline.manifest is not None
-        self._namesakes: dict[str, list[OldShard]] = defaultdict(list)
-        for old in baseline.shards:
-            self._namesakes[old.shard.name].append(old)
 
-    def make(self, name: str, rows: list[Row]) -> Written:
-        rows = in_order(rows, self.run.spec)
-        report, entries = self._keep(name, rows) or self._write(name, rows)
+    def make(self, name: str, items: list[Row | OldShard]) -> Written:
+        """`items` are the shard's rows, and the old shards of its name."""
+        rows = in_order([item for item in items if isinstance(item, Row)], self.run.spec)
+        namesakes = sorted((item for item in items if isinstance(item, OldShard)), key=lambda old: old.number)
+        report, entries = self._keep(name, rows, namesakes) or self._write(name, rows)
         rejects = [row.reject(entry.reason) for row, entry in zip(rows, entries, strict=True) if entry.is_reject]
         records = [entry for entry in entries if not entry.is_reject]
         has_classes = self._plan.label is not None and self._plan.label.kind in CLASS_KINDS
-        return Written(report, records, rejects, self._differences(report, records), has_classes)
+        return Written(report, records, rejects, self._differences(report, records, namesakes), has_classes)
 
-    def _differences(self, report: ShardReport, records: list[Entry]) -> list[diff.Difference]:
-        if report.is_kept or not self._has_parent:
+    def _differences(
+        self, report: ShardReport, records: list[Entry], namesakes: list[OldShard]
+    ) -> list[diff.Difference]:
+        if report.is_kept or not self._plan.has_parent:
             return []
-        name, split = report.shard.name, report.shard.split
-        before = [entry for old in self._namesakes.get(name, ()) if old.is_published for entry in old.entries()]
+        split = report.shard.split
+        before = [entry for old in namesakes if old.is_published for entry in old.entries()]
         return diff.differences(diff.shard_facts(before, split), diff.shard_facts(records, split))
 
     def _prints(self, split: str, rows: list[Row], entries: list[Entry], codecs: Mapping[str, str]) -> RecordPrints:
@@ -86,12 +84,12 @@ class ShardMaker:
         files = joined_hash([f"{row.path}\0{row.image.version.size} {entry.stamp}" for row, entry in written])
         return RecordPrints(fingerprint(by_content, files), by_content)
 
-    def _keep(self, name: str, rows: list[Row]) -> tuple[ShardReport, list[Entry]] | None:
-        if self.run.full or name not in self._namesakes or any(row.needs_decoding for row in rows):
+    def _keep(self, name: str, rows: list[Row], namesakes: list[OldShard]) -> tuple[ShardReport, list[Entry]] | None:
+        if self.run.full or not namesakes or any(row.needs_decoding for row in rows):
             return None
         split, entries = split_of_shard(name), list(map(_known_entry, rows))
         prints = self._prints(split, rows, entries, self.run.codecs)
-        for old in self._namesakes[name]:
+        for old in namesakes:
             if not self._holds_these(old, rows, entries, prints) or not self._is_sound(old):
                 continue
             shard = old.shard

@@ -11,10 +11,10 @@ from typing import TypeVar
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.storage import options
-from beam_pipeline.storage.base import NO_FILE, Stat, Storage, Writer
+from beam_pipeline.storage.base import LAST_CHARACTER, NO_FILE, Stat, Storage, Writer
 from beam_pipeline.storage.local import LocalStorage, is_special, matching_files, write_through
 
-__all__ = ["NO_FILE", "Stat", "Storage", "Writer", "is_special"]
+__all__ = ["LAST_CHARACTER", "NO_FILE", "Stat", "Storage", "Writer", "is_special"]
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -28,6 +28,10 @@ _connecting = threading.Lock()
 
 def is_remote(path: str) -> bool:
     return path[:1] != "/" and _URL.match(path) is not None
+
+
+def lists_ranges(path: str) -> bool:
+    return is_remote(path) and at(path).lists_ranges
 
 
 def at(path: str) -> Storage:
@@ -127,12 +131,24 @@ def expand(pattern: str) -> Iterator[str]:
     if not is_remote(pattern):
         yield from sorted(set(matching_files(glob.escape(base) + pattern[len(base) :])))
         return
-    tokens = re.findall(r"\*\*/|\*\*|\[[^]]+]|.", pattern[len(base) + 1 :], re.S)
-    try:
-        matches = re.compile("".join(map(_regex_of, tokens)), re.S).fullmatch
-    except re.error as error:
-        raise UsageError(f"{pattern} is no valid glob: {error.msg}") from None
-    yield from (join(base, name) for name, _ in at(base).walk(base) if matches(name))
+    glob_ = RemoteGlob(pattern)
+    yield from (
+        join(base, name) for name, _ in at(base).walk_range(base, glob_.start, glob_.stop) if glob_.matches(name)
+    )
+
+
+class RemoteGlob:
+    """Which names below a pattern's base match it. They all lie from `start` to before `stop`."""
+
+    def __init__(self, pattern: str) -> None:
+        self.rest = pattern[len(glob_base(pattern)) + 1 :]
+        self.start, *_ = re.split(r"[*?[]", self.rest)
+        self.stop = self.start + LAST_CHARACTER if self.start else None
+        tokens = re.findall(r"\*\*/|\*\*|\[[^]]+]|.", self.rest, re.S)
+        try:
+            self.matches = re.compile("".join(map(_regex_of, tokens)), re.S).fullmatch
+        except re.error as error:
+            raise UsageError(f"{pattern} is no valid glob: {error.msg}") from None
 
 
 def _regex_of(token: str) -> str:

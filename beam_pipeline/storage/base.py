@@ -12,6 +12,8 @@ class Stat(NamedTuple):
     modified: float  # when the content was written, in seconds since the epoch
 
 
+PAGE = 1000  # names in one listing of a bucket
+LAST_CHARACTER = "\U0010ffff"
 NO_FILE = Stat(0, -1, 0.0)
 
 
@@ -19,8 +21,18 @@ class Writer(Protocol):
     def write(self, data: bytes, /) -> object: ...
 
 
+def within(files: Iterator[tuple[str, Stat]], start: str, stop: str | None) -> Iterator[tuple[str, Stat]]:
+    for name, stat in files:
+        if stop is not None and name >= stop:
+            return
+        if name >= start:
+            yield name, stat
+
+
 class Storage(ABC):
     """A missing file raises FileNotFoundError; any other fault raises StorageError."""
+
+    lists_ranges = False  # whether `walk_range` costs only what it yields
 
     @abstractmethod
     def stat(self, path: str) -> Stat | None:
@@ -62,9 +74,9 @@ class Storage(ABC):
     def delete(self, path: str) -> None:
         """Delete a file if it exists."""
 
-    def read_as_listed(self, path: str, stamp: int) -> bytes:
+    def read_as_listed(self, path: str, stamp: int, start: int = 0, length: int | None = None) -> bytes:
         """Read a file whose stamp is known. The bytes are those of that stamp, or newer."""
-        return self.read(path)
+        return self.read(path, start, length)
 
     def write(self, path: str, data: bytes) -> None:
         with self.create(path) as file:
@@ -80,9 +92,9 @@ class Storage(ABC):
         """Write a small file unless it exists."""
         return self.swap(path, None, data)
 
-    def files_between(self, folder: str, first: str, last: str) -> Iterator[tuple[str, Stat]]:
-        """Yield at least the files directly in a folder whose names lie between two names."""
-        return ((name, stat) for name, stat in self.walk(folder) if first <= name <= last)
+    def walk_range(self, folder: str, start: str, stop: str | None = None) -> Iterator[tuple[str, Stat]]:
+        """As `walk`, for the names from `start` to just before `stop`. A bucket lists only those, a page at a time."""
+        return within(self.walk(folder), start, stop)
 
     def some_children(self, folder: str, most: int) -> list[str]:
         """As `children`, but at a bounded cost in a folder of any size."""

@@ -21,12 +21,13 @@ from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from beam_pipeline.errors import StorageError, UsageError
-from beam_pipeline.storage.base import Stat, Storage, Writer
+from beam_pipeline.storage.base import Stat, Storage, Writer, within
 from beam_pipeline.storage.ranged import open_ranged
 
 _UPLOAD_CHUNK = 8 << 20
 _CONNECTIONS = 128
 _CREDENTIALS_SECONDS = 8
+_GCLOUD_SECONDS = 120
 _FAULTS = (
     exceptions.GoogleAPIError,
     GoogleAuthError,
@@ -36,6 +37,11 @@ _FAULTS = (
     urllib3.exceptions.HTTPError,
     ConnectionError,
 )
+
+
+def _gcloud_login() -> str:
+    folder = os.environ.get("CLOUDSDK_CONFIG") or os.path.expanduser("~/.config/gcloud")
+    return os.path.join(folder, "application_default_credentials.json")
 
 
 def _credentials() -> Any:
@@ -51,9 +57,14 @@ def _credentials() -> Any:
 
     # Off Google's network the last place that google-auth looks, the metadata server, only times out.
     threading.Thread(target=look, daemon=True).start()
+    has_login = os.path.exists(_gcloud_login())  # google-auth then runs gcloud, which can be slow to start
     try:
-        return found.result(_CREDENTIALS_SECONDS)
+        return found.result(_GCLOUD_SECONDS if has_login else _CREDENTIALS_SECONDS)
     except (TimeoutError, GoogleAuthError) as error:
+        if has_login and isinstance(error, TimeoutError):
+            raise StorageError(
+                f"gcloud gave no answer in {_GCLOUD_SECONDS} s; try `gcloud config get project`"
+            ) from None
         detail = f" ({error})" if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") else ""
         raise StorageError(
             f"no Google Cloud credentials were found for gs:// paths{detail}; run `gcloud auth "
@@ -82,6 +93,8 @@ def _describe(blob: Any) -> Stat:
 
 
 class GcsStorage(Storage):
+    lists_ranges = True
+
     def __init__(self) -> None:
         # Without this the client fetches each bucket's metadata in the background, only to label traces.
         os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
@@ -137,10 +150,10 @@ class GcsStorage(Storage):
             gone = found.stamp
         raise FileNotFoundError(errno.ENOENT, "No such object", path)
 
-    def read_as_listed(self, path: str, stamp: int) -> bytes:
+    def read_as_listed(self, path: str, stamp: int, start: int = 0, length: int | None = None) -> bytes:
         with suppress(FileNotFoundError):
-            return self._download(path, stamp, 0, None)
-        return self.read(path)
+            return self._download(path, stamp, start, length)
+        return self.read(path, start, length)
 
     def _download(self, path: str, generation: int, start: int, length: int | None) -> bytes:
         if length == 0:
@@ -191,8 +204,9 @@ class GcsStorage(Storage):
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
         return self._files(folder)
 
-    def files_between(self, folder: str, first: str, last: str) -> Iterator[tuple[str, Stat]]:
-        return self._files(folder, delimiter="/", start_offset=first, end_offset=last + " ")
+    def walk_range(self, folder: str, start: str, stop: str | None = None) -> Iterator[tuple[str, Stat]]:
+        bounds = {"start_offset": start, "end_offset": stop}
+        return within(self._files(folder, **{key: name for key, name in bounds.items() if name}), start, stop)
 
     def children(self, folder: str) -> list[str]:
         return self.some_children(folder, sys.maxsize)

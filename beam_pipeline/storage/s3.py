@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from beam_pipeline.errors import StorageError, UsageError
-from beam_pipeline.storage.base import Stat, Storage, Writer
+from beam_pipeline.storage.base import LAST_CHARACTER, Stat, Storage, Writer, within
 from beam_pipeline.storage.ranged import open_ranged
 
 try:
@@ -63,6 +63,8 @@ def _describe(size: int, found: Mapping[str, Any]) -> Stat:
 
 
 class S3Storage(Storage):
+    lists_ranges = True
+
     def __init__(self, options: Mapping[str, object]) -> None:
         given = {argument: options[flag] for flag, argument in _ARGUMENTS.items() if flag in options}
         config = Config(max_pool_connections=_CONNECTIONS, retries={"mode": "standard"})
@@ -156,12 +158,9 @@ class S3Storage(Storage):
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
         return ((name, stat) for name, stat in self._list(folder) if stat)
 
-    def files_between(self, folder: str, first: str, last: str) -> Iterator[tuple[str, Stat]]:
-        for name, stat in self._list(folder, after=first[:-1], Delimiter="/"):
-            if stat and name > last:
-                return
-            if stat:
-                yield name, stat
+    def walk_range(self, folder: str, start: str, stop: str | None = None) -> Iterator[tuple[str, Stat]]:
+        just_before = start and start[:-1] + chr(ord(start[-1]) - 1) + LAST_CHARACTER  # S3 starts after a name
+        return within(((name, stat) for name, stat in self._list(folder, after=just_before) if stat), start, stop)
 
     def children(self, folder: str) -> list[str]:
         return sorted(name for name, _ in self._list(folder, Delimiter="/"))

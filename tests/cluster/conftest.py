@@ -2,7 +2,8 @@ import sys
 
 import pytest
 
-from tests.cluster.environments import repository_copy, run
+from tests.cluster.engines import prism_server, worker_pool
+from tests.cluster.environments import install, pinned_codecs, repository_copy, run
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +18,20 @@ def distributions(tmp_path_factory):
     run(sys.executable, "-m", "build", folder)
     found = {kind: next(folder.glob(f"dist/*.{ending}")) for kind, ending in (("wheel", "whl"), ("sdist", "gz"))}
     return found | {"git": f"git+{folder.as_uri()}"}
+
+
+@pytest.fixture(scope="session")
+def workers_python(distributions, tmp_path_factory):
+    return install(tmp_path_factory.mktemp("workers") / "env", distributions["wheel"], "boto3", *pinned_codecs())
+
+
+@pytest.fixture
+def pool(workers_python, emulator, tmp_path_factory):
+    with worker_pool(workers_python, tmp_path_factory.mktemp("pool"), emulator) as running:
+        yield running
+
+
+@pytest.fixture
+def prism(pool):
+    with prism_server(pool) as running:
+        yield running

@@ -9,6 +9,7 @@ import socket
 import threading
 from pathlib import Path
 
+from apache_beam.portability.api import beam_job_api_pb2
 from apache_beam.runners.portability import local_job_service
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 
@@ -28,6 +29,13 @@ class Job(local_job_service.BeamJob):
         return runner.run_via_runner_api(self._pipeline_proto, self.pipeline_options())
 
 
+class Service(local_job_service.LocalJobServicer):
+    def DescribePipelineOptions(self, request, context=None):
+        """Two of the many that Flink's describes."""
+        options = [{"name": name} for name in ("flink_master", "auto_watermark_interval")]
+        return beam_job_api_pb2.DescribePipelineOptionsResponse(options=options)
+
+
 socket.getfqdn = lambda *_: "localhost"  # the name that workers are told to call back
-local_job_service.LocalJobServicer(beam_job_type=Job).start_grpc_server(arguments.job_port)
+Service(beam_job_type=Job).start_grpc_server(arguments.job_port)
 threading.Event().wait()

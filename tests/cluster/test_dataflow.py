@@ -4,37 +4,44 @@ The mock does what a worker would: it installs the staged wheel beside Beam, and
 """
 
 import json
+import os
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.head import read_head
+from beam_pipeline.launch.shipping import build_wheel
 from tests.cluster.environments import FLAGS, OPTIONS, install, photos_and_one_reject, run
 from tests.helpers import REPOSITORY, manifest, put, shard_hashes, spawn
-from tests.services import QuietHandler, http_server, upload
+from tests.services import QuietHandler, http_server, proxy_to, upload
 
 PYTHON = REPOSITORY / ".venv-dataflow/bin/python"
 LAUNCHER = [PYTHON, "-m", "beam_pipeline"]
 LINK = "https://console.cloud.google.com/dataflow/jobs/europe-west1/job-1?project=some-project"
 
 
-def staged(bucket, ending):
-    (name,) = (name for name, _ in storage.at(bucket).walk(f"{bucket}/tmp") if name.endswith(ending))
-    return put(name.rpartition("/")[2], storage.at(bucket).read(f"{bucket}/tmp/{name}")).resolve()
+def staged(bucket, ending, folder="tmp"):
+    files = dict(storage.at(bucket).walk(f"{bucket}/{folder}"))
+    name = max((name for name in files if name.endswith(ending)), key=lambda name: files[name].stamp)
+    return put(name.rpartition("/")[2], storage.at(bucket).read(f"{bucket}/{folder}/{name}")).resolve()
 
 
 class Dataflow:
     def __init__(self, bucket, workers):
         self.bucket, self.workers, self.jobs, self.outcome, self.port = bucket, workers, [], None, 0
+        self.environment = {}
 
     def work(self):
         if self.outcome is None:
             beam = run(PYTHON, "-c", "from importlib.metadata import version; print(version('apache-beam'))").strip()
             python = install(self.workers, f"apache-beam=={beam}", staged(self.bucket, ".whl"))
             script = Path(__file__).with_name("run_staged.py")
-            self.outcome = spawn(script, staged(self.bucket, "pipeline.pb"), command=[python, "-P"])
+            self.outcome = spawn(
+                script, staged(self.bucket, "pipeline.pb"), command=[python, "-P"], env=os.environ | self.environment
+            )
         return self.outcome
 
     def handler(self):
@@ -42,6 +49,7 @@ class Dataflow:
 
         class Handler(QuietHandler):
             def do_POST(self):
+                service.outcome = None
                 service.jobs.append(json.loads(self.body()))
                 self.answer(200, json.dumps({"id": "job-1", "currentState": "JOB_STATE_PENDING"}).encode())
 
@@ -109,7 +117,7 @@ def test_the_graph_is_the_same_size_for_a_hundred_rows_and_a_million(dataflow, b
         outcome = dataflow.build(beam=where, source="data/many.txt")
         assert (outcome.status, dataflow.jobs) == (0, []), outcome.err
         sizes.append(staged(f"{bucket}/{rows}", "pipeline.pb").stat().st_size)
-    assert sizes[1] < sizes[0] * 1.1  # a list of several parts adds one reshuffle
+    assert sizes[1] < sizes[0] * 1.3  # a list of several parts adds a few steps
 
 
 def test_an_installed_package_ships_itself_too(dataflow, bucket, distributions, tmp_path):
@@ -127,11 +135,12 @@ def test_the_template_launcher(dataflow, bucket):
     declared = json.loads((REPOSITORY / "deploy/metadata.json").read_text())["parameters"]
     assert {parameter["name"] for parameter in declared} == set(given)
     service_flags = [f"--template_location={bucket}/job_object", "--job_name=nightly", "--sdk_container_image=ours:1"]
+    service_flags += [f"--staging_location={bucket}", "--added_by_the_service=1"]
     words = [*dataflow.flags, *(f"--{name}={value}" for name, value in given.items()), *service_flags]
     outcome = spawn(REPOSITORY / "deploy/launcher.py", *words, command=[PYTHON])
     assert (outcome.status, dataflow.jobs) == (0, []), outcome.err
     assert json.loads(storage.at(bucket).read(f"{bucket}/job_object"))["name"] == "nightly"
-    run(PYTHON, Path(__file__).with_name("run_staged.py"), staged(bucket, "pipeline.pb"))
+    run(PYTHON, Path(__file__).with_name("run_staged.py"), staged(bucket, "pipeline.pb", "staging"))
     assert manifest(f"{bucket}/out")["counts"]["written"] == 40
 
 
@@ -139,3 +148,19 @@ def test_without_the_extra_it_names_it(dataflow, bucket):
     words = "build", f"{bucket}/data/list.txt", "-o", f"{bucket}/out", "--", *dataflow.flags
     status, _, err = spawn(*words, command=[sys.executable, "-m", "beam_pipeline"])
     assert status == 2 and "shardwright[dataflow]" in err
+
+
+def test_selftest_passes_and_names_a_missing_permission(dataflow, bucket, emulator):
+    outcome = spawn("selftest", f"{bucket}/place", "--json", "--", *dataflow.flags, command=LAUNCHER)
+    assert (outcome.status, len(dataflow.jobs)) == (0, 2), outcome.err
+    with proxy_to(emulator) as proxy:
+        proxy.fault = lambda method, path: 403 if method == "POST" else None
+        dataflow.environment = {"STORAGE_EMULATOR_HOST": proxy.url}
+        status, _, err = spawn("selftest", f"{bucket}/place", "--", *dataflow.flags, command=LAUNCHER)
+    assert status == 1 and "'build on the runner'" in err and "a permission is missing" in err
+    assert not storage.at(bucket).children(f"{bucket}/place")
+
+
+def test_with_s3_in_use_the_workers_get_boto3(tmp_path):
+    with zipfile.ZipFile(build_wheel({}, str(tmp_path), uses_s3=True)) as wheel:
+        assert b"Requires-Dist: boto3" in wheel.read(next(name for name in wheel.namelist() if "METADATA" in name))

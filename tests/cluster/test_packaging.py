@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.cluster.environments import (
@@ -34,3 +36,12 @@ def test_run_local_from_a_fresh_checkout(tmp_path):
     assert demo.status == 0 and "A batch: uint8 (6, 64, 64, 3)" in demo.out, demo.err
     own = spawn("a checkout/demo/labels.txt", "-o", "out", "--size", "8", "--json", command=[script])
     assert (own.json["written"], own.err) == (400, "")
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.14"])
+@pytest.mark.parametrize("platform", ["aarch64-manylinux_2_28", "x86_64-manylinux_2_28", "aarch64-apple-darwin"])
+def test_every_dependency_has_a_wheel(distributions, python, platform):
+    put("wanted.txt", f"shardwright[heic,s3] @ {distributions['wheel'].as_uri()}")
+    flags = "--python-platform", platform, "--python-version", python, "--only-binary", ":all:"
+    resolved = run(sys.executable, "-m", "uv", "pip", "compile", "wanted.txt", *flags)
+    assert ("cykooz" in resolved) == (platform != "aarch64-manylinux_2_28")

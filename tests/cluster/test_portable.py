@@ -1,40 +1,20 @@
 """The portable path that Flink also uses: a job service, and a pool of workers that have only the wheel.
 
-The engine is Beam's own job service. No test here runs Flink itself.
+The engine is Beam's own job service, for what Prism cannot show. No test here runs Flink itself.
 """
 
 import json
-import os
 import shlex
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.cluster.environments import FLAGS, OPTIONS, install, photos_and_one_reject, pinned_codecs
+from tests.cluster.environments import FLAGS, OPTIONS, photos_and_one_reject
 from tests.helpers import build, put, put_image, shard_hashes, spawn
-from tests.services import QuietHandler, free_port, http_server, s3_environment, serving, upload
+from tests.services import QuietHandler, free_port, http_server, serving, upload
 
 JOB_SERVICE = [sys.executable, str(Path(__file__).with_name("job_service.py"))]
-NOTE_READS = """
-import os, sys
-def note(event, details):
-    if event == "open" and str(details[0]).endswith(".jpg"):
-        open(f"{os.path.dirname(__file__)}/read-by-{os.getpid()}", "w").close()
-sys.addaudithook(note)
-"""
-
-
-@pytest.fixture(scope="module")
-def pool(distributions, emulator, tmp_path_factory):
-    """The workers' folder, and the flags that choose them."""
-    folder, port = tmp_path_factory.mktemp("workers"), free_port()
-    python = install(folder / "env", distributions["wheel"], "boto3", *pinned_codecs())
-    put(folder / "sitecustomize.py", NOTE_READS)
-    environment = {"PATH": str(python.parent), "PYTHONPATH": str(folder), "STORAGE_EMULATOR_HOST": emulator}
-    command = [python, "-m", "apache_beam.runners.worker.worker_pool_main", "--service_port", port]
-    with serving(command, port, cwd=folder, env=os.environ | environment | s3_environment()):
-        yield folder, ["--environment_type=EXTERNAL", f"--environment_config=localhost:{port}"]
 
 
 @pytest.fixture
@@ -43,30 +23,21 @@ def portable(pool):
     with serving([*JOB_SERVICE, "--job-port", port, "--options", "options.json"], port):
         flags = f"--runner=PortableRunner --job_endpoint=localhost:{port} --parallelism=2"
         yield lambda source, out, *ours, beam=(): spawn(
-            "build", source, "-o", out, *FLAGS, *ours, "--", *flags.split(), *pool[1], *beam
+            "build", source, "-o", out, *FLAGS, *ours, "--", *flags.split(), *pool.flags, *beam
         )
 
 
 def test_a_build_and_a_rebuild_equal_the_local_ones_and_both_workers_decode(pool, portable):
     photos_and_one_reject()
     build(out="local", **OPTIONS)
-    before = set(pool[0].glob("read-by-*"))
+    before = set(pool.folder.glob("read-by-*"))
     assert portable("data/list.txt", "out").json["encoded"] == 40
-    assert shard_hashes() == shard_hashes("local") and len(set(pool[0].glob("read-by-*")) - before) == 2
+    assert shard_hashes() == shard_hashes("local") and len(set(pool.folder.glob("read-by-*")) - before) == 2
     put_image("data/7.jpg", 99)
     build(out="local", **OPTIONS)
     rebuilt = portable("data/list.txt", "out").json
     assert (rebuilt["version"], rebuilt["encoded"], rebuilt["reused"]) == (2, 1, 39)
     assert shard_hashes() == shard_hashes("local") and not Path("out/.shardwright-work").exists()
-
-
-def test_on_gcs(portable, bucket):
-    photos_and_one_reject()
-    upload("data", f"{bucket}/data")
-    build(out="local", **OPTIONS)
-    outcome = portable(f"{bucket}/data/list.txt", f"{bucket}/out")
-    assert outcome.status == 0, outcome.err
-    assert shard_hashes(f"{bucket}/out") == shard_hashes("local")
 
 
 def test_the_s3_flags_reach_external_workers(portable, s3_bucket, moto, monkeypatch):
@@ -79,19 +50,11 @@ def test_the_s3_flags_reach_external_workers(portable, s3_bucket, moto, monkeypa
     assert shard_hashes(f"{s3_bucket}/out") == shard_hashes("local")
 
 
-def test_a_failed_job_gives_its_cause_and_rejects_and_publishes_nothing(portable):
-    photos_and_one_reject()
-    status, _, err = portable("data/list.txt", "out", "--max-rejects", "0")
-    assert status == 1 and "Traceback" not in err
-    assert "data/list.txt:41: data/broken.jpg: not an image" in err and "1 of 41 rows was rejected" in err
-    assert not Path("out/manifest.json").exists()
-
-
 def test_workers_that_do_not_share_the_disk_are_found_out(pool, portable):
     photos_and_one_reject(6)
     status, _, err = portable("data/list.txt", "/proc/self/cwd/unshared")  # another folder in each process
     assert status == 1 and "Workers that do not share this disk" in err
-    assert (pool[0] / "unshared/manifest.json").exists()
+    assert (pool.folder / "unshared/manifest.json").exists()
 
 
 def test_the_flink_launcher_asks_for_every_slot(pool):
@@ -107,8 +70,18 @@ def test_the_flink_launcher_asks_for_every_slot(pool):
     java.chmod(0o755)
     with http_server(Overview) as port:
         flags = ["--runner=FlinkRunner", f"--flink_master=127.0.0.1:{port}", f"--job_server_java_launcher={java}"]
-        flags += [f"--flink_job_server_jar={put('server.jar', b'').resolve()}", *pool[1]]
-        outcome = spawn("build", "data/list.txt", "-o", "out", *FLAGS, "--", *flags)
+        flags += [f"--flink_job_server_jar={put('server.jar', b'').resolve()}", *pool.flags]
+        outcome = spawn("build", "data/list.txt", "-o", "out", *FLAGS, "--", *flags, "--auto_watermark_interval=5")
+        refused = spawn("build", "data/list.txt", "-o", "out", *FLAGS, "--", *flags, "--auto_watermark=5")
+    assert refused.status == 2 and "nor the job server knows --auto_watermark" in refused.err
     assert outcome.status == 0, outcome.err
     assert int(json.loads(Path("options.json").read_text())["parallelism"]) == 6
     assert shard_hashes() == shard_hashes("local")
+
+
+def test_a_portable_server_that_is_flinks_gets_its_warning(pool):
+    photos_and_one_reject(6)
+    port = free_port()
+    with serving([*JOB_SERVICE, "--job-port", port, "--options", "options.json"], port):
+        flags = "--runner=PortableRunner", f"--job_endpoint=localhost:{port}", *pool.flags
+        assert "Flink's default is 1" in spawn("build", "data/list.txt", "-o", "out", *FLAGS, "--", *flags).err

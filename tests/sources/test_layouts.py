@@ -39,7 +39,7 @@ def reading(memory=None):
         (source,) = resolve_sources("list.txt", ReadOptions(), memory=memory)
     except DataError:
         return None, None
-    found = {s.key: (s.label, s.split, s.features) for s in source.read(0) if isinstance(s, Sample) and not s.problem}
+    found = {s.key: (s.label, s.split, s.features) for s in source.read() if isinstance(s, Sample) and not s.problem}
     return found, Memory(source.layouts())
 
 

@@ -310,7 +310,7 @@ def test_memory_does_not_follow_the_length_of_the_list():
     put("data/list.txt", "a.jpg 1\n" * 100_000)
     tracemalloc.start()
     (source,) = resolve_sources("data/list.txt", ReadOptions())
-    assert sum(isinstance(item, Sample) for item in source.read(0)) == 100_000
+    assert sum(isinstance(item, Sample) for item in source.read()) == 100_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3_000_000

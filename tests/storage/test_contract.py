@@ -43,7 +43,10 @@ def test_reading_and_listing(place):
     assert store.read(f"{place}/empty") == b"" and store.stat(path).size == 10 and store.stat(f"{place}/cats 2") is None
     assert [name for name, _ in store.walk(place)] == sorted(names)
     assert store.children(f"{place}/cats [2024]") == ["a*.png", "b", "sub/"]
-    assert dict(store.files_between(f"{place}/cats [2024]", "b", "b"))["b"].stamp == store.stat(path).stamp
+    assert dict(store.walk_range(f"{place}/cats [2024]", "b", "b ")) == {"b": store.stat(path)}
+    assert [name for name, _ in store.walk_range(place, "cats [2024]/b")] == [*names[1:3], "empty"]
+    assert store.some_children(f"{place}/cats [2024]", 9) == ["a*.png", "b", "sub/"]
+    assert len(store.some_children(place, 2)) == 2
     store.delete(path), store.delete(path)
     for action in (store.read, store.open, lambda gone: store.copy(gone, f"{place}/copy")):
         with pytest.raises(FileNotFoundError):

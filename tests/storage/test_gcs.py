@@ -1,13 +1,16 @@
 import itertools
 import os
 import random
+import time
 from collections import Counter
 
 import numpy as np
 import pytest
 
 from beam_pipeline import Records, ShardwrightError, load, storage
-from tests.helpers import build, encoded, labelled_images, pixels, put_list, shard_hashes, spawn, wait_until
+from beam_pipeline.inputs import arrays
+from beam_pipeline.storage import gcs
+from tests.helpers import build, encoded, labelled_images, pixels, put, put_list, shard_hashes, spawn, wait_until
 from tests.services import upload
 
 
@@ -111,3 +114,20 @@ def test_without_credentials_it_says_so():
     environment |= {"HOME": os.getcwd(), "API_ENDPOINT_OVERRIDE": "http://127.0.0.1:9", "NO_GCE_CHECK": "true"}
     status, _, err = spawn("inspect", "gs://some-bucket/out", env=environment)
     assert status == 1 and "gcloud auth application-default login" in err and len(err.splitlines()) == 1
+
+
+def test_a_slow_gcloud_is_waited_for(monkeypatch):
+    put("config/application_default_credentials.json", "{}")
+    monkeypatch.setenv("CLOUDSDK_CONFIG", "config")
+    monkeypatch.setattr(gcs, "_CREDENTIALS_SECONDS", 0.01)
+    monkeypatch.setattr(gcs.google.auth, "default", lambda scopes: time.sleep(0.2) or ("found", None))
+    assert gcs._credentials() == "found"
+
+
+def test_a_large_array_is_fetched_in_runs_of_rows(bucket, proxy, monkeypatch):
+    monkeypatch.setattr(arrays, "_SMALL_ENOUGH_TO_DOWNLOAD", 0)
+    np.save(put("data/x.npy", b""), pixels(0, 6, 1200).reshape(200, 6, 6, 3))
+    upload("data", f"{bucket}/data")
+    build("data/x.npy", "local"), build(f"{bucket}/data/x.npy")
+    assert shard_hashes() == shard_hashes("local")
+    assert len([path for _, path in proxy.requests if "x.npy" in path and "alt=media" in path]) < 20

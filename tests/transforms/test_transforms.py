@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import sys
 import threading
@@ -7,15 +8,17 @@ from pathlib import Path
 import apache_beam as beam
 import numpy as np
 import psutil
+import pyarrow as pa
 import pytest
 from apache_beam.io import tfrecordio
 from apache_beam.runners.portability.fn_api_runner import execution
 from apache_beam.testing.util import assert_that, equal_to
+from pyarrow import parquet
 
 from beam_pipeline import DataError, EncodeExamples, ReadSamples, Sample, ShardwrightError, Spec, WriteDataset
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
-from beam_pipeline.steps import run
+from beam_pipeline.steps import rejects, run
 from beam_pipeline.steps.run import Run
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
@@ -105,13 +108,18 @@ def test_shards_are_written_by_the_stock_sink(monkeypatch):
 
 
 def test_pixels_never_cross_a_shuffle_or_leave_their_stage(monkeypatch):
-    labelled_images(20)
+    rows = labelled_images(20)
+    masks = [bytes([number]) * 50_000 for number in range(20)]
+    parquet.write_table(
+        pa.table({"path": [name for name, _ in rows], "label": [0] * 20, "mask": masks}), "data/l.parquet"
+    )
     crossed = []
     for kind in (execution.GroupingBuffer, execution.WindowGroupingBuffer, execution.ListBuffer):
         spy = lambda self, data, append=kind.append: crossed.append(len(data)) or append(self, data)  # noqa: E731
         monkeypatch.setattr(kind, "append", spy)
-    assert build(size=512).bytes > 15_000_000
+    assert build("data/l.parquet", size=512).bytes > 15_000_000
     assert 1000 < sum(crossed) < 100_000
+    assert by_filename()["7.png"]["mask"] == [masks[7]]
 
 
 def test_the_graph_does_not_grow_with_the_rows():
@@ -123,7 +131,7 @@ def test_the_graph_does_not_grow_with_the_rows():
         _ = read | BuildDataset(Run(out="out", spec=Spec()))
         return pipeline.to_runner_api().ByteSize()
 
-    assert size(10**6) == pytest.approx(size(100), rel=0.01)
+    assert size(5 * 10**6) == pytest.approx(size(10**6), rel=0.01)
 
 
 @pytest.mark.parametrize("step", ["begin", "write"])
@@ -168,3 +176,13 @@ def test_encode_examples_into_the_stock_writer(reference):
         _ = examples | beam.io.WriteToTFRecord("stock/part", num_shards=2)
         assert_that(rejects | beam.Map(lambda reject: reject.line), equal_to([41, 42]))
     assert sorted(tf_payloads(list(Path("stock").glob("part-*")))) == sorted(tf_payloads(shard_paths("reference")))
+
+
+def test_many_rejects_come_out_in_order(monkeypatch):
+    monkeypatch.setattr(rejects, "_BLOCK_LINES", 7), monkeypatch.setattr(rejects, "_SORTED_AT_MOST", 5)
+    rows = labelled_images(60) + [(f"gone{number}.png", 0) for number in range(40)]
+    result = build(put_list(rows), max_rejects=40)
+    lines = [json.loads(line)["line"] for line in Path(result.rejects_path).read_text().splitlines()]
+    assert lines == list(range(61, 101)) and [reject.line for reject in result.rejects] == lines[:20]
+    assert not build(put_list(reversed(rows)), max_rejects=40).changed
+    assert build(put_list(rows[:-1]), max_rejects=40).changed

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.inputs.streams import open_binary
 from beam_pipeline.sources.lists.dialect import is_comment
+from beam_pipeline.sources.source import WHOLE, Part
 from beam_pipeline.sources.text import MARK_ERRORS, UNDECODABLE, Line, numbered_lines, undecodable
 from beam_pipeline.sources.values import MAX_NESTING, RawCell, is_too_deep
 
@@ -36,12 +38,12 @@ def object_syntax(start: bytes, encoding: str) -> str | None:
     return None
 
 
-def row_objects(path: str, syntax: str, encoding: str) -> Iterator[RowObject]:
+def row_objects(path: str, syntax: str, encoding: str, part: Part = WHOLE) -> Iterator[RowObject]:
     if syntax == PARQUET:
-        return _parquet_objects(path)
+        return _parquet_objects(path, part)
     if syntax == JSON_ARRAY:
-        return _json_objects(_array_items(path, encoding), encoding)
-    return _json_objects(numbered_lines(path, encoding), encoding)
+        return json_objects(_array_items(path, encoding), encoding)
+    return json_objects(numbered_lines(path, encoding, part), encoding)
 
 
 def _array_items(path: str, encoding: str) -> Iterator[Line]:
@@ -73,7 +75,7 @@ def _array_items(path: str, encoding: str) -> Iterator[Line]:
     )
 
 
-def _json_objects(lines: Iterator[Line], encoding: str) -> Iterator[RowObject]:
+def json_objects(lines: Iterator[Line], encoding: str) -> Iterator[RowObject]:
     for number, line in lines:
         if not line.strip() or is_comment(line):
             continue
@@ -95,18 +97,27 @@ def _json_objects(lines: Iterator[Line], encoding: str) -> Iterator[RowObject]:
             yield RowObject(number, {}, "the line is not a JSON object")
 
 
-def _parquet_objects(path: str) -> Iterator[RowObject]:
+@contextmanager
+def parquet_file(path: str) -> Iterator[Any]:
     import pyarrow
     from pyarrow import parquet
 
     try:
         with storage.at(path).open(path) as file:
-            batches = map(_in_microseconds, parquet.ParquetFile(file).iter_batches(batch_size=1024))
-            for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), 1):
-                record.pop("__index_level_0__", None)  # pandas' row numbers
-                yield RowObject(number, _flat({name: _plain(value) for name, value in record.items()}))
+            yield parquet.ParquetFile(file, buffer_size=1 << 20)
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise DataError(f"{path} cannot be read as Parquet ({error}); write it again") from None
+
+
+def _parquet_objects(path: str, part: Part) -> Iterator[RowObject]:
+    """A part is a range of row groups."""
+    with parquet_file(path) as file:
+        groups = range(int(part.start), int(part.stop or file.num_row_groups))
+        batches = map(_in_microseconds, file.iter_batches(batch_size=256, row_groups=groups, use_threads=False))
+        records = (record for batch in batches for record in batch.to_pylist())
+        for number, record in enumerate(records, part.lines_before + 1):
+            record.pop("__index_level_0__", None)  # pandas' row numbers
+            yield RowObject(number, _flat({name: _plain(value) for name, value in record.items()}))
 
 
 def _in_microseconds(batch: Any) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT
+from beam_pipeline.sources.lists.dividing import is_worth_dividing
 from beam_pipeline.sources.lists.doubts import doubts
 from beam_pipeline.sources.lists.draft import Draft
 from beam_pipeline.sources.lists.grid import LABEL_HEADERS
@@ -86,6 +87,7 @@ def _source(draft: Draft, roles: Roles, drafts: list[Draft]) -> ListSource:
     is_foreign = not any(_titles(draft) and _titles(draft) < _titles(other) for other in drafts)
     if options.label_column is not None and not _has_label_column(draft) and is_foreign:
         warnings.append(f"it has no column {options.label_column!r}, so its rows get no label")
+    needs_one_reader = draft.join or draft.pixels or (paths and paths.rule.is_spread)
     return ListSource(
         name=draft.argument.name,
         path=draft.file.path,
@@ -104,5 +106,7 @@ def _source(draft: Draft, roles: Roles, drafts: list[Draft]) -> ListSource:
             roles=roles,
         ),
         join=draft.join,
+        rounds=int(not needs_one_reader and is_worth_dividing(draft.file)),
+        batch_rows=64 if len(str(grid.rows[0])) > 10_000 else 1024,
         example_path=example,
     )

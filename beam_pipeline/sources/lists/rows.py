@@ -10,6 +10,7 @@ from beam_pipeline.sources.lists.dialect import Dialect, is_comment, is_remark
 from beam_pipeline.sources.lists.grid import decoded_cells, trimmed
 from beam_pipeline.sources.lists.objects import row_objects
 from beam_pipeline.sources.options import DELIMITERS
+from beam_pipeline.sources.source import WHOLE, Part
 from beam_pipeline.sources.values import RawCell
 
 NamesImage = Callable[[list[RawCell]], bool]
@@ -46,13 +47,14 @@ class ListFile:
             words.append(f"rows start at line {self.first_line}")
         return ", ".join(words)
 
-    def rows(self, names_image: NamesImage | None = None) -> Iterator[ListRow]:
+    def rows(self, names_image: NamesImage | None = None, part: Part = WHOLE) -> Iterator[ListRow]:
         if isinstance(self.syntax, Dialect):
-            return self._text_rows(self.syntax, names_image)
-        return self._object_rows(self.syntax)
+            return self._text_rows(self.syntax, names_image, part)
+        return self._object_rows(self.syntax, part)
 
-    def _text_rows(self, dialect: Dialect, names_image: NamesImage | None) -> Iterator[ListRow]:
-        lines = itertools.islice(text.numbered_lines(self.path, self.encoding), self.first_line - 1, None)
+    def _text_rows(self, dialect: Dialect, names_image: NamesImage | None, part: Part) -> Iterator[ListRow]:
+        above = 0 if part.start else self.first_line - 1
+        lines = itertools.islice(text.numbered_lines(self.path, self.encoding, part), above, None)
         width, header = self.width, list(self.header or ())
         for number, line in dialect.records(lines):
             if not line or not any(cells := dialect.split(line)):
@@ -83,8 +85,8 @@ class ListFile:
             return is_remark(line) or len(trimmed(cells)) == 1 < self.width
         return not names_image(cells)
 
-    def _object_rows(self, syntax: str) -> Iterator[ListRow]:
-        for line, fields, problem in row_objects(self.path, syntax, self.encoding):
+    def _object_rows(self, syntax: str, part: Part) -> Iterator[ListRow]:
+        for line, fields, problem in row_objects(self.path, syntax, self.encoding, part):
             if problem:
                 yield ListRow(line, [], problem=problem)
             else:

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 import msgspec
 
 from beam_pipeline.errors import Rejected
+from beam_pipeline.inputs.array_files import changed_meanwhile
 from beam_pipeline.inputs.files import file_version
 from beam_pipeline.inputs.spooled import SPOOLED_INPUT
 from beam_pipeline.model.refs import InnerImage
 from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, PassedOver, Sample, normal_text
+from beam_pipeline.sources.lists.dividing import divided, measured
 from beam_pipeline.sources.lists.join import Join
 from beam_pipeline.sources.lists.layout import ListLayout
 from beam_pipeline.sources.lists.pixels import PixelList
 from beam_pipeline.sources.names import SPLIT_LIKE, parent_folder
-from beam_pipeline.sources.source import Source
+from beam_pipeline.sources.source import WHOLE, Part, Source
 from beam_pipeline.sources.values import RawCell, cell_text, is_blank, whole_number
 
 
@@ -31,11 +33,17 @@ class ListSource(Source):
     def places(self) -> list[str]:
         return list(filter(None, (self.path, self.example_path, self.join.file.path if self.join else "")))
 
-    def read(self, part: int) -> Iterator[Sample | PassedOver]:
+    def parts(self, is_parallel: bool = False) -> list[Part]:
+        return divided(self.reading.file) if is_parallel else [WHOLE]
+
+    def refine(self, part: Part, may_divide: bool) -> Iterator[Part]:
+        yield measured(self.reading.file, part, counts_rows=self.reading.paths is None)
+
+    def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver]:
         paths, join, image = self.reading.paths, self.join, self._inner_image()
         labels = join.load() if join else {}
-        count = comments = 0
-        for row in self.reading.file.rows(paths.is_found if paths else None):
+        count, comments = part.rows_before, 0
+        for row in self.reading.file.rows(paths.is_found if paths else None, part):
             if row.is_comment:
                 comments += 1
                 continue
@@ -49,6 +57,8 @@ class ListSource(Source):
                 path = cell_text(row.cells[paths.column]) if paths and row.cells else ""
                 yield Sample("", path, source=self.name, line=row.line, problem=str(reason), source_number=self.number)
             count += 1
+        if part.version and file_version(self.path) != part.version:
+            raise changed_meanwhile(self.path)
         yield PassedOver(comments=comments)
 
     def _inner_image(self) -> InnerImage | None:

@@ -1,0 +1,51 @@
+"""What a build needs to run well in IPython and Jupyter."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+from apache_beam import pipeline
+from tqdm import tqdm
+
+Progress = Callable[[int, int | None], None]
+
+
+def is_interactive() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and ipython.get_ipython() is not None
+
+
+@contextmanager
+def in_notebook(on_progress: Progress | None) -> Iterator[Progress | None]:
+    """Gives the caller's `on_progress` or, in IPython, a progress bar in its place."""
+    if not is_interactive():
+        yield on_progress
+        return
+    with ExitStack() as stack:
+        # To label a transform with its cell, Beam loads its interactive package, which needs pandas below 3 and
+        # prints JavaScript.
+        stack.enter_context(mock.patch.object(pipeline, "alter_label_if_ipython", lambda *_: None))
+        stack.enter_context(mock.patch.object(pipeline, "is_in_ipython", lambda: False))
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.CRITICAL)
+        # Logging by the root logger's functions would otherwise install a handler for good.
+        logging.root.addHandler(silent := logging.NullHandler())
+        stack.callback(logging.root.removeHandler, silent)
+        yield on_progress or stack.enter_context(_bar())
+
+
+@contextmanager
+def _bar() -> Iterator[Progress]:
+    with tqdm(desc="Listing", unit=" images", leave=False, file=sys.stdout) as bar:
+
+        def show(done: int, total: int | None) -> None:
+            if total and not bar.total:
+                bar.set_description("Building", refresh=False)
+                bar.reset(total)
+            bar.update(min(done, total or 0) - bar.n)
+
+        yield show

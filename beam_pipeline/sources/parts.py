@@ -1,0 +1,69 @@
+"""Divide sources into parts that workers can read at the same time, and number the parts' lines."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from beam_pipeline.model.sample import Listed, PassedOver, Sample
+from beam_pipeline.sources.source import Part, Source
+
+Numbered = dict[tuple[int, int | str], Part]  # by the source's number and the part's start
+
+
+class Piece(NamedTuple):
+    source: Source
+    part: Part
+
+
+class PartOf(NamedTuple):
+    source_number: int
+    part: Part
+
+
+def first_pieces(sources: list[Source], is_parallel: bool) -> list[Piece]:
+    current = [source.as_it_is_now() for source in sources]
+    return [Piece(source, part) for source in current for part in source.parts(is_parallel and source.rounds > 0)]
+
+
+def refined(piece: Piece, rounds_left: int) -> list[Piece]:
+    if piece.part.is_measured:
+        return [piece]
+    return [Piece(piece.source, part) for part in piece.source.refine(piece.part, may_divide=rounds_left > 0)]
+
+
+def measure_of(piece: Piece) -> PartOf:
+    return PartOf(piece.source.number, replace(piece.part, names=None))
+
+
+def numbered(_: None, measures: Iterable[PartOf]) -> Numbered:
+    """A part that runs on takes in all those after it, which get no number."""
+    found: Numbered = {}
+    in_order = sorted(measures, key=lambda one: (one.source_number, one.part.start))
+    for number, parts in itertools.groupby(in_order, key=lambda one: one.source_number):
+        line = row = 0
+        for part in (one.part for one in parts):
+            stop = None if part.runs_on else part.stop
+            found[number, part.start] = replace(part, stop=stop, lines_before=line, rows_before=row)
+            if part.runs_on:
+                break
+            line, row = line + part.lines, row + part.rows
+    return found
+
+
+def read_numbered(piece: Piece, parts: Numbered) -> Iterator[Listed]:
+    if part := parts.get((piece.source.number, piece.part.start)):
+        yield from read_piece(Piece(piece.source, replace(part, names=piece.part.names)))
+
+
+def read_piece(piece: Piece) -> Iterator[Listed]:
+    samples: list[Sample] = []
+    for item in piece.source.read(piece.part):
+        if isinstance(item, PassedOver):
+            yield Listed([], item)
+            continue
+        samples.append(item)
+        if len(samples) == piece.source.batch_rows:
+            yield Listed(samples)
+            samples = []
+    yield Listed(samples)

@@ -1,0 +1,41 @@
+"""The checks that may refuse a version."""
+
+from beam_pipeline import storage
+from beam_pipeline.dataset.index import read_entries
+from beam_pipeline.dataset.manifest import Occurrence
+from beam_pipeline.model.result import BuildResult
+from beam_pipeline.model.settings import parse_percentage
+from beam_pipeline.steps.summarise import Gathered
+
+
+class Refused(Exception):
+    """The version must not be published. This travels in the result's `error`, with the counts and rejects."""
+
+
+def check_limits(gathered: Gathered, result: BuildResult) -> None:
+    run, tally, parent = gathered.run, gathered.tally, gathered.baseline.manifest
+    limit = run.spec.reject_limit(result.listed)
+    if result.rejected > limit:
+        raise Refused(
+            f"{result.rejected:,} of {result.listed:,} rows {'was' if result.rejected == 1 else 'were'} rejected, "
+            f"and the limit is {limit:,}; mend them, or leave them out with --max-rejects {result.rejected}"
+        )
+    if not result.written:
+        raise Refused("every row was rejected")
+    if parent and result.written < parent.counts.written * (1 - parse_percentage("--max-shrink", run.max_shrink)):
+        raise Refused(
+            f"the dataset would shrink from {parent.counts.written:,} records to {result.written:,}, by more than "
+            f"{run.max_shrink}; check for an unmounted disk or a half-written list, or allow it with --max-shrink 100%"
+        )
+    if run.fail_on_leakage and (examples := tally.across_splits.examples or tally.across_labels.examples):
+        copies = (_describe_copy(gathered, copy) for copy in examples[min(examples)])
+        raise Refused(
+            f"--fail-on-leakage: {tally.across_splits.images:,} images are in two splits and "
+            f"{tally.across_labels.images:,} under two labels, such as {' and '.join(copies)}"
+        )
+
+
+def _describe_copy(gathered: Gathered, copy: Occurrence) -> str:
+    report = next(report for report in gathered.reports if report.shard.name == copy.shard)
+    entries = read_entries(storage.join(report.folder, report.shard.entries_file))
+    return f"{entries[copy.position].key} ({copy.split}, label {copy.label})"

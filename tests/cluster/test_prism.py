@@ -1,0 +1,125 @@
+"""The job on Beam's own portable engine, with workers from the installed wheel."""
+
+import os
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from beam_pipeline import storage
+from tests.cluster.engines import PRISM, prism_server, worker_pool
+from tests.cluster.environments import FLAGS, OPTIONS, install, photos_and_one_reject
+from tests.helpers import (
+    REPOSITORY,
+    build,
+    labelled_images,
+    put,
+    put_image,
+    shard_hashes,
+    spawn,
+    tf_payloads,
+    wait_until,
+)
+from tests.services import upload
+
+BUILD = ("build", "data/list.txt", "-o", "out", *FLAGS)
+
+
+def test_a_build_a_rebuild_and_no_shuffle_give_the_local_bytes(prism):
+    photos_and_one_reject()
+    build(out="local", **OPTIONS)
+    first = prism.run(*BUILD)
+    assert (first.json["encoded"], shard_hashes()) == (40, shard_hashes("local")) and "Flink" not in first.err
+    put_image("data/7.jpg", 99)
+    build(out="local", **OPTIONS)
+    assert (prism.run("rebuild", "out", "--json").json["encoded"], shard_hashes()) == (1, shard_hashes("local"))
+    build(out="local", shuffle=False, **OPTIONS)
+    assert (prism.run(*BUILD, "--no-shuffle").json["encoded"], shard_hashes()) == (0, shard_hashes("local"))
+    assert not Path("out/.shardwright-work").exists()
+
+
+def test_prism_runner_starts_prism_itself():
+    photos_and_one_reject()
+    build(out="local", **OPTIONS)
+    outcome = spawn(*BUILD, "--", "--runner=PrismRunner", f"--prism_location={PRISM}")
+    assert (outcome.status, shard_hashes()) == (0, shard_hashes("local")), outcome.err
+
+
+def test_from_and_to_gcs_with_a_folder_that_is_listed_in_ranges(prism, bucket):
+    labelled_images(600, folder="data/cat"), labelled_images(600, folder="data/dog")
+    upload("data", f"{bucket}/data")
+    build("data", "local", shards=40, shuffle=False)
+    flags = "--size", 8, "--shards", 40, "--no-shuffle"
+    outcome = prism.run("build", f"{bucket}/data", "-o", f"{bucket}/out", *flags)
+    assert (outcome.status, shard_hashes(f"{bucket}/out")) == (0, shard_hashes("local")), outcome.err
+    assert not storage.at(bucket).children(f"{bucket}/out/.shardwright-work")
+
+
+def test_a_failed_build_gives_its_cause(prism):
+    photos_and_one_reject()
+    status, _, err = prism.run(*BUILD, "--max-rejects", "0")
+    assert status == 1 and "Traceback" not in err
+    assert "data/list.txt:41: data/broken.jpg: not an image" in err and "1 of 41 rows was rejected" in err
+    assert not Path("out/manifest.json").exists()
+
+
+def test_no_pixels_cross_and_the_decoders_are_the_workers_not_the_bundles(prism, pool):
+    labelled_images(200, extension="jpg")
+    process, most = (
+        prism.start("build", "data/list.txt", "-o", "out", *["--size", "256", "--shards", "24", "--workers", "2"]),
+        0,
+    )
+    while process.poll() is None:
+        most = max(most, len(pool.process.children(recursive=True)))
+        time.sleep(0.01)
+    assert process.returncode == 0 and most == 3  # one worker, and its two decoders
+    assert 10_000 < sum(map(int, (pool.folder / "sent").read_text().split())) < 200 * 256 * 256 * 3 / 50
+
+
+@pytest.mark.parametrize("victim", ["worker", "prism"])
+def test_after_a_kill_the_next_run_resumes(prism, pool, victim):
+    photos_and_one_reject()
+    build(out="local", **OPTIONS)
+    hold = put("data/7.jpg.hold", "")
+    process = prism.start(*BUILD, "--workers", "2")
+    wait_until(lambda: list(pool.folder.glob("held-*")) and list(Path("out").rglob("*.done")))
+    (worker,) = pool.process.children()
+    for member in [prism.process] * (victim == "prism") + [*worker.children(), worker][::-1]:
+        member.kill()
+    assert process.wait(90) == 1 and not Path("out/manifest.json").exists()
+    err = process.stderr.read()
+    assert "Traceback" not in err and (victim == "worker" or prism.endpoint in err), err
+    hold.unlink()
+    with prism_server(pool) as again:
+        assert again.run(*BUILD).json["encoded"] < 40
+    assert shard_hashes() == shard_hashes("local")
+
+
+def test_a_pipeline_of_ones_own(prism):
+    labelled_images(6)
+    for out, flags in (("local", []), ("prism", prism.flags)):
+        outcome = spawn(REPOSITORY / "examples/own_pipeline.py", "data/list.txt", out, *flags, command=[sys.executable])
+        assert outcome.status == 0, outcome.err
+    assert shard_hashes("prism/dataset") == shard_hashes("local/dataset")
+    assert len(tf_payloads(list(Path("prism/stock").glob("part-*")))) == 6
+
+
+def test_selftest_passes(prism, bucket):
+    outcome = prism.run("selftest", f"{bucket}/place")
+    assert outcome.status == 0 and "1 worker wrote shards" in outcome.out, outcome.err
+    assert storage.at(bucket).children(bucket) == []
+
+
+def test_selftest_names_storage_that_is_not_shared(prism):
+    status, _, err = prism.run("selftest", "/proc/self/cwd/place")  # another folder in each process
+    assert status == 1 and "'build on the runner'" in err and "do not see the same" in err and not os.listdir()
+
+
+def test_selftest_names_a_missing_package(tmp_path_factory, emulator):
+    folder = tmp_path_factory.mktemp("bare")
+    python = install(folder / "env", f"apache-beam=={version('apache-beam')}")
+    with worker_pool(python, folder, emulator) as pool, prism_server(pool) as prism:
+        status, _, err = prism.run("selftest", "place")
+    assert status == 1 and "Install shardwright there" in err, err
