@@ -47,11 +47,11 @@ def measure(rows: int, source: str) -> dict[str, Cost]:
 
     labels, process_bundle = "", bundle_processor.BundleProcessor.process_bundle
 
-    def note_stage(processor, instruction: str):
+    def note_stage(processor, *arguments):
         nonlocal labels
         transforms = processor.process_bundle_descriptor.transforms.values()
         labels = " ".join(one.unique_name for one in transforms if "pardo" in one.spec.urn)
-        return process_bundle(processor, instruction)
+        return process_bundle(processor, *arguments)
 
     def process_encoded(operation, data: bytes) -> None:
         cost = costs[next((step for sign, step in STEPS.items() if re.search(sign, labels)), "Others")]

@@ -23,7 +23,7 @@ def note(event, details):
             open(f"{here}/held-{os.getpid()}", "w").close()
             time.sleep(0.05)
 sys.addaudithook(note)
-if "sdk_worker_main" in " ".join(sys.orig_argv):
+if "SdkHarness" in " ".join(sys.orig_argv):
     from apache_beam.runners.worker.data_plane import SizeBasedBufferingClosableOutputStream as Stream
     def counting(take):
         def counted(stream):

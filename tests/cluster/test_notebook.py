@@ -11,7 +11,7 @@ RUN_CELL = """
 import json, sys
 from jupyter_client.manager import run_kernel
 messages = []
-with run_kernel(transport="ipc") as client:
+with run_kernel() as client:
     client.execute_interactive(sys.argv[1], output_hook=lambda one: messages.append([one["msg_type"], one["content"]]))
 print(json.dumps([one for one in messages if one[0] not in ("status", "execute_input")]))
 """

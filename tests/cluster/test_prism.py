@@ -67,10 +67,8 @@ def test_a_failed_build_gives_its_cause(prism):
 
 def test_no_pixels_cross_and_the_decoders_are_the_workers_not_the_bundles(prism, pool):
     labelled_images(200, extension="jpg")
-    process, most = (
-        prism.start("build", "data/list.txt", "-o", "out", *["--size", "256", "--shards", "24", "--workers", "2"]),
-        0,
-    )
+    flags = "--size", "256", "--shards", "24", "--workers", "2"
+    process, most = prism.start("build", "data/list.txt", "-o", "out", *flags), 0
     while process.poll() is None:
         most = max(most, len(pool.process.children(recursive=True)))
         time.sleep(0.01)
