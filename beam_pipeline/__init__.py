@@ -4,6 +4,7 @@ The names in ``__all__`` are the whole public API. They load on first use, so th
 costs neither Beam nor TensorFlow.
 """
 
+import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -63,4 +64,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    # Importing Beam logs a warning about BigQuery, which would also give the root logger a handler for good.
+    logging.root.addHandler(silent := logging.NullHandler())
+    try:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    finally:
+        logging.root.removeHandler(silent)

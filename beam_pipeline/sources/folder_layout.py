@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, StorageError
-from beam_pipeline.model.sample import DEFAULT_SPLIT
+from beam_pipeline.model.sample import DEFAULT_SPLIT, has_image_extension
 from beam_pipeline.sources.folders import METADATA, FolderSource, split_of_folder
 from beam_pipeline.sources.labels import folder_rule, is_numbered
 from beam_pipeline.sources.names import is_clutter, is_plain_folder, parent_folder
@@ -17,6 +17,11 @@ from beam_pipeline.sources.unreadable import no_images
 from beam_pipeline.wording import first_few
 
 _LOOKED_AT = 5000  # names in a folder of a bucket
+
+
+def _first_part(name: str) -> str:
+    part, slash, _ = name.partition("/")
+    return part + slash
 
 
 class _Tree:
@@ -44,15 +49,29 @@ class _Tree:
     def _all_folders_in(self, top: str) -> list[str]:
         folder, prefix = storage.join(self._source.path, top).rstrip("/"), top and top + "/"
         if self._listed is None and storage.is_remote(folder):
-            names = [
-                name for name in storage.at(folder).some_children(folder, _LOOKED_AT) if self._may_match(prefix + name)
-            ]
+            names = [name for name in self._telling_children(folder, prefix) if self._may_match(prefix + name)]
         elif self._listed is None:
             names = storage.at(folder).children(folder)
         else:
-            names = ["".join(n[len(prefix) :].partition("/")[:2]) for n in self._listed if n.startswith(prefix)]
+            names = [_first_part(name[len(prefix) :]) for name in self._listed if name.startswith(prefix)]
         kept = {name for name in names if name.endswith("/") and storage.join(folder, name) != self._source.exclude}
         return sorted(name[:-1] for name in kept if not is_clutter(name[:-1]))
+
+    def _telling_children(self, folder: str, prefix: str) -> list[str]:
+        """Of a large folder in a bucket, only as many as it takes to settle the layout."""
+        store = storage.at(folder)
+        names = store.some_children(folder, _LOOKED_AT)
+        if len(names) < _LOOKED_AT:
+            return names
+        if self._glob:
+            matches = itertools.islice(self._source.names(), _LOOKED_AT)
+            names += [_first_part(name[len(prefix) :]) for name in matches if name.startswith(prefix)]
+        folders = [name[:-1] for name in names if name.endswith("/")]
+        if not folders and not any(map(has_image_extension, names)):
+            return store.children(folder)
+        if folders and all(map(is_numbered, folders)):  # names sort after numbers
+            names += [_first_part(name) for name, _ in itertools.islice(store.walk_range(folder, ":"), _LOOKED_AT)]
+        return names
 
     def _may_match(self, folder: str) -> bool:
         if not self._glob:
@@ -71,7 +90,10 @@ class _Tree:
         if self._listed is not None:
             names = (name for name in self._listed if name.startswith(top + "/"))
         elif self._glob:
-            names = filter(self._glob.matches, itertools.islice(names, _LOOKED_AT))
+            names = list(itertools.islice(names, _LOOKED_AT))
+            if len(names) == _LOOKED_AT:
+                return True
+            names = filter(self._glob.matches, names)
         try:
             return any(map(self._source.is_sample, names))
         except StorageError:  # it may be full of them, and reading will say so

@@ -75,7 +75,7 @@ class FolderSource(Source):
         matches = storage.RemoteGlob(self.pattern).matches if self.pattern else bool
         while names := list(itertools.islice(listed, PART_NAMES)):
             kept = tuple(filter(matches, names))
-            yield Part(names[0], names=kept, lines=len(kept))
+            yield Part(names[0], names=kept, lines=sum(map(self.is_sample, kept)))
             if may_divide and len(names) == PART_NAMES:
                 bounds = [names[-1] + "\x01", *cuts_after(self.path, names[0], names[-1], stop)]
                 yield from (Part(a, b, is_measured=False) for a, b in zip(bounds, [*bounds[1:], stop], strict=True))

@@ -36,7 +36,8 @@ def finish(committed: Committed, deleted: object, run: Run) -> BuildResult:
     elif result.error:
         with suppress(StorageError):
             storage.at(run.work).write(storage.join(run.work, workspace.ENDED), b"")
-    if result.error:
+    # A launcher in this very process raises from the result, and the runner would only add its tracebacks.
+    if result.error and not (run.result_path and run.is_in_launcher):
         lines = [result.error, *reject_lines(result)]
         if result.rejects:
             lines.append(f"All rejects: {result.rejects_path}")

@@ -45,6 +45,8 @@ def test_prism_runner_starts_prism_itself():
     build(out="local", **OPTIONS)
     outcome = spawn(*BUILD, "--", "--runner=PrismRunner", f"--prism_location={PRISM}")
     assert (outcome.status, shard_hashes()) == (0, shard_hashes("local")), outcome.err
+    status, _, err = spawn(*BUILD, "--max-rejects", 0, "--", "--runner=PrismRunner", f"--prism_location={PRISM}")
+    assert status == 1 and "1 of 41 rows was rejected" in err and "Traceback" not in err
 
 
 def test_from_and_to_gcs_with_a_folder_that_is_listed_in_ranges(prism, bucket):

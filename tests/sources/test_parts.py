@@ -9,12 +9,12 @@ import pytest
 from pyarrow import parquet
 
 from beam_pipeline import DataError, Sample
-from beam_pipeline.sources import folders, parts
+from beam_pipeline.sources import folder_layout, folders, parts
 from beam_pipeline.sources.lists import dividing
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.storage.ranges import stats_of
-from tests.helpers import build, labelled_images, put, shard_hashes
+from tests.helpers import build, labelled_images, put, samples, shard_hashes
 from tests.memory_bucket import MemoryBucket
 
 
@@ -122,3 +122,23 @@ def test_the_graph_reads_in_parts_to_the_same_bytes(memory):
     build(out="whole", shuffle=False, shards=3), build(out="gs://b/out", shuffle=False, shards=3, beam_args=flags)
     assert shard_hashes("gs://b/out") == shard_hashes("whole")
     assert not memory.children("gs://b/out/.shardwright-work")
+
+
+@pytest.mark.parametrize(
+    ("names", "source", "labels"),
+    [
+        (["cat/ann/{}.xml", "cat/img/1.jpg", "dog/ann/{}.xml", "dog/img/1.jpg"], "d/**/*.jpg", {"cat", "dog"}),
+        (["a{}/1.jpg", "zebra/1.jpg", "zebu/1.jpg"], "d/z*/*.jpg", {"zebra", "zebu"}),
+        (["{}.xml", "cat/1.jpg", "dog/1.jpg"], "d", {"cat", "dog"}),
+        (["{}/1.jpg", "other/1.jpg"], "d", {*map(str, range(30)), "other"}),
+    ],
+)
+def test_a_long_listing_hides_no_class(memory, monkeypatch, names, source, labels):
+    monkeypatch.setattr(folder_layout, "_LOOKED_AT", 20)
+    memory.fill((f"gs://b/d/{name.format(number)}", b"") for name in names for number in range(30))
+    assert {sample.label for sample in samples(f"gs://b/{source}")} == labels
+
+
+def test_other_files_shift_no_line(memory):
+    memory.fill((f"gs://b/d/{number}.{kind}", b"") for number in range(600) for kind in ("jpg", "md"))
+    assert check("gs://b/d") > 10
