@@ -22,6 +22,7 @@ setup(
     install_requires=[
         "apache-beam>=2.76,<2.79",
         "charset-normalizer>=3.4,<4",
+        "cloudpickle>=3.0,<4",
         # It has no wheel for Linux on ARM, where Pillow resizes.
         "cykooz.resizer>=4.0,<5; platform_machine != 'aarch64'",
         "google-cloud-storage>=3.4,<4",
@@ -45,6 +46,7 @@ setup(
             "gcp-storage-emulator",
             "hypothesis",
             "importlib_resources",  # TFDS imports it without requiring it
+            "pandas",
             "psutil",
             "pytest",
             "pytest-xdist",

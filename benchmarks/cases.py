@@ -4,6 +4,7 @@ import compileall
 import json
 import os
 import re
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -157,6 +158,35 @@ def arrays(bench: Bench) -> None:
     _against_the_loop(bench, images, 28, 1, 1, "--labels", labels)
 
 
+def packed(bench: Bench) -> None:
+    """10,000 photos from archives and Parquet"""
+    photos, scratch = bench.photos(10_000), bench.out.with_name("unpacked")
+    files = {kind: inputs.packed(photos, kind) for kind in ("zip", "tar", "tar.gz", "parquet")}
+    direct = {
+        kind: build(kind, path if kind == "parquet" else f"{path}/list.txt", bench.out) for kind, path in files.items()
+    }
+    two_steps = {}
+    for kind, path in files.items():
+        two_steps[kind] = then = build(f"unpack the {kind}, then build", scratch / "list.txt", bench.out)
+        unpack = [sys.executable, PEERS / "unpack.py", path, scratch]
+        then.command = ["sh", "-c", " && ".join(shlex.join(map(str, words)) for words in (unpack, then.command))]
+        then.before = lambda: (fresh(bench.out)(), fresh(scratch)())
+    folder, *_ = bench.race(build("folder", photos, bench.out), *direct.values(), *two_steps.values())
+    fresh(scratch)()
+    for kind, one in direct.items():
+        bench.check(
+            f"{kind}: times the folder's time", one.median / folder, at_most=1.1 if kind in ("zip", "tar") else 1.5
+        )
+        bench.check(f"{kind}: times as fast as unpacking first", two_steps[kind].median / one.median, at_least=1)
+    for kind in files:
+        path = inputs.packed(bench.photos(2500), kind)
+        small = build(f"{kind}, a quarter", path if kind == "parquet" else f"{path}/list.txt", bench.out)
+        small.run()
+        bench.check(
+            f"{kind}: times the memory of a quarter of it", direct[kind].megabytes / small.megabytes, at_most=1.25
+        )
+
+
 def latency(bench: Bench) -> None:
     """2,000 photos on the GCS emulator"""
     from tests import services
@@ -281,6 +311,7 @@ CASES = (
     large,
     pngs,
     arrays,
+    packed,
     latency,
     scale,
     million,

@@ -1,10 +1,13 @@
 """Benchmark inputs of any size, made from a few photos. Every file gets bytes of its own."""
 
 import io
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from PIL import Image
+from pyarrow import parquet
 
 
 def listed(photo_list: Path) -> list[tuple[Path, str]]:
@@ -80,3 +83,21 @@ def arrays(cache: Path, count: int) -> tuple[Path, Path]:
         np.save(images, _digits(count))
         np.save(labels, np.arange(count) % 10)
     return images, labels
+
+
+def packed(photo_list: Path, kind: str) -> Path:
+    """The photos and their list as a zip, a tar, a tar.gz or a Parquet file."""
+    path = photo_list.parent.with_name(f"{photo_list.parent.name}.{kind}")
+    if path.exists():
+        return path
+    if kind != "parquet":
+        shutil.make_archive(str(photo_list.parent), {"tar.gz": "gztar"}.get(kind, kind), photo_list.parent)
+        return path
+    rows = listed(photo_list)
+    schema = pa.schema({"image": pa.struct({"bytes": pa.binary(), "path": pa.string()}), "label": pa.int64()})
+    with parquet.ParquetWriter(path, schema) as table:
+        for start in range(0, len(rows), 100):  # Hugging Face's size of a row group, for images
+            some = rows[start : start + 100]
+            images = [{"bytes": file.read_bytes(), "path": file.name} for file, _ in some]
+            table.write_table(pa.table({"image": images, "label": [int(label) for _, label in some]}, schema))
+    return path

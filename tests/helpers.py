@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 import time
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -165,3 +167,18 @@ def flip_byte(path, offset, keep_time=False):
 def psnr(one, other):
     error = np.mean((np.asarray(one, float) - np.asarray(other, float)) ** 2)
     return 99.0 if error == 0 else 10 * np.log10(255**2 / error)
+
+
+def pack(folder, archive, **options):
+    """What a folder holds, as a zip or a tar by the ending of its name."""
+    paths = sorted(path for path in Path(folder).rglob("*") if path.is_file() or path.is_symlink())
+    if archive.endswith(".zip"):
+        with zipfile.ZipFile(archive, "w", options.pop("method", zipfile.ZIP_DEFLATED)) as file:
+            for path in paths:
+                with file.open(path.relative_to(folder).as_posix(), "w", **options) as member:
+                    member.write(path.read_bytes())
+        return archive
+    with tarfile.open(archive, "w:" + archive.rpartition(".")[2].removeprefix("tar")) as file:
+        for path in reversed(paths):
+            file.add(path, f"./{path.relative_to(folder)}")
+    return archive

@@ -49,6 +49,7 @@ class WriteDataset(Step):
             fail_on_leakage=fail_on_leakage,
             workers=workers,
             label_type=label_type,
+            has_archives=True,  # it may have
         )
 
     def expand(self, samples: PCollection[Sample]) -> PCollection[BuildResult]:

@@ -14,6 +14,7 @@ from beam_pipeline.steps.match import Matched
 from beam_pipeline.steps.plan import Plan, make_plan
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.supply import RecordSupply
+from beam_pipeline.transforms.admit import Admit
 from beam_pipeline.transforms.common import Just, Map, Nothing, Pick, Step, StepFn, declared
 from beam_pipeline.transforms.match import Match
 from beam_pipeline.transforms.read import BatchSamples
@@ -50,7 +51,7 @@ class EncodeExamples(Step):
             raise UsageError("EncodeExamples gives one stream, so it cannot split; filter on `sample.split` instead")
 
     def expand(self, samples: PCollection[Sample]) -> DoOutputsTuple:
-        matched = (samples | BatchSamples(), samples.pipeline | Nothing()) | Match(self._run)
+        matched = (samples | BatchSamples() | Admit(self._run), samples.pipeline | Nothing()) | Match(self._run)
         plan = samples.pipeline | Just(Baseline()) | Map(make_plan, AsIter(matched | Pick("survey")), self._run)
         encoded = matched | beam.ParDo(_EncodeFn(), AsSingleton(plan)).with_outputs("rejects", main="examples")
         declared(encoded.examples, bytes)

@@ -10,12 +10,14 @@ from beam_pipeline.steps.match import Matched
 from beam_pipeline.steps.plan import Plan, plan_dataset
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.write import Written
+from beam_pipeline.transforms.admit import Admit
 from beam_pipeline.transforms.commit import Commit
 from beam_pipeline.transforms.common import Concatenate, Just, Map, Nothing, Pick, Step
 from beam_pipeline.transforms.match import Match
 from beam_pipeline.transforms.place import Place
 from beam_pipeline.transforms.shuffle import Spread
 from beam_pipeline.transforms.tally import CountChanges, CountWritten
+from beam_pipeline.transforms.unpack import AfterUnpacking
 from beam_pipeline.transforms.write import WriteShards
 
 
@@ -28,13 +30,15 @@ class BuildDataset(Step):
         run = self._run
         baseline: PCollection[Baseline] = samples.pipeline | Just(run) | Map(begin)
         old_shards = baseline | Pick("shards") | Spread()
-        matched: PCollection[Matched] = (samples, old_shards) | Match(run)
+        matched: PCollection[Matched] = (samples | Admit(run), old_shards) | Match(run)
         plan: PCollection[Plan] = baseline | Map(plan_dataset, AsIter(matched | Pick("survey")), run)
         rejects = matched | "Unreadable" >> Pick("rejects")
         if run.dry_run:
             reports = samples.pipeline | Nothing()
             tallies = (matched | Pick("foreseen"),) | CountChanges()
         else:
+            if run.has_archives:
+                plan = plan | AfterUnpacking()
             shards = (matched | Pick("rows"), old_shards, plan) | Place(run.spec.shuffle)
             written: PCollection[Written] = (shards, plan) | WriteShards(run)
             rejects = (rejects, written | "Undecodable" >> Pick("rejects")) | Concatenate()

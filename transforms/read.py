@@ -31,7 +31,7 @@ class ReadSources(Step):
         pieces: PCollection[list[Piece]] = begin | Just(self._sources) | Map(parts.first_pieces, self._is_parallel)
         rounds = max(source.rounds for source in self._sources) if self._is_parallel else 0
         if not rounds:
-            is_one = sum(len(source.parts()) for source in self._sources) == 1
+            is_one = len(self._sources) == 1 and not self._sources[0].has_parts
             return pieces | (FlatMap(iter) if is_one else Spread()) | FlatMap(parts.read_piece)
         for left in reversed(range(rounds)):
             pieces = pieces | f"Deal{left}" >> Spread() | f"Refine{left}" >> Map(parts.refined, left)
@@ -72,8 +72,14 @@ def given_label_type(samples: PCollection[Sample]) -> str:
     return "auto"
 
 
+def _weight(sample: object) -> int:
+    return 1 + int(getattr(sample, "image_bytes", 0)) * _BATCH // parts.BATCH_BYTES
+
+
 class BatchSamples(Step):
     """A user's own samples, in the batches that the steps take."""
 
     def expand(self, samples: PCollection[Sample]) -> PCollection[Listed]:
-        return samples | beam.BatchElements(_BATCH, _BATCH).with_output_types(Any) | Map(Listed)
+        return (
+            samples | beam.BatchElements(_BATCH, _BATCH, element_size_fn=_weight).with_output_types(Any) | Map(Listed)
+        )

@@ -100,6 +100,7 @@ def _counts(result: BuildResult) -> str:
         (result.repeated, "repeated row", " kept"),
         (result.passed_over, "other file", " passed over"),
         (result.comments, "comment", " skipped"),
+        (result.beyond_limit, "more row", " left out by --limit"),
     ):
         if count:
             notes.append(counted(count, noun) + ending)

@@ -70,7 +70,7 @@ def _has_right_type(option: str, action: argparse.Action | None, value: object) 
         return are_texts and (isinstance(value, list) or (isinstance(value, str) and option != "beam_args"))
     if action and action.type is int:
         return isinstance(value, int)
-    takes_number = option in ("size", "max_rejects", "split_by") or option.endswith("_column")
+    takes_number = option in ("size", "limit", "max_rejects", "split_by") or option.endswith("_column")
     return (
         isinstance(value, str)
         or (takes_number and isinstance(value, int))
@@ -89,6 +89,8 @@ def _from_folder(options: dict[str, Any], folder: str) -> dict[str, Any]:
     for option in _PATHS:
         if isinstance(options.get(option), str):
             options[option] = resolve(options[option])
+    if ".py:" in options.get("preprocess", ""):
+        options["preprocess"] = resolve(options["preprocess"])
     if isinstance(options.get("labels"), list):
         options["labels"] = [resolve(path) for path in options["labels"]]
     if "sources" in options:

@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "These options hold for this run only. To change what is recorded, run `shardwright build`."
     add_dataset(parser, versioned=False)
     parser.add_argument("--max-rejects", metavar="N|P%", help="how many bad rows may be left out")
+    parser.add_argument("--preprocess", metavar="FILE.py:NAME", help="needed if the dataset was built with one")
     add_running_arguments(parser.add_argument)
 
 

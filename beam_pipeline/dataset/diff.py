@@ -48,7 +48,7 @@ def differences(before: Iterable[Facts], after: Iterable[Facts]) -> list[Differe
 
 
 def changed_keys(found: list[Difference]) -> dict[str, list[str]]:
-    """The keys under each kind of change. `found` must hold every difference of each key that it holds at all."""
+    """The keys under each kind of change. `found` must hold every difference of each file name that it holds."""
     gone: dict[str, list[Facts]] = defaultdict(list)
     come: dict[str, list[Facts]] = defaultdict(list)
     before = (item.facts for item in found if not item.is_new)
@@ -56,10 +56,27 @@ def changed_keys(found: list[Difference]) -> dict[str, list[str]]:
         side = come if difference.is_new else gone
         side[difference.facts.key].append(difference.facts)
     keys: dict[str, list[str]] = {change: [] for change in CHANGES}
+    _follow_moved_files(gone, come)
     for key in sorted(gone.keys() | come.keys()):
         for change in _changes(sorted(gone[key]), sorted(come[key])):
             keys[change].append(key)
     return keys
+
+
+def _follow_moved_files(gone: dict[str, list[Facts]], come: dict[str, list[Facts]]) -> None:
+    """The same file under another folder and another label was relabelled, and counts under its new key."""
+    vanished: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for key in sorted(gone.keys() - come.keys()):
+        vanished[file_name(key), gone[key][0].content].append(key)
+    for key in sorted(come.keys() - gone.keys()):
+        now = come[key][0]
+        olds = vanished[file_name(key), now.content]
+        if now.content and olds and gone[olds[0]][0].label != now.label:
+            gone[key] = gone.pop(olds.pop(0))
+
+
+def file_name(key: str) -> str:
+    return key.rpartition("/")[2]
 
 
 def _changes(gone: list[Facts], come: list[Facts]) -> list[str]:

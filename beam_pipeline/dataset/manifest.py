@@ -145,6 +145,7 @@ class Manifest(Struct, kw_only=True):
     codecs: dict[str, str] = {}
     sources: list[SourceInfo] = []
     counts: RowCounts
+    beyond_limit: Count = 0
     changes: dict[str, int] = {}
     splits: dict[str, SplitInfo]
     image: ImageInfo | None
@@ -236,6 +237,6 @@ class Manifest(Struct, kw_only=True):
 
 def lowest_format(settings: Mapping[str, object]) -> int:
     """Settings that came after format 1 are recorded only where they are used, and its release would ignore them."""
-    if settings.keys() <= set(FORMAT_1_SETTINGS):
+    if settings.keys() <= set(FORMAT_1_SETTINGS) and settings.get("fit") != "cover":
         return 1
     return 2

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from beam_pipeline import storage
@@ -13,6 +13,7 @@ from beam_pipeline.dataset.index import read_offsets
 from beam_pipeline.dataset.manifest import Manifest, Shard
 from beam_pipeline.dataset.names import LATEST, MANIFEST, REJECTS, VERSION_NAME, version_name
 from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.layout import Layout
 from beam_pipeline.tfrecord.files import payloads
 
 _RESTORE = "restore it, or go back to another version with `shardwright rollback`"
@@ -63,10 +64,24 @@ class Version:
             raise DataError(f"the index of {self.file(shard.name)} is damaged; running the build again replaces it")
         return places
 
-    def shards_of(self, split: str | None) -> list[Shard]:
-        if split is not None and split not in self.manifest.splits:
-            raise UsageError(f"{self.path} has no split {split!r}; it has {', '.join(self.manifest.splits)}")
-        return [shard for shard in self.shards if split in (None, shard.split)]
+    def shards_of(self, split: str | Sequence[str] | None) -> list[Shard]:
+        """Of one split, of several in the order given, or of all."""
+        if split is None:
+            return self.shards
+        return [shard for name in self.split_names(split) for shard in self.shards if shard.split == name]
+
+    def split_names(self, split: str | Sequence[str]) -> list[str]:
+        names = [split] if isinstance(split, str) else list(dict.fromkeys(split))
+        for name in names or [""]:
+            if name not in self.manifest.splits:
+                raise UsageError(f"{self.path} has no split {name!r}; it has {', '.join(self.manifest.splits)}")
+        return names
+
+    def layout_of(self, split: str | Sequence[str]) -> Layout:
+        first, *others = map(self.manifest.layout, self.split_names(split))
+        if any(other.roles != first.roles for other in others):
+            raise UsageError("these splits name their features differently, so they must be read one by one")
+        return first
 
 
 def read_version(path: str) -> Version:

@@ -19,11 +19,11 @@ from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.dataset.names import MANIFEST, WORK
 from beam_pipeline.dataset.requests import request_path
 from beam_pipeline.errors import StorageError
+from beam_pipeline.storage.archives import SPOOL
 from beam_pipeline.storage.local import PARTIAL_PREFIX
 
 CLAIM = ".claim"
 STARTED, ENDED, RESULT, PLANNED = "started", "ended", "result.json", "planned.json"
-SPOOL = "spool-"  # starts the names of files that hold bytes on their way to a shard
 FINISHED = ".done"  # ends the name of the note that a shard is whole
 _PRESUMED_DEAD_SECONDS = 48 * 3600
 
@@ -176,6 +176,11 @@ def remove_work(work: str) -> None:
         os.unlink(_lock_path(work))
     for folder in (storage.join(work, "index"), work, storage.parent(work)):
         store.remove_if_empty(folder)
+
+
+def remove_spools(work: str) -> None:
+    """Of a build that has ended. Only its finished shards are of use to the next."""
+    _delete_inside(work, [name for name in storage.at(work).children(work) if name.startswith(SPOOL)])
 
 
 def read_claim(folder: str) -> Claim | None:

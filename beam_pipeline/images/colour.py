@@ -17,7 +17,7 @@ from beam_pipeline.model.recipe import Colour, Recipe
 
 Pixels = NDArray[Any]  # height, width, channels
 
-_DEEP_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I", "F")
+DEEP_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I", "F")
 _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339  # TIFF's tags
 _WHITE_IS_ZERO = 0
 _GREY_MODES = ("1", "L", "LA", "La")
@@ -38,7 +38,7 @@ def to_pillow(pixels: Pixels) -> Image.Image:
 
 def pixels_of(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
     """The pixels of a loaded image; `data` is its file."""
-    if image.mode in _DEEP_MODES:
+    if image.mode in DEEP_MODES:
         return _deep_pixels(image, data, recipe)
     if image.format == "PNG" and "transparency" in image.info:
         _rescale_transparent_colour(image, bit_depth=data[_PNG_BIT_DEPTH])

@@ -3,18 +3,20 @@
 import io
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
-from PIL import Image
+from PIL import Image, ImageOps
 
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images import colour, fit
 from beam_pipeline.images.colour import Pixels, shape_of
 from beam_pipeline.images.decode import Decoded, decode, plain_jpeg, whole
 from beam_pipeline.images.mend import mended
-from beam_pipeline.images.opening import check_size, open_image, strict_pillow
+from beam_pipeline.images.opening import check_size, decoder_verdict, open_image, strict_pillow
+from beam_pipeline.images.own_step import OwnStep
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Shape, Size
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Encoded, Recipe
@@ -37,27 +39,29 @@ class _Stored(NamedTuple):
         return Encoded(self.data, self.shape, self.format, content_id(source), source_format, size)
 
 
-def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext) -> Encoded:
+def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext, step: OwnStep | None = None) -> Encoded:
     """Raises Rejected if the bytes are no whole, supported image. Any other error is not the image's fault."""
     try:
-        return _convert(data, data, recipe, admit)
+        return _convert(data, data, recipe, admit, step)
     except Rejected as reason:
         with strict_pillow:
             repaired = mended(data, str(reason))
         if repaired is None:
             raise
-    return _convert(repaired, data, recipe, admit)
+    return _convert(repaired, data, recipe, admit, step)
 
 
-def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit) -> Encoded:
+def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: OwnStep | None) -> Encoded:
     """`data` is the `source` file, or that mended."""
-    if recipe.encoding != "original" and (plain := plain_jpeg(data, recipe)):
+    if recipe.encoding != "original" and not step and (plain := plain_jpeg(data, recipe)):
         return _encode(_fitted(plain, recipe), recipe).made_from(source, "JPEG", plain.size)
     with strict_pillow:
         image, name = open_image(data)
         with admit(image.width * image.height):
-            decoded = decode(image, name, data, recipe)
-            if recipe.encoding == "original" and _can_keep(image, name, decoded, recipe):
+            decoded = (
+                _after(step, _upright(image, name, data, recipe), recipe) if step else decode(image, name, data, recipe)
+            )
+            if recipe.encoding == "original" and not step and _can_keep(image, name, decoded, recipe):
                 stored = _Stored(data, shape_of(decoded.pixels), name)
             else:
                 image.close()
@@ -65,15 +69,34 @@ def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit) -> Encode
     return stored.made_from(source, name, decoded.size)
 
 
-def convert_pixels(data: bytes, layout: PixelLayout, recipe: Recipe) -> Encoded:
+def _upright(image: Image.Image, name: str, data: bytes, recipe: Recipe) -> Image.Image:
+    """At full size. Deep grey keeps its own values, so that a scan can be windowed."""
+    if image.mode not in colour.DEEP_MODES:
+        return colour.to_pillow(decode(image, name, data, replace(recipe, size=None)).pixels).copy()
+    with decoder_verdict(name):
+        image.load()
+        return ImageOps.exif_transpose(image) if recipe.exif else image.copy()
+
+
+def _after(step: OwnStep, upright: Image.Image, recipe: Recipe) -> Decoded:
+    result = step(upright).copy()  # a copy has no file behind it
+    check_size(*result.size)
+    return whole(colour.pixels_of(result, b"", recipe))
+
+
+def convert_pixels(data: bytes, layout: PixelLayout, recipe: Recipe, step: OwnStep | None = None) -> Encoded:
     size = Size(layout.shape.width, layout.shape.height)
     if layout.dtype == "|u1" and recipe.only_copies:
         return Encoded(data, layout.shape, "RAW", content_id(data), layout.reading, size)
     check_size(*size)
     pixels = np.frombuffer(data, layout.dtype).reshape(layout.shape)
-    if layout.dtype != "|u1" or recipe.value_range:
+    is_deep_grey = layout.shape.channels == 1 and layout.dtype in ("<u2", "<f4")
+    if (layout.dtype != "|u1" or recipe.value_range) and not (step and is_deep_grey):
         pixels = colour.scale_values(pixels, recipe, whole_top=_WHITE.get(layout.dtype, 255))
-    return _encode(_fitted(whole(pixels), recipe), recipe).made_from(data, layout.reading, size)
+    decoded = whole(pixels)
+    if step:
+        decoded = _after(step, colour.to_pillow(pixels if is_deep_grey else colour.as_uint8(pixels)).copy(), recipe)
+    return _encode(_fitted(decoded, recipe), recipe).made_from(data, layout.reading, decoded.size)
 
 
 def _can_keep(image: Image.Image, name: str, decoded: Decoded, recipe: Recipe) -> bool:

@@ -5,6 +5,7 @@ from PIL import Image
 
 from beam_pipeline.images.codecs import has_simd_resizer
 from beam_pipeline.images.colour import Pixels, as_float32, shape_of, with_channels
+from beam_pipeline.images.opening import check_size
 from beam_pipeline.model.geometry import Box, Geometry, Size
 from beam_pipeline.model.recipe import Colour
 
@@ -27,6 +28,7 @@ def resize(pixels: Pixels, covered: Box, geometry: Geometry, filter_name: str) -
     """Crop and scale. `covered` is the part of `pixels` that the upright image fills, perhaps already reduced."""
     if not geometry.resizes:
         return pixels
+    check_size(*geometry.scaled)  # --fit cover can enlarge a thin image without bound
     if pixels.dtype != np.uint8:
         # The resizer's integer arithmetic gives the same bytes on every CPU; its float arithmetic need not.
         deep = _resize_integers(np.rint(pixels * 65535).astype(np.uint16), covered, geometry, filter_name)

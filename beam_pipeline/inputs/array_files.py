@@ -100,7 +100,7 @@ def members(path: str) -> list[str]:
             return [""]
         names = [name.removesuffix(".npy") for name in zipfile.ZipFile(file).namelist() if name.endswith(".npy")]
     if not names:
-        raise DataError(f"{path} is a zip file without arrays; unpack an archive, and save a spreadsheet as CSV")
+        raise DataError(f"{path} is a zip file without arrays; end its name in .zip, and it is read as a folder")
     return names
 
 
@@ -123,7 +123,7 @@ def open_array(path: str, member: str) -> ArrayFile:
         except (ValueError, KeyError, struct.error) as error:
             raise DataError(f"{path} has a damaged array header ({error}); write it again") from None
         offset = file.tell()
-    is_plain = not member and storage.at(path).read(path, 0, 4) == start
+    is_plain = not member and not storage.is_in_archive(path) and storage.at(path).read(path, 0, 4) == start
     is_fortran = is_fortran and len(shape) > 1
     array = ArrayFile(path, member, version.size, version.stamp, offset, dtype.str, shape, is_fortran, is_plain)
     if is_plain and not dtype.hasobject and version.size < array.end:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from beam_pipeline import storage
+from beam_pipeline.errors import Rejected
 from beam_pipeline.inputs.base import MISSING, Fetched
 from beam_pipeline.model.recipe import MAX_FILE_BYTES
 from beam_pipeline.model.refs import FileVersion, ImageRef
@@ -31,6 +32,8 @@ def _read(slot: Slot) -> Fetched:
         data = store.read_as_listed(path, version.stamp)
     except FileNotFoundError:
         return Fetched(is_steady=False, reject_reason=MISSING)
+    except Rejected as reason:  # a member of an archive, in a sample of the user's own
+        return Fetched(reject_reason=str(reason))
     if storage.is_remote(path):  # an object's old stamp never comes back, so recording it is safe
         return Fetched(data)
     now = store.stat(path)

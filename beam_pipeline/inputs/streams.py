@@ -1,6 +1,7 @@
 """Open a user's file for reading, whether or not it is gzipped."""
 
 import gzip
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ def open_binary(path: str) -> Iterator[BinaryIO]:
         raise DataError(f"{path} does not exist") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise DataError(f"{path} is a truncated or damaged gzip file ({error}); copy it again") from None
+    except zipfile.BadZipFile as error:
+        raise DataError(f"{path} is a truncated or damaged zip file or member ({error}); copy it again") from None
     except OSError as error:
         raise StorageError(f"cannot read {path}: {error}") from error
 

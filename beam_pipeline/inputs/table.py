@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from beam_pipeline.inputs.archives import TAR_INPUT, ZIP_INPUT, ArchiveInput
 from beam_pipeline.inputs.arrays import ARRAY_INPUT, ArrayInput
 from beam_pipeline.inputs.base import Fetched, Input
 from beam_pipeline.inputs.files import FileInput
-from beam_pipeline.inputs.spooled import SPOOLED_INPUT, SpooledInput
+from beam_pipeline.inputs.held import HELD_INPUT, HeldInput
 from beam_pipeline.model.refs import FILE_INPUT, FileVersion, ImageRef
 from beam_pipeline.model.rows import Slot
 
-INPUTS: dict[str, Callable[[], Input]] = {FILE_INPUT: FileInput, ARRAY_INPUT: ArrayInput, SPOOLED_INPUT: SpooledInput}
+INPUTS: dict[str, Callable[[], Input]] = {
+    FILE_INPUT: FileInput,
+    ARRAY_INPUT: ArrayInput,
+    ZIP_INPUT: ArchiveInput,
+    TAR_INPUT: ArchiveInput,
+    HELD_INPUT: HeldInput,
+}
 
 
 class Inputs:

@@ -14,13 +14,16 @@ from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.manifest import SourceInfo
+from beam_pipeline.dataset.names import BUILDS
 from beam_pipeline.dataset.requests import read_request
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import UsageError
+from beam_pipeline.launch.in_memory import is_in_memory, saved
 from beam_pipeline.launch.notebook import in_notebook
 from beam_pipeline.launch.recording import memory_of, options_of, request_of
 from beam_pipeline.launch.runners import Runner, choose_runner
 from beam_pipeline.launch.watch import Callbacks, Watcher, in_own_words
+from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.arguments import Sources, named_sources
@@ -30,6 +33,7 @@ from beam_pipeline.sources.source import Source
 from beam_pipeline.sources.text import read_names
 from beam_pipeline.steps.plan import check_forms
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
+from beam_pipeline.storage.archives import ArchiveSetup
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
 
@@ -37,7 +41,7 @@ _LOCAL_BUCKETS = 64  # one machine gains nothing from more, and small batches co
 
 
 def build(
-    sources: Sources,
+    sources: Any,
     out: str | os.PathLike[str],
     spec: Spec | None = None,
     *,
@@ -58,7 +62,8 @@ def build(
     """Build the next version of the dataset in `out`, redoing only what changed.
 
     `sources` is one `[SPLIT=]SOURCE`, a list of them, or a dict from split to sources. In place of its path, a
-    source may be a dict of its `path`, its `split` and reading options of its own. Every flag of
+    source may be a dict of its `path`, its `split` and reading options of its own. It may also be
+    a NumPy array of images, a pair (images, labels), or a DataFrame or Arrow table of paths. Every flag of
     `shardwright build` is a keyword argument: `size=224`, `shuffle=False`, `root="images"`. Those that are fields
     of `Spec` overrule `spec`. `on_progress(done, total)` is called several times a second, with no total while rows
     are being listed; `on_submit(link)` once Dataflow has the job; `on_warning(text)` for a warning that should not
@@ -78,8 +83,15 @@ def build(
         fail_on_leakage=fail_on_leakage,
         workers=workers,
     )
-    run = dataclasses.replace(run, request=request_of(sources, reading, options.get("classes"), run))
-    with in_notebook(on_progress) as progress:
+    with ExitStack() as stack:
+        if is_in_memory(sources):
+            if not wait:
+                raise UsageError("data in memory is gone when the call returns; save it to files, or drop wait=False")
+            run.check_destination()
+            sources, reading = stack.enter_context(saved(sources, reading, run))
+        else:
+            run = dataclasses.replace(run, request=request_of(sources, reading, options.get("classes"), run))
+        progress = stack.enter_context(in_notebook(on_progress))
         return _launch(run, sources, reading, beam_args, wait, Callbacks(progress, on_submit, on_warning))
 
 
@@ -88,6 +100,13 @@ def rebuild(out: str, *, beam_args: Sequence[str] = (), wait: bool = True, **giv
     out = storage.absolute(out)
     read_head(out)  # refuses a version's own folder
     request = read_request(out, open_version(out))
+    if (recorded := request.options.get("preprocess")) and "preprocess" not in given:
+        raise UsageError(
+            f"{out} was built with the function {Preprocess.of(recorded).name!r}, and no code runs merely because a "
+            "dataset names it; add --preprocess FILE.py:NAME"
+        )
+    if "preprocess" in given and not recorded:
+        raise UsageError(f"{out} was built without --preprocess; to add it, run `shardwright build`")
     options = options_of(request) | given
     callbacks = Callbacks(**_take(options, Callbacks))
     of_run = _take(options, Run)
@@ -112,8 +131,8 @@ def _launch(
     if not wait:
         runner.check_outlives_launcher()
     runner.configure_file_systems()
-    found = resolve_sources(sources, reading, run.out, run.spec.split is not None, memory_of(run.out))
-    check_forms({source.form for source in found}, run.spec)
+    run.check_destination()  # the first step does so too, but on a cluster that is minutes later
+    found = _open_sources(run, sources, reading)
     read_from = [place for source in found for place in source.places()]
     runner.check_paths([*read_from, run.out])
     if run.dry_run:
@@ -125,12 +144,13 @@ def _launch(
         run,
         workers=run.workers or runner.default_workers(),
         sources=layouts,
+        class_roots=tuple(root for source in found for root in source.class_roots()),
+        has_archives=any(source.archives for source in found),
         has_remote_images=any(map(storage.is_remote, read_from)),
         request=run.request and msgspec.structs.replace(run.request, layouts=layouts, lists=lists),
         known_classes=tuple(dict.fromkeys(name for source in found for name in source.classes)),
         label_type=label_types.pop() if len(label_types) == 1 else reading.label_type,
     )
-    run.check_destination()  # the first step does so too, but on a cluster that is minutes later
     doubts = [warning for source in found for warning in source.warnings]
     if callbacks.on_warning:
         for warning in doubts:
@@ -142,6 +162,25 @@ def _launch(
             result = _run_on_cluster(run, found, runner, scratch, wait, callbacks)
     result.warnings = [*doubts, *result.warnings, *runner.warnings]
     return result
+
+
+def _open_sources(run: Run, sources: Sources, reading: ReadOptions) -> list[Source]:
+    indexes = storage.join(run.out, BUILDS, "archives")
+    setup = ArchiveSetup(run.work, indexes, reading.list_encoding, run.id)
+    if run.dry_run:
+        setup = ArchiveSetup(encoding=reading.list_encoding, build=run.id)
+    try:
+        found = resolve_sources(sources, reading, run.out, run.spec.split is not None, memory_of(run.out), setup)
+        check_forms({source.form for source in found}, run.spec)
+    except BaseException:
+        if setup.used and not run.dry_run:
+            workspace.remove_work(run.work)
+        raise
+    if setup.used and not run.dry_run:
+        kept = {storage.join(indexes, name) for name in storage.at(indexes).children(indexes)}
+        for stale in kept - set(map(setup.index_path, setup.used)):
+            storage.at(stale).delete(stale)
+    return found
 
 
 def _settings(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:

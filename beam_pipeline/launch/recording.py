@@ -30,6 +30,8 @@ def request_of(sources: Sources, reading: ReadOptions, classes: object, run: Run
         del options["max_shrink"]
     if isinstance(classes, str | os.PathLike):
         options["classes"] = storage.absolute(classes)
+    if step := run.spec.recipe().preprocess:
+        options["preprocess"] = step.recorded()
     named = [
         Named(one.split, storage.absolute(one.name), _with_absolute_paths(one.own_options)).as_given()
         for one in named_sources(sources)

@@ -10,7 +10,13 @@ from beam_pipeline import __version__
 from beam_pipeline.images.codecs import PACKAGES
 
 # Beam's worker images bring the rest, and Beam itself must stay as the runner chose it.
-_NEEDED = ("google-cloud-storage>=3.4,<4", "google-crc32c", "msgspec>=0.20", "charset-normalizer>=3.4,<4")
+_NEEDED = (
+    "google-cloud-storage>=3.4,<4",
+    "google-crc32c",
+    "msgspec>=0.20",
+    "charset-normalizer>=3.4,<4",
+    "cloudpickle",
+)
 
 
 def build_wheel(codecs: dict[str, str], folder: str, uses_s3: bool = False) -> str:

@@ -74,7 +74,7 @@ class Geometry(NamedTuple):
             return cls(upright, whole, target, target)
         if fit == "crop":
             return cls(upright, _central_part(upright, target), target, target)
-        scaled = _largest_inside(upright, target)
+        scaled = _with_same_aspect(upright, target, fills=fit == "cover")
         if fit == "pad":
             return cls(upright, whole, scaled, target)
         return cls(upright, whole, scaled, scaled)
@@ -111,7 +111,8 @@ def _central_part(source: Size, target: Size) -> Box:
     return Box((source.width - width) / 2, (source.height - height) / 2, width, height)
 
 
-def _largest_inside(source: Size, target: Size) -> Size:
-    if _is_wider(source, target):
+def _with_same_aspect(source: Size, target: Size, fills: bool) -> Size:
+    """The largest inside the target, or the smallest that fills it."""
+    if _is_wider(source, target) != fills:
         return Size(target.width, max(1, round(source.height * target.width / source.width)))
     return Size(max(1, round(source.width * target.height / source.height)), target.height)

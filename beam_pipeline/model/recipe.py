@@ -3,18 +3,20 @@
 import dataclasses
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec import Struct
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.geometry import Geometry, Shape, Size
+from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.settings import Rule, setting
 
 CHANNELS = (3, 1, 4)
-FITS = ("stretch", "crop", "pad", "inside")
+FITS = ("stretch", "crop", "pad", "inside", "cover")
 FILTERS = ("bicubic", "bilinear", "lanczos", "box", "nearest")
 ENCODINGS = ("raw", "float32", "float-list", "jpeg", "png", "original")
 FLOAT_ENCODINGS = ("float32", "float-list")
@@ -85,7 +87,8 @@ class PixelSettings:
         ),
     )
     fit: str = setting(
-        "stretch", Rule(help="for another aspect ratio (default stretch); with inside, sizes vary", choices=FITS)
+        "stretch",
+        Rule(help="for another aspect ratio (default stretch); with inside and cover, sizes vary", choices=FITS),
     )
     filter: str = setting("bicubic", Rule(help="for resizing (default bicubic)", choices=FILTERS))
     channels: int | None = setting(
@@ -112,6 +115,14 @@ class PixelSettings:
         None,
         Rule(help="black and white in 16-bit and float images, and in arrays", metavar="LOW,HIGH", parse=parse_range),
     )
+    preprocess: str | Callable[..., Any] | Preprocess | None = setting(
+        None,
+        Rule(
+            help="your function f(image, sample), applied before resizing",
+            metavar="FILE.py:NAME",
+            parse=lambda _, given: Preprocess.of(given),
+        ),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,22 +134,26 @@ class Recipe(PixelSettings):
     background: Colour
     pad_color: Colour
     value_range: tuple[float, float] | None
+    preprocess: Preprocess | None = None
 
     @property
     def only_copies(self) -> bool:
         """Whether uint8 pixels are stored just as they come."""
-        return self.encoding == "raw" and self.size is None and self.channels is None and self.value_range is None
+        return self.encoding == "raw" and not (self.size or self.channels or self.value_range or self.preprocess)
 
     def geometry(self, upright: Size) -> Geometry:
         return Geometry.of(upright, self.size, self.fit)
 
     def recorded(self) -> dict[str, object]:
         """Format 1's settings, and later ones that are not at their default. So a new setting redoes nothing."""
-        return {
+        values = {
             field.name: getattr(self, field.name)
             for field in dataclasses.fields(self)
             if field.name in FORMAT_1_PIXEL_SETTINGS or getattr(self, field.name) != field.default
         }
+        if self.preprocess:
+            values["preprocess"] = self.preprocess.recorded()
+        return values
 
     def fingerprint(self, codecs: Mapping[str, str]) -> str:
         values = self.recorded() | {"size": self.size and tuple(self.size)}

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from beam_pipeline.model.geometry import Shape
+from beam_pipeline.wording import shape_text
 
 FILE_INPUT = "file"
 NO_ROW = -1
+BY_CONTENT = -2  # as the row of an image that came as bytes, and is known by them alone
 UNSTEADY = -1  # the stamp of a file that changed while it was read
 PIXELS_FORMAT = "array of "  # starts the `reading` of bare pixels, which an index keeps as their format
 
@@ -28,6 +30,10 @@ class PixelLayout(NamedTuple):
     shape: Shape
     reading: str  # all that makes the bytes an image, in words; a rebuild compares it
     bytes: int  # of one image
+
+
+def pixel_reading(shape: Shape, dtype: object, is_channels_first: bool = False) -> str:
+    return f"{PIXELS_FORMAT}{shape_text(shape)} {dtype}{', channels first' * is_channels_first}"
 
 
 class InnerImage(NamedTuple):

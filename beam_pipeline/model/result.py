@@ -44,6 +44,7 @@ class BuildResult:
     job: str | None = None
     error: str | None = None
     workers: int = 0
+    beyond_limit: int = 0
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {"rejects": [reject._asdict() for reject in self.rejects]}

@@ -16,7 +16,7 @@ has_image_extension = re.compile(IMAGE_EXTENSION + r"\Z").search
 
 
 class Sample(NamedTuple):
-    """One listed row. It names an image and never holds its pixels."""
+    """One listed row. It names an image or, if that lies in no file of its own, holds it."""
 
     key: str  # decides split and order, and is stored as the filename
     path: str = ""  # the image or array; empty for a row of a table
@@ -30,6 +30,18 @@ class Sample(NamedTuple):
     problem: str | None = None  # set on a row that could not be read; a filter should let those through
     source_number: int = 0  # with `line`, the order of an unshuffled dataset
     array_row: InnerImage | None = None  # private: set where the image is one row of the file at `path`
+    image: Any = None  # the image itself: a file's bytes, a NumPy array or a Pillow image
+
+    @property
+    def image_bytes(self) -> int:
+        """Roughly, to bound batches."""
+        if self.image is None:
+            return 0
+        if isinstance(self.image, bytes):
+            return len(self.image)
+        return int(
+            getattr(self.image, "nbytes", 0) or 3 * getattr(self.image, "width", 0) * getattr(self.image, "height", 0)
+        )
 
 
 class Reject(NamedTuple):
@@ -44,6 +56,7 @@ class PassedOver(NamedTuple):
 
     files: int = 0
     comments: int = 0
+    beyond_limit: int = 0
 
 
 class Listed(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.geometry import Size
+from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.recipe import FORMAT_1_PIXEL_SETTINGS, NATIVE, PixelSettings, Recipe
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import check_split_name
@@ -63,6 +64,12 @@ def _parse_limit(flag: str, given: int | str) -> tuple[int, Fraction]:
     if not text.endswith("%"):
         raise UsageError(f"{flag} {text} must be a count or a percentage, such as 10 or 0.5%")
     return 0, parse_percentage(flag, text)
+
+
+def _parse_subset(flag: str, given: int | str) -> tuple[int, Fraction]:
+    if not any(parsed := _parse_limit(flag, given)):
+        raise UsageError(f"{flag} {given} would leave no row")
+    return parsed
 
 
 def _parse_pairs(flag: str, pairs: Mapping[str, str]) -> frozenset[tuple[str, str]]:
@@ -140,12 +147,23 @@ class Spec(PixelSettings):
     compression: str = setting(
         "none", Rule(help="of whole shards (default none)", group=_RECORDS, choices=("none", "gzip"))
     )
+    limit: int | str | None = setting(
+        None,
+        Rule(
+            help="build only so many rows, chosen by a hash of each key",
+            group=_SPLITS,
+            metavar="N|P%",
+            parse=_parse_subset,
+        ),
+    )
     max_rejects: int | str = setting(
         0,
         Rule(help="how many bad rows may be left out (default 0)", group=_RUNNING, metavar="N|P%", parse=_parse_limit),
     )
 
     def __post_init__(self) -> None:
+        if self.preprocess is not None:  # once, since workers may not have its file
+            object.__setattr__(self, "preprocess", Preprocess.of(self.preprocess))
         recipe = self.recipe(Form.ENCODED)  # this checks each setting by itself
         if recipe.encoding == "original" and recipe.size:
             raise UsageError("--encoding original stores files as they are; drop --size, or use --encoding jpeg or png")
@@ -204,6 +222,10 @@ class Spec(PixelSettings):
             return {}
         return dict(_parse_shares("--split", self.split))
 
+    def kept_rows(self) -> tuple[int, Fraction]:
+        """The count and the share that --limit gives; zero for the one that it does not."""
+        return _parse_limit("--limit", self.limit or 0)
+
     def reject_limit(self, listed: int) -> int:
         count, share = _parse_limit("--max-rejects", self.max_rejects)
         return count + math.floor(share * listed)
@@ -218,5 +240,7 @@ class Spec(PixelSettings):
             if is_wanted and field.name not in _NOT_RECORDED and not hasattr(recipe, field.name):
                 values[field.name] = value
         values |= {name: list(value) for name, value in values.items() if isinstance(value, tuple)}
+        if self.limit is not None:
+            values["limit"] = str(self.limit)
         size = f"{recipe.size.width}x{recipe.size.height}" if recipe.size else NATIVE
         return values | {"size": size, "rename": dict(self.rename), "split": self.shares()}

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import operator
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from beam_pipeline import storage
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.images.colour import Pixels
+from beam_pipeline.images.stored import stored_pixels
 from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature
 from beam_pipeline.readers.columns import Column, check_scale, columns_of
-from beam_pipeline.readers.pixels import scaled, stored_pixels
+from beam_pipeline.readers.pixels import scaled
 from beam_pipeline.tfrecord.files import DAMAGED
 from beam_pipeline.tfrecord.framing import RecordError, payload_of
 from beam_pipeline.tfrecord.parse import parse_example
@@ -25,7 +26,7 @@ _DTYPES: dict[str, type] = {INT64: np.int64, FLOAT: np.float32, BYTES: object}
 
 
 class Records:
-    """One split as a sequence of (image, label) pairs in NumPy; it serves as a PyTorch `Dataset` as it is.
+    """One split, or several, as a sequence of (image, label) pairs in NumPy. It serves as a PyTorch `Dataset`.
 
     The keyword arguments are those of `load`. `transform` is applied to each image. The version that is current
     now stays the one that is read. Gzip datasets can be iterated, but not indexed.
@@ -34,7 +35,7 @@ class Records:
     def __init__(
         self,
         out: str | os.PathLike[str],
-        split: str = "train",
+        split: str | Sequence[str] = "train",
         *,
         version: int | str | None = None,
         scale: str | None = None,
@@ -45,8 +46,9 @@ class Records:
     ) -> None:
         self._version = open_version(out, version)
         self._shards = self._version.shards_of(split)
+        self._splits = self._version.split_names(split)
         check_scale(scale)
-        self._columns = columns_of(self._version.manifest.layout(split), defaults, multi_hot)
+        self._columns = columns_of(self._version.layout_of(split), defaults, multi_hot)
         self._scale, self._as_dict, self._transform = scale, as_dict, transform
         self._starts = [0, *itertools.accumulate(shard.records for shard in self._shards)]
         self._offsets: dict[int, NDArray[np.int64]] = {}
@@ -65,6 +67,12 @@ class Records:
         """One more than the highest label, if the labels are classes."""
         label = self._version.manifest.label
         return label.num_classes if label else None
+
+    @property
+    def class_counts(self) -> dict[int, int]:
+        """How many of these records have each stored label."""
+        counts = self._version.manifest.class_counts()
+        return {item.id: sum(item.records[split] for split in self._splits) for item in counts}
 
     def __len__(self) -> int:
         return self._starts[-1]

@@ -1,5 +1,6 @@
 """Divide a split among workers, each of which reads only its own records."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from beam_pipeline.dataset.manifest import Shard
@@ -16,7 +17,7 @@ class Stretch(NamedTuple):
     offset: int  # of the first, before any compression
 
 
-def part_of(version: Version, split: str, index: int, count: int) -> list[Stretch]:
+def part_of(version: Version, split: str | Sequence[str], index: int, count: int) -> list[Stretch]:
     """The parts are equal to within one record, since synchronous training waits for the slowest."""
     if not 0 <= index < count:
         raise UsageError(f"shard={index, count} must be (index, count), with 0 <= index < count")

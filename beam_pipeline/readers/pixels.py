@@ -1,40 +1,10 @@
-"""Stored images as NumPy arrays."""
+"""Scale NumPy pixels for training."""
 
-import io
 import math
 
 import numpy as np
-from PIL import Image
 
 from beam_pipeline.images.colour import Pixels, as_float32
-from beam_pipeline.images.opening import strict_pillow
-from beam_pipeline.model.features import Record
-from beam_pipeline.model.fields.base import StoredImage
-from beam_pipeline.model.geometry import Shape
-
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_BARE_TYPES = {"RAW": "u1", "FLOAT32": "<f4"}
-
-
-def decode_stored(data: bytes, stored_format: str, shape: Shape) -> Pixels:
-    """A JPEG or a PNG needs only the shape's channels."""
-    if stored_format in _BARE_TYPES:
-        return np.frombuffer(bytearray(data), _BARE_TYPES[stored_format]).reshape(shape)
-    with strict_pillow:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG"))
-        if image.mode == "I;16":  # Pillow would clip it
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        if image.has_transparency_data:
-            image = image.convert("RGBA")
-        return np.array(image.convert(_MODES[shape.channels])).reshape(image.height, image.width, shape.channels)
-
-
-def stored_pixels(record: Record, image: StoredImage) -> Pixels:
-    own_sides = (record[name].first if name else 0 for name in image.sides)
-    shape = Shape(*(side or own for side, own in zip(image.decoded_shape, own_sides, strict=True)))
-    if image.encoding == "float-list":
-        return np.array(record[image.name].values, np.float32).reshape(shape)
-    return decode_stored(record[image.name].first, image.encoding.upper(), shape)
 
 
 def scaled(image: Pixels, scale: str | None) -> Pixels:

@@ -7,23 +7,36 @@ from typing import Any
 from beam_pipeline import storage
 from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.convert import convert_file
+from beam_pipeline.images.own_step import own_step
+from beam_pipeline.images.stored import decode_stored
+from beam_pipeline.model.sample import Sample
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.readers.columns import check_scale
-from beam_pipeline.readers.pixels import decode_stored, scaled
+from beam_pipeline.readers.pixels import scaled
 
 
 def prepare_image(
-    image: bytes | str | os.PathLike[str], spec: Spec | None = None, *, scale: str | None = None, **options: Any
+    image: bytes | str | os.PathLike[str],
+    spec: Spec | None = None,
+    *,
+    scale: str | None = None,
+    sample: Sample | None = None,
+    **options: Any,
 ) -> Pixels:
     """Decode and resize one image file exactly as a build with `spec` would, and as `load` would return it.
 
     `image` is a path or a file's bytes. `options` overrule fields of `spec`, and `Spec.of(out)` gives a dataset's
-    own. Raises `DataError` for anything that a build would reject.
+    own. A `preprocess` function gets `sample`, or an empty one.
+    Raises `DataError` for anything that a build would reject.
     """
     check_scale(scale)
     if not isinstance(image, bytes | bytearray | memoryview):
         path = storage.absolute(image)
         image = storage.at(path).read(path)
     spec = dataclasses.replace(spec, **options) if spec else Spec(**options)
-    stored = convert_file(bytes(image), spec.recipe())
+    recipe, step = spec.recipe(), None
+    if recipe.preprocess:
+        recipe.preprocess.check_has_code()
+        step = own_step(recipe.preprocess, sample or Sample("the image", features={}))
+    stored = convert_file(bytes(image), recipe, step=step)
     return scaled(decode_stored(stored.data, stored.format, stored.shape), scale)

@@ -1,7 +1,7 @@
 """Datasets as `tf.data.Dataset`s. The only module that imports TensorFlow."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import Version, open_version
@@ -26,7 +26,7 @@ _OPEN_SHARDS = 8  # fixed, so that a seed gives one order on every machine
 
 def load(
     out: str | os.PathLike[str],
-    split: str = "train",
+    split: str | Sequence[str] = "train",
     *,
     version: int | str | None = None,
     batch_size: int | None = None,
@@ -50,7 +50,7 @@ def load(
     opened = open_version(out, version)
     stretches = part_of(opened, split, *(shard or (0, 1)))
     check_scale(scale)
-    columns = columns_of(opened.manifest.layout(split), defaults, multi_hot)
+    columns = columns_of(opened.layout_of(split), defaults, multi_hot)
     total = sum(stretch.records for stretch in stretches)
     records = _records(opened, stretches, shuffle, seed).apply(tf.data.experimental.assert_cardinality(total))
     if shuffle and total:

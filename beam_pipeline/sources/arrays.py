@@ -24,7 +24,7 @@ from beam_pipeline.inputs.array_files import (
 from beam_pipeline.inputs.arrays import ARRAY_INPUT
 from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.labels import Label, members_of
-from beam_pipeline.model.refs import PIXELS_FORMAT, Form, InnerImage, PixelLayout
+from beam_pipeline.model.refs import Form, InnerImage, PixelLayout, pixel_reading
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text, split_in_name
 from beam_pipeline.sources.labels import LabelColumn, LabelRule, are_flags, label_rule
 from beam_pipeline.sources.lists.grid import LABEL_HEADERS, rank
@@ -214,13 +214,14 @@ def _labels_beside(images: ArrayFile, others: list[ArrayFile], is_alone: bool) -
 def _source_of(name: str, images: ArrayFile, labels: ArrayName | None, options: ReadOptions) -> ArraySource:
     shape, is_channels_first = _image_shape(images, options)
     order = ", channels first" if is_channels_first else ""
-    reading = f"{PIXELS_FORMAT}{shape_text(shape)} {np.dtype(images.dtype)}{order}"
+    reading = pixel_reading(shape, np.dtype(images.dtype), is_channels_first)
     source = ArraySource(
         name=name,
         path=images.path,
         layout=f"array of {images.rows:,} images of {shape_text(shape)}{order}; ",
         split=DEFAULT_SPLIT,
         form=Form.PIXELS,
+        has_parts=images.rows > _ROWS_PER_PART,
         options=options,
         images=images._replace(is_channels_first=is_channels_first),
         pixels=PixelLayout(images.dtype, shape, reading, images.row_bytes),

@@ -1,5 +1,6 @@
 """Labels that lie beside the images of a folder: use a metadata file, and name any other list."""
 
+import itertools
 import posixpath
 import re
 import shlex
@@ -17,6 +18,7 @@ from beam_pipeline.sources.lists.layout import Memory
 from beam_pipeline.sources.lists.opening import open_lists
 from beam_pipeline.sources.lists.probe import probe
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.sidecars import CLASS, JSON, TEXT, find_sidecars
 
 _may_be_list = re.compile(r"(?!readme|licen[cs]e|\.).*\.(csv|tsv|txt|lst|jsonl?|parquet)(\.gz)?", re.I).fullmatch
 _TRIED_LISTS = 4
@@ -26,6 +28,8 @@ _LOCAL_NAMES, _REMOTE_NAMES = 200_000, 3000  # looked at, in one folder
 def add_labels_beside(source: FolderSource, tops: list[str], options: ReadOptions, memory: Memory) -> None:
     """`tops` are the source's split folders, or one empty name."""
     if source.pattern or source.files or options.label_type in ("none", "folder"):
+        return
+    if _add_sidecars(source, options):
         return
     drafts: dict[str, Draft] = {}
     for top in dict.fromkeys(["", *tops]):
@@ -51,6 +55,21 @@ def add_labels_beside(source: FolderSource, tops: list[str], options: ReadOption
     unlabelled = [top for top in tops if top not in source.labelled and not {top, ""} & drafts.keys()]
     if lists := {top: draft for top in unlabelled if (draft := _list_of(source, top, options))}:
         source.warnings.append(_advice(source, tops, lists))
+
+
+def _add_sidecars(source: FolderSource, options: ReadOptions) -> bool:
+    """Outside a tar, text and JSON beside images are more often annotations."""
+    is_tar = storage.is_in_archive(source.path) and ".zip" not in source.path.lower()
+    possible = (CLASS, TEXT, JSON) if is_tar else (CLASS,)
+    images = (storage.join(source.path, name) for name in filter(source.is_sample, source.names()))
+    first = list(itertools.islice(images, 200 if is_tar or not storage.is_remote(source.path) else 3))
+    found = find_sidecars(first, possible, options)
+    if not found or (source.labelled and not (is_tar and CLASS in found.endings)):
+        return False
+    source.sidecars, source.label_type = found, found.label.kind if found.label else "none"
+    source.layout = f"{source.layout.partition(';')[0]} {found.describe()}"
+    source.warnings = [f"{source.name}: {found.label.doubt}"] if found.label and found.label.doubt else []
+    return True
 
 
 def _describe_tables(source: FolderSource) -> None:

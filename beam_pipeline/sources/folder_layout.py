@@ -134,6 +134,17 @@ def find_layout(source: FolderSource, options: ReadOptions) -> list[str]:
     return list(classes)
 
 
+def sole_wrapper(archive: str) -> str | None:
+    """Packing a folder puts its name before every member. One class's folder would not hold several folders."""
+    store = storage.at(archive)
+    match [name for name in store.children(archive) if not is_clutter(name)]:
+        case [only] if only.endswith("/") and not split_of_folder(only[:-1]):
+            inner = store.children(storage.join(archive, only))
+            if sum(name.endswith("/") and not is_clutter(name) for name in inner) > 1 or set(METADATA) & set(inner):
+                return only[:-1]
+    return None
+
+
 def _has_metadata(source: FolderSource, tree: _Tree) -> bool:
     tops = ["", *filter(split_of_folder, tree.folders_in(""))]
     return any(

@@ -19,13 +19,29 @@ from beam_pipeline.model.sample import (
 from beam_pipeline.sources.labels import LabelRule
 from beam_pipeline.sources.lists.source import ListSource
 from beam_pipeline.sources.names import SPLIT_LIKE, is_clutter, parent_folder
+from beam_pipeline.sources.sidecars import Sidecars
 from beam_pipeline.sources.source import WHOLE, Part, Source
 from beam_pipeline.storage.ranges import cuts_after
 
 PART_NAMES = 5000
 LISTING_ROUNDS = 5  # each but the last cuts the longest range to about a tenth
 METADATA = ("metadata.csv", "metadata.jsonl")
-_NOT_IMAGES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".md", ".py", ".zip", ".npy", ".tfrecord", ".idx")
+_NOT_IMAGES = (
+    ".txt",
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".xml",
+    ".md",
+    ".py",
+    ".zip",
+    ".npy",
+    ".tfrecord",
+    ".idx",
+    ".cls",
+    ".parquet",
+)
 
 
 def is_image_file(path: str) -> bool:
@@ -38,6 +54,8 @@ def is_image_file(path: str) -> bool:
         return not path.lower().endswith(_NOT_IMAGES) and bool(image_format(storage.at(path).read(path, 0, 64)))
     except FileNotFoundError:
         return False
+    except Rejected:  # a member that cannot be read, and may be an image
+        return "." not in storage.base_name(path)
 
 
 @dataclass(kw_only=True)
@@ -51,6 +69,12 @@ class FolderSource(Source):
     label: LabelRule | None = None
     label_is_parent: bool = False
     tables: dict[str, ListSource] = field(default_factory=dict)  # metadata files, by split folder or ""
+    sidecars: Sidecars | None = None
+
+    def class_roots(self) -> list[str]:
+        if not self.label or self.label_is_parent or self.sidecars:
+            return []
+        return [storage.join(self.path, top).rstrip("/") + "/" for top in sorted(self.labelled)]
 
     def layouts(self) -> dict[str, object]:
         return {path: layout for table in self.tables.values() for path, layout in table.layouts().items()}
@@ -102,6 +126,8 @@ class FolderSource(Source):
                 for sample in self._with_metadata(self._sample(name), name, described):
                     line += 1
                     yield sample._replace(line=line)
+            elif self.sidecars and name.endswith(self.sidecars.endings):
+                continue
             elif not (self.exclude and storage.join(self.path, name).startswith(self.exclude)):
                 passed_over += 1
         for rows in described.values():
@@ -139,6 +165,8 @@ class FolderSource(Source):
                     raise Rejected("the image lies outside the split folders; move it into one")
                 top = folders.pop(0)
                 sample = sample._replace(split=self.split or str(split_of_folder(top)))
+            if self.sidecars:
+                return self.sidecars.filled(sample)
             if self.label and self.label_is_parent:
                 return sample._replace(label=self.label.parse(parent_folder(path)))
             if self.label and top in self.labelled:

@@ -5,8 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from beam_pipeline.inputs.archives import member_image
 from beam_pipeline.model.sample import Listed, PassedOver, Sample
 from beam_pipeline.sources.source import Part, Source
+from beam_pipeline.storage import archives
+from beam_pipeline.storage.archives import ArchiveSetup
+
+BATCH_BYTES = 16 << 20  # of images that samples hold
 
 Numbered = dict[tuple[int, int | str], Part]  # by the source's number and the part's start
 
@@ -22,14 +27,17 @@ class PartOf(NamedTuple):
 
 
 def first_pieces(sources: list[Source], is_parallel: bool) -> list[Piece]:
-    current = [source.as_it_is_now() for source in sources]
+    current = [_with_archives(source).as_it_is_now() for source in sources]
     return [Piece(source, part) for source in current for part in source.parts(is_parallel and source.rounds > 0)]
 
 
 def refined(piece: Piece, rounds_left: int) -> list[Piece]:
     if piece.part.is_measured:
         return [piece]
-    return [Piece(piece.source, part) for part in piece.source.refine(piece.part, may_divide=rounds_left > 0)]
+    return [
+        Piece(piece.source, part)
+        for part in _with_archives(piece.source).refine(piece.part, may_divide=rounds_left > 0)
+    ]
 
 
 def measure_of(piece: Piece) -> PartOf:
@@ -57,13 +65,23 @@ def read_numbered(piece: Piece, parts: Numbered) -> Iterator[Listed]:
 
 
 def read_piece(piece: Piece) -> Iterator[Listed]:
+    source, held = _with_archives(piece.source), 0
     samples: list[Sample] = []
-    for item in piece.source.read(piece.part):
+    for item in source.read(piece.part):
         if isinstance(item, PassedOver):
             yield Listed([], item)
             continue
+        if item.image is not None:
+            held += item.image_bytes
+        elif source.archives and not item.array_row:  # here the index is at hand
+            item = item._replace(array_row=member_image(item.path))
         samples.append(item)
-        if len(samples) == piece.source.batch_rows:
+        if len(samples) == source.batch_rows or held > BATCH_BYTES:
             yield Listed(samples)
-            samples = []
+            samples, held = [], 0
     yield Listed(samples)
+
+
+def _with_archives(source: Source) -> Source:
+    archives.setup.set(source.archives or ArchiveSetup())
+    return source

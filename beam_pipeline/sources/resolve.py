@@ -2,117 +2,116 @@
 
 import itertools
 import os
+import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+import uuid
+from collections import defaultdict
 from dataclasses import replace
 
 from beam_pipeline import storage
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.inputs.array_files import is_array
-from beam_pipeline.inputs.streams import head
-from beam_pipeline.model.formats import image_format
-from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.arguments import Argument, Sources, listed_paths, named_sources
-from beam_pipeline.sources.arrays import ArrayName, open_arrays
+from beam_pipeline.sources.arrays import open_arrays
 from beam_pipeline.sources.beside import add_labels_beside
-from beam_pipeline.sources.folder_layout import find_layout
+from beam_pipeline.sources.cifar import open_cifar
+from beam_pipeline.sources.folder_layout import find_layout, sole_wrapper
 from beam_pipeline.sources.folders import LISTING_ROUNDS, FolderSource
+from beam_pipeline.sources.kinds import Kind, expanded, kind_of, with_member
 from beam_pipeline.sources.lists.draft import draft_list
 from beam_pipeline.sources.lists.layout import Memory
 from beam_pipeline.sources.lists.opening import open_lists
 from beam_pipeline.sources.lists.source import ListSource
-from beam_pipeline.sources.names import is_clutter
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.records import open_dataset, open_record_file
 from beam_pipeline.sources.source import Source
 from beam_pipeline.sources.splits import Opened, assign_splits
-from beam_pipeline.sources.unreadable import refuse_if_known
+from beam_pipeline.sources.tables import image_column, open_table
+from beam_pipeline.storage import archives
+from beam_pipeline.storage.archives import ArchiveSetup
 from beam_pipeline.storage.base import PAGE
-
-_FOLDER, _IMAGE, _ARRAY, _LIST = "folder", "image", "array", "list"
 
 
 def resolve_sources(
-    given: Sources, options: ReadOptions, out: str = "", is_divided: bool = False, memory: Memory | None = None
+    given: Sources,
+    options: ReadOptions,
+    out: str = "",
+    is_divided: bool = False,
+    memory: Memory | None = None,
+    setup: ArchiveSetup | None = None,
 ) -> list[Source]:
     """`is_divided` says that --split will divide the training rows."""
-    exclude, memory = out and out + "/", memory or Memory()
-    arguments = [
-        Argument(named.split, name, replace(options, **{"labels": (), **named.own_options}))
-        for named in named_sources(given)
-        for name in _expanded(named.name)
-    ]
-    kinds = [_kind(argument.name) for argument in arguments]
-    arguments = _with_labels(arguments, kinds, listed_paths(options.labels))
-    lists = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind == _LIST]
-    open_ones = iter(open_lists([draft_list(one, storage.absolute(one.name), memory, exclude) for one in lists]))
-    opened: list[Opened] = []
-    loose: dict[str | None, list[Argument]] = {}  # images that the shell has expanded from a glob
-    for argument, kind in zip(arguments, kinds, strict=True):
-        if kind == _IMAGE:
-            loose.setdefault(argument.split, []).append(argument)
-        elif kind == _LIST:
-            opened.append(Opened(next(open_ones), argument.split))
-        elif kind == _FOLDER:
-            opened.append(Opened(_open_folder(argument, exclude, memory), argument.split))
-        else:
-            opened += [Opened(array, argument.split) for array in _open_arrays(argument)]
-    opened += [Opened(_open_images(images), split) for split, images in loose.items()]
+    setup = setup or ArchiveSetup(encoding=options.list_encoding, build=uuid.uuid4().hex)
+    before = archives.setup.set(setup)
+    try:
+        opened = _open_all(given, options, out, memory or Memory())
+    finally:
+        archives.setup.reset(before)
     assign_splits(opened, is_divided)
     sources = [source for source, _ in opened]
     for number, source in enumerate(sources):
-        source.number = number
+        source.number, source.archives = number, setup if setup.used else None
     _check_together(sources, options)
     return sources
 
 
-def _with_member(name: str) -> ArrayName:
-    if found := re.fullmatch(r"(?P<file>.+\.npz):(?P<member>.+)", name, re.I):
-        return ArrayName(storage.absolute(found["file"]), found["member"])
-    return ArrayName(storage.absolute(name))
+def _open_all(given: Sources, options: ReadOptions, out: str, memory: Memory) -> list[Opened]:
+    exclude = out and out + "/"
+    arguments = [
+        Argument(named.split, name, replace(options, **{"labels": (), **named.own_options}))
+        for named in named_sources(given)
+        for name in expanded(named.name)
+    ]
+    kinds = list(map(kind_of, arguments))
+    arguments = _with_labels(arguments, kinds, listed_paths(options.labels))
+    lists = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind is Kind.LIST]
+    open_ones = iter(open_lists([draft_list(one, storage.absolute(one.name), memory, exclude) for one in lists]))
+    opened: list[Opened] = []
+    loose: dict[str | None, list[Argument]] = defaultdict(list)  # images that the shell has expanded from a glob
+    tables: dict[object, list[Argument]] = defaultdict(list)  # the files of one split in one folder
+    for argument, kind in zip(arguments, kinds, strict=True):
+        if kind is Kind.IMAGE:
+            loose[argument.split].append(argument)
+        elif kind is Kind.TABLE:
+            tables[argument.split, argument.likely_split, storage.parent(argument.name), str(argument.options)].append(
+                argument
+            )
+        elif kind is Kind.LIST:
+            opened.append(Opened(next(open_ones), argument.split))
+        else:
+            opened += [Opened(source, argument.split) for source in _open_one(argument, kind, exclude, memory)]
+    opened += [Opened(_open_images(images), split) for split, images in loose.items()]
+    for first, *others in tables.values():
+        column = str(image_column(storage.absolute(first.name), first.options))
+        opened.append(Opened(open_table([one.name for one in (first, *others)], column, first.options), first.split))
+    return opened
 
 
-def _expanded(argument: str) -> Iterator[str]:
-    """A glob of lists or arrays is several sources; a glob of images stays one."""
-    if argument.startswith(("http://", "https://")):
-        raise UsageError(f"{argument[:200]} is a web address, which is not fetched; download it first")
-    path = storage.absolute(argument)
-    if not storage.has_wildcard(argument) or storage.exists(path) or os.path.isdir(path) or has_image_extension(path):
-        yield argument
-        return
-    base = storage.glob_base(path)
-    matches: list[str] = []
-    for match in storage.expand(path):
-        if not is_clutter(match[len(base) + 1 :]):
-            if has_image_extension(match) or (not matches and image_format(head(match))):
-                matches = []
-                break
-            matches.append(match)
-    if not matches:
-        yield argument
-    elif os.path.isabs(argument) or storage.is_remote(path):
-        yield from matches
-    else:
-        yield from map(os.path.relpath, matches)
+def _open_one(argument: Argument, kind: Kind, exclude: str, memory: Memory) -> list[Source]:
+    name, where, options = argument.name, with_member(argument.name), argument.options
+    if exclude == where.path + "/":
+        raise UsageError(f"the output folder is the source {name} itself; choose another with -o")
+    if kind is Kind.ARRAY:
+        return open_arrays(name, where, next(map(with_member, listed_paths(options.labels)), None), options)
+    if kind is Kind.DATASET:
+        return [open_dataset(name, open_version(where.path), options)]
+    if kind is Kind.RECORDS:
+        return [open_record_file(name, where.path, options)]
+    if kind is Kind.CIFAR:
+        return [open_cifar(name, where.path, options)]
+    return [_open_folder(argument, exclude, memory)]
 
 
-def _kind(name: str) -> str:
-    path = _with_member(name).path
-    if not storage.exists(path):
-        return _FOLDER
-    if has_image_extension(path) or image_format(start := head(path)):
-        return _IMAGE
-    refuse_if_known(name, start)
-    return _ARRAY if is_array(start) else _LIST
-
-
-def _with_labels(arguments: list[Argument], kinds: list[str], files: list[str]) -> list[Argument]:
+def _with_labels(arguments: list[Argument], kinds: list[Kind], files: list[str]) -> list[Argument]:
     """Hand out the files of --labels: one to each array, in order, and then one to each list, or one to them all."""
     labels = [listed_paths(argument.options.labels) for argument in arguments]
-    arrays, lists = ([n for n, own in enumerate(labels) if kinds[n] == kind and not own] for kind in (_ARRAY, _LIST))
+    arrays, lists = (
+        [n for n, own in enumerate(labels) if kinds[n] == kind and not own] for kind in (Kind.ARRAY, Kind.LIST)
+    )
     for_lists = files[len(arrays) :]
-    if for_lists and not lists and _FOLDER in kinds:
-        folder = arguments[kinds.index(_FOLDER)].name
+    if for_lists and not lists and Kind.FOLDER in kinds:
+        folder = arguments[kinds.index(Kind.FOLDER)].name
         raise UsageError(
             f"--labels goes with an array or a list. If {files[-1]} names the images, build from it: "
             f"`{shlex.join([files[-1], '--root', folder])}`; for class names use --classes"
@@ -129,11 +128,6 @@ def _with_labels(arguments: list[Argument], kinds: list[str], files: list[str]) 
     ]
 
 
-def _open_arrays(argument: Argument) -> list[Source]:
-    labels = next(map(_with_member, listed_paths(argument.options.labels)), None)
-    return open_arrays(argument.name, _with_member(argument.name), labels, argument.options)
-
-
 def _open_images(images: list[Argument]) -> Source:
     files = [storage.absolute(image.name) for image in images]
     base = storage.parent(os.path.commonprefix(files)) or "/"  # noqa: RUF071 (commonpath would spoil a URL)
@@ -143,7 +137,9 @@ def _open_images(images: list[Argument]) -> Source:
 
 
 def _open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
-    name, path = argument.name, _with_member(argument.name).path
+    name, path = argument.name, storage.absolute(argument.name)
+    if storage.exists(path) and (wrapper := sole_wrapper(path)):
+        name, path = posixpath.join(name, wrapper), storage.join(path, wrapper)
     source = FolderSource(name=name, path=path, layout="", split=None, exclude=exclude)
     if not storage.at(path).is_folder(path):
         if not storage.has_wildcard(name):
@@ -176,6 +172,11 @@ def _check_together(sources: list[Source], options: ReadOptions) -> None:
     lists += [table for source in sources if isinstance(source, FolderSource) for table in source.tables.values()]
     headers = [(*(one.reading.file.header or ()), *(one.reading.joined_header or ())) for one in lists]
     titles = {title.casefold() for header in headers for title in header}
-    for column in options.feature:
-        if column.casefold() not in titles and not re.fullmatch(r"(column_)?[0-9]+", column):
+    has_only_lists = all(isinstance(source, ListSource) for source in sources)
+    for column, kind in options.feature.items():
+        if (
+            (has_only_lists or kind != "skip")
+            and column.casefold() not in titles
+            and not re.fullmatch(r"(column_)?[0-9]+", column)
+        ):
             raise UsageError(f"--feature {column}: no list has such a column")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from beam_pipeline.model.refs import FileVersion, Form
 from beam_pipeline.model.sample import PassedOver, Sample
+from beam_pipeline.storage.archives import ArchiveSetup
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,18 @@ class Source(ABC):
     classes: tuple[str, ...] = ()  # where the source itself fixes their order
     number: int = 0
     rounds: int = 0  # of `refine`, for a source so large that several workers should read it
+    has_parts: bool = False  # without any round
     batch_rows: int = 1024
+    archives: ArchiveSetup | None = None  # if it reads from any
     warnings: list[str] = field(default_factory=list)  # doubts about the reading, each with its cure
 
     def as_it_is_now(self) -> "Source":
         """The job may run long after the launcher looked. A source that has noted sizes or offsets looks again."""
         return self
+
+    def class_roots(self) -> list[str]:
+        """Folders whose subfolders are classes, so that a file may move from one of those to another."""
+        return []
 
     def layouts(self) -> dict[str, object]:
         """What a rebuild should remember of how each list was read, by the list's path."""

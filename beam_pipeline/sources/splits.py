@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import shlex
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from beam_pipeline.model.sample import DEFAULT_SPLIT, split_in_name
 from beam_pipeline.sources.names import split_in_any_spelling
 from beam_pipeline.sources.source import Source
 from beam_pipeline.wording import first_few
+
+_SHARD_NUMBER = re.compile(r"[0-9]+(-of-[0-9]+|(?=\.(tar|tgz|bin|tfrec)))")  # the shards of one set
 
 
 class Opened(NamedTuple):
@@ -39,7 +42,8 @@ def assign_splits(opened: list[Opened], is_divided: bool) -> None:
             raise UsageError("--split divides the rows of train, and no source goes there; drop a SPLIT= or --split")
         for source in by_default:
             source.split = DEFAULT_SPLIT
-    if by_default and sum(source.split == DEFAULT_SPLIT for source in sources) > 1:
+    in_train = {_SHARD_NUMBER.sub("", source.path) for source in sources if source.split == DEFAULT_SPLIT}
+    if by_default and len(in_train) > 1:
         names = [source.name for source in by_default]
         by_default[0].warnings.append(
             f"several sources go to train, and no split is named for {first_few(names, 4)}. Put a split before each, "

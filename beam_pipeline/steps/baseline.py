@@ -14,7 +14,7 @@ from beam_pipeline.dataset.manifest import Manifest, Shard
 from beam_pipeline.dataset.names import MANIFEST, REJECTS
 from beam_pipeline.dataset.tfds import tfds_files
 from beam_pipeline.dataset.versions import Version, is_present, read_version
-from beam_pipeline.errors import DataError
+from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.images.codecs import codecs_behind
 from beam_pipeline.images.mend import is_worth_another_try
 from beam_pipeline.model.entry import Entry
@@ -60,6 +60,7 @@ def begin(run: Run) -> Baseline:
     run.check_destination()
     leftovers = workspace.leftovers(run.out, run.id)
     baseline = _published(run.out)
+    _check_full_is_not_replaced(baseline, run)
     spared = workspace.worth_resuming(leftovers)
     if not run.dry_run:
         # Before anything is written, since a full disk may be full of leftovers.
@@ -70,6 +71,15 @@ def begin(run: Run) -> Baseline:
     for number, old in enumerate(baseline.shards):
         old.number = number
     return baseline
+
+
+def _check_full_is_not_replaced(baseline: Baseline, run: Run) -> None:
+    is_full = baseline.manifest and "limit" not in baseline.manifest.settings
+    if is_full and run.spec.limit is not None and run.max_shrink != "100%" and not run.dry_run:
+        raise UsageError(
+            f"{run.out} holds a full dataset, which a build with --limit would replace; choose another folder with "
+            "-o, or allow it with --max-shrink 100%"
+        )
 
 
 def _published(out: str) -> Baseline:

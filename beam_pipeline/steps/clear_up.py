@@ -47,6 +47,7 @@ def finish(committed: Committed, deleted: object, run: Run) -> BuildResult:
 
 def _clear_up(result: BuildResult, run: Run) -> None:
     if result.error:
+        workspace.remove_spools(run.work)
         workspace.sweep(run.out, run.id, spare=workspace.resumable_ids(run.out))
         return
     result.pruned = prune(run.out, run.keep)

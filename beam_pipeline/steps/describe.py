@@ -27,6 +27,7 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
         codecs=run.codecs,
         sources=run.sources,
         counts=RowCounts(result.listed, result.written, result.rejected, result.repeated),
+        beyond_limit=result.beyond_limit,
         changes=result.changes,
         splits={
             split: SplitInfo(

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from beam_pipeline.errors import Rejected, ShardwrightError
 from beam_pipeline.images.convert import convert_file, convert_pixels
+from beam_pipeline.images.own_step import own_step
 from beam_pipeline.images.worker import Room
 from beam_pipeline.inputs.base import Fetched
 from beam_pipeline.inputs.table import Inputs
@@ -16,6 +17,7 @@ from beam_pipeline.model.layout import Layout
 from beam_pipeline.model.recipe import Encoded, Recipe
 from beam_pipeline.model.refs import UNSTEADY
 from beam_pipeline.model.rows import Row, Slot
+from beam_pipeline.model.sample import Sample
 from beam_pipeline.steps.parking import with_whole_cells
 from beam_pipeline.tfrecord.example import example, example_with_image, map_entry
 from beam_pipeline.tfrecord.framing import OVERHEAD
@@ -99,7 +101,7 @@ class Encoder:
     def _decoded(self, row: Row, reads: list[Fetched], room: Room) -> Made:
         try:
             made = self.record(
-                row, [self._image(slot, read, room) for slot, read in zip(row.slots, reads, strict=True)]
+                row, [self._image(row, slot, read, room) for slot, read in zip(row.slots, reads, strict=True)]
             )
             made.is_decoded = bool(row.slots)
         except Rejected as reason:
@@ -114,12 +116,13 @@ class Encoder:
                 made.entry.content = ""
         return made
 
-    def _image(self, slot: Slot, read: Fetched, room: Room) -> Encoded:
+    def _image(self, row: Row, slot: Slot, read: Fetched, room: Room) -> Encoded:
         if read.reject_reason:
             raise Rejected(read.reject_reason)
+        step = own_step(self._recipe.preprocess, _sample_of(row)) if self._recipe.preprocess else None
         if slot.ref.pixels:
-            return convert_pixels(read.data, slot.ref.pixels, self._recipe)
-        return convert_file(read.data, self._recipe, room.admit)
+            return convert_pixels(read.data, slot.ref.pixels, self._recipe, step)
+        return convert_file(read.data, self._recipe, room.admit, step)
 
     def record(self, row: Row, images: Sequence[Encoded]) -> Made:
         """From images that were decoded just now, or copied from an old record."""
@@ -133,6 +136,13 @@ class Encoder:
             entry.source_format = image.source_format
             entry.source_width, entry.source_height = image.source_size
         return Made(entry, payload)
+
+
+def _sample_of(row: Row) -> Sample:
+    """Without its line, which may change while the row does not."""
+    cells = with_whole_cells(row).cells
+    features = {name: list(cell.values) if cell.is_list else cell.values[0] for name, cell in cells.items()}
+    return Sample(row.key, row.path, row.label, row.split, features)
 
 
 def rejected(row: Row, reason: str) -> Made:

@@ -8,12 +8,17 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from beam_pipeline import storage
 from beam_pipeline.dataset import diff
+from beam_pipeline.dataset.names import split_of_shard
+from beam_pipeline.inputs.archives import TAR_INPUT
 from beam_pipeline.inputs.base import MISSING
+from beam_pipeline.inputs.held import held_of
 from beam_pipeline.inputs.table import Inputs
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.fingerprints import content_id
-from beam_pipeline.model.refs import NO_ROW, FileVersion
+from beam_pipeline.model.labels import json_label
+from beam_pipeline.model.refs import BY_CONTENT, NO_ROW, FileVersion
 from beam_pipeline.model.rows import OldRecord, Row, Slot
 from beam_pipeline.model.sample import Listed, PassedOver, Reject
 from beam_pipeline.steps.baseline import OldShard, old_records
@@ -44,22 +49,32 @@ def bucket_of(name: str, run: Run) -> int:
     return zlib.crc32(name.encode(errors="surrogatepass")) % run.buckets
 
 
-def _identity(key: str, path: str, row: int, run: Run) -> str:
+def _identity(key: str, path: str, row: int, content: str, run: Run) -> str:
     """What a row shares with the old records that it might reuse: its file or, under --checksum, its key."""
+    if row == BY_CONTENT:
+        return content
     if run.checksum or not path:
         return key
     if row == NO_ROW:
-        return path
+        return _without_class(path, run)
     return f"{path}\0{key}"
+
+
+def _without_class(path: str, run: Run) -> str:
+    """So that a file which has moved to another class folder meets its old record."""
+    for root in run.class_roots:
+        if path.startswith(root):
+            return root + path[len(root) :].partition("/")[2]
+    return path
 
 
 def _row_identity(row: Row, run: Run) -> str:
     ref = row.image.ref
-    return _identity(row.key, ref.path, ref.row, run)
+    return _identity(row.key, ref.path, ref.row, held_of(ref).content if ref.row == BY_CONTENT else "", run)
 
 
 def _entry_identity(entry: Entry, run: Run) -> str:
-    return _identity(entry.key, entry.path, entry.row, run)
+    return _identity(entry.key, entry.path, entry.row, entry.content, run)
 
 
 def bucket_samples(listed: Listed, run: Run, class_cuts: ClassCuts | None = None) -> Iterator[tuple[int, BucketItem]]:
@@ -79,7 +94,7 @@ def bucket_old_records(old: OldShard, run: Run) -> Iterator[tuple[int, BucketIte
 
 
 def bucket_remote_files(paths: list[str], run: Run) -> Iterator[tuple[int, BucketItem]]:
-    return ((bucket_of(file.path, run), file) for file in remote_files(paths))
+    return ((bucket_of(_without_class(file.path, run), run), file) for file in remote_files(paths))
 
 
 class Matcher:
@@ -98,8 +113,16 @@ class Matcher:
         for old in olds:
             known[_entry_identity(old.entry, self._run)].append(old)
 
+        at_path: dict[str, list[OldRecord]] = defaultdict(list)
+        for old in olds if self._run.class_roots and not self._run.checksum else ():
+            if old.entry.row == NO_ROW:
+                at_path[old.entry.path].append(old)
+
         def candidates(row: Row) -> list[OldRecord]:
-            return known.get(_row_identity(row, self._run), [])
+            found = at_path.get(row.path) or known.get(_row_identity(row, self._run), [])
+            if self._run.spec.preprocess:  # the function sees the row, so that must be the same too
+                return [old for old in found if _is_same_row(row, old)]
+            return found
 
         matched = Matched(rejects=[item for item in bucket if isinstance(item, Reject)])
         remote = {item.path: item.version for item in bucket if isinstance(item, RemoteFile)}
@@ -138,10 +161,16 @@ class Matcher:
         return missing
 
     def _needs_hashing(self, slot: Slot, olds: list[OldRecord]) -> bool:
-        """The rows of a file share its version, so when that changes only their content tells which were edited."""
+        if slot.version.content:
+            return False
         if self._run.checksum:
             return True
-        return slot.ref.row != NO_ROW and bool(olds) and _first_of_same_bytes(slot, olds) is None
+        if not olds or _first_of_same_bytes(slot, olds):
+            return False
+        # The rows of an array and the members of a tar share its version, so only content tells which were edited.
+        if slot.ref.row != NO_ROW or slot.ref.input == TAR_INPUT:
+            return True
+        return any(old.entry.path != slot.ref.path and old.entry.size == slot.version.size for old in olds)
 
     def _hash_contents(self, slots: list[Slot]) -> list[Slot]:
         """Add the content to each slot's version, and return the slots whose image has gone meanwhile."""
@@ -182,9 +211,14 @@ def _first_of_same_bytes(slot: Slot, olds: Iterable[OldRecord]) -> OldRecord | N
         if version.content and entry.content:
             if version.content == entry.content:
                 return old
-        elif (version.size, version.stamp) == (entry.size, entry.stamp):
+        elif (version.size, version.stamp, slot.ref.path) == (entry.size, entry.stamp, entry.path):
             return old
     return None
+
+
+def _is_same_row(row: Row, old: OldRecord) -> bool:
+    entry, split = old.entry, split_of_shard(storage.base_name(old.file.path))
+    return (entry.key, entry.label, entry.extras, split) == (row.key, json_label(row.label), row.extras, row.split)
 
 
 def _foreseen_facts(row: Row, olds: list[OldRecord]) -> list[diff.Facts]:

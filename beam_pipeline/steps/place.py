@@ -44,4 +44,7 @@ def in_order(rows: list[Row], spec: Spec) -> list[Row]:
     hashes = {row.key: placement.order_hash(row.key, spec.seed) for row in rows}
     if len(set(hashes.values())) == len(rows):
         return sorted(rows, key=lambda row: hashes[row.key])
-    return sorted(rows, key=lambda row: (hashes[row.key], row.key, ascii(row.label), row.extras, row.path))
+    return sorted(
+        rows,
+        key=lambda row: (hashes[row.key], row.key, ascii(row.label), row.extras, row.path, row.image.version.content),
+    )

@@ -26,6 +26,7 @@ from beam_pipeline.steps.baseline import Baseline
 from beam_pipeline.steps.classes import class_list, lookalike_warnings
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.survey import Block, Counts, Survey, ValueSurvey
+from beam_pipeline.storage.archives import ArchiveFile
 from beam_pipeline.wording import counted
 
 _KIND_WORDS = {BYTES: "text", "name": "a class name", INT64: "an integer", "int": "an integer", FLOAT: "a float"}
@@ -46,6 +47,7 @@ class Plan:
     first_ranks: dict[Block, int]  # only without a shuffle
     warnings: list[str]
     has_parent: bool
+    packed: list[ArchiveFile]  # to unpack before any shard is written
 
     def shard_name(self, split: str, number: int) -> str:
         return shard_name(split, number, self.shards[split], self.spec.compression)
@@ -69,7 +71,7 @@ def check_forms(forms: set[Form], spec: Spec) -> None:
         raise UsageError("arrays and image files have different defaults; give --size and --channels to mix them")
     if Form.PIXELS in forms and spec.stored_encoding == "original":
         raise UsageError("--encoding original stores files, and an array's rows are none; use raw or png")
-    sizes_vary = spec.fit == "inside" or (Form.ENCODED in forms and spec.recipe().size is None)
+    sizes_vary = spec.fit in ("inside", "cover") or (Form.ENCODED in forms and spec.recipe().size is None)
     if sizes_vary and "height" not in SCHEMAS[spec.schema] and spec.stored_encoding not in FILE_ENCODINGS:
         raise UsageError(
             f"--schema {spec.schema} stores no height and width, so bare pixels of varying sizes could not be read; "
@@ -145,6 +147,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         },
         estimated_bytes=survey.estimated_bytes.total(),
         counts=survey.counts,
+        packed=sorted(survey.packed),
         has_parent=baseline.manifest is not None,
         first_ranks=_first_ranks(survey.blocks),
         warnings=[*baseline.warnings, *_warnings(survey, stored_names)],

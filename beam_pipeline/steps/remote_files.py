@@ -11,6 +11,7 @@ from beam_pipeline.model.refs import FILE_INPUT, FileVersion, ImageRef
 from beam_pipeline.model.sample import Listed, Sample
 from beam_pipeline.steps.check import ref_of
 from beam_pipeline.steps.run import Run
+from beam_pipeline.storage.archives import ENDINGS
 from beam_pipeline.storage.ranges import stats_of
 
 _RANGE_PATHS = 10_000  # on average
@@ -22,7 +23,12 @@ class RemoteFile(msgspec.Struct):
 
 
 def is_found_by_listing(ref: ImageRef, run: Run) -> bool:
-    return run.lists_buckets and ref.input == FILE_INPUT and ref.path.startswith(("gs://", "s3://"))
+    return (
+        run.lists_buckets
+        and ref.input == FILE_INPUT
+        and ref.path.startswith(("gs://", "s3://"))
+        and not ENDINGS.search(ref.path)
+    )
 
 
 def _paths(listed: Listed, run: Run) -> Iterator[str]:

@@ -49,6 +49,8 @@ class Run:
     request: Request | None = None  # what to record for `rebuild`
     label_type: str = "auto"  # as the user gave it
     result_path: str | None = None  # where a launcher that waits will look for the result
+    class_roots: tuple[str, ...] = ()  # folders whose subfolders are classes
+    has_archives: bool = False
     has_remote_images: bool = True  # as far as is known; others are looked at one by one
     buckets: int = 512  # that rows are matched in; each is held in memory, and is one piece of work
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -64,6 +66,8 @@ class Run:
                 check_whole(flag, value, 1, 1_000_000)
         if os.path.isfile(self.out):
             raise UsageError(f"-o {self.out} is a file; name a folder, which will hold the dataset's versions")
+        if step := self.spec.recipe().preprocess:
+            step.check_has_code()
         self.codecs.update(self.codecs or local_codecs(self.spec))
 
     @property
@@ -87,6 +91,8 @@ class Run:
 
     def check_destination(self) -> None:
         """Refuse someone else's folder, a newer format, a place without access, and the inside of a version."""
+        if storage.is_in_archive(self.out):
+            raise UsageError(f"-o {self.out}: an archive is only read; name a folder outside it")
         read_head(self.out)
         check_outside_versions(self.out)
 

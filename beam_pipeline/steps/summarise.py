@@ -59,6 +59,7 @@ def make_result(gathered: Gathered) -> BuildResult:
         classes=len(plan.classes) or len(gathered.tally.classes),
         repeated=plan.counts.repeated,
         passed_over=plan.counts.passed_over,
+        beyond_limit=plan.counts.beyond_limit,
         comments=plan.counts.comments,
         sources=msgspec.to_builtins(run.sources),
         rejects=gathered.rejects.first,
@@ -111,10 +112,18 @@ def _changed_settings(gathered: Gathered, parent: Manifest, is_anything_redone: 
     changed = different_values(parent.settings, gathered.settings)
     if is_anything_redone:  # a library that touched no record is no reason
         changed |= different_values(parent.codecs, gathered.run.codecs)
-    reasons = [f"{name} changed from {was} to {now}" for name, (was, now) in changed.items()]
+    reasons = [_changed_setting(name, was, now) for name, (was, now) in changed.items()]
     if gathered.plan.classes[: len(parent.classes)] != parent.classes:
         reasons.append("the class list changed, and ids with it")
     return reasons
+
+
+def _changed_setting(name: str, was: object, now: object) -> str:
+    if name != "preprocess":
+        return f"{name} changed from {was} to {now}"
+    if was and now:
+        return "the --preprocess function was edited or replaced"
+    return f"--preprocess was {'added' if now else 'dropped'}"
 
 
 def _hashes(shards: Iterable[Shard]) -> dict[str, str]:

@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 from beam_pipeline.model import placement
 from beam_pipeline.model.labels import kind_of, members_of
 from beam_pipeline.model.recipe import Recipe
-from beam_pipeline.model.refs import FILE_INPUT, NO_ROW, Form
+from beam_pipeline.model.refs import NO_ROW, Form
 from beam_pipeline.model.rows import Row
 from beam_pipeline.model.sample import PassedOver, Reject
+from beam_pipeline.storage.archives import ArchiveFile, MemberOf
 
 BLOCK_LINES = 8192
 
@@ -73,6 +74,7 @@ class Counts:
     in_two_splits: int = 0
     passed_over: int = 0
     comments: int = 0
+    beyond_limit: int = 0
 
     def merge(self, other: Self) -> None:
         for count in fields(self):
@@ -90,10 +92,12 @@ class Survey:
     label: ValueSurvey = field(default_factory=ValueSurvey)
     columns: dict[str, ValueSurvey] = field(default_factory=dict)
     paths_in_two_splits: list[str] = field(default_factory=list)  # only the first
+    packed: set[ArchiveFile] = field(default_factory=set)  # compressed tars with images to decode
 
     def merge(self, other: Self) -> None:
         self.counts.merge(other.counts)
         self.forms |= other.forms
+        self.packed |= other.packed
         self.rows.update(other.rows)
         self.estimated_bytes.update(other.estimated_bytes)
         self.blocks.update(other.blocks)
@@ -107,6 +111,7 @@ class Survey:
         self.counts.listed += len(rejects)
         self.counts.passed_over += sum(others.files for others in passed_over)
         self.counts.comments += sum(others.comments for others in passed_over)
+        self.counts.beyond_limit += sum(others.beyond_limit for others in passed_over)
 
     def add_rows(self, rows: list[Row], recipes: Mapping[Form, Recipe], is_shuffled: bool) -> None:
         """`rows` are a bucket's, in the order of their sources."""
@@ -129,7 +134,9 @@ class Survey:
             self.estimated_bytes[row.split] += size
         refs = [row.image.ref for row in rows]
         self.forms.update(ref.form for ref in refs)
-        self.counts.remote += sum("://" in ref.path and ref.input == FILE_INPUT for ref in refs)
+        self.counts.remote += sum("://" in ref.path and not ref.pixels for ref in refs)
+        containers = (slot.ref.container for row in rows for slot in row.slots if slot.old is None)
+        self.packed.update(one.archive for one in containers if isinstance(one, MemberOf) and one.archive.spool)
         self.counts.to_decode += sum(row.needs_decoding for row in rows)
 
     def _add_labels(self, rows: list[Row]) -> None:

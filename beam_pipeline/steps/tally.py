@@ -137,7 +137,7 @@ def tally_duplicates(copies: list[Copy]) -> Tally:
 
 
 def bucket_differences(found: list[diff.Difference]) -> Iterator[tuple[int, diff.Difference]]:
-    return ((zlib.crc32(difference.facts.key.encode()) % _BUCKETS, difference) for difference in found)
+    return ((zlib.crc32(diff.file_name(difference.facts.key).encode()) % _BUCKETS, difference) for difference in found)
 
 
 def vanished_records(old: OldShard, plan: Plan) -> list[diff.Difference]:

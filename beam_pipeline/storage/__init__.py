@@ -1,5 +1,6 @@
 """Local disks, GCS and Beam's other file systems behind one interface. Paths are strings throughout."""
 
+import contextvars
 import glob
 import json
 import os
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.storage import options
+from beam_pipeline.storage import archives, options
 from beam_pipeline.storage.base import LAST_CHARACTER, NO_FILE, Stat, Storage, Writer
 from beam_pipeline.storage.local import LocalStorage, is_special, matching_files, write_through
 
@@ -35,7 +36,17 @@ def lists_ranges(path: str) -> bool:
 
 
 def at(path: str) -> Storage:
-    """The storage that holds a path."""
+    """The storage that holds a path, which may be an archive."""
+    return archives.archive_of(path) or holder_of(path)
+
+
+def is_in_archive(path: str) -> bool:
+    """An archive's own path counts too."""
+    return archives.archive_of(path) is not None
+
+
+def holder_of(path: str) -> Storage:
+    """The disk or bucket of a path."""
     if not is_remote(path):
         return _LOCAL
     scheme, _, _ = path.partition(":")
@@ -128,7 +139,7 @@ def glob_base(pattern: str) -> str:
 def expand(pattern: str) -> Iterator[str]:
     """Yield the files that match a glob, in sorted order. `**` crosses folders."""
     base = glob_base(pattern)
-    if not is_remote(pattern):
+    if not is_remote(pattern) and not is_in_archive(base):
         yield from sorted(set(matching_files(glob.escape(base) + pattern[len(base) :])))
         return
     glob_ = RemoteGlob(pattern)
@@ -164,7 +175,8 @@ def in_parallel(place: str, action: Callable[[_T], _R], items: Iterable[_T]) -> 
     if not is_remote(place):
         return [action(item) for item in items]
     with ThreadPoolExecutor(16) as threads:
-        return list(threads.map(action, items))
+        context = contextvars.copy_context()
+        return list(threads.map(lambda item: context.copy().run(action, item), items))
 
 
 def shortened(path: str) -> str:

@@ -1,5 +1,6 @@
 """Read TFRecord files, wherever they are."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -11,6 +12,12 @@ from beam_pipeline.tfrecord.framing import RecordError, compression_of, decompre
 from beam_pipeline.tfrecord.parse import parse_example
 
 DAMAGED = "the record fails its checksum"
+_RECORD_FILE = re.compile(r"\.(tfrec|tfr\b|record)|-[0-9]+-of-[0-9]+(\.gz)?$", re.I)
+_NOT_RECORDS = ("/", ".idx", ".index", ".json", ".json.gz", ".txt")
+
+
+def is_record_name(name: str) -> bool:
+    return bool(_RECORD_FILE.search(name)) and not name.endswith(_NOT_RECORDS)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any, NamedTuple, cast
 
 import google_crc32c
@@ -78,6 +79,14 @@ class _Inflater(io.RawIOBase):
                 raise EOFError("the compressed stream ends early")
         buffer[: len(data)] = data
         return len(data)
+
+
+def is_record_start(start: bytes) -> bool:
+    """Whether a file's first bytes, after any gunzipping, are a record's header."""
+    if compression_of(start) == "zlib":
+        with suppress(zlib.error):
+            start = zlib.decompressobj().decompress(start, _HEADER.size)
+    return _stated_length(start) is not None
 
 
 def compression_of(start: bytes) -> str:

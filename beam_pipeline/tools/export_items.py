@@ -12,17 +12,16 @@ from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.images.colour import Pixels
-from beam_pipeline.model.features import BYTES, Feature, Record, Value
+from beam_pipeline.images.stored import stored_pixels
+from beam_pipeline.model.features import Feature, Value
 from beam_pipeline.model.fields.label import LabelInfo
-from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.labels import kind_of
-from beam_pipeline.model.recipe import CHANNELS, parse_range
+from beam_pipeline.model.recipe import parse_range
 from beam_pipeline.model.sample import DEFAULT_SPLIT, split_in_name
-from beam_pipeline.readers.pixels import stored_pixels
-from beam_pipeline.sources.options import parse_shape
+from beam_pipeline.sources.records import foreign_image
+from beam_pipeline.tfrecord import foreign
 from beam_pipeline.tfrecord.files import examples, parsed
-from beam_pipeline.tools import foreign
-from beam_pipeline.wording import first_few, shape_text
+from beam_pipeline.wording import first_few
 
 _RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255), (0, 65535))
 _LOOKED_AT = 200  # records from which the labels' kind and the pixels' range are told
@@ -120,48 +119,8 @@ def _foreign_items(paths: Sequence[str], options: ExportOptions) -> Iterator[Ite
             if name not in record:
                 raise DataError(f"{path}: record {place} has no feature {name!r}; it has {', '.join(record)}")
             label = record.get(options.label_feature or foreign.guess_label(record) or "")
-            image = _foreign_image(record, name, options, f"{path}: record {place}")
+            image = foreign_image(record, name, options.shape, f"{path}: record {place}")
             yield Item(image, f"{next(numbers):08d}", list(label.values) if label else None, splits[path])
-
-
-def _foreign_image(record: Record, name: str, options: ExportOptions, where: str) -> bytes | Pixels:
-    feature, blob = record[name], record[name].blob
-    sides = foreign.declared_sides(record)
-    if options.shape:
-        sides = foreign.Sides(*parse_shape(options.shape))
-    is_channels_first = sides.channels not in (None, *CHANNELS) and sides.height in CHANNELS
-    if is_channels_first:
-        channels, height, width = sides
-        sides = foreign.Sides(height, width, channels)
-    guesses = []
-    if feature.kind != BYTES or blob is not None:
-        guesses = foreign.likely_shapes(feature, sides)
-    if blob and image_format(blob) and not (options.shape and guesses):
-        return blob
-    match guesses:
-        case [guess] if sides.height and guess.shape.channels in CHANNELS:
-            return _bare_pixels(feature, guess, is_channels_first)
-    if not sides.height or len(guesses) < 2:
-        guesses = foreign.likely_shapes(feature, foreign.Sides())
-    problem = f"cannot be told from --shape {options.shape}" if options.shape else "is not known"
-    advice = "give --shape HEIGHTxWIDTHxCHANNELS"
-    if guesses:
-        advice += ", perhaps " + " or ".join(f"{shape_text(shape)} ({dtype})" for shape, dtype in guesses)
-    unit = "bytes" if feature.kind == BYTES else "values"
-    raise UsageError(f"{where}: the shape of {name!r} ({feature.size:,} {unit}) {problem}; {advice}")
-
-
-def _bare_pixels(feature: Feature, guess: foreign.Guess, is_channels_first: bool) -> Pixels:
-    if feature.kind == BYTES:
-        flat = np.frombuffer(feature.first, guess.dtype)
-        if flat.itemsize > 1 and (whole := flat.view(f"u{flat.itemsize}")).max() < 2**16:
-            flat = whole  # as floats these would be under 1e-40, so they are integers
-    else:
-        flat = np.array(feature.values, guess.dtype)
-    height, width, channels = guess.shape
-    if is_channels_first:
-        return flat.reshape(channels, height, width).transpose(1, 2, 0)
-    return flat.reshape(height, width, channels)
 
 
 def _value_range(extremes: list[float], options: ExportOptions) -> tuple[float, float]:

@@ -16,9 +16,9 @@ from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, Record, V
 from beam_pipeline.model.fields.base import ZEROS, Declared
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.tfrecord.files import examples, payloads
+from beam_pipeline.tfrecord.foreign import declared_sides, guess_label, likely_shapes, names_files
 from beam_pipeline.tfrecord.framing import compression_of
 from beam_pipeline.tfrecord.parse import feature_list_names
-from beam_pipeline.tools.foreign import declared_sides, guess_label, likely_shapes, names_files
 from beam_pipeline.wording import shape_text
 
 _TF_TYPES = {INT64: "tf.int64", FLOAT: "tf.float32", BYTES: "tf.string"}

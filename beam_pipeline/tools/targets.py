@@ -1,15 +1,12 @@
 """What a tool was pointed at: a dataset, or plain TFRecord files."""
 
-import re
 from collections.abc import Sequence
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.head import is_dataset, raise_if_versions_survive
 from beam_pipeline.dataset.versions import Version, open_version
 from beam_pipeline.errors import DataError, UsageError
-
-_RECORD_FILE = re.compile(r"\.(tfrec|tfr\b|record)|-[0-9]+-of-[0-9]+(\.gz)?$", re.I)
-_NOT_RECORDS = (".idx", ".index", ".json", ".json.gz", ".txt")
+from beam_pipeline.tfrecord.files import is_record_name
 
 
 def find_target(names: Sequence[str], version: str | None = None) -> Version | list[str]:
@@ -27,8 +24,7 @@ def find_target(names: Sequence[str], version: str | None = None) -> Version | l
                     raise UsageError(f"{path} is a dataset; name it alone")
                 return open_version(path, version)
             raise_if_versions_survive(path, "missing or damaged")
-            inside = (name for name in store.children(path) if not name.endswith(("/", *_NOT_RECORDS)))
-            found = [storage.join(path, name) for name in inside if _RECORD_FILE.search(name)]
+            found = [storage.join(path, name) for name in store.children(path) if is_record_name(name)]
         else:
             found = list(storage.expand(path)) if storage.has_wildcard(path) else []
         if not found:

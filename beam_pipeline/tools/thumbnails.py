@@ -12,11 +12,11 @@ from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import DataError
 from beam_pipeline.images.colour import as_uint8, flatten, to_pillow
+from beam_pipeline.images.stored import decode_stored
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.geometry import Shape
 from beam_pipeline.model.labels import members_of
-from beam_pipeline.readers.pixels import decode_stored
 from beam_pipeline.tfrecord.files import open_records
 from beam_pipeline.tfrecord.framing import payload_of
 

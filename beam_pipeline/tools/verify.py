@@ -19,9 +19,9 @@ from beam_pipeline.errors import BadRecord, DataError, StorageError
 from beam_pipeline.model.features import BYTES, Record
 from beam_pipeline.model.formats import file_header, image_format
 from beam_pipeline.tfrecord.files import DAMAGED, open_records
+from beam_pipeline.tfrecord.foreign import declared_sides, guess_image, is_serialised_tensor, likely_shapes
 from beam_pipeline.tfrecord.framing import OVERHEAD, Frame, RecordError, decompressed, frames
 from beam_pipeline.tfrecord.parse import parse_example
-from beam_pipeline.tools.foreign import declared_sides, guess_image, is_serialised_tensor, likely_shapes
 
 _FAULTS_PER_FILE = 100
 _NOTES_PER_FILE = 3

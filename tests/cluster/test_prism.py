@@ -15,6 +15,7 @@ from tests.helpers import (
     REPOSITORY,
     build,
     labelled_images,
+    pack,
     put,
     put_image,
     shard_hashes,
@@ -123,3 +124,13 @@ def test_selftest_names_a_missing_package(tmp_path_factory, emulator):
     with worker_pool(python, folder, emulator) as pool, prism_server(pool) as prism:
         status, _, err = prism.run("selftest", "place")
     assert status == 1 and "Install shardwright there" in err, err
+
+
+def test_an_archive_a_limit_and_a_function_that_workers_do_not_have(prism):
+    labelled_images(20)
+    put("prep.py", "def flip(image, sample):\n    return image.rotate(180)\n")
+    source = pack("data", "a.tar.gz") + "/list.txt"
+    for size in (8, 6):  # the second time, a worker unpacks it
+        build(out="local", size=size, limit=12, preprocess="prep.py:flip")
+        outcome = prism.run("build", source, "-o", "out", "--size", size, "--limit", 12, "--preprocess", "prep.py:flip")
+        assert (outcome.status, shard_hashes()) == (0, shard_hashes("local")), outcome.err

@@ -52,8 +52,7 @@ def install(monkeypatch, **versions):
     monkeypatch.setattr(run, "codec_versions", lambda: {name: version for name, version in codecs.items() if version})
 
 
-def test_a_new_setting_costs_nothing_until_it_is_used_and_then_raises_the_format(monkeypatch):
-    monkeypatch.setattr(documents, "NEWEST_FORMAT", 2)
+def test_a_new_setting_costs_nothing_until_it_is_used_and_then_raises_the_format():
     labelled_images(3)
     build()
     assert not build(spec=LaterSpec()).changed

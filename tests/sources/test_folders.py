@@ -121,13 +121,6 @@ def test_a_list_in_an_unlabelled_split_is_named_in_a_command_that_works():
     ]
 
 
-def test_a_dataset_is_no_folder_of_images():
-    make("cat/1.png")
-    build("data")
-    with pytest.raises(DataError, match=r"is a shardwright dataset.*shardwright rebuild out"):
-        found("out")
-
-
 def test_metadata_of_captions_or_without_a_label():
     make("train/a.png")
     put("data/train/metadata.csv", "file_name,about\na.png,A boat\n")

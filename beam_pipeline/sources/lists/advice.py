@@ -13,6 +13,7 @@ from beam_pipeline.sources.lists.paths import DRIVE, PathColumn
 from beam_pipeline.sources.lists.probe import probe
 from beam_pipeline.sources.lists.search import Search
 from beam_pipeline.sources.values import cell_text, is_blank, is_number, items
+from beam_pipeline.storage import archives
 
 _FEWEST_PIXELS = 64
 _NUMBERED = re.compile(rf"({IMAGE_EXTENSION})#[0-9]+\Z")
@@ -71,6 +72,9 @@ def _advice(grid: Grid, guess: PathColumn, search: Search, text: str, path: str)
         if paths.rule.root == guess.rule.root and not paths.pattern:
             flags = shlex.join(["--replace-prefix", "=".join(paths.rule.prefixes[0])])
         return f"Files of those names exist without the folders before them: try {flags}"
+    root = guess.rule.root
+    if packed := next(filter(archives.ENDINGS.search, storage.at(root).some_children(root, 1000)), None):
+        return f"If they are in {packed}, use --root {shlex.quote(storage.shortened(root + packed))}"
     if DRIVE.match(text.replace("\\", "/")):
         return "Swap another machine's folder for yours with --replace-prefix OLD=NEW"
     return (

@@ -17,7 +17,7 @@ PART_BYTES = 2 << 20
 
 def is_worth_dividing(file: ListFile) -> bool:
     version = file_version(file.path)
-    if not version or version.size < 2 * PART_BYTES or file.syntax == JSON_ARRAY:
+    if not version or version.size < 2 * PART_BYTES or file.syntax == JSON_ARRAY or storage.is_in_archive(file.path):
         return False
     if file.syntax == PARQUET:
         return True

@@ -1,9 +1,10 @@
 """JSON and Parquet: lists whose rows come with names and types."""
 
 import io
+import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -92,7 +93,7 @@ def json_objects(lines: Iterator[Line], encoding: str) -> Iterator[RowObject]:
             yield RowObject(number, {}, problem)
             continue
         if isinstance(parsed, dict):
-            yield RowObject(number, _flat(parsed))
+            yield RowObject(number, flat(parsed))
         else:
             yield RowObject(number, {}, "the line is not a JSON object")
 
@@ -109,15 +110,20 @@ def parquet_file(path: str) -> Iterator[Any]:
         raise DataError(f"{path} cannot be read as Parquet ({error}); write it again") from None
 
 
+def parquet_records(
+    file: Any, groups: Iterable[int], columns: list[str] | None = None, batch_rows: int = 256
+) -> Iterator[dict[str, RawCell]]:
+    for batch in file.iter_batches(batch_size=batch_rows, row_groups=list(groups), columns=columns, use_threads=False):
+        for record in _in_microseconds(batch).to_pylist():
+            record.pop("__index_level_0__", None)  # pandas' row numbers
+            yield flat({name: _plain(value) for name, value in record.items()})
+
+
 def _parquet_objects(path: str, part: Part) -> Iterator[RowObject]:
     """A part is a range of row groups."""
     with parquet_file(path) as file:
-        groups = range(int(part.start), int(part.stop or file.num_row_groups))
-        batches = map(_in_microseconds, file.iter_batches(batch_size=256, row_groups=groups, use_threads=False))
-        records = (record for batch in batches for record in batch.to_pylist())
-        for number, record in enumerate(records, part.lines_before + 1):
-            record.pop("__index_level_0__", None)  # pandas' row numbers
-            yield RowObject(number, _flat({name: _plain(value) for name, value in record.items()}))
+        records = parquet_records(file, range(int(part.start), int(part.stop or file.num_row_groups)))
+        yield from itertools.starmap(RowObject, enumerate(records, part.lines_before + 1))
 
 
 def _in_microseconds(batch: Any) -> Any:
@@ -141,12 +147,12 @@ def _plain(value: RawCell) -> RawCell:
     return value
 
 
-def _flat(record: dict[str, RawCell]) -> dict[str, RawCell]:
+def flat(record: dict[str, RawCell]) -> dict[str, RawCell]:
     """Nested objects take names with slashes, as features usually do."""
-    flat: dict[str, RawCell] = {}
+    found: dict[str, RawCell] = {}
     for name, value in record.items():
         if isinstance(value, dict):
-            flat.update({f"{name}/{inner}": item for inner, item in _flat(value).items()})
+            found.update({f"{name}/{inner}": item for inner, item in flat(value).items()})
         else:
-            flat[name] = value
-    return flat
+            found[name] = value
+    return found

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from beam_pipeline import storage
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources.lists.dividing import is_worth_dividing
@@ -87,7 +88,7 @@ def _source(draft: Draft, roles: Roles, drafts: list[Draft]) -> ListSource:
     is_foreign = not any(_titles(draft) and _titles(draft) < _titles(other) for other in drafts)
     if options.label_column is not None and not _has_label_column(draft) and is_foreign:
         warnings.append(f"it has no column {options.label_column!r}, so its rows get no label")
-    needs_one_reader = draft.join or draft.pixels or (paths and paths.rule.is_spread)
+    needs_one_reader = draft.join or (paths and (paths.rule.is_spread or storage.is_in_archive(paths.rule.root)))
     return ListSource(
         name=draft.argument.name,
         path=draft.file.path,

@@ -1,20 +1,16 @@
 """Lists that hold the pixels themselves, in one column or in a column each."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from beam_pipeline.errors import UsageError
-from beam_pipeline.inputs.base import Fetched
+from beam_pipeline.errors import Rejected, UsageError
 from beam_pipeline.model.geometry import Shape
-from beam_pipeline.model.refs import PIXELS_FORMAT, FileVersion, PixelLayout
 from beam_pipeline.sources.lists.grid import INDEX_HEADERS, LABEL_HEADERS, Grid
-from beam_pipeline.sources.lists.rows import ListFile
 from beam_pipeline.sources.options import ReadOptions, as_image, parse_shape
 from beam_pipeline.sources.values import RawCell, is_number, items
-from beam_pipeline.wording import shape_text
 
 _BYTES, _FLOATS = "|u1", "<f4"
 _LOOKED_AT = 50  # rows
@@ -28,42 +24,19 @@ class PixelColumns:
     is_channels_first: bool
     dtype: str
 
-    @property
-    def layout(self) -> PixelLayout:
-        order = ", channels first" * self.is_channels_first
-        reading = f"{PIXELS_FORMAT}{shape_text(self.shape)} {np.dtype(self.dtype)}{order}"
-        return PixelLayout(self.dtype, self.shape, reading, math.prod(self.shape) * np.dtype(self.dtype).itemsize)
-
-    def image(self, cells: list[RawCell]) -> Fetched:
+    def image(self, cells: list[RawCell]) -> NDArray[np.generic]:
         values = _values(cells[self.start : self.stop])
         if len(values) != math.prod(self.shape):
-            return Fetched(reject_reason=f"the row has {len(values):,} pixel values, not {math.prod(self.shape):,}")
+            raise Rejected(f"the row has {len(values):,} pixel values, not {math.prod(self.shape):,}")
         try:
             numbers = np.array(values, np.float32)
         except (ValueError, TypeError, OverflowError):
-            return Fetched(reject_reason="a pixel value is blank or no number; mend the row")
+            raise Rejected("a pixel value is blank or no number; mend the row") from None
         if self.dtype == _BYTES and not np.isin(numbers, np.arange(256)).all():
-            return Fetched(reject_reason="a pixel value is no whole number from 0 to 255, as the others are")
+            raise Rejected("a pixel value is no whole number from 0 to 255, as the others are")
         if self.is_channels_first:
             numbers = numbers.reshape(self.shape.channels, -1).T
-        return Fetched(numbers.astype(self.dtype).tobytes())
-
-
-@dataclass(frozen=True)
-class PixelList:
-    """The container of each row's image."""
-
-    file: ListFile
-    columns: PixelColumns
-    size: int
-    stamp: int
-
-    @property
-    def version(self) -> FileVersion:
-        return FileVersion(self.size, self.stamp)
-
-    def images(self) -> Iterator[Fetched]:
-        return (self.columns.image(row.cells) for row in self.file.rows() if not row.is_comment)
+        return numbers.astype(self.dtype).reshape(self.shape)
 
 
 def _values(cells: list[RawCell]) -> list[RawCell]:

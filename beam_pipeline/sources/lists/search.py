@@ -30,7 +30,8 @@ class Search:
         self._argument, self._home = argument, home
         self._bases = [home]
         parent = storage.parent(home.rstrip("/")) + "/"
-        if argument.options.root is None and parent != "/" and not parent.endswith("://"):
+        stays_inside = storage.is_in_archive(parent) == storage.is_in_archive(home)
+        if argument.options.root is None and parent != "/" and not parent.endswith("://") and stays_inside:
             self._bases.append(parent)
         self._around = Surroundings(home, exclude)
 

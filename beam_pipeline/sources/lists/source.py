@@ -9,13 +9,10 @@ import msgspec
 from beam_pipeline.errors import Rejected
 from beam_pipeline.inputs.array_files import changed_meanwhile
 from beam_pipeline.inputs.files import file_version
-from beam_pipeline.inputs.spooled import SPOOLED_INPUT
-from beam_pipeline.model.refs import InnerImage
 from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, PassedOver, Sample, normal_text
 from beam_pipeline.sources.lists.dividing import divided, measured
 from beam_pipeline.sources.lists.join import Join
 from beam_pipeline.sources.lists.layout import ListLayout
-from beam_pipeline.sources.lists.pixels import PixelList
 from beam_pipeline.sources.names import SPLIT_LIKE, parent_folder
 from beam_pipeline.sources.source import WHOLE, Part, Source
 from beam_pipeline.sources.values import RawCell, cell_text, is_blank, whole_number
@@ -40,7 +37,7 @@ class ListSource(Source):
         yield measured(self.reading.file, part, counts_rows=self.reading.paths is None)
 
     def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver]:
-        paths, join, image = self.reading.paths, self.join, self._inner_image()
+        paths, join, pixels = self.reading.paths, self.join, self.reading.pixels
         labels = join.load() if join else {}
         count, comments = part.rows_before, 0
         for row in self.reading.file.rows(paths.is_found if paths else None, part):
@@ -52,7 +49,7 @@ class ListSource(Source):
                     raise Rejected(row.problem)
                 cells = row.cells + join.cells_for(row.cells, labels) if join else row.cells
                 sample = self._sample(count, row.line, cells, row.more)
-                yield sample._replace(path=self.path, array_row=image._replace(row=count)) if image else sample
+                yield sample._replace(path=self.path, image=pixels.image(cells)) if pixels else sample
             except Rejected as reason:
                 path = cell_text(row.cells[paths.column]) if paths and row.cells else ""
                 yield Sample("", path, source=self.name, line=row.line, problem=str(reason), source_number=self.number)
@@ -60,13 +57,6 @@ class ListSource(Source):
         if part.version and file_version(self.path) != part.version:
             raise changed_meanwhile(self.path)
         yield PassedOver(comments=comments)
-
-    def _inner_image(self) -> InnerImage | None:
-        pixels = self.reading.pixels
-        if not pixels or not (version := file_version(self.path)):
-            return None
-        container = PixelList(self.reading.file, pixels, version.size, version.stamp)
-        return InnerImage(SPOOLED_INPUT, 0, container, pixels.layout)
 
     def _sample(self, row: int, line: int, cells: list[RawCell], features: dict[str, RawCell] | None) -> Sample:
         roles, paths = self.reading.roles, self.reading.paths

@@ -1,0 +1,36 @@
+"""Apply --preprocess to an upright image."""
+
+import traceback
+from collections.abc import Callable
+
+from PIL import Image
+
+from beam_pipeline.errors import DataError, Rejected, ShardwrightError
+from beam_pipeline.model.preprocess import Preprocess
+from beam_pipeline.model.sample import Sample
+
+OwnStep = Callable[[Image.Image], Image.Image]
+
+
+def own_step(preprocess: Preprocess, sample: Sample) -> OwnStep:
+    def apply(image: Image.Image) -> Image.Image:
+        try:
+            result = preprocess.function()(image, sample)
+        except DataError as reason:
+            raise Rejected(f"{preprocess.name}: {reason}") from None
+        except Exception as error:
+            # Without blank lines or the usual first line, at which a runner's log would be cut.
+            frames = "".join(traceback.format_tb(error.__traceback__)[1:])
+            raise ShardwrightError(
+                f"--preprocess {preprocess.name} failed on {sample.key}:\n{frames}  {type(error).__name__}: {error}\n"
+                "To leave out one image, raise shardwright.DataError(reason)"
+            ) from error
+        if not isinstance(result, Image.Image):
+            raise ShardwrightError(
+                f"--preprocess {preprocess.name} returned {type(result).__name__} for {sample.key}, not a Pillow image"
+            )
+        if not result.width or not result.height:
+            raise Rejected(f"{preprocess.name} returned an empty image")
+        return result
+
+    return apply

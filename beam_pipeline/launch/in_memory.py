@@ -1,0 +1,97 @@
+"""Arrays and tables that the caller holds in memory, saved as files for the length of a build."""
+
+import dataclasses
+import io
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beam_pipeline import storage
+from beam_pipeline.dataset.names import WORK
+from beam_pipeline.errors import UsageError
+from beam_pipeline.model.sample import DEFAULT_SPLIT, check_split_name
+from beam_pipeline.sources.arguments import Sources
+from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.steps.run import Run
+
+
+class Saved(NamedTuple):
+    sources: Sources
+    reading: ReadOptions
+
+
+def _is_table(value: object) -> bool:
+    """A DataFrame or an Arrow table."""
+    return hasattr(type(value), "columns")
+
+
+def _is_data(value: object) -> bool:
+    if isinstance(value, tuple) and len(value) == 2:  # images and labels
+        value, _ = value
+    return _is_table(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
+
+
+def is_in_memory(given: object) -> bool:
+    return _is_data(given) or (isinstance(given, Mapping) and any(map(_is_data, given.values())))
+
+
+@contextmanager
+def saved(given: Any, reading: ReadOptions, run: Run) -> Iterator[Saved]:
+    """The files have the same paths each time, so that the next build finds their old records."""
+    by_split = given if isinstance(given, Mapping) else {DEFAULT_SPLIT: given}
+    labels: Any = reading.labels
+    if not isinstance(labels, str | os.PathLike) and len(labels):
+        if isinstance(given, Mapping | tuple) or _is_table(given):
+            raise UsageError("`labels` goes with one array; otherwise give each split as a pair (images, labels)")
+        by_split, reading = {DEFAULT_SPLIT: (given, labels)}, dataclasses.replace(reading, labels=())
+    with ExitStack() as stack:
+        folder = storage.join(run.out, WORK, "given")
+        if run.dry_run:
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+        store = storage.at(folder)
+        for empty in (storage.parent(folder), folder) * (not run.dry_run):
+            stack.callback(store.remove_if_empty, empty)
+
+        def save(name: str, value: object) -> str:
+            stack.callback(store.delete, path := storage.join(folder, name))
+            with store.create(path) as file:
+                _write(file, value, name)
+            return path
+
+        sources: list[Any] = []
+        for split, value in by_split.items():
+            source: dict[str, object] = {"split": check_split_name(split) if isinstance(given, Mapping) else None}
+            if not _is_data(value):
+                source["path"] = value
+            elif _is_table(value):
+                source |= {"path": save(f"{split}.parquet", value), "root": reading.root or os.getcwd()}
+            elif isinstance(value, tuple):
+                source |= {"path": save(f"{split}.npy", value[0]), "labels": save(f"{split}-labels.npy", value[1])}
+            else:
+                source["path"] = save(f"{split}.npy", value)
+            sources.append(source)
+        yield Saved(sources, reading)
+
+
+def _write(file: storage.Writer, value: Any, name: str) -> None:
+    if name.endswith(".npy"):
+        array = np.asarray(value)
+        np.lib.format.write_array(file, array.astype(str) if array.dtype == object else array, allow_pickle=False)
+        return
+    import pyarrow
+    from pyarrow import parquet
+
+    if hasattr(value, "iloc"):  # pandas, whose cells may be Paths
+        value = value.map(lambda cell: os.fspath(cell) if isinstance(cell, os.PathLike) else cell)
+    try:
+        table = (
+            pyarrow.Table.from_pandas(value, preserve_index=False) if hasattr(value, "iloc") else pyarrow.table(value)
+        )
+    except pyarrow.ArrowException as error:
+        raise UsageError(f"a column of the table mixes types ({error}); give each column one type") from None
+    parquet.write_table(table, buffer := io.BytesIO())
+    file.write(buffer.getvalue())

@@ -1,0 +1,112 @@
+"""Tell what each argument is, by its content."""
+
+import enum
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+
+from beam_pipeline import storage
+from beam_pipeline.dataset.head import is_dataset
+from beam_pipeline.errors import UsageError
+from beam_pipeline.inputs.array_files import is_array
+from beam_pipeline.inputs.streams import head
+from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.sample import has_image_extension
+from beam_pipeline.sources import cifar, tables
+from beam_pipeline.sources.arguments import Argument
+from beam_pipeline.sources.arrays import ArrayName
+from beam_pipeline.sources.names import is_clutter
+from beam_pipeline.sources.unreadable import refuse_if_known
+from beam_pipeline.storage import archives
+from beam_pipeline.tfrecord.files import is_record_name
+from beam_pipeline.tfrecord.framing import is_record_start
+
+_LOOKED_AT = 1000  # files of a folder
+
+
+class Kind(enum.Enum):
+    FOLDER = enum.auto()  # or an archive, or a glob of images
+    IMAGE = enum.auto()
+    ARRAY = enum.auto()
+    LIST = enum.auto()
+    TABLE = enum.auto()  # that holds the images
+    RECORDS = enum.auto()
+    DATASET = enum.auto()
+    CIFAR = enum.auto()
+
+
+def with_member(name: str) -> ArrayName:
+    if found := re.fullmatch(r"(?P<file>.+\.npz):(?P<member>.+)", name, re.I):
+        return ArrayName(storage.absolute(found["file"]), found["member"])
+    return ArrayName(storage.absolute(name))
+
+
+def _is_file(path: str) -> bool:
+    """An archive counts as a folder."""
+    return storage.exists(path) and not (
+        archives.ENDINGS.search(storage.base_name(path)) and storage.at(path).is_folder(path)
+    )
+
+
+def kind_of(argument: Argument) -> Kind:
+    path = with_member(argument.name).path
+    if not _is_file(path):
+        return Kind.DATASET if not storage.has_wildcard(argument.name) and is_dataset(path) else Kind.FOLDER
+    if has_image_extension(path):
+        return Kind.IMAGE
+    if cifar.label_bytes(path):
+        return Kind.CIFAR
+    start = head(path)
+    if is_record_start(start):
+        return Kind.RECORDS
+    if image_format(start):
+        return Kind.IMAGE
+    refuse_if_known(argument.name, start)
+    if start.startswith(b"PAR1") and tables.image_column(path, argument.options):
+        return Kind.TABLE
+    return Kind.ARRAY if is_array(start) else Kind.LIST
+
+
+def expanded(argument: str) -> Iterator[str]:
+    """A glob or a folder of tables, records or archives is several sources; one of images stays one."""
+    if argument.startswith(("http://", "https://")):
+        raise UsageError(f"{argument[:200]} is a web address, which is not fetched; download it first")
+    path = storage.absolute(argument)
+    if has_image_extension(path) or _is_file(path):
+        yield argument
+    elif not storage.has_wildcard(argument) or storage.exists(path) or os.path.isdir(path):
+        yield from [posixpath.join(argument, name) for name in _packed_files(path)] or [argument]
+    elif not (matches := _matches(path)):
+        yield argument
+    elif os.path.isabs(argument) or storage.is_remote(path):
+        yield from matches
+    else:
+        yield from map(os.path.relpath, matches)
+
+
+def _matches(pattern: str) -> list[str]:
+    """None, if they are images."""
+    base = storage.glob_base(pattern)
+    matches: list[str] = []
+    for match in storage.expand(pattern):
+        if not is_clutter(match[len(base) + 1 :]):
+            if has_image_extension(match) or (not matches and _is_file(match) and image_format(head(match))):
+                return []
+            matches.append(match)
+    return matches
+
+
+def _packed_files(folder: str) -> list[str]:
+    """The files that hold the images of a folder which has no loose ones."""
+    if is_dataset(folder):
+        return []
+    names = (name for name, _ in storage.at(folder).walk(folder) if not is_clutter(name))
+    found: list[str] = []
+    for count, name in enumerate(names):
+        path = storage.join(folder, name)
+        if has_image_extension(name) or (count == _LOOKED_AT and not found):
+            return []
+        if is_record_name(name) or name.endswith(".parquet") or cifar.label_bytes(path):
+            found.append(name)
+    return found

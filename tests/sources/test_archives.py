@@ -1,0 +1,170 @@
+import gzip
+import io
+import json
+import os
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from beam_pipeline import DataError, UsageError
+from beam_pipeline.storage import archives, members
+from tests.helpers import (
+    build,
+    encoded,
+    flip_byte,
+    labelled_images,
+    pack,
+    pixels,
+    put,
+    put_image,
+    samples,
+    shard_hashes,
+)
+from tests.services import upload
+
+
+@pytest.fixture
+def pets():
+    for number, name in enumerate(("train/cat/1.jpg", "train/cat/é.png", "train/dog/1.jpg", "val/dog/bare")):
+        put_image(f"d/{name}", number)
+    put("d/__MACOSX/train/._1.jpg", b"junk"), put("d/all.csv", "path,label\ntrain/cat/1.jpg,0\nval/dog/bare,1\n")
+
+
+@pytest.fixture
+def member_reads(monkeypatch):
+    """In this process, which does the decoding with one worker."""
+    reads, scans, read, scan = [], [], archives.ArchiveFile.read, archives.ArchiveFile.scan
+    monkeypatch.setattr(archives.ArchiveFile, "read", lambda *given: reads.append(given) or read(*given))
+    monkeypatch.setattr(archives.ArchiveFile, "scan", lambda file: scans.append(file) or scan(file))
+    return reads, scans
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.zip", {}),
+        ("a.zip", {"method": zipfile.ZIP_STORED, "force_zip64": True}),
+        *((f"a.{ending}", {}) for ending in ("tar", "tar.gz", "tar.bz2", "tar.xz")),
+    ],
+)
+def test_an_archive_reads_as_its_folder(pets, name, options):
+    pack("d", name, **options)
+    put("outside.txt", "train/dog/1.jpg 3\n")
+
+    def read(root):
+        found = [*samples(root), *samples(f"{root}/all.csv"), *samples(f"{root}/train/*/*.jpg")]
+        return [(one.key, one.label, one.split) for one in (*found, *samples("outside.txt", root=root))]
+
+    assert read(name) == read("d")
+    build("d", "plain"), build(name, workers=2)
+    assert shard_hashes() == shard_hashes("plain") and not Path("out/.shardwright-work").exists()
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz"])
+def test_a_rebuild_follows_the_change(name, member_reads):
+    reads, scans = member_reads
+    labelled_images(6)
+    source = pack("data", name) + "/list.txt"
+    build(source, shards=3)
+    assert len(scans) == (name != "a.zip")
+    reads.clear(), scans.clear()
+    assert not build(source, shards=3).changed and not scans
+    assert all(start == reads[0][1] for _, start, _ in reads)  # only the list, which a zip does not keep aside
+    assert build(source, shards=3, size=4).encoded == 6 and len(scans) == name.endswith("gz")
+    put_image("data/2.png", 99), pack("data", name)
+    assert build(source, shards=3, size=4).encoded == 1
+    build(out="plain", shards=3, size=4)
+    assert shard_hashes() == shard_hashes("plain")
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz"])
+def test_in_a_bucket(pets, bucket, name):
+    os.mkdir("up"), pack("d", f"up/{name}"), upload("up", bucket)
+    build("d", "plain"), build(f"{bucket}/{name}", f"{bucket}/out")
+    assert shard_hashes(f"{bucket}/out") == shard_hashes("plain")
+
+
+def test_tars_in_a_tar_are_class_folders_and_a_third_level_is_refused(pets):
+    os.mkdir("inner"), pack("d/train/cat", "inner/cat.tar"), pack("d/train/dog", "inner/dog.tar")
+    build("d/train", "plain")
+    for name in ("a.tar", "a.tar.gz"):
+        build(pack("inner", name), f"from-{name}-")
+        assert shard_hashes(f"from-{name}-") == shard_hashes("plain")
+    put("outer/a.tar", Path("a.tar").read_bytes())
+    with pytest.raises(DataError, match="over 2 tars deep"):
+        samples(pack("outer", "b.tar"))
+
+
+def test_the_folder_that_was_packed_is_entered():
+    put_image("d/pets/cat/1.png"), put_image("d/pets/dog/2.png")
+    assert [(one.key, one.label) for one in samples(pack("d", "a.zip"))] == [("cat/1.png", "cat"), ("dog/2.png", "dog")]
+
+
+@pytest.mark.parametrize(("encoding", "options"), [("utf-8", {}), ("gbk", {"list_encoding": "gbk"})])
+def test_names_in_a_legacy_encoding(encoding, options):
+    name = "猫".encode(encoding)
+    put_image(f"d/{'Q' * len(name)}/1.png")
+    put("a.zip", Path(pack("d", "a.zip")).read_bytes().replace(b"Q" * len(name) + b"/", name + b"/"))
+    assert samples("a.zip", **options)[0].label == "猫"
+
+
+def test_members_that_cannot_be_read_are_rejects_and_nothing_is_written_by_name():
+    image = encoded(pixels(1))
+    with zipfile.ZipFile("a.zip", "w") as file:
+        for name in ("damaged", "good", "secret", "link", "../../escape"):
+            file.writestr(f"{name}.png", image)
+        file.writestr("bzip.png", image, zipfile.ZIP_BZIP2)
+        file.getinfo("secret.png").flag_bits |= 1
+        file.getinfo("link.png").external_attr = 0o120777 << 16
+        file.writestr("huge.png", image)
+        file.getinfo("huge.png").file_size = 1 << 31
+    flip_byte("a.zip", 100)
+    result = build("a.zip", max_rejects=5)
+    reasons = {Path(reject.path).stem: reject.reason for reject in result.rejects}
+    expected = {
+        "damaged": "CRC",
+        "secret": "encrypted",
+        "link": "a link",
+        "bzip": "method 12",
+        "huge": "over the limit",
+    }
+    assert result.written == 1 and all(word in reasons[name] for name, word in expected.items())
+    assert not list(Path().rglob("*.png")) and not os.path.exists("../../escape.png")
+    put_image("d/a.png"), os.symlink("a.png", "d/b.png")
+    assert "a link" in build(pack("d", "a.tar"), "other", max_rejects=1).rejects[0].reason
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz"])
+@pytest.mark.parametrize("keep", [0.2, 0.5, 0.6])
+def test_a_cut_archive_is_an_error(name, keep):
+    labelled_images(20)
+    data = Path(pack("data", name)).read_bytes()
+    put(name, data[: int(len(data) * keep) // 512 * 512])
+    with pytest.raises(DataError, match="cut short"):
+        build(name)
+    assert not list(Path().rglob("*spool*")) and not list(Path().rglob(".partial*"))
+
+
+@pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.XHDTYPE])
+def test_a_huge_member_of_a_compressed_tar_is_refused_at_its_header(kind):
+    header = tarfile.TarInfo("a.png")
+    header.size, header.type = 4 << 30, kind
+    with pytest.raises(DataError, match="over the limit"):
+        members.tar_contents(io.BytesIO(gzip.compress(header.tobuf(tarfile.GNU_FORMAT))), "a.tgz", io.BytesIO())
+
+
+def test_webdataset():
+    for number in range(3):
+        put_image(f"d/{number}.jpg", number)
+        put(f"d/{number}.txt", f"caption {number}\n"), put(f"d/{number}.json", json.dumps({"at": {"x": number}}))
+    assert [(one.label, one.features) for one in samples(pack("d", "a.tar"))][1] == (b"caption 1", {"at/x": 1})
+    put("d/0.cls", "7"), put("d/1.cls", "9\n")
+    first, second, third = samples(pack("d", "b.tar"))
+    assert (first.label, second.label, second.features["txt"]) == (7, 9, "caption 1") and "no label" in third.problem
+
+
+def test_an_archive_is_no_output(pets):
+    with pytest.raises(UsageError, match="archive is only read"):
+        build("d", pack("d", "a.zip") + "/out")

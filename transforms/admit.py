@@ -1,0 +1,27 @@
+"""The first step of a build: set aside images that samples hold, and apply --limit."""
+
+import apache_beam as beam
+from apache_beam import PCollection
+from apache_beam.pvalue import AsSingleton
+
+from beam_pipeline.model.sample import Listed
+from beam_pipeline.steps import subset
+from beam_pipeline.steps.parking import park_images
+from beam_pipeline.steps.run import Run
+from beam_pipeline.transforms.common import Map, Step
+
+
+class Admit(Step):
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
+
+    def expand(self, samples: PCollection[Listed]) -> PCollection[Listed]:
+        count, share = self._run.spec.kept_rows()
+        if share:
+            samples = samples | Map(subset.within_limit, subset.cut_of_share(float(share)))
+        samples = samples | Map(park_images, self._run)
+        if not count:
+            return samples
+        lowest = samples | Map(subset.lowest_hashes, count) | beam.CombineGlobally(subset.lowest_of, count)
+        return samples | Map(subset.within_limit, AsSingleton(lowest))
