@@ -175,6 +175,7 @@ def _open_sources(run: Run, sources: Sources, reading: ReadOptions) -> list[Sour
     except BaseException:
         if setup.used and not run.dry_run:
             workspace.remove_work(run.work)
+            storage.at(run.out).remove_if_empty(run.out)
         raise
     if setup.used and not run.dry_run:
         kept = {storage.join(indexes, name) for name in storage.at(indexes).children(indexes)}

@@ -8,7 +8,8 @@ import pickle
 import sys
 import sysconfig
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -106,7 +107,7 @@ def _from_object(function: Function) -> Preprocess:
 
     walk = _Walk()
     try:
-        fingerprint = _digest(list(walk.parts(function)))
+        fingerprint = walk.digest(function)
         by_value = [one for one in walk.modules if one.__name__ not in cloudpickle.list_registry_pickle_by_value()]
         for module in by_value:  # workers do not have the user's files
             cloudpickle.register_pickle_by_value(module)
@@ -129,7 +130,8 @@ class _Walk:
     """Over a function's code and all that it refers to, without the line numbers and cell names that a pickle has."""
 
     def __init__(self) -> None:
-        self._seen: dict[int, object] = {}
+        self._digests: dict[int, str] = {}
+        self._alive: list[object] = []  # so that no id is used twice
         self.modules: set[types.ModuleType] = set()  # of the user's own
 
     def _is_users(self, name: str | None) -> bool:
@@ -143,14 +145,26 @@ class _Walk:
         self.modules.add(module)
         return True
 
-    def parts(self, value: object) -> Iterator[bytes]:
+    def digest(self, value: object) -> str:
         if value is None or isinstance(value, str | bytes | int | float):
-            yield ascii(value).encode()
-        elif id(value) not in self._seen:
-            self._seen[id(value)] = value
-            yield type(value).__name__.encode()
-            for member in self._members(value):
-                yield from self.parts(member)
+            return ascii(value)
+        if id(value) not in self._digests:
+            self._alive.append(value)
+            self._digests[id(value)] = "itself"  # for whatever inside it refers back to it
+            parts = [type(value).__name__, *map(self.digest, self._members(value))]
+            self._digests[id(value)] = _digest([part.encode() for part in parts])
+        return self._digests[id(value)]
+
+    def _of_function(self, function: types.FunctionType) -> list[object]:
+        names = _names(function.__code__)
+        used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+        cells = []
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # it is not yet assigned
+                cells.append(cell.cell_contents)
+        modules = [one for one in (*used.values(), *cells) if isinstance(one, types.ModuleType)]
+        settings = [vars(one).get(name) for one in modules if self._is_users(one.__name__) for name in names]
+        return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, settings]
 
     def _members(self, value: object) -> Sequence[object]:
         if isinstance(value, types.ModuleType):
@@ -161,13 +175,13 @@ class _Walk:
         if isinstance(value, types.FunctionType | type) and not self._is_users(value.__module__):
             return [value.__module__, value.__qualname__]
         if isinstance(value, types.FunctionType):
-            used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
+            return self._of_function(value)
         if isinstance(value, types.CodeType):
             return [value.co_code, value.co_consts, value.co_names]
         if isinstance(value, type):
-            own = {name: one for name, one in vars(value).items() if callable(one) or not name.startswith("_")}
+            own = {
+                name: one for name, one in vars(value).items() if callable(one) or not name.startswith(("__", "_abc_"))
+            }
             return [value.__bases__, own]
         if isinstance(value, types.MethodType):
             return [value.__func__, value.__self__]

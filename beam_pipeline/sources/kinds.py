@@ -97,6 +97,10 @@ def _matches(pattern: str) -> list[str]:
     return matches
 
 
+def _is_archive(path: str, folder: str) -> bool:
+    return bool(archives.ENDINGS.search(storage.base_name(path))) and not storage.is_in_archive(folder)
+
+
 def _packed_files(folder: str) -> list[str]:
     """The files that hold the images of a folder which has no loose ones."""
     if is_dataset(folder):
@@ -107,6 +111,6 @@ def _packed_files(folder: str) -> list[str]:
         path = storage.join(folder, name)
         if has_image_extension(name) or (count == _LOOKED_AT and not found):
             return []
-        if is_record_name(name) or name.endswith(".parquet") or cifar.label_bytes(path):
+        if is_record_name(name) or name.endswith(".parquet") or cifar.label_bytes(path) or _is_archive(path, folder):
             found.append(name)
     return found

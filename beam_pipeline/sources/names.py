@@ -5,6 +5,7 @@ import re
 
 from beam_pipeline.model.sample import SPLIT_WORDS
 from beam_pipeline.sources.values import RawCell, cell_text
+from beam_pipeline.storage.archives import ENDINGS
 
 SPLIT_LIKE = (*SPLIT_WORDS, "training", "testing", "dev", "eval", "trainval")
 _SPELLINGS = {
@@ -46,4 +47,5 @@ def is_clutter(relative_name: str) -> bool:
 
 
 def parent_folder(path: str) -> str:
-    return posixpath.basename(posixpath.dirname(path))
+    """An archive is a folder that is named by its stem."""
+    return ENDINGS.sub("", posixpath.basename(posixpath.dirname(path)))

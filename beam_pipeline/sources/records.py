@@ -12,7 +12,7 @@ from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.stored import stored_pixels
-from beam_pipeline.model.features import BYTES, FLOAT, Feature, Record
+from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, Record
 from beam_pipeline.model.fields.base import StoredImage
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.labels import Label
@@ -27,8 +27,8 @@ from beam_pipeline.tfrecord.framing import frames
 from beam_pipeline.tfrecord.parse import feature_list_names, parse_example
 from beam_pipeline.wording import counted, first_few, shape_text
 
-# These describe the stored image, and would be wrong of the new one.
-_OF_THE_IMAGE = re.compile(r"(im(a?g|age)[/_])?(height|width|rows|cols|depth|channels?|format|colorspace|key/sha256)")
+_SIDE = re.compile(r"(im(a?g|age)[/_])?(height|width|rows|cols|depth|channels?)")
+_FORMAT = re.compile(r"im(a?g|age)[/_](format|colorspace|key/sha256)")
 _FILE_NAME = re.compile(r"(image[/_])?file_?name")
 
 
@@ -173,11 +173,16 @@ def open_record_file(name: str, path: str, options: ReadOptions) -> RecordSource
     if label and options.label_type in ("name", "text") and (kind == "name" or options.label_type == "name"):
         kind = options.label_type
     key = next((one for one in first if _FILE_NAME.fullmatch(one)), None)
-    dropped = frozenset(filter(_OF_THE_IMAGE.fullmatch, first)) | _skipped(options)
+    # These describe the stored image, and would be wrong of the new one.
+    stale = {one for one in first if _FORMAT.fullmatch(one) or (_SIDE.fullmatch(one) and first[one].kind == INT64)}
+    dropped = frozenset(stale) | _skipped(options)
+    parts = ["TFRecords", f"image: {image}", f"label: {label}" if label else "no labels"]
+    if dropped:
+        parts.append(f"left out: {', '.join(sorted(dropped))}")
     return RecordSource(
         name=name,
         path=path,
-        layout=f"TFRecords; image: {image}; " + (f"label: {label}" if label else "no labels"),
+        layout="; ".join(parts),
         split=DEFAULT_SPLIT,
         form=Form.ENCODED if is_file else Form.PIXELS,
         label_type=kind,

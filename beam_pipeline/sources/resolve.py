@@ -12,6 +12,7 @@ from dataclasses import replace
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources.arguments import Argument, Sources, listed_paths, named_sources
 from beam_pipeline.sources.arrays import open_arrays
 from beam_pipeline.sources.beside import add_labels_beside
@@ -29,7 +30,7 @@ from beam_pipeline.sources.source import Source
 from beam_pipeline.sources.splits import Opened, assign_splits
 from beam_pipeline.sources.tables import image_column, open_table
 from beam_pipeline.storage import archives
-from beam_pipeline.storage.archives import ArchiveSetup
+from beam_pipeline.storage.archives import ENDINGS, ArchiveSetup
 from beam_pipeline.storage.base import PAGE
 
 
@@ -159,6 +160,13 @@ def _open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
 
 
 def _check_together(sources: list[Source], options: ReadOptions) -> None:
+    bare = [
+        one for one in sources if one.split == DEFAULT_SPLIT and ENDINGS.search(one.name) and one.label_type == "none"
+    ]
+    if len(bare) > 1 and options.label_type == "auto":
+        bare[0].warnings.append(
+            f"{bare[0].name} and others have no labels; if each is a class, use --label-type folder"
+        )
     by_type = {source.label_type: source.name for source in sources if source.label_type not in ("none", "blank")}
     if len(by_type) > 1 and set(by_type) != {"int", "float"}:
         (first, one), (second, other) = list(by_type.items())[:2]

@@ -125,12 +125,13 @@ def _point_at(result: BuildResult, run: Run, name: str) -> None:
 def _claim_if_changed(gathered: Gathered, result: BuildResult) -> NewVersion | None:
     run, baseline, manifest = gathered.run, gathered.baseline, make_manifest(gathered, result)
     result.tfds_problem = tfds_problem(manifest)
+    is_same = is_unchanged(gathered, manifest)
     head = read_head(run.out)
     if head.current != baseline.current:
         _point_at(result, run, _own_version(run, head))
         result.changed = True
         return None
-    if baseline.manifest and is_unchanged(gathered, manifest):
+    if baseline.manifest and is_same:
         _record_request(run, str(baseline.current), baseline.manifest)
         _point_at(result, run, str(baseline.current))
         return None

@@ -132,20 +132,15 @@ def test_a_copy_that_fails_in_silence_publishes_nothing_and_keeps_the_work(monke
 
 
 def test_a_slow_second_attempt_at_a_commit_rewrites_nothing(monkeypatch):
-    publish, claim, seen = commit._publish, commit._claim, []
+    publish, seen = commit._publish, []
 
     def files():
         return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in Path("out/v000004").rglob("*")}
 
-    def overtaken_by_its_twin(*given):
-        def let_the_twin_finish(*claiming):
-            monkeypatch.setattr(commit, "_claim", claim)
-            publish(*given)
-            seen.append(files())
-            return claim(*claiming)
-
-        monkeypatch.setattr(commit, "_claim", let_the_twin_finish)
-        return publish(*given)
+    def overtaken_by_its_twin(version, problem, run):
+        publish(version, problem, run)
+        seen.append(files())
+        publish(version, commit.copy_batch(version.copies), run)
 
     monkeypatch.setattr(commit, "_publish", overtaken_by_its_twin)
     assert build().version == 4 and seen == [files()]

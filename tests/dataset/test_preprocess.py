@@ -69,6 +69,20 @@ def test_what_counts_as_an_edit_of_a_function_object():
     assert not build("l.csv", preprocess=cell(text)).changed
 
 
+@pytest.mark.parametrize(
+    ("text", "change"),
+    [
+        ("class C:\n    _side = 1\n    def __call__(self, image, sample): return self._side\nf = C()", ("= 1", "= 2")),
+        ("STEPS = [abs, len]\ndef f(image, sample): return STEPS", ("len]", "len, abs]")),
+        ("import settings\nsettings.TURN = 1\ndef f(image, sample): return settings.TURN", ("= 1", "= 2")),
+    ],
+)
+def test_edits_that_are_easy_to_miss(monkeypatch, text, change):
+    monkeypatch.syspath_prepend(put("settings.py", "").parent.resolve())
+    first, same, edited = (Preprocess.of(cell(one)).fingerprint for one in (text, text, text.replace(*change)))
+    assert first == same != edited
+
+
 def test_the_function_sees_the_upright_image_and_deep_values():
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -12,6 +12,7 @@ from beam_pipeline import DataError, UsageError
 from beam_pipeline.storage import archives, members
 from tests.helpers import (
     build,
+    doubts,
     encoded,
     flip_byte,
     labelled_images,
@@ -168,3 +169,9 @@ def test_webdataset():
 def test_an_archive_is_no_output(pets):
     with pytest.raises(UsageError, match="archive is only read"):
         build("d", pack("d", "a.zip") + "/out")
+
+
+def test_a_folder_of_tars(pets):
+    os.mkdir("inner"), pack("d/train/cat", "inner/cat.tar"), pack("d/train/dog", "inner/dog.tar")
+    assert "--label-type folder" in doubts("inner")
+    assert [one.label for one in samples("inner", label_type="folder")] == ["cat", "cat", "dog"]
