@@ -1,5 +1,6 @@
 """Numbers and lists as messages and pages show them."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -29,3 +30,9 @@ def first_few(items: Sequence[object], most: int) -> str:
     if len(items) > most:
         return shown + ", ..."
     return shown
+
+
+def gist_of(reason: str) -> str:
+    """Reasons that differ only in their names and numbers are one kind."""
+    gist, *_ = re.split("[:;] ", reason)
+    return re.sub(r"\B'.*?'\B|\b[0-9][0-9,.x]*", "…", gist)[:120]

@@ -16,7 +16,8 @@ from PIL import Image
 import beam_pipeline
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.model.sample import Sample
+from beam_pipeline.sources import parts
+from beam_pipeline.sources.annotated.joined import JoinedSource
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
 
@@ -95,9 +96,11 @@ def build(sources="data/list.txt", out="out", **options):
 
 def samples(sources, **options):
     found = resolve_sources(sources, ReadOptions(**options))
-    return [
-        item for source in found for part in source.parts() for item in source.read(part) if isinstance(item, Sample)
-    ]
+    listed = []
+    for piece in parts.first_pieces(found, is_parallel=False):
+        if not isinstance(piece.source, JoinedSource) or not piece.part.start:  # that kind reads all its parts at once
+            listed += parts.read_piece(piece)
+    return [sample for batch in listed for sample in batch.samples]
 
 
 def doubts(sources, **options):

@@ -14,6 +14,7 @@ from beam_pipeline.steps.match import Matched
 from beam_pipeline.steps.plan import Plan, make_plan
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.supply import RecordSupply
+from beam_pipeline.steps.write import rejects_of
 from beam_pipeline.transforms.admit import Admit
 from beam_pipeline.transforms.common import Just, Map, Nothing, Pick, Step, StepFn, declared
 from beam_pipeline.transforms.match import Match
@@ -28,9 +29,8 @@ class _EncodeFn(StepFn):
         self._supply = self._supply or RecordSupply(plan, workers=1)
         yield from (TaggedOutput("rejects", reject) for reject in matched.rejects)
         for row, made in zip(matched.rows, self._supply.records(matched.rows), strict=True):
-            if made.entry.is_reject:
-                yield TaggedOutput("rejects", row.reject(made.entry.reason))
-            else:
+            yield from (TaggedOutput("rejects", reject) for reject in rejects_of(row, made.entry))
+            if not made.entry.is_reject:
                 yield made.payload
 
     def finish_bundle(self) -> None:

@@ -9,13 +9,14 @@ from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_pipeline.model.sample import Listed, Sample
 from beam_pipeline.sources import parts
+from beam_pipeline.sources.annotated.joined import JoinedSource
 from beam_pipeline.sources.arguments import Sources
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.parts import Piece
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.sources.source import Source
-from beam_pipeline.transforms.common import FlatMap, Just, Map, Pick, Step
-from beam_pipeline.transforms.shuffle import Spread
+from beam_pipeline.transforms.common import Concatenate, FlatMap, Just, Map, Pick, Step
+from beam_pipeline.transforms.shuffle import Gather, Scatter, Spread
 
 _BATCH = 1024
 
@@ -24,6 +25,29 @@ class ReadSources(Step):
     """`is_parallel` says that the runner has several workers, so that dividing a large source is worth a pass."""
 
     def __init__(self, sources: list[Source], is_parallel: bool = True) -> None:
+        super().__init__()
+        self._sources, self._is_parallel = sources, is_parallel
+
+    def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Listed]:
+        joined = [source for source in self._sources if isinstance(source, JoinedSource)]
+        read = [begin | f"Join{source.number}" >> _ReadJoined(source) for source in joined]
+        if plain := [source for source in self._sources if not isinstance(source, JoinedSource)]:
+            read.append(begin | _ReadParts(plain, self._is_parallel))
+        return read[0] if len(read) == 1 else tuple(read) | Concatenate()
+
+
+class _ReadJoined(Step):
+    def __init__(self, source: JoinedSource) -> None:
+        super().__init__()
+        self._source = source
+
+    def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Listed]:
+        pieces = begin | Just([self._source]) | Map(parts.first_pieces, True) | Spread()
+        return pieces | Scatter(parts.keyed_fragments) | Gather() | FlatMap(parts.assembled, self._source)
+
+
+class _ReadParts(Step):
+    def __init__(self, sources: list[Source], is_parallel: bool) -> None:
         super().__init__()
         self._sources, self._is_parallel = sources, is_parallel
 

@@ -65,6 +65,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="an array's labels, or a second list that is joined on its ids",
     )
+    add("--masks", metavar="DIR|PATTERN", help="where the class masks are, as in masks or 'gt/{}_mask.png'")
+    add("--mask-column", metavar="COLUMN", help="the column that names each image's class mask")
     add("--shape", metavar="HxWxC", help="of pixels in an array or a list, such as 28x28, 32x32x3 or 3x32x32")
 
     add_running_arguments(groups["running and rebuilding"].add_argument)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from beam_pipeline.cli.build_flags import add_arguments, build_options
 from beam_pipeline.cli.output import print_json, say, short, show, show_table
 from beam_pipeline.cli.progress_bar import ProgressBar
-from beam_pipeline.dataset.names import version_name
+from beam_pipeline.dataset.names import LEFT_OUT, version_name
 from beam_pipeline.errors import ShardwrightError
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.wording import byte_size, counted, first_few
@@ -107,6 +107,17 @@ def _counts(result: BuildResult) -> str:
     return ", ".join(notes)
 
 
+def _objects(result: BuildResult) -> list[str]:
+    if not (objects := result.objects):
+        return []
+    listed, written, left_out = objects["listed"], objects["written"], objects["left_out"]
+    lines = [f"  {counted(listed, 'object')} listed, {written:,} written, {left_out:,} left out"]
+    lines += [f"    {count:,} left out: {reason}" for reason, count in list(objects["reasons"].items())[:_SHOWN]]
+    if left_out and result.path:
+        lines.append(f"    Each is in {short(result.path)}/{LEFT_OUT}, with its line")
+    return lines
+
+
 def _summarise(result: BuildResult, out: str, seconds: float) -> None:
     show(*_sources(result))
     if not result.listed:
@@ -121,6 +132,7 @@ def _summarise(result: BuildResult, out: str, seconds: float) -> None:
     if len(splits) > _SHOWN_SPLITS:
         show(f"  and {counted(len(splits) - _SHOWN_SPLITS, 'more split')}")
     show("  " + _counts(result))
+    show(*_objects(result))
     if changes := [f"{count:,} {change}" for change, count in result.changes.items() if count]:
         show(f"Since {version_name(result.parent or 0)}: {', '.join(changes)}")
     if result.new_classes:

@@ -13,7 +13,7 @@ from beam_pipeline.sources.arguments import READING_OPTIONS, Named, named_source
 
 PAIRS = ("rename", "replace_prefix", "feature")
 _SWITCH = argparse.BooleanOptionalAction
-_PATHS = ("out", "root", "classes", "labels")
+_PATHS = ("out", "root", "classes", "labels", "masks")
 
 
 def read_config(name: str, actions: dict[str, argparse.Action]) -> dict[str, Any]:

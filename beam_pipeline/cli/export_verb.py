@@ -1,5 +1,6 @@
 import argparse
 import dataclasses
+import itertools
 import shlex
 
 from beam_pipeline import storage
@@ -32,5 +33,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(done)
         return
-    command = ["shardwright", "build", *map(short, done.lists), "-o", "OUT", *map(short, done.build_flags)]
+    sources = ["=".join(filter(None, pair)) for pair in itertools.zip_longest(done.splits, map(short, done.lists))]
+    command = ["shardwright", "build", *sources, "-o", "OUT", *map(short, done.build_flags)]
     show(f"Exported {counted(done.exported, 'image')} to {short(done.path)}", f"Build: {shlex.join(command)}")

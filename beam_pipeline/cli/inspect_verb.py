@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _size(found: Inspection) -> str:
-    return f"{counted(found.records, 'record')} in {counted(found.files, 'file')}, {byte_size(found.bytes)}"
+    objects = "" if found.objects is None else f" with {counted(found.objects, 'object')}"
+    return f"{counted(found.records, 'record')}{objects} in {counted(found.files, 'file')}, {byte_size(found.bytes)}"
 
 
 def _show_dataset(found: DatasetInspection) -> None:
@@ -62,14 +63,14 @@ def _show_contents(found: Inspection) -> None:
     show("", "Features")
     show_table((name, feature.type, _length(feature), feature.note) for name, feature in found.features.items())
     if found.classes:
-        _show_classes(found.classes)
+        _show_classes(found.classes, "Classes" if found.objects is None else "Objects by class")
     for number, sample in enumerate(found.samples):
         show("", f"Record {number}")
         show_table((name, str(value)) for name, value in sample.items())
 
 
-def _show_classes(classes: list[ClassCount]) -> None:
-    title = f"Classes ({len(classes):,})"
+def _show_classes(classes: list[ClassCount], heading: str) -> None:
+    title = f"{heading} ({len(classes):,})"
     if len(classes) > _SHOWN_CLASSES:
         title += "; --json lists all"
     show("", title)

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     source = resolve_sources(arguments.folder, ReadOptions(label_type=arguments.label_type))[0]
     if not isinstance(source, FolderSource):
-        raise UsageError(f"{arguments.folder} is no folder of images")
+        raise UsageError(f"{arguments.folder} is no folder of labelled images; --label-type none lists any")
     target = storage.absolute(arguments.out) if arguments.out and not is_stdout(arguments.out) else None
     if target and (present := storage.at(target).stat(target)) and present.size:
         raise UsageError(f"{arguments.out} exists, and is not overwritten; remove it or name another file")

@@ -23,7 +23,11 @@ def offsets_bytes(entries: list[Entry]) -> bytes:
 
 
 def entries_bytes(entries: list[Entry]) -> bytes:
-    table = {"columns": Entry.__struct_fields__, "rows": list(map(msgspec.structs.astuple, entries))}
+    columns, rows = Entry.__struct_fields__, list(map(msgspec.structs.astuple, entries))
+    if any(entry.marks for entry in entries):
+        table = {"columns": columns, "rows": msgspec.to_builtins(rows)}
+    else:  # shardwright 1.0 takes the last column for the reason
+        table = {"columns": columns[:-1], "rows": [row[:-1] for row in rows]}
     return gzip.compress(json.dumps(table, separators=(",", ":"), check_circular=False).encode(), 1, mtime=0)
 
 

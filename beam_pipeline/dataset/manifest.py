@@ -11,6 +11,8 @@ from msgspec import Meta, Struct
 
 from beam_pipeline.dataset.documents import GENERATOR
 from beam_pipeline.dataset.names import SHARD_NAME, entries_name, offsets_name
+from beam_pipeline.model.annotation import DETECTION, MAX_CLASS_ID
+from beam_pipeline.model.fields.annotation_info import AnnotationCounts, AnnotationInfo
 from beam_pipeline.model.fields.column import ColumnInfo
 from beam_pipeline.model.fields.image import ImageInfo
 from beam_pipeline.model.fields.label import LabelInfo
@@ -152,6 +154,8 @@ class Manifest(Struct, kw_only=True):
     label: LabelInfo | None
     classes: list[str]
     features: dict[str, ColumnInfo]
+    annotations: AnnotationInfo | None = None
+    drawn: AnnotationCounts | None = None
     source_formats: dict[str, Count] = {}
     source_sides: dict[_Digits, Count] = {}
     duplicates: Duplicates = msgspec.field(default_factory=Duplicates)
@@ -198,10 +202,13 @@ class Manifest(Struct, kw_only=True):
             label_offset=storing.label_offset,
             columns=self.features,
             stored_names={name: name for name in self.features},
+            annotations=self.annotations,
         )
 
     def class_names(self) -> dict[int, str]:
         """By id."""
+        if self.annotations:
+            return {one.id: one.name for one in self.annotations.classes}
         return dict(enumerate(self.classes, self.label.first_id if self.label else 0))
 
     def ids_in_use(self) -> set[int]:
@@ -209,8 +216,11 @@ class Manifest(Struct, kw_only=True):
         return {int(class_id) for split in self.splits.values() for class_id in split.classes}
 
     def class_counts(self) -> list[ClassCount]:
-        """In order of id. Without labels there are none, even if --classes named some."""
-        if self.label is None:
+        """In order of id. Without labels there are none, even if --classes named some.
+
+        Objects are counted singly, and a class of a mask once for each image that has it.
+        """
+        if self.label is None and self.annotations is None:
             return []
         names = self.class_names()
         return [
@@ -225,6 +235,8 @@ class Manifest(Struct, kw_only=True):
     def spec_arguments(self) -> dict[str, Any]:
         """The settings and the class list, as `Spec` takes them."""
         given: dict[str, Any] = self.settings | {"classes": self.classes or None}
+        if self.annotations and self.annotations.kind == DETECTION and (names := self.class_names()):
+            given["classes"] = [names.get(number, "") for number in range(1, min(max(names), MAX_CLASS_ID) + 1)]
         given |= {name: ",".join(map(str, given[name])) for name in ("background", "pad_color") if name in given}
         given |= {name: given.get(name) or None for name in ("quality", "split")}
         if self.image and given.get("channels") is None and self.storing.encoding != "original":

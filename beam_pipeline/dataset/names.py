@@ -6,6 +6,7 @@ from beam_pipeline.errors import UsageError
 
 MANIFEST = "manifest.json"  # of a version, and of the head
 REJECTS = "rejects.jsonl"
+LEFT_OUT = "objects_left_out.jsonl"
 LATEST = "latest"
 BUILDS = ".shardwright-builds"
 WORK = ".shardwright-work"

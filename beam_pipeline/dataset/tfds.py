@@ -1,9 +1,11 @@
 """The metadata with which `tfds.builder_from_directory` opens a version."""
 
 import shlex
+from collections.abc import Sequence
 
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.model.annotation import FLAGS
 from beam_pipeline.model.fields.base import Declared, Extent, StoredImage
 from beam_pipeline.model.layout import Layout
 
@@ -14,6 +16,7 @@ _CLASSES = {
     "tensor": "tensor_feature.Tensor",
     "image": "image_feature.Image",
     "classLabel": "class_label_feature.ClassLabel",
+    "boundingBox": "bounding_boxes.BBoxFeature",
     "sequence": "sequence_feature.Sequence",
 }
 _DTYPES = {"int64": "int64", "float": "float32", "bytes": "string"}
@@ -78,13 +81,19 @@ def _described(feature: Declared) -> _Json:
     return single
 
 
+def _fit_lines(names: Sequence[str]) -> bool:
+    return all(name.strip().splitlines() == [name] for name in names)
+
+
 def _names_file(layout: Layout) -> dict[str, bytes]:
     """One name per id, if TFDS's file of one name per line can hold them."""
+    if "boxes" in layout.roles and _fit_lines(layout.classes) and len(set(layout.classes)) == len(layout.classes):
+        return {"objects-label.labels.txt": "".join(f"{name}\n" for name in layout.classes).encode()}
     label, file = layout.label_info, f"{layout.label_name}.labels.txt".replace("/", ".")
     if not label or not layout.classes or file.startswith(".") or (label.num_classes or 0) > _MAX_CLASSES:
         return {}
     names = [*(f"unused_{number}" for number in range(label.first_id)), *layout.classes]
-    if len(set(names)) != label.num_classes or any(name.strip().splitlines() != [name] for name in names):
+    if len(set(names)) != label.num_classes or not _fit_lines(names):
         return {}
     return {file: "".join(f"{name}\n" for name in names).encode()}
 
@@ -99,6 +108,21 @@ def _split_info(manifest: Manifest, split: str) -> _Json:
     }
 
 
+def _with_nested_objects(features: dict[str, _Json], layout: Layout) -> dict[str, _Json]:
+    """As in TFDS's own detection sets."""
+    inner = {}
+    for one in layout.features():
+        if one.name.startswith("objects/"):
+            dtype = "bool" if one.name.removeprefix("objects/") in FLAGS else _DTYPES[one.kind]
+            inner[one.name.removeprefix("objects/")] = _connector(
+                "tensor", shape=_shape(()), dtype=dtype, encoding="none"
+            )
+    inner["bbox"] = _connector("boundingBox", shape=_shape((4,)), dtype="float32")
+    inner["label"] = _connector("classLabel", numClasses=str(len(layout.classes)))
+    objects = _connector("sequence", feature=_connector("featuresDict", features=inner), length="-1")
+    return {name: one for name, one in features.items() if not name.startswith("objects/")} | {"objects": objects}
+
+
 def tfds_files(manifest: Manifest) -> dict[str, bytes]:
     if tfds_problem(manifest):
         return {}
@@ -110,6 +134,8 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
         items = [{"featureKey": name} for name in (layout.image.name, layout.label_name)]
         info["supervisedKeys"] = {"tuple": {"items": items}}
     features = {feature.name: _described(feature) for feature in layout.features()}
+    if layout.annotations and layout.roles.get("boxes") == "objects/bbox":
+        features = _with_nested_objects(features, layout)
     return {
         "dataset_info.json": to_json(info),
         "features.json": to_json(_connector("featuresDict", features=features)),

@@ -12,8 +12,9 @@ from beam_pipeline.model.sample import Sample
 OwnStep = Callable[[Image.Image], Image.Image]
 
 
-def own_step(preprocess: Preprocess, sample: Sample) -> OwnStep:
+def own_step(preprocess: Preprocess, sample: Sample, must_keep_size: bool = False) -> OwnStep:
     def apply(image: Image.Image) -> Image.Image:
+        size = image.size
         try:
             result = preprocess.function()(image, sample)
         except DataError as reason:
@@ -28,6 +29,11 @@ def own_step(preprocess: Preprocess, sample: Sample) -> OwnStep:
         if not isinstance(result, Image.Image):
             raise ShardwrightError(
                 f"--preprocess {preprocess.name} returned {type(result).__name__} for {sample.key}, not a Pillow image"
+            )
+        if must_keep_size and result.size != size:
+            raise ShardwrightError(
+                f"--preprocess {preprocess.name} changed the size of {sample.key}, so its annotations would no longer "
+                "fit; leave cropping and scaling to --size and --fit"
             )
         if not result.width or not result.height:
             raise Rejected(f"{preprocess.name} returned an empty image")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, chdir
@@ -13,6 +14,7 @@ import msgspec
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.head import read_head
+from beam_pipeline.dataset.label_maps import names_of_label_map
 from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.dataset.names import BUILDS
 from beam_pipeline.dataset.requests import read_request
@@ -132,7 +134,12 @@ def _launch(
         runner.check_outlives_launcher()
     runner.configure_file_systems()
     run.check_destination()  # the first step does so too, but on a cluster that is minutes later
+    spec = run.spec
+    reading = dataclasses.replace(
+        reading, schema=spec.schema, instance_masks=spec.instance_masks, has_classes=bool(spec.classes)
+    )
     found = _open_sources(run, sources, reading)
+    run = _with_schema(run, found)
     read_from = [place for source in found for place in source.places()]
     runner.check_paths([*read_from, run.out])
     if run.dry_run:
@@ -171,7 +178,7 @@ def _open_sources(run: Run, sources: Sources, reading: ReadOptions) -> list[Sour
         setup = ArchiveSetup(encoding=reading.list_encoding, build=run.id)
     try:
         found = resolve_sources(sources, reading, run.out, run.spec.split is not None, memory_of(run.out), setup)
-        check_forms({source.form for source in found}, run.spec)
+        check_forms({source.form for source in found}, _with_schema(run, found).spec)
     except BaseException:
         if setup.used and not run.dry_run:
             workspace.remove_work(run.work)
@@ -191,11 +198,30 @@ def _settings(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:
         raise TypeError(f"build() got an unexpected keyword argument {min(rest)!r}")
     reading = ReadOptions(**of_reading)
     if isinstance(of_spec.get("classes"), str | os.PathLike):
-        of_spec["classes"] = read_names(storage.absolute(of_spec["classes"]), reading.list_encoding)
+        of_spec["classes"] = _class_file(storage.absolute(of_spec["classes"]), reading.list_encoding)
     spec = dataclasses.replace(spec, **of_spec)
     if reading.split_by is not None and (spec.split is None or spec.stratify):
         raise UsageError("--split-by needs --split, and cannot go with --stratify")
     return spec, reading
+
+
+def _class_file(path: str, encoding: str | None) -> list[str]:
+    names = read_names(path, encoding)
+    if re.search(r"^item\s*:?\s*\{", text := "\n".join(names), re.M):
+        return names_of_label_map(text, path)
+    return names
+
+
+def _with_schema(run: Run, sources: list[Source]) -> Run:
+    """Annotations choose the schema, unless another than the default was given."""
+    needed = next((source.schema for source in sources if source.schema), None)
+    if needed and run.spec.schema == "standard":
+        run = dataclasses.replace(run, spec=dataclasses.replace(run.spec, schema=needed))
+    return dataclasses.replace(
+        run,
+        known_ids={number: name for source in sources for number, name in source.class_ids.items()},
+        keypoint_names=max((source.keypoint_names for source in sources), key=len),
+    )
 
 
 def _pipeline(run: Run, sources: list[Source], runner: Runner, scratch: str) -> beam.Pipeline:

@@ -45,8 +45,9 @@ def request_of(sources: Sources, reading: ReadOptions, classes: object, run: Run
 
 def _with_absolute_paths(given: Mapping[str, Any]) -> dict[str, Any]:
     options = dict(given)
-    if options.get("root") is not None:
-        options["root"] = storage.absolute(options["root"])
+    for name in ("root", "masks"):
+        if options.get(name) is not None:
+            options[name] = storage.absolute(options[name])
     if options.get("labels"):
         options["labels"] = [storage.absolute(path) for path in listed_paths(options["labels"])]
     return options

@@ -16,6 +16,9 @@ _NEEDED = (
     "msgspec>=0.20",
     "charset-normalizer>=3.4,<4",
     "cloudpickle",
+    "ijson",
+    "pycocotools",
+    "pyyaml",
 )
 
 

@@ -3,7 +3,16 @@
 from msgspec import Struct
 
 from beam_pipeline.model.labels import JsonLabel
+from beam_pipeline.model.objects import LeftOut
 from beam_pipeline.model.refs import PIXELS_FORMAT, Form
+
+
+class Marks(Struct, gc=False):
+    """What an annotated record holds."""
+
+    classes: list[int] = []  # the id of each object, or of each class in the mask
+    areas: list[int] = []  # of each of those, in stored pixels
+    left_out: list[LeftOut] = []
 
 
 class Entry(Struct, gc=False):
@@ -32,6 +41,7 @@ class Entry(Struct, gc=False):
     source_width: int = 0
     source_height: int = 0
     reason: str = ""
+    marks: Marks | None = None  # only format 2 has this column
 
     @property
     def is_reject(self) -> bool:

@@ -84,6 +84,16 @@ class Geometry(NamedTuple):
         return not self.upright == self.scaled == (self.crop.width, self.crop.height)
 
     @property
+    def crops(self) -> bool:
+        return self.upright != (self.crop.width, self.crop.height)
+
+    def on_stored(self, x: float, y: float) -> tuple[float, float]:
+        """Where a point of the crop lies, from 0 to 1 of the stored image."""
+        across = self.left_margin + (x - self.crop.left) * self.scaled.width / self.crop.width
+        down = self.top_margin + (y - self.crop.top) * self.scaled.height / self.crop.height
+        return min(1, across / self.stored.width), min(1, down / self.stored.height)
+
+    @property
     def shrinkage(self) -> float:
         """How many upright pixels go to one stored pixel, along the side that shrinks less."""
         return min(self.crop.width / self.scaled.width, self.crop.height / self.scaled.height)

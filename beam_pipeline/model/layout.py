@@ -4,10 +4,14 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
+from beam_pipeline.model.fields.annotation_info import AnnotationInfo
 from beam_pipeline.model.fields.base import Declared, Field, StoredImage
 from beam_pipeline.model.fields.column import ColumnField, ColumnInfo, KeyField
 from beam_pipeline.model.fields.image import ImageField, ImageInfo
 from beam_pipeline.model.fields.label import LabelField, LabelInfo
+from beam_pipeline.model.fields.objects import IdentityField, MaskField, ObjectsField
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.labels import Label
 
@@ -22,13 +26,21 @@ class Layout:
     label_offset: int
     columns: Mapping[str, ColumnInfo]
     stored_names: dict[str, str]  # of the columns
+    annotations: AnnotationInfo | None = None
 
     @functools.cached_property
     def fields(self) -> list[Field]:
         """A new kind of field is one more line here."""
         columns = [ColumnField(column, self.stored_names[column], info) for column, info in self.columns.items()]
         key = KeyField(self.roles["filename"]) if "filename" in self.roles else None
-        return [field for field in (*columns, self._image_field, self._label_field, key) if field]
+        objects = ObjectsField(self.roles, self.annotations) if self.annotations and self.has_objects else None
+        mask = MaskField(self.roles) if "class_mask" in self.roles else None
+        identity = IdentityField(self.roles) if "source_id" in self.roles else None
+        return [one for one in (*columns, self._image_field, self._label_field, key, objects, mask, identity) if one]
+
+    @property
+    def has_objects(self) -> bool:
+        return "object_labels" in self.roles
 
     @functools.cached_property
     def _image_field(self) -> ImageField | None:
@@ -59,4 +71,6 @@ class Layout:
         if field := self._label_field:
             stored = [(field.stored_values(label), field.class_texts(label)) for label in labels if label is not None]
         kinds = {column: info.type for column, info in self.columns.items()}
-        return fingerprint(self.roles, self.stored_names, kinds, self.label_info and self.label_info.kind, stored)
+        drawn = [msgspec.to_builtins(self.annotations)] if self.annotations and self.has_objects else []
+        label_kind = self.label_info and self.label_info.kind
+        return fingerprint(self.roles, self.stored_names, kinds, label_kind, stored, *drawn)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.geometry import Geometry, Shape, Size
+from beam_pipeline.model.objects import Drawn
 from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.settings import Rule, setting
 
@@ -66,6 +67,17 @@ def _parse_colour(flag: str, given: str | Colour) -> Colour:
     return red, green, blue
 
 
+def _parse_mask_values(flag: str, given: str | Mapping[int | str, int]) -> str:
+    text = given if isinstance(given, str) else ",".join(f"{old}={new}" for old, new in given.items())
+    pairs = [
+        re.fullmatch(r"\s*([0-9]{1,5}|#[0-9a-f]{6})\s*=\s*([0-9]{1,3})\s*", part) for part in text.lower().split(",")
+    ]
+    ids = {pair[1]: int(pair[2]) for pair in pairs if pair}
+    if len(ids) < len(pairs) or max(ids.values()) > 255:
+        raise UsageError(f"{flag} {text} must map each value once to an id up to 255, as in 0=0,255=1 or '#ff0000=1'")
+    return ",".join(f"{old}={new}" for old, new in sorted(ids.items()))
+
+
 def parse_range(flag: str, given: str | Sequence[float]) -> tuple[float, float]:
     try:
         low, high = map(float, given.split(",") if isinstance(given, str) else given)
@@ -115,6 +127,12 @@ class PixelSettings:
         None,
         Rule(help="black and white in 16-bit and float images, and in arrays", metavar="LOW,HIGH", parse=parse_range),
     )
+    mask_values: str | Mapping[int | str, int] | None = setting(
+        None,
+        Rule(
+            help="from a mask's values or #rrggbb colours to class ids", metavar="0=0,255=1", parse=_parse_mask_values
+        ),
+    )
     preprocess: str | Callable[..., Any] | Preprocess | None = setting(
         None,
         Rule(
@@ -134,6 +152,7 @@ class Recipe(PixelSettings):
     background: Colour
     pad_color: Colour
     value_range: tuple[float, float] | None
+    mask_values: str | None = None
     preprocess: Preprocess | None = None
 
     @property
@@ -171,3 +190,5 @@ class Encoded(Struct, frozen=True, gc=False):
     content: str  # identifies the source's bytes
     source_format: str
     source_size: Size  # upright
+    drawn: Drawn | None = None
+    payload: bytes = b""  # of the old record, if it was copied from one with masks

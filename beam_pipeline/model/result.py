@@ -45,6 +45,7 @@ class BuildResult:
     error: str | None = None
     workers: int = 0
     beyond_limit: int = 0
+    objects: dict[str, Any] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {"rejects": [reject._asdict() for reject in self.rejects]}
@@ -55,6 +56,7 @@ class BuildResult:
             "where": self.path or self.job or "",
             "records": f"{self.written:,} of {self.listed:,} listed, {byte_size(self.bytes)}",
             "splits": first_few([f"{split} {count:,}" for split, count in self.splits.items()], SHOWN_REJECTS),
+            "objects": "{written:,} of {listed:,} listed".format(**self.objects) if self.objects else "",
             "classes": f"{self.classes:,}" if self.classes else "",
             "images": f"{self.encoded:,} {'to decode' if self.dry_run else 'decoded'}, {self.reused:,} reused",
             "changes": ", ".join(f"{count:,} {change}" for change, count in self.changes.items() if count),

@@ -2,11 +2,13 @@
 
 from msgspec import Struct
 
+from beam_pipeline.model.annotation import Annotation
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.features import Value
+from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.labels import Label, json_label
 from beam_pipeline.model.refs import FileVersion, ImageRef
-from beam_pipeline.model.sample import Reject
+from beam_pipeline.model.sample import Reject, objects_of_rejected
 
 
 class Parked(Struct, gc=False):
@@ -74,6 +76,8 @@ class Row(Struct, gc=False):
     source_number: int
     line: int
     slots: tuple[Slot, ...]  # none for a row of a table
+    annotation: Annotation | None = None
+    mask: Slot | None = None  # its old record is the image's
 
     @property
     def image(self) -> Slot:
@@ -90,6 +94,14 @@ class Row(Struct, gc=False):
 
     def reject(self, reason: str) -> Reject:
         return Reject(self.source, self.line, self.path, reason)
+
+    def rejects(self, reason: str) -> list[Reject]:
+        """Of the row, and of its objects."""
+        return [self.reject(reason), *objects_of_rejected(self.annotation, self.path)]
+
+    def identity(self) -> str:
+        """Of all but its image. Where the rest can cause a reject, that is remembered only for this very row."""
+        return fingerprint(self.key, json_label(self.label), self.extras, self.split)
 
     def entry(self) -> Entry:
         """The part of its entry that is known before its image is read."""

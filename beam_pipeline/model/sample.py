@@ -5,6 +5,7 @@ import unicodedata
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.model.annotation import Annotation
 from beam_pipeline.model.refs import InnerImage
 
 DEFAULT_SPLIT = "train"
@@ -31,6 +32,7 @@ class Sample(NamedTuple):
     source_number: int = 0  # with `line`, the order of an unshuffled dataset
     array_row: InnerImage | None = None  # private: set where the image is one row of the file at `path`
     image: Any = None  # the image itself: a file's bytes, a NumPy array or a Pillow image
+    annotation: Annotation | None = None  # private: its objects or its mask
 
     @property
     def image_bytes(self) -> int:
@@ -51,6 +53,10 @@ class Reject(NamedTuple):
     reason: str
 
 
+class ObjectReject(Reject):
+    """An object that is in no record. It does not count against --max-rejects."""
+
+
 class PassedOver(NamedTuple):
     """What a source holds besides samples."""
 
@@ -64,6 +70,13 @@ class Listed(NamedTuple):
 
     samples: list[Sample]
     passed_over: PassedOver = PassedOver()
+    strays: tuple[ObjectReject, ...] = ()  # objects of no listed image
+
+
+def objects_of_rejected(annotation: Annotation | None, path: str) -> list[ObjectReject]:
+    if annotation is None:
+        return []
+    return [ObjectReject(annotation.source, one.line, path, "its image was rejected") for one in annotation.objects]
 
 
 def normal_text(text: str) -> str:

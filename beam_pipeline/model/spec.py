@@ -11,9 +11,10 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.model.annotation import DETECTION, SEGMENTATION
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.preprocess import Preprocess
-from beam_pipeline.model.recipe import FORMAT_1_PIXEL_SETTINGS, NATIVE, PixelSettings, Recipe
+from beam_pipeline.model.recipe import FILE_ENCODINGS, FORMAT_1_PIXEL_SETTINGS, NATIVE, PixelSettings, Recipe
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import check_split_name
 from beam_pipeline.model.schemas import SCHEMAS, feature_names
@@ -86,8 +87,12 @@ class Spec(PixelSettings):
     recipe_type: ClassVar[type[Recipe]] = Recipe
 
     schema: str = setting(
-        "standard", Rule(help="the features' names (default standard)", group=_RECORDS, choices=SCHEMAS)
+        "standard",
+        Rule(
+            help="the features' names (default standard, or as the annotations need)", group=_RECORDS, choices=SCHEMAS
+        ),
     )
+    instance_masks: bool = setting(False, Rule(help="also store a mask for each object", group=_RECORDS, kind=bool))
     rename: Mapping[str, str] = setting(
         {},
         Rule(
@@ -171,6 +176,8 @@ class Spec(PixelSettings):
             raise UsageError("JPEG cannot hold four channels; use --encoding png or raw")
         if recipe.size is None and self.fit != "stretch":
             raise UsageError(f"--fit {self.fit} needs a --size to fit to")
+        if self.schema in (DETECTION, SEGMENTATION) and recipe.encoding not in FILE_ENCODINGS:
+            raise UsageError(f"--schema {self.schema} holds JPEG or PNG files; use --encoding jpeg, png or original")
         if self.stratify and self.split is None:
             raise UsageError("--stratify needs --split, such as --split train=0.9,val=0.1")
         feature_names(self.schema, self.rename, "train")
@@ -192,6 +199,8 @@ class Spec(PixelSettings):
 
     @property
     def stored_encoding(self) -> str:
+        if self.schema in (DETECTION, SEGMENTATION) and not self.encoding:
+            return "original" if self.size in (None, NATIVE) else "jpeg"
         return self.encoding or ("jpeg" if self.schema in ("imagenet", "tfds") else "raw")
 
     def recipe(self, form: Form = Form.ENCODED) -> Recipe:
@@ -200,7 +209,7 @@ class Spec(PixelSettings):
         values: dict[str, Any] = {field.name: parsed[field.name] for field in dataclasses.fields(self.recipe_type)}
         values["encoding"] = self.stored_encoding
         if form is not Form.PIXELS and self.stored_encoding != "original":
-            values["size"] = values["size"] or _DEFAULT_SIZE
+            values["size"] = values["size"] or (NATIVE if self.schema in (DETECTION, SEGMENTATION) else _DEFAULT_SIZE)
             values["channels"] = self.channels or 3
         if values["size"] == NATIVE:
             values["size"] = None
@@ -211,7 +220,7 @@ class Spec(PixelSettings):
     @property
     def repeated_class(self) -> str | None:
         """Only integer labels can tell two classes of one name apart."""
-        return next((name for name, count in Counter(self.classes or ()).items() if count > 1), None)
+        return next((name for name, count in Counter(self.classes or ()).items() if count > 1 and name), None)
 
     def recipes(self) -> dict[Form, Recipe]:
         return {form: self.recipe(form) for form in Form}

@@ -16,8 +16,10 @@ from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.stored import stored_pixels
 from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature
+from beam_pipeline.model.fields.objects import stored_ids
 from beam_pipeline.readers.columns import Column, check_scale, columns_of
 from beam_pipeline.readers.pixels import scaled
+from beam_pipeline.readers.targets import targets
 from beam_pipeline.tfrecord.files import DAMAGED
 from beam_pipeline.tfrecord.framing import RecordError, payload_of
 from beam_pipeline.tfrecord.parse import parse_example
@@ -48,7 +50,10 @@ class Records:
         self._shards = self._version.shards_of(split)
         self._splits = self._version.split_names(split)
         check_scale(scale)
-        self._columns = columns_of(self._version.layout_of(split), defaults, multi_hot)
+        self._layout = self._version.layout_of(split)
+        self._columns = columns_of(self._layout, defaults, multi_hot)
+        info = self._layout.annotations
+        self._stored_ids = stored_ids(self._layout.roles, info) if info else {}
         self._scale, self._as_dict, self._transform = scale, as_dict, transform
         self._starts = [0, *itertools.accumulate(shard.records for shard in self._shards)]
         self._offsets: dict[int, NDArray[np.int64]] = {}
@@ -60,19 +65,24 @@ class Records:
     @property
     def classes(self) -> dict[int, str]:
         """The name of each stored label, if the dataset has names."""
-        return self._version.manifest.class_names()
+        return {self._stored_id(number): name for number, name in self._version.manifest.class_names().items()}
+
+    def _stored_id(self, number: int) -> int:
+        return self._stored_ids.get(number, number)
 
     @property
     def num_classes(self) -> int | None:
         """One more than the highest label, if the labels are classes."""
         label = self._version.manifest.label
+        if self._layout.annotations:
+            return max(self.class_counts, default=-1) + 1
         return label.num_classes if label else None
 
     @property
     def class_counts(self) -> dict[int, int]:
         """How many of these records have each stored label."""
         counts = self._version.manifest.class_counts()
-        return {item.id: sum(item.records[split] for split in self._splits) for item in counts}
+        return {self._stored_id(item.id): sum(item.records[split] for split in self._splits) for item in counts}
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -113,6 +123,8 @@ class Records:
         if columns.image:
             image = scaled(stored_pixels(record, columns.image), self._scale)
             decoded[columns.image.name] = self._transform(image) if self._transform else image
+            if self._layout.annotations and not self._as_dict:
+                return decoded[columns.image.name], targets(record, self._layout, *image.shape[:2])
         return columns.pick(decoded, self._as_dict)
 
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import Version, open_version
+from beam_pipeline.model.annotation import FLAGS, IGNORED
 from beam_pipeline.model.fields.base import StoredImage
+from beam_pipeline.model.layout import Layout
 from beam_pipeline.readers.columns import Column, Columns, check_scale, columns_of
 from beam_pipeline.readers.parts import Stretch, part_of, record_bytes
 from beam_pipeline.tfrecord.files import payloads
@@ -50,7 +52,8 @@ def load(
     opened = open_version(out, version)
     stretches = part_of(opened, split, *(shard or (0, 1)))
     check_scale(scale)
-    columns = columns_of(opened.layout_of(split), defaults, multi_hot)
+    layout = opened.layout_of(split)
+    columns = columns_of(layout, defaults, multi_hot)
     total = sum(stretch.records for stretch in stretches)
     records = _records(opened, stretches, shuffle, seed).apply(tf.data.experimental.assert_cardinality(total))
     if shuffle and total:
@@ -61,7 +64,12 @@ def load(
         return columns.pick(_parse(payload, columns, scale, as_dict), as_dict)
 
     in_parallel = {"num_parallel_calls": tf.data.AUTOTUNE, "deterministic": not shuffle or seed is not None}
-    if batch_size is None:
+    if layout.annotations and not as_dict:
+        dataset = records.map(
+            lambda payload: _with_targets(_parse(payload, columns, scale, True), layout), **in_parallel
+        )
+        dataset = _padded(dataset, batch_size, drop_remainder) if batch_size else dataset
+    elif batch_size is None:
         dataset = records.map(parse, **in_parallel)
     elif columns.image and None in columns.image.decoded_shape:
         dataset = records.map(parse, **in_parallel).padded_batch(batch_size, drop_remainder=drop_remainder)
@@ -74,6 +82,50 @@ def load(
     else:  # bare pixels of one shape are parsed a batch at a time
         dataset = records.batch(batch_size, drop_remainder).map(parse, **in_parallel)
     return dataset.prefetch(tf.data.AUTOTUNE)
+
+
+def _with_targets(features: dict[str, tf.Tensor], layout: Layout) -> tuple[tf.Tensor, object]:
+    """The same values as `targets` gives in NumPy."""
+    by_role = {role: features[name] for role, name in layout.roles.items()}
+    image = by_role["image"]
+    sides = tf.shape(image)[:2]
+
+    def mask_of(png: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(tf.io.decode_png(png, 1), [*image.shape[:2], 1])
+
+    if not layout.has_objects:
+        return image, mask_of(by_role["class_mask"])
+    if "boxes" in by_role:
+        boxes = tf.reshape(by_role["boxes"], [-1, 4])
+    else:
+        boxes = tf.stack([by_role[side] for side in ("ymin", "xmin", "ymax", "xmax")], axis=-1)
+    unit = tf.cast(sides, tf.float32)
+    found = {"boxes": boxes * tf.tile(unit, [2]), "labels": by_role["object_labels"]}
+    found |= {role: by_role[role] for role in ("area", *FLAGS) if role in by_role}
+    if "object_masks" in by_role:
+        pngs = by_role["object_masks"]
+        masks = tf.cond(
+            tf.size(pngs) > 0,
+            lambda: tf.map_fn(lambda png: mask_of(png)[..., 0], pngs, fn_output_signature=tf.uint8),
+            lambda: tf.zeros(tf.concat([[0], sides], 0), tf.uint8),
+        )
+        found["masks"] = tf.ensure_shape(masks, [None, *image.shape[:2]])
+    if layout.annotations and "keypoint_x" in by_role:
+        y, x = by_role["keypoint_y"] * unit[0], by_role["keypoint_x"] * unit[1]
+        points = tf.stack([y, x, tf.cast(by_role["keypoint_visibility"], tf.float32)], axis=-1)
+        found["keypoints"] = tf.reshape(points, [-1, len(layout.annotations.keypoints), 3])
+    return image, found
+
+
+def _padded(dataset: tf.data.Dataset, batch_size: int, drop_remainder: bool) -> tf.data.Dataset:
+    """Keras' detectors pass over objects of class -1."""
+    image, target = dataset.element_spec
+    filler = tf.constant(IGNORED, tf.uint8)
+    if isinstance(target, dict):
+        filler = {
+            name: tf.constant(-1 if name in ("boxes", "labels") else 0, one.dtype) for name, one in target.items()
+        }
+    return dataset.padded_batch(batch_size, None, (tf.constant(0, image.dtype), filler), drop_remainder)
 
 
 def _records(version: Version, stretches: list[Stretch], interleave: bool, seed: int | None) -> tf.data.Dataset:

@@ -14,6 +14,8 @@ from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources import cifar, tables
+from beam_pipeline.sources.annotated.coco import is_coco
+from beam_pipeline.sources.annotated.yolo import is_yolo
 from beam_pipeline.sources.arguments import Argument
 from beam_pipeline.sources.arrays import ArrayName
 from beam_pipeline.sources.names import is_clutter
@@ -34,6 +36,8 @@ class Kind(enum.Enum):
     RECORDS = enum.auto()
     DATASET = enum.auto()
     CIFAR = enum.auto()
+    COCO = enum.auto()
+    YOLO = enum.auto()
 
 
 def with_member(name: str) -> ArrayName:
@@ -63,6 +67,10 @@ def kind_of(argument: Argument) -> Kind:
     if image_format(start):
         return Kind.IMAGE
     refuse_if_known(argument.name, start)
+    if is_yolo(path):
+        return Kind.YOLO
+    if argument.options.image and is_coco(path, start):
+        return Kind.COCO
     if start.startswith(b"PAR1") and tables.image_column(path, argument.options):
         return Kind.TABLE
     return Kind.ARRAY if is_array(start) else Kind.LIST

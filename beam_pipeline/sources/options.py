@@ -36,9 +36,17 @@ class ReadOptions:
     image: bool = True
     labels: PathLike | Sequence[PathLike] = ()
     shape: str | Sequence[int] | None = None
+    masks: PathLike | None = None
+    mask_column: str | int | None = None
+    # These follow from Spec, and `build` repeats them here because they decide what is read.
+    schema: str | None = None
+    instance_masks: bool = False
+    has_classes: bool = False
 
     def __post_init__(self) -> None:
         check_choice("--label-type", self.label_type, LABEL_TYPES)
+        if self.masks is not None and self.mask_column is not None:
+            raise UsageError("give --masks or --mask-column, not both")
         for name, kind in self.feature.items():
             check_choice(f"--feature {name}", kind, FEATURE_TYPES)
         if self.delimiter is not None and self.delimiter not in DELIMITERS.values():

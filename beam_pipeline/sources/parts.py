@@ -1,18 +1,22 @@
 """Divide sources into parts that workers can read at the same time, and number the parts' lines."""
 
 import itertools
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from beam_pipeline.inputs.archives import member_image
-from beam_pipeline.model.sample import Listed, PassedOver, Sample
+from beam_pipeline.model.sample import Listed, ObjectReject, PassedOver, Sample
+from beam_pipeline.sources.annotated.joined import Fragment, JoinedSource
 from beam_pipeline.sources.source import Part, Source
 from beam_pipeline.storage import archives
 from beam_pipeline.storage.archives import ArchiveSetup
 
 BATCH_BYTES = 16 << 20  # of images that samples hold
 
+_JOIN_BUCKETS = 256
+_Item = TypeVar("_Item", bound=Sample | PassedOver | ObjectReject)
 Numbered = dict[tuple[int, int | str], Part]  # by the source's number and the part's start
 
 
@@ -65,21 +69,49 @@ def read_numbered(piece: Piece, parts: Numbered) -> Iterator[Listed]:
 
 
 def read_piece(piece: Piece) -> Iterator[Listed]:
-    source, held = _with_archives(piece.source), 0
+    source = _with_archives(piece.source)
+    return _batches(source, (_with_members(item) if source.archives else item for item in source.read(piece.part)))
+
+
+def _with_members(item: _Item) -> _Item:
+    """Here an archive's index is at hand."""
+    if not isinstance(item, Sample) or item.array_row or item.image is not None:
+        return item
+    annotation = item.annotation
+    if annotation and annotation.mask:
+        annotation = annotation._replace(mask_member=member_image(annotation.mask))
+    return cast(_Item, item._replace(array_row=member_image(item.path), annotation=annotation))
+
+
+def _batches(source: Source, items: Iterable[Sample | PassedOver | ObjectReject]) -> Iterator[Listed]:
     samples: list[Sample] = []
-    for item in source.read(piece.part):
+    strays: list[ObjectReject] = []
+    held = 0
+    for item in items:
         if isinstance(item, PassedOver):
             yield Listed([], item)
-            continue
-        if item.image is not None:
-            held += item.image_bytes
-        elif source.archives and not item.array_row:  # here the index is at hand
-            item = item._replace(array_row=member_image(item.path))
-        samples.append(item)
-        if len(samples) == source.batch_rows or held > BATCH_BYTES:
-            yield Listed(samples)
-            samples, held = [], 0
-    yield Listed(samples)
+        elif isinstance(item, ObjectReject):
+            strays.append(item)
+        else:
+            samples.append(item)
+            held += 0 if item.image is None else item.image_bytes
+        if len(samples) + len(strays) == source.batch_rows or held > BATCH_BYTES:
+            yield Listed(samples, strays=tuple(strays))
+            samples, strays, held = [], [], 0
+    yield Listed(samples, strays=tuple(strays))
+
+
+def keyed_fragments(piece: Piece) -> Iterator[tuple[int, Fragment]]:
+    source = _with_archives(piece.source)
+    assert isinstance(source, JoinedSource)
+    for fragment in source.fragments(piece.part):
+        if source.archives and fragment.sample:
+            fragment = fragment._replace(sample=_with_members(fragment.sample))
+        yield zlib.crc32(fragment.image.encode(errors="replace")) % _JOIN_BUCKETS, fragment
+
+
+def assembled(fragments: list[Fragment], source: JoinedSource) -> Iterator[Listed]:
+    return _batches(source, source.assemble(fragments))
 
 
 def _with_archives(source: Source) -> Source:

@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,13 +12,16 @@ from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.stored import stored_pixels
+from beam_pipeline.model.annotation import DETECTION, Annotation
 from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, Record
 from beam_pipeline.model.fields.base import StoredImage
-from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.formats import file_header, image_format
 from beam_pipeline.model.labels import Label
 from beam_pipeline.model.recipe import CHANNELS
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text
+from beam_pipeline.model.schemas import SCHEMAS
+from beam_pipeline.sources.annotated.stored import has_objects, stored_objects
 from beam_pipeline.sources.options import ReadOptions, parse_shape
 from beam_pipeline.sources.source import WHOLE, Part, Source
 from beam_pipeline.tfrecord import foreign
@@ -42,6 +45,7 @@ class RecordFile:
     label: str | None = None
     key: str | None = None
     dropped: frozenset[str] = frozenset()
+    roles: Mapping[str, str] | None = None  # if it has objects
 
 
 @dataclass(kw_only=True)
@@ -50,6 +54,7 @@ class RecordSource(Source):
     shape: str | Sequence[int] | None = None
     lists: frozenset[str] = field(default_factory=frozenset)  # features that are lists, even with one value
     label_offset: int = 0
+    wants_outlines: bool = False
 
     def parts(self, is_parallel: bool = False) -> list[Part]:
         before = itertools.accumulate([0, *(file.records for file in self.files)])
@@ -90,7 +95,18 @@ class RecordSource(Source):
         label = None
         if file.label and file.label in record:
             label = self._label(file.label, record[file.label])
-        return sample._replace(key=key, label=label, features=features or None, image=image)
+        annotation = self._annotation(record, file.roles, sample.line, image) if file.roles else None
+        return sample._replace(key=key, label=label, features=features or None, image=image, annotation=annotation)
+
+    def _annotation(self, record: Record, roles: Mapping[str, str], line: int, image: bytes | Pixels) -> Annotation:
+        header = file_header(image) if isinstance(image, bytes) else None
+        objects = []
+        for one in stored_objects(record, roles, line):
+            area = one.area / (header.width * header.height) if header and one.area else None
+            objects.append(one._replace(area=area, outline=one.outline if self.wants_outlines else None))
+        own_id = record[roles["source_id"]].blob if roles["source_id"] in record else None
+        number = int(own_id) if own_id and own_id.isdigit() and len(own_id) < 19 else None
+        return Annotation(self.name, tuple(objects), is_relative=True, source_id=number)
 
     def _value(self, name: str, feature: Feature) -> object:
         if len(feature.values) == 1 and name not in self.lists:
@@ -113,6 +129,8 @@ def open_dataset(name: str, version: Version, options: ReadOptions) -> RecordSou
     manifest, files = version.manifest, []
     if not manifest.image:
         raise UsageError(f"{name} is a shardwright dataset without images; build it again from its table")
+    if manifest.annotations and manifest.settings["schema"] != DETECTION:
+        raise UsageError(f"{name} cannot be built from in its schema; `shardwright export` writes files that can")
     label = None if options.label_type == "none" else manifest.label
     lists = {column for column, info in manifest.features.items() if info.is_list}
     for shard in manifest.shards:
@@ -131,6 +149,8 @@ def open_dataset(name: str, version: Version, options: ReadOptions) -> RecordSou
                 dropped,
             )
         )
+        if manifest.annotations:
+            files[-1] = replace(files[-1], roles=roles)
         if label and label.is_list and label_name:
             lists.add(label_name)
     source = RecordSource(
@@ -145,7 +165,11 @@ def open_dataset(name: str, version: Version, options: ReadOptions) -> RecordSou
         files=files,
         lists=frozenset(lists),
         label_offset=label.first_id if label else 0,
+        wants_outlines=options.instance_masks,
     )
+    if manifest.annotations:
+        source.schema, source.class_ids = DETECTION, manifest.class_names()
+        source.keypoint_names = manifest.annotations.keypoints
     if source.classes and source.label_offset:
         source.warnings.append(f"{name}: its ids start at {source.label_offset}; --label-offset keeps them so")
     return source
@@ -169,6 +193,8 @@ def open_record_file(name: str, path: str, options: ReadOptions) -> RecordSource
         raise DataError(f"{name} holds no image, only {first_few(list(first), 10)}; name one with --path-column")
     is_file = isinstance(foreign_image(first, image, options.shape, name), bytes)
     label = None if options.label_type == "none" else str(options.label_column or foreign.guess_label(first) or "")
+    roles = SCHEMAS[DETECTION] if has_objects(first, SCHEMAS[DETECTION]) else None
+    label = None if roles else label
     kind = {BYTES: "name", FLOAT: "float"}.get(str(first[label].kind), "int") if label else "none"
     if label and options.label_type in ("name", "text") and (kind == "name" or options.label_type == "name"):
         kind = options.label_type
@@ -177,6 +203,8 @@ def open_record_file(name: str, path: str, options: ReadOptions) -> RecordSource
     stale = {one for one in first if _FORMAT.fullmatch(one) or (_SIDE.fullmatch(one) and first[one].kind == INT64)}
     dropped = frozenset(stale) | _skipped(options)
     parts = ["TFRecords", f"image: {image}", f"label: {label}" if label else "no labels"]
+    if roles:
+        parts[-1] = "with objects"
     if dropped:
         parts.append(f"left out: {', '.join(sorted(dropped))}")
     return RecordSource(
@@ -186,7 +214,13 @@ def open_record_file(name: str, path: str, options: ReadOptions) -> RecordSource
         split=DEFAULT_SPLIT,
         form=Form.ENCODED if is_file else Form.PIXELS,
         label_type=kind,
-        files=[RecordFile(path, image=image, label=label, key=key, dropped=dropped)],
+        files=[
+            RecordFile(
+                path, image=image, label=label, key=key, dropped=dropped | set((roles or {}).values()), roles=roles
+            )
+        ],
+        schema=DETECTION if roles else None,
+        wants_outlines=options.instance_masks,
         shape=options.shape,
         lists=frozenset(one for one in first if "/object/" in one),
     )

@@ -1,8 +1,5 @@
 """From `[SPLIT=]SOURCE` arguments to sources, with the checks that need no full read."""
 
-import itertools
-import os
-import posixpath
 import re
 import shlex
 import uuid
@@ -12,18 +9,23 @@ from dataclasses import replace
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.annotation import DETECTION
+from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT
+from beam_pipeline.sources.annotated.box_lists import box_columns, open_box_list
+from beam_pipeline.sources.annotated.coco import CocoSource, open_coco, takes_keypoints
+from beam_pipeline.sources.annotated.masks import MaskedSource, mask_column, mask_pattern, with_masks
+from beam_pipeline.sources.annotated.yolo import open_yolo
 from beam_pipeline.sources.arguments import Argument, Sources, listed_paths, named_sources
 from beam_pipeline.sources.arrays import open_arrays
-from beam_pipeline.sources.beside import add_labels_beside
 from beam_pipeline.sources.cifar import open_cifar
-from beam_pipeline.sources.folder_layout import find_layout, sole_wrapper
-from beam_pipeline.sources.folders import LISTING_ROUNDS, FolderSource
+from beam_pipeline.sources.folders import FolderSource
 from beam_pipeline.sources.kinds import Kind, expanded, kind_of, with_member
-from beam_pipeline.sources.lists.draft import draft_list
+from beam_pipeline.sources.lists.draft import Draft, draft_list
 from beam_pipeline.sources.lists.layout import Memory
 from beam_pipeline.sources.lists.opening import open_lists
 from beam_pipeline.sources.lists.source import ListSource
+from beam_pipeline.sources.open_folder import open_folder, open_images
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.records import open_dataset, open_record_file
 from beam_pipeline.sources.source import Source
@@ -31,7 +33,6 @@ from beam_pipeline.sources.splits import Opened, assign_splits
 from beam_pipeline.sources.tables import image_column, open_table
 from beam_pipeline.storage import archives
 from beam_pipeline.storage.archives import ENDINGS, ArchiveSetup
-from beam_pipeline.storage.base import PAGE
 
 
 def resolve_sources(
@@ -50,7 +51,7 @@ def resolve_sources(
     finally:
         archives.setup.reset(before)
     assign_splits(opened, is_divided)
-    sources = [source for source, _ in opened]
+    sources = _without_second_files([source for source, _ in opened])
     for number, source in enumerate(sources):
         source.number, source.archives = number, setup if setup.used else None
     _check_together(sources, options)
@@ -65,9 +66,10 @@ def _open_all(given: Sources, options: ReadOptions, out: str, memory: Memory) ->
         for name in expanded(named.name)
     ]
     kinds = list(map(kind_of, arguments))
+    arguments = [_without_labels(one) if one.options.masks is not None else one for one in arguments]
     arguments = _with_labels(arguments, kinds, listed_paths(options.labels))
     lists = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind is Kind.LIST]
-    open_ones = iter(open_lists([draft_list(one, storage.absolute(one.name), memory, exclude) for one in lists]))
+    open_ones = iter(_open_lists([draft_list(one, storage.absolute(one.name), memory, exclude) for one in lists]))
     opened: list[Opened] = []
     loose: dict[str | None, list[Argument]] = defaultdict(list)  # images that the shell has expanded from a glob
     tables: dict[object, list[Argument]] = defaultdict(list)  # the files of one split in one folder
@@ -79,14 +81,55 @@ def _open_all(given: Sources, options: ReadOptions, out: str, memory: Memory) ->
                 argument
             )
         elif kind is Kind.LIST:
-            opened.append(Opened(next(open_ones), argument.split))
+            opened.append(Opened(_masked(next(open_ones), argument), argument.split))
         else:
-            opened += [Opened(source, argument.split) for source in _open_one(argument, kind, exclude, memory)]
-    opened += [Opened(_open_images(images), split) for split, images in loose.items()]
+            opened += [
+                Opened(_masked(one, argument), argument.split) for one in _open_one(argument, kind, exclude, memory)
+            ]
+    opened += [Opened(_masked(open_images(images), images[0]), split) for split, images in loose.items()]
     for first, *others in tables.values():
         column = str(image_column(storage.absolute(first.name), first.options))
         opened.append(Opened(open_table([one.name for one in (first, *others)], column, first.options), first.split))
     return opened
+
+
+def _without_labels(argument: Argument, **features: str) -> Argument:
+    """A mask is all the label that an image has."""
+    options = argument.options
+    return argument._replace(options=replace(options, label_type="none", feature={**options.feature, **features}))
+
+
+def _masked(source: Source, argument: Argument) -> Source:
+    if argument.options.masks is None:
+        return source
+    if source.schema or source.form is not Form.ENCODED:
+        raise UsageError(f"--masks goes with a folder or a list of image files, and {source.name} is neither")
+    return with_masks(source, mask_pattern(source, storage.absolute(argument.options.masks)))
+
+
+def _open_lists(drafts: list[Draft]) -> list[Source]:
+    """As lists of labels, of boxes or of masks."""
+    boxes = {id(one): open_box_list(one) for one in drafts if one.argument.options.schema == DETECTION}
+    others = [draft for draft in drafts if id(draft) not in boxes]
+    masks = {id(draft): column for draft in others if (column := mask_column(draft))}
+    for draft in (draft for draft in others if id(draft) in masks):
+        draft.argument, draft.roles = _without_labels(draft.argument, **{masks[id(draft)].title: "bytes"}), None
+    found: dict[int, Source] = dict(boxes)
+    for draft, source in zip(others, open_lists(others), strict=True):
+        if draft.paths and box_columns(draft.grid):
+            source.warnings.append(f"{source.name} has boxes, which are kept as plain features; use --schema detection")
+        found[id(draft)] = with_masks(source, masks[id(draft)]) if id(draft) in masks else source
+    return [found[id(draft)] for draft in drafts]
+
+
+def _without_second_files(sources: list[Source]) -> list[Source]:
+    """COCO's keypoints join its instances."""
+    cocos = [source for source in sources if isinstance(source, CocoSource)]
+    joined = [second for second in cocos if any(takes_keypoints(first, second) for first in cocos)]
+    if joined:
+        for source in cocos:
+            source.warnings = [warning for warning in source.warnings if "several sources" not in warning]
+    return [source for source in sources if not any(source is second for second in joined)]
 
 
 def _open_one(argument: Argument, kind: Kind, exclude: str, memory: Memory) -> list[Source]:
@@ -99,9 +142,13 @@ def _open_one(argument: Argument, kind: Kind, exclude: str, memory: Memory) -> l
         return [open_dataset(name, open_version(where.path), options)]
     if kind is Kind.RECORDS:
         return [open_record_file(name, where.path, options)]
+    if kind is Kind.COCO:
+        return [open_coco(argument, where.path, exclude)]
+    if kind is Kind.YOLO:
+        return [open_yolo(argument, where.path)]
     if kind is Kind.CIFAR:
         return [open_cifar(name, where.path, options)]
-    return [_open_folder(argument, exclude, memory)]
+    return [open_folder(argument, exclude, memory)]
 
 
 def _with_labels(arguments: list[Argument], kinds: list[Kind], files: list[str]) -> list[Argument]:
@@ -129,36 +176,6 @@ def _with_labels(arguments: list[Argument], kinds: list[Kind], files: list[str])
     ]
 
 
-def _open_images(images: list[Argument]) -> Source:
-    files = [storage.absolute(image.name) for image in images]
-    base = storage.parent(os.path.commonprefix(files)) or "/"  # noqa: RUF071 (commonpath would spoil a URL)
-    source = FolderSource(name=base, path=base, layout="", split=None, files=tuple(files))
-    find_layout(source, images[0].options)
-    return source
-
-
-def _open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
-    name, path = argument.name, storage.absolute(argument.name)
-    if storage.exists(path) and (wrapper := sole_wrapper(path)):
-        name, path = posixpath.join(name, wrapper), storage.join(path, wrapper)
-    source = FolderSource(name=name, path=path, layout="", split=None, exclude=exclude)
-    if not storage.at(path).is_folder(path):
-        if not storage.has_wildcard(name):
-            what = "is no regular file; save it to one" if os.path.exists(path) else "does not exist"
-            raise DataError(f"{name} {what} (looked for {path})")
-        source.path, source.pattern = storage.glob_base(path), path
-    if exclude == source.path + "/":
-        raise UsageError(f"the output folder is the source {name} itself; choose another with -o")
-    add_labels_beside(source, find_layout(source, argument.options), argument.options, memory)
-    if (
-        storage.lists_ranges(source.path)
-        and not source.tables
-        and any(itertools.islice(source.names(), PAGE - 1, PAGE))
-    ):
-        source.rounds = LISTING_ROUNDS
-    return source
-
-
 def _check_together(sources: list[Source], options: ReadOptions) -> None:
     bare = [
         one for one in sources if one.split == DEFAULT_SPLIT and ENDINGS.search(one.name) and one.label_type == "none"
@@ -174,7 +191,16 @@ def _check_together(sources: list[Source], options: ReadOptions) -> None:
             f"{one} has {first} labels and {other} has {second} labels; make them agree, "
             "or read them all alike with --label-type"
         )
-    lists = [source for source in sources if isinstance(source, ListSource)]
+    names: dict[int, str] = {}
+    for source in sources:
+        for number, name in source.class_ids.items():
+            if names.setdefault(number, name) != name and not options.has_classes:
+                raise DataError(
+                    f"the class id {number} is {name!r} in {source.name}, but {names[number]!r} in an earlier source; "
+                    "number the names yourself with --classes"
+                )
+    plain = [source.images if isinstance(source, MaskedSource) else source for source in sources]
+    lists = [source for source in plain if isinstance(source, ListSource)]
     if len(lists) < len(sources) and (options.split_by is not None or not options.image):
         raise UsageError("--split-by and --no-image need columns, so every source must be a list")
     lists += [table for source in sources if isinstance(source, FolderSource) for table in source.tables.values()]

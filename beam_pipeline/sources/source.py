@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from beam_pipeline.model.refs import FileVersion, Form
-from beam_pipeline.model.sample import PassedOver, Sample
+from beam_pipeline.model.sample import ObjectReject, PassedOver, Sample
 from beam_pipeline.storage.archives import ArchiveSetup
 
 
@@ -39,6 +39,9 @@ class Source(ABC):
     form: Form = Form.ENCODED
     label_type: str = "none"
     classes: tuple[str, ...] = ()  # where the source itself fixes their order
+    schema: str | None = None  # that its annotations need
+    class_ids: dict[int, str] = field(default_factory=dict)  # of objects or masks, where the source declares them
+    keypoint_names: tuple[str, ...] = ()
     number: int = 0
     rounds: int = 0  # of `refine`, for a source so large that several workers should read it
     has_parts: bool = False  # without any round
@@ -71,4 +74,4 @@ class Source(ABC):
         return [self.path]
 
     @abstractmethod
-    def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver]: ...
+    def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver | ObjectReject]: ...

@@ -55,7 +55,7 @@ def _split_by_name(source: Source, shared_depth: int, is_alone: bool) -> str | N
     file_name = posixpath.basename(source.name if source.form is Form.PIXELS else source.path)
     stem, _, member = file_name.partition(":")
     exact = split_in_name(member) or split_in_name(stem)
-    if exact or is_alone:
+    if exact or (is_alone and not source.schema):  # shardwright 1.0 read no annotations, and instances_val2017 is val
         return exact
     # A folder that holds all the sources, such as ~/test/, says nothing about any of them.
     own_folders = _folders(source)[shared_depth:]

@@ -112,15 +112,21 @@ def undecodable(encoding: str) -> str:
     return f"the line is not valid {encoding}; name the file's encoding with --list-encoding, such as gbk or cp1252"
 
 
-def read_names(path: str, encoding: str | None) -> list[str]:
-    """A small file of one name per line."""
+def read_lines(path: str, encoding: str | None) -> list[Line]:
+    """Those of a small file that are not blank."""
     encoding = text_encoding(head(path), encoding)
-    names = []
+    lines = []
     for number, line in numbered_lines(path, encoding):
         if UNDECODABLE in line:
             raise DataError(f"{path}:{number}: {undecodable(encoding)}")
         if line.strip():
-            names.append(line.strip())
+            lines.append(Line(number, line.strip()))
+    return lines
+
+
+def read_names(path: str, encoding: str | None) -> list[str]:
+    """A small file of one name per line."""
+    names = [line.text for line in read_lines(path, encoding)]
     if names[:1] == [NAMES_MARK]:
         return list(map(decoded, names[1:]))
     return names

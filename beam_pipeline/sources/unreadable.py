@@ -25,7 +25,7 @@ _KINDS = {
     rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed with something other than gzip; unpack it first",
     rb"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
     rb"(?i:\s*<(!doctype html|html))": "a web page, probably from a failed download; download the file again",
-    rb"(\xef\xbb\xbf)?\s*<\?xml": "an XML file; write its paths and labels to a CSV file",
+    rb"(\xef\xbb\xbf)?\s*<\?xml": "an XML file; for Pascal VOC name its folder, and else write a CSV file",
 }
 
 

@@ -10,6 +10,7 @@ from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.index import read_all_entries
+from beam_pipeline.dataset.label_maps import label_maps
 from beam_pipeline.dataset.manifest import Manifest, Shard
 from beam_pipeline.dataset.names import MANIFEST, REJECTS
 from beam_pipeline.dataset.tfds import tfds_files
@@ -105,7 +106,7 @@ def _without_shards(version: Version) -> Manifest:
 
 
 def _lost_file(version: Version, files: Mapping[str, storage.Stat]) -> str | None:
-    for name in (REJECTS, *tfds_files(version.manifest)):
+    for name in (REJECTS, *tfds_files(version.manifest), *label_maps(version.manifest)):
         if name not in files:
             return name
     lines = 0

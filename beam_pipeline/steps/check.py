@@ -51,6 +51,8 @@ class Checker:
         for sample, row in zip(samples, self.check(samples), strict=True):
             if isinstance(row, Reject) or sample.split != DEFAULT_SPLIT:
                 continue
+            if sample.annotation:
+                raise UsageError("--stratify needs one class for each image, and an annotated one has many; drop it")
             if sample.group is not None or not isinstance(row.label, int | str):
                 raise UsageError(
                     f"{sample.source}:{sample.line}: --stratify needs one class per row, and cannot go with --split-by"
@@ -78,7 +80,12 @@ class Checker:
             raise Rejected(str(error)) from None
         slots = (Slot(ref_of(sample)),) if path else ()
         split = self._split(sample, label, class_cuts)
-        return Row(key, label, split, cells, _extras(cells), sample.source, sample.source_number, sample.line, slots)
+        row = Row(key, label, split, cells, _extras(cells), sample.source, sample.source_number, sample.line, slots)
+        if annotation := sample.annotation:
+            row.annotation, row.extras = annotation, fingerprint(row.extras, annotation.fingerprint())
+            if annotation.mask:
+                row.mask = Slot(ImageRef(annotation.mask, *(annotation.mask_member or ())))
+        return row
 
     def _split(self, sample: Sample, label: Label, class_cuts: ClassCuts | None) -> str:
         if sample.split not in self._good_splits:

@@ -13,8 +13,9 @@ from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.dataset.head import Head, read_head, update_head
 from beam_pipeline.dataset.history import surplus
+from beam_pipeline.dataset.label_maps import label_maps
 from beam_pipeline.dataset.manifest import Manifest
-from beam_pipeline.dataset.names import MANIFEST, REJECTS, version_name, version_number
+from beam_pipeline.dataset.names import LEFT_OUT, MANIFEST, REJECTS, version_name, version_number
 from beam_pipeline.dataset.requests import write_request
 from beam_pipeline.dataset.tfds import tfds_files, tfds_problem
 from beam_pipeline.errors import ShardwrightError, StorageError
@@ -77,12 +78,19 @@ def prepare(
     tallies: Iterable[Tally],
 ) -> Prepared:
     in_order = sorted(reports, key=lambda report: report.shard.name)
-    gathered = Gathered(run, baseline, plan, AllRejects(rejects), in_order, Tally.of(tallies))
+    blocks = list(rejects)
+    of_rows = AllRejects(block for block in blocks if not block.object_reasons)
+    of_objects = AllRejects(block for block in blocks if block.object_reasons)
+    gathered = Gathered(run, baseline, plan, of_rows, of_objects, in_order, Tally.of(tallies))
     result = make_result(gathered)
     if result.listed != result.written + result.rejected:
         raise ShardwrightError(
             f"the runner lost or repeated work: {result.listed:,} rows were listed, but {result.written:,} were "
             f"written and {result.rejected:,} rejected. Nothing was published"
+        )
+    if (objects := result.objects) and objects["listed"] != objects["written"] + objects["left_out"]:
+        raise ShardwrightError(
+            f"the runner lost or repeated some of the {objects['listed']:,} objects. Nothing was published"
         )
     progress.stop_if_cancelled(run)
     made = [report.shard for report in in_order if not report.is_kept]
@@ -135,7 +143,9 @@ def _claim_if_changed(gathered: Gathered, result: BuildResult) -> NewVersion | N
         _record_request(run, str(baseline.current), baseline.manifest)
         _point_at(result, run, str(baseline.current))
         return None
-    written = {REJECTS: gathered.rejects.file(), **tfds_files(manifest)}
+    written = {REJECTS: gathered.rejects.file(), **tfds_files(manifest), **label_maps(manifest)}
+    if result.objects:
+        written[LEFT_OUT] = gathered.left_out.file()
     survivors = [] if head.current else workspace.published_folders(run.out)
     files = [*written, *(file for shard in manifest.shards for file in shard.files)]
     name = _claim(run, max([head.last, *map(version_number, survivors)]), files)

@@ -5,12 +5,13 @@ from collections import defaultdict
 import msgspec
 
 from beam_pipeline.dataset.manifest import Duplicates, Manifest, RowCounts, SplitInfo, lowest_format
+from beam_pipeline.model.fields.annotation_info import AnnotationCounts
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.steps.summarise import Gathered
 
-_COMPARED = ("settings", "classes", "splits", "label", "features", "rejects_fingerprint")
+_COMPARED = ("settings", "classes", "splits", "label", "features", "rejects_fingerprint", "annotations", "drawn")
 
 
 def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
@@ -18,7 +19,7 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
     run, plan, tally = gathered.run, gathered.plan, gathered.tally
     class_counts = _class_counts(gathered)
     return Manifest(
-        format=lowest_format(gathered.settings),
+        format=2 if plan.annotations else lowest_format(gathered.settings),
         release=run.release,
         version=0,
         parent=result.parent,
@@ -39,11 +40,23 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
         label=_with_num_classes(gathered, {class_id for counts in class_counts.values() for class_id in counts}),
         classes=plan.classes,
         features=plan.columns,
+        annotations=plan.annotations,
+        drawn=_annotation_counts(gathered, result),
         source_formats=dict(sorted(tally.source_formats.items())),
         source_sides={str(side): count for side, count in sorted(tally.source_sides.items())},
         duplicates=Duplicates(tally.across_splits.finding(), tally.across_labels.finding()),
         rejects_fingerprint=gathered.rejects.fingerprint(),
         shards=[report.shard for report in gathered.reports],
+    )
+
+
+def _annotation_counts(gathered: Gathered, result: BuildResult) -> AnnotationCounts | None:
+    if not gathered.plan.annotations:
+        return None
+    return AnnotationCounts(
+        **{name: result.objects.get(name, 0) for name in ("listed", "written", "left_out")},
+        box_sides={str(side): count for side, count in sorted(gathered.tally.box_sides.items())},
+        pixels={str(class_id): count for class_id, count in sorted(gathered.tally.pixels.items())},
     )
 
 

@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Hashable, Iterator, Sequence
 
+import msgspec
 from msgspec import Struct
 
 from beam_pipeline.errors import Rejected, ShardwrightError
@@ -18,6 +19,7 @@ from beam_pipeline.model.recipe import Encoded, Recipe
 from beam_pipeline.model.refs import UNSTEADY
 from beam_pipeline.model.rows import Row, Slot
 from beam_pipeline.model.sample import Sample
+from beam_pipeline.steps.draw import Drawer
 from beam_pipeline.steps.parking import with_whole_cells
 from beam_pipeline.tfrecord.example import example, example_with_image, map_entry
 from beam_pipeline.tfrecord.framing import OVERHEAD
@@ -78,6 +80,7 @@ class Encoder:
         self._layouts, self._recipe = layouts, recipe
         self._writers = {split: _ExampleWriter(layout) for split, layout in layouts.items()}
         self.inputs = Inputs()
+        self._drawers = {split: Drawer(one, recipe, self.inputs) for split, one in layouts.items() if one.annotations}
 
     def __reduce__(self) -> tuple[object, ...]:
         """A decoder opens inputs of its own."""
@@ -105,7 +108,7 @@ class Encoder:
             )
             made.is_decoded = bool(row.slots)
         except Rejected as reason:
-            made = rejected(row, str(reason))
+            made = self.rejected(row, str(reason))
         except ShardwrightError:
             raise
         except Exception as error:
@@ -119,7 +122,9 @@ class Encoder:
     def _image(self, row: Row, slot: Slot, read: Fetched, room: Room) -> Encoded:
         if read.reject_reason:
             raise Rejected(read.reject_reason)
-        step = own_step(self._recipe.preprocess, _sample_of(row)) if self._recipe.preprocess else None
+        step = None
+        if self._recipe.preprocess:
+            step = own_step(self._recipe.preprocess, _sample_of(row), must_keep_size=bool(row.annotation))
         if slot.ref.pixels:
             return convert_pixels(read.data, slot.ref.pixels, self._recipe, step)
         return convert_file(read.data, self._recipe, room.admit, step)
@@ -127,7 +132,11 @@ class Encoder:
     def record(self, row: Row, images: Sequence[Encoded]) -> Made:
         """From images that were decoded just now, or copied from an old record."""
         row = with_whole_cells(row) if row.cells else row
-        payload, entry = self._writers[row.split].payload(row, images), row.entry()
+        entry = row.entry()
+        if self._drawers:
+            drawn, entry.marks = self._drawers[row.split].draw(row, images[0])
+            images = [msgspec.structs.replace(images[0], drawn=drawn)]
+        payload = self._writers[row.split].payload(row, images)
         entry.length = len(payload) + OVERHEAD
         if images:
             image = images[0]
@@ -137,18 +146,18 @@ class Encoder:
             entry.source_width, entry.source_height = image.source_size
         return Made(entry, payload)
 
+    def rejected(self, row: Row, reason: str) -> Made:
+        entry = row.entry()
+        entry.label, entry.reason = None, reason
+        entry.extras = row.identity() if self._recipe.preprocess or row.annotation else ""
+        return Made(entry)
+
 
 def _sample_of(row: Row) -> Sample:
     """Without its line, which may change while the row does not."""
     cells = with_whole_cells(row).cells
     features = {name: list(cell.values) if cell.is_list else cell.values[0] for name, cell in cells.items()}
     return Sample(row.key, row.path, row.label, row.split, features)
-
-
-def rejected(row: Row, reason: str) -> Made:
-    entry = row.entry()
-    entry.label, entry.extras, entry.reason = None, "", reason
-    return Made(entry)
 
 
 def _next_few(reads: Iterator[Fetched], count: int) -> list[Fetched]:

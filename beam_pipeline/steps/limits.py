@@ -3,6 +3,7 @@
 from beam_pipeline import storage
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import Occurrence
+from beam_pipeline.model.annotation import IGNORED
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import parse_percentage
 from beam_pipeline.steps.summarise import Gathered
@@ -26,6 +27,11 @@ def check_limits(gathered: Gathered, result: BuildResult) -> None:
         raise Refused(
             f"the dataset would shrink from {parent.counts.written:,} records to {result.written:,}, by more than "
             f"{run.max_shrink}; check for an unmounted disk or a half-written list, or allow it with --max-shrink 100%"
+        )
+    if IGNORED in tally.pixels and tally.pixels.keys() <= {0, IGNORED} and not run.spec.mask_values:
+        raise Refused(
+            "the masks hold only 0 and 255, and 255 means 'ignore' to a segmenter; if it is the foreground, use "
+            "--mask-values 0=0,255=1, and else --mask-values 0=0,255=255"
         )
     if run.fail_on_leakage and (examples := tally.across_splits.examples or tally.across_labels.examples):
         copies = (_describe_copy(gathered, copy) for copy in examples[min(examples)])

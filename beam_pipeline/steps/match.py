@@ -16,11 +16,11 @@ from beam_pipeline.inputs.base import MISSING
 from beam_pipeline.inputs.held import held_of
 from beam_pipeline.inputs.table import Inputs
 from beam_pipeline.model.entry import Entry
-from beam_pipeline.model.fingerprints import content_id
+from beam_pipeline.model.fingerprints import content_id, fingerprint
 from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.refs import BY_CONTENT, NO_ROW, FileVersion
 from beam_pipeline.model.rows import OldRecord, Row, Slot
-from beam_pipeline.model.sample import Listed, PassedOver, Reject
+from beam_pipeline.model.sample import Listed, PassedOver, Reject, objects_of_rejected
 from beam_pipeline.steps.baseline import OldShard, old_records
 from beam_pipeline.steps.check import Checker, ClassCuts
 from beam_pipeline.steps.parking import park_cells
@@ -85,6 +85,12 @@ def bucket_samples(listed: Listed, run: Run, class_cuts: ClassCuts | None = None
             yield bucket_of(_row_identity(item, run), run), item
         else:
             yield bucket_of(str(item.line), run), item
+    for sample, item in zip(listed.samples, checked, strict=True):
+        if sample.annotation and isinstance(item, Reject):
+            yield from (
+                (bucket_of(str(one.line), run), one) for one in objects_of_rejected(sample.annotation, item.path)
+            )
+    yield from ((bucket_of(str(stray.line), run), stray) for stray in listed.strays)
     if any(listed.passed_over):
         yield 0, listed.passed_over
 
@@ -122,11 +128,15 @@ class Matcher:
             found = at_path.get(row.path) or known.get(_row_identity(row, self._run), [])
             if self._run.spec.preprocess:  # the function sees the row, so that must be the same too
                 return [old for old in found if _is_same_row(row, old)]
-            return found
+            if row.annotation:  # a reject may have been the annotations' fault, and the same ones spare their masks
+                found = [old for old in found if not old.entry.is_reject or _is_same_row(row, old)]
+                return sorted(found, key=lambda old: old.entry.extras != row.extras)
+            return [old for old in found if not (old.entry.is_reject and old.entry.extras)]
 
         matched = Matched(rejects=[item for item in bucket if isinstance(item, Reject)])
         remote = {item.path: item.version for item in bucket if isinstance(item, RemoteFile)}
         rows = _without_missing(rows, self._find_versions(_slots(rows), remote), matched.rejects)
+        rows = self._with_masks(rows, matched.rejects)
         doubtful = [slot for row in rows for slot in row.slots if self._needs_hashing(slot, candidates(row))]
         matched.rows = _without_missing(rows, self._hash_contents(doubtful), matched.rejects)
         if known:
@@ -159,6 +169,27 @@ class Matcher:
             else:
                 slot.version = version
         return missing
+
+    def _with_masks(self, rows: list[Row], rejects: list[Reject]) -> list[Row]:
+        """A mask's version becomes part of its row's fingerprint. Rows without their mask go to `rejects`."""
+        slots = [row.mask for row in rows if row.mask]
+        if not slots:
+            return rows
+        gone = set()
+        for slot, version in zip(slots, self._inputs.versions([slot.ref for slot in slots]), strict=True):
+            slot.version = version or slot.version
+            gone |= set() if version else {id(slot)}
+        if self._run.checksum:
+            gone |= set(map(id, self._hash_contents([slot for slot in slots if id(slot) not in gone])))
+        for row in rows:
+            if row.mask and id(row.mask) in gone:
+                rejects += row.rejects(f"its mask {row.mask.ref.path} does not exist")
+            elif row.mask:
+                version = row.mask.version
+                row.extras = fingerprint(
+                    row.extras, version.content or (row.mask.ref.path, version.size, version.stamp)
+                )
+        return [row for row in rows if id(row.mask) not in gone]
 
     def _needs_hashing(self, slot: Slot, olds: list[OldRecord]) -> bool:
         if slot.version.content:
@@ -198,7 +229,7 @@ def _without_missing(rows: list[Row], missing: list[Slot], rejects: list[Reject]
         if gone.isdisjoint(map(id, row.slots)):
             kept.append(row)
         else:
-            rejects.append(row.reject(MISSING))
+            rejects += row.rejects(MISSING)
     return kept
 
 
@@ -218,6 +249,8 @@ def _first_of_same_bytes(slot: Slot, olds: Iterable[OldRecord]) -> OldRecord | N
 
 def _is_same_row(row: Row, old: OldRecord) -> bool:
     entry, split = old.entry, split_of_shard(storage.base_name(old.file.path))
+    if entry.is_reject:
+        return entry.extras == row.identity()
     return (entry.key, entry.label, entry.extras, split) == (row.key, json_label(row.label), row.extras, row.split)
 
 

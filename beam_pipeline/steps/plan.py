@@ -1,5 +1,6 @@
 """From the survey of all rows to the layout of the records and the number of shards."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from beam_pipeline.dataset.names import shard_name, split_of_shard
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model import placement
 from beam_pipeline.model.features import BYTES, FLOAT, INT64
+from beam_pipeline.model.fields.annotation_info import AnnotationInfo
 from beam_pipeline.model.fields.column import ColumnInfo
 from beam_pipeline.model.fields.image import ImageInfo
 from beam_pipeline.model.fields.label import LabelInfo
@@ -24,6 +26,7 @@ from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.baseline import Baseline
 from beam_pipeline.steps.classes import class_list, lookalike_warnings
+from beam_pipeline.steps.object_classes import annotation_info
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.survey import Block, Counts, Survey, ValueSurvey
 from beam_pipeline.storage.archives import ArchiveFile
@@ -47,6 +50,7 @@ class Plan:
     first_ranks: dict[Block, int]  # only without a shuffle
     warnings: list[str]
     has_parent: bool
+    annotations: AnnotationInfo | None
     packed: list[ArchiveFile]  # to unpack before any shard is written
 
     def shard_name(self, split: str, number: int) -> str:
@@ -113,9 +117,14 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
     form = next((form for form in Form if form in survey.forms), Form.ENCODED)
     label, columns = _label_info(survey, spec), _column_infos(survey)
     label_kind = label.kind if label else None
+    annotations = annotation_info(survey.annotations, survey.rows.total(), baseline.class_source, run)
+    if annotations and label:
+        raise UsageError("annotated images cannot share a dataset with labelled ones; give those --label-type none")
     classes = class_list(survey.class_names, label_kind, baseline.class_source, run)
+    if annotations:
+        classes = [one.name for one in annotations.classes]
     splits = sorted({*survey.rows, *spec.shares()})
-    in_use = roles_in_use(form is not Form.NONE, label_kind)
+    in_use = roles_in_use(form is not Form.NONE, label_kind, annotations)
     stored_names = _stored_names(columns, splits, in_use, spec)
     _check_renames(spec, splits, stored_names)
     layouts = {
@@ -130,6 +139,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
             label_offset=spec.label_offset,
             columns=columns,
             stored_names=stored_names,
+            annotations=annotations,
         )
         for split in splits
     }
@@ -147,10 +157,11 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         },
         estimated_bytes=survey.estimated_bytes.total(),
         counts=survey.counts,
+        annotations=annotations,
         packed=sorted(survey.packed),
         has_parent=baseline.manifest is not None,
         first_ranks=_first_ranks(survey.blocks),
-        warnings=[*baseline.warnings, *_warnings(survey, stored_names)],
+        warnings=[*baseline.warnings, *_warnings(survey, stored_names), *_box_warnings(columns, spec, form)],
     )
 
 
@@ -246,3 +257,12 @@ def _warnings(survey: Survey, stored: dict[str, str]) -> list[str]:
     for path in survey.paths_in_two_splits:
         warnings.append(f"{counted(survey.counts.in_two_splits, 'path')} listed in two splits, such as {path}")
     return warnings
+
+
+def _box_warnings(columns: Iterable[str], spec: Spec, form: Form) -> list[str]:
+    boxes = [name for name in columns if re.search(r"(\b|_)(b?box(es)?|[xy]_?(min|max)|keypoints?)(\b|_)", name, re.I)]
+    if not boxes or form is Form.NONE or not spec.recipe(form).size:
+        return []
+    return [
+        f"the feature {boxes[0]!r} looks like coordinates, but does not move with the pixels; see --schema detection"
+    ]

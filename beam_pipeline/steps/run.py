@@ -46,6 +46,8 @@ class Run:
     workers: int | None = None
     sources: list[SourceInfo] = field(default_factory=list)
     known_classes: tuple[str, ...] = ()  # in an order that the sources fix
+    known_ids: dict[int, str] = field(default_factory=dict)  # the classes of objects or masks that sources declare
+    keypoint_names: tuple[str, ...] = ()
     request: Request | None = None  # what to record for `rebuild`
     label_type: str = "auto"  # as the user gave it
     result_path: str | None = None  # where a launcher that waits will look for the result

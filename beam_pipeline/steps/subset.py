@@ -32,4 +32,4 @@ def cut_of_share(share: float) -> list[int]:
 def within_limit(listed: Listed, lowest: list[int]) -> Listed:
     """The last of `lowest` is the highest hash that is kept."""
     kept = [sample for sample in listed.samples if _hash(sample) <= lowest[-1]]
-    return Listed(kept, listed.passed_over._replace(beyond_limit=len(listed.samples) - len(kept)))
+    return Listed(kept, listed.passed_over._replace(beyond_limit=len(listed.samples) - len(kept)), listed.strays)

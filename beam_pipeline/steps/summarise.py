@@ -9,6 +9,7 @@ import msgspec
 
 from beam_pipeline.dataset.diff import CHANGES
 from beam_pipeline.dataset.manifest import Manifest, Shard
+from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import different_values
 from beam_pipeline.steps.baseline import Baseline
@@ -29,6 +30,7 @@ class Gathered:
     baseline: Baseline
     plan: Plan
     rejects: AllRejects
+    left_out: AllRejects  # objects
     reports: list[ShardReport]  # in order of name; none in a dry run
     tally: Tally
 
@@ -68,6 +70,15 @@ def make_result(gathered: Gathered) -> BuildResult:
     )
     if run.dry_run:
         result.encoded, result.bytes = plan.counts.to_decode, plan.estimated_bytes
+    if plan.annotations and plan.annotations.kind == DETECTION:
+        left_out = gathered.left_out
+        result.objects = {
+            "listed": plan.counts.objects,
+            "written": plan.counts.objects - left_out.count if run.dry_run else gathered.tally.box_sides.total(),
+            "left_out": left_out.count,
+            "reasons": left_out.object_reasons(),
+            "first_left_out": [reject._asdict() for reject in left_out.first],
+        }
     result.reused = result.written - result.encoded
     if parent := gathered.baseline.manifest:
         old_classes = set(parent.classes)
@@ -75,6 +86,8 @@ def make_result(gathered: Gathered) -> BuildResult:
         result.new_classes = [name for name in plan.classes if name not in old_classes]
         result.changes = {change: gathered.tally.changes[change] for change in CHANGES}
     result.reasons = _reasons(gathered, result.encoded)
+    if plan.annotations and plan.annotations.shift and not gathered.baseline.manifest:
+        result.reasons.append("objects use the class id 0, which means background, so every id is raised by 1")
     result.warnings = [
         *plan.warnings,
         *_split_warnings(gathered),
@@ -157,6 +170,8 @@ def _way_back(run: Run, parent: Manifest) -> str:
 
 
 def _class_warnings(gathered: Gathered) -> list[str]:
+    if gathered.plan.annotations:  # here rare classes are usual, and so is having only one
+        return []
     labels, classes, warnings = gathered.tally.labels, gathered.tally.classes, []
     present = Counter(split for split, _ in labels)
     lacking = sorted(split for split in present if present[split] < len(classes))

@@ -3,11 +3,12 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing
 
+from beam_pipeline.errors import Rejected
 from beam_pipeline.images.pool import DecoderPool
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.rows import OldRecord, Row
-from beam_pipeline.steps.encode import Encoder, Made, RowTask, rejected
+from beam_pipeline.steps.encode import Encoder, Made, RowTask
 from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.reuse import stored_images
 
@@ -28,6 +29,8 @@ class RecordSupply:
         self._encoder = Encoder(plan.layouts, recipe)
         self._pool = DecoderPool(self._encoder, workers, is_remote)
         self._batch_rows = _REMOTE_BATCH_ROWS if is_remote else _BATCH_ROWS
+        if plan.spec.instance_masks:  # these take longer than their image
+            self._batch_rows = min(self._batch_rows, 8)
         if recipe.size:
             self._batch_rows = min(self._batch_rows, max(1, _BATCH_OUTPUT_BYTES // (recipe.size.area * 3)))
 
@@ -49,10 +52,13 @@ class RecordSupply:
         """None if the old record is damaged."""
         images = [image for _ in _old_images(row) if (image := next(copied))]
         if (old := row.image.old) and old.entry.is_reject:
-            return rejected(row, old.entry.reason)
+            return self._encoder.rejected(row, old.entry.reason)
         if len(images) < len(row.slots):
             return None
-        return self._encoder.record(row, images)
+        try:
+            return self._encoder.record(row, images)
+        except Rejected as reason:  # its annotations no longer fit it
+            return self._encoder.rejected(row, str(reason))
 
     def _decode(self, rows: list[Row]) -> Generator[Made, None, None]:
         return self._pool.map(map(self._tasks, self._batches(rows)))

@@ -10,7 +10,8 @@ from beam_pipeline.model.labels import kind_of, members_of
 from beam_pipeline.model.recipe import Recipe
 from beam_pipeline.model.refs import NO_ROW, Form
 from beam_pipeline.model.rows import Row
-from beam_pipeline.model.sample import PassedOver, Reject
+from beam_pipeline.model.sample import ObjectReject, PassedOver, Reject
+from beam_pipeline.steps.object_classes import AnnotationSurvey
 from beam_pipeline.storage.archives import ArchiveFile, MemberOf
 
 BLOCK_LINES = 8192
@@ -75,6 +76,7 @@ class Counts:
     passed_over: int = 0
     comments: int = 0
     beyond_limit: int = 0
+    objects: int = 0
 
     def merge(self, other: Self) -> None:
         for count in fields(self):
@@ -92,12 +94,14 @@ class Survey:
     label: ValueSurvey = field(default_factory=ValueSurvey)
     columns: dict[str, ValueSurvey] = field(default_factory=dict)
     paths_in_two_splits: list[str] = field(default_factory=list)  # only the first
+    annotations: AnnotationSurvey = field(default_factory=AnnotationSurvey)
     packed: set[ArchiveFile] = field(default_factory=set)  # compressed tars with images to decode
 
     def merge(self, other: Self) -> None:
         self.counts.merge(other.counts)
         self.forms |= other.forms
         self.packed |= other.packed
+        self.annotations.merge(other.annotations)
         self.rows.update(other.rows)
         self.estimated_bytes.update(other.estimated_bytes)
         self.blocks.update(other.blocks)
@@ -108,7 +112,9 @@ class Survey:
         self.paths_in_two_splits = sorted(self.paths_in_two_splits + other.paths_in_two_splits)[:1]
 
     def add_others(self, rejects: list[Reject], passed_over: list[PassedOver]) -> None:
-        self.counts.listed += len(rejects)
+        objects = sum(isinstance(reject, ObjectReject) for reject in rejects)
+        self.counts.listed += len(rejects) - objects
+        self.counts.objects += objects
         self.counts.passed_over += sum(others.files for others in passed_over)
         self.counts.comments += sum(others.comments for others in passed_over)
         self.counts.beyond_limit += sum(others.beyond_limit for others in passed_over)
@@ -123,6 +129,9 @@ class Survey:
         for row in rows:
             if row.cells:
                 self._add_cells(row)
+            if row.annotation:
+                self.annotations.add(row.annotation)
+                self.counts.objects += len(row.annotation.objects)
         if not is_shuffled:
             self.blocks.update(map(block_of, rows))
 

@@ -1,5 +1,6 @@
 """What was written, counted for the manifest: classes, shapes, formats, identical images and changes."""
 
+import math
 import operator
 import zlib
 from collections import Counter, defaultdict
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from beam_pipeline.dataset import diff
 from beam_pipeline.dataset.manifest import Finding, Occurrence
+from beam_pipeline.model.annotation import IGNORED
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.fields.image import ImageInfo
 from beam_pipeline.model.labels import JsonLabel, members_of
@@ -63,6 +65,8 @@ class Tally:
     source_sides: Counter[int] = field(default_factory=Counter)  # the longer side, up to the next power of two
     across_splits: Leaks = field(default_factory=Leaks)
     across_labels: Leaks = field(default_factory=Leaks)
+    box_sides: Counter[int] = field(default_factory=Counter)  # the root of the area, up to the next power of two
+    pixels: Counter[int] = field(default_factory=Counter)  # of class masks, by class
     changes: Counter[str] = field(default_factory=Counter)
 
     @classmethod
@@ -84,6 +88,8 @@ class Tally:
         self.across_splits.merge(other.across_splits)
         self.across_labels.merge(other.across_labels)
         self.changes.update(other.changes)
+        self.box_sides.update(other.box_sides)
+        self.pixels.update(other.pixels)
 
     @property
     def classes(self) -> set[Value]:
@@ -100,6 +106,14 @@ def tally_shard(written: Written) -> Tally:
         for entry in written.entries:
             for member in dict.fromkeys(members_of(entry.label)):
                 tally.labels[split, member] += 1
+    for marks in (entry.marks for entry in written.entries if entry.marks):
+        for class_id, area in zip(marks.classes, marks.areas, strict=True):
+            if written.has_masks:
+                tally.pixels[class_id] += area
+            else:
+                tally.box_sides[1 << math.isqrt(max(area, 1) - 1).bit_length()] += 1
+            if not (written.has_masks and class_id == IGNORED):
+                tally.labels[split, class_id] += 1
     for facts, count in Counter(map(_image_facts, written.entries)).items():
         *shape, stored_format, source_format, source_width, source_height = facts
         if stored_format:

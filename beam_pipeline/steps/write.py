@@ -1,7 +1,7 @@
 """Make one shard: keep an old one that is still right, or write it from old records and newly decoded images."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -12,11 +12,12 @@ from beam_pipeline.dataset import diff, workspace
 from beam_pipeline.dataset.index import entries_bytes, offsets_bytes
 from beam_pipeline.dataset.manifest import IndexHashes, RecordPrints, Shard
 from beam_pipeline.dataset.names import entries_name, offsets_name, split_of_shard
+from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.fingerprints import fingerprint, joined_hash
 from beam_pipeline.model.labels import CLASS_KINDS, json_label
 from beam_pipeline.model.rows import Row
-from beam_pipeline.model.sample import Reject
+from beam_pipeline.model.sample import ObjectReject, Reject
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.baseline import Freshness, OldShard
 from beam_pipeline.steps.place import in_order
@@ -47,6 +48,7 @@ class Written:
     rejects: list[Reject]
     differences: list[diff.Difference]  # from the current version's shard of the same name
     has_classes: bool  # its labels are classes, and not texts or measurements
+    has_masks: bool  # of classes
 
 
 class ShardMaker:
@@ -59,10 +61,11 @@ class ShardMaker:
         rows = in_order([item for item in items if isinstance(item, Row)], self.run.spec)
         namesakes = sorted((item for item in items if isinstance(item, OldShard)), key=lambda old: old.number)
         report, entries = self._keep(name, rows, namesakes) or self._write(name, rows)
-        rejects = [row.reject(entry.reason) for row, entry in zip(rows, entries, strict=True) if entry.is_reject]
+        rejects = [reject for row, entry in zip(rows, entries, strict=True) for reject in rejects_of(row, entry)]
         records = [entry for entry in entries if not entry.is_reject]
         has_classes = self._plan.label is not None and self._plan.label.kind in CLASS_KINDS
-        return Written(report, records, rejects, self._differences(report, records, namesakes), has_classes)
+        differences = self._differences(report, records, namesakes)
+        return Written(report, records, rejects, differences, has_classes, self.run.spec.schema == SEGMENTATION)
 
     def _differences(
         self, report: ShardReport, records: list[Entry], namesakes: list[OldShard]
@@ -91,6 +94,8 @@ class ShardMaker:
         prints = self._prints(split, rows, entries, self.run.codecs)
         for old in namesakes:
             if not self._holds_these(old, rows, entries, prints) or not self._is_sound(old):
+                continue
+            if self._plan.annotations and not _has_same_marks(old, entries):
                 continue
             shard = old.shard
             if old.codecs != self.run.codecs:  # the new manifest will name these codecs, so its fingerprints must too
@@ -168,6 +173,20 @@ class ShardMaker:
     def _write_index(self, name: str, data: bytes) -> str:
         storage.at(self.run.work).write(storage.join(self.run.work, name), data)
         return hashlib.sha256(data).hexdigest()
+
+
+def _has_same_marks(old: OldShard, entries: list[Entry]) -> bool:
+    """The entries may be those of another shard, which was built with other classes."""
+    return [entry.marks for entry in old.entries()] == [entry.marks for entry in entries]
+
+
+def rejects_of(row: Row, entry: Entry) -> Sequence[Reject]:
+    if entry.is_reject:
+        return row.rejects(entry.reason)
+    if not entry.marks or not row.annotation:
+        return ()
+    source, objects = row.annotation.source, row.annotation.objects
+    return [ObjectReject(source, objects[one.place].line, row.path, one.reason) for one in entry.marks.left_out]
 
 
 def _known_entry(row: Row) -> Entry:

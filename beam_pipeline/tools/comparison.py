@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from beam_pipeline.dataset.diff import changes_between
 from beam_pipeline.dataset.history import previous
+from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.versions import Version, open_version
 from beam_pipeline.model.settings import different_values
 
@@ -42,9 +43,16 @@ def compare(out: str, first: str | None, second: str | None) -> Comparison:
         counts={
             "splits": different_values(was.split_sizes, now.split_sizes),
             "classes": different_values(old_classes, new_classes),
+            "objects": different_values(*(_objects(one) for one in (was, now))),
         },
         making={
             "settings": different_values(was.settings, now.settings),
             "codecs": different_values(was.codecs, now.codecs),
         },
     )
+
+
+def _objects(manifest: Manifest) -> dict[str, int]:
+    if not manifest.drawn:
+        return {}
+    return {"written": manifest.drawn.written, "left_out": manifest.drawn.left_out}

@@ -14,11 +14,13 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.images.colour import Pixels, shape_of, to_pillow
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.fields.label import LabelInfo
-from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.formats import file_header, image_format
+from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.sample import IMAGE_EXTENSION
 from beam_pipeline.readers.serving import prepare_image
 from beam_pipeline.sources.escaping import list_text, names_text
+from beam_pipeline.tools.export_annotations import CocoFiles
 from beam_pipeline.tools.export_items import Contents, ExportOptions, contents_of
 
 LIST, UNLABELLED, CLASSES = "labels.csv", "unlabelled.csv", "classes.txt"
@@ -31,6 +33,7 @@ class Exported(Struct):
     lists: list[str]
     exported: int
     build_flags: list[str]
+    splits: list[str] = []  # one for each list, where the lists do not say
 
 
 def export(target: Version | list[str], folder: str, options: ExportOptions) -> Exported:
@@ -42,18 +45,33 @@ def export(target: Version | list[str], folder: str, options: ExportOptions) -> 
     taken: set[str] = set()
     rows: dict[str, list[dict[str, str]]] = {LIST: [], UNLABELLED: []}
     channels = set()
+    info = contents.annotations
+    coco = CocoFiles(info.class_ids().names if info else {}, info.keypoints if info else ())
     for item in itertools.islice(contents.items, options.limit):
         data = _file_bytes(item.image, options.format, contents.value_range)
         name = _free_name(item.name, ".jpg" if image_format(data) == "JPEG" else ".png", taken)
+        if item.mask is not None:
+            store.write(storage.join(folder, f"masks/{name}.png"), item.mask)
+        row = {"path": name, "label": _label_cell(item.label, label), "mask": f"masks/{name}.png", "split": item.split}
+        if item.mask is not None or item.objects is not None:
+            row["path"] = name = f"images/{name}"
         store.write(storage.join(folder, name), data)
-        row = {"path": name, "label": _label_cell(item.label, label), "split": item.split}
+        if item.objects is not None and (header := file_header(data)):
+            coco.add(item.split, name, Size(header.width, header.height), item.objects)
         # Among labelled rows, one without a label would be a reject.
         rows[UNLABELLED if label and not row["label"] else LIST].append(row)
         channels.add(3 if isinstance(item.image, bytes) else shape_of(item.image).channels)
+    if files := coco.files():
+        for split, data in files.items():
+            store.write(storage.join(folder, f"{split}.json"), data)
+        paths = [storage.join(folder, f"{split}.json") for split in files]
+        return Exported(folder, paths, len(taken), ["--instance-masks"] * coco.has_masks, list(files))
     lists = {storage.join(folder, name): rows[name] for name in [name for name in rows if rows[name]] or [LIST]}
-    columns = [column for column in ("path", "label", "split") if label or column != "label"]
+    columns = ["path", *["label"] * bool(label), *["mask"] * bool(info), "split"]
     for path, listed in lists.items():
         store.write(path, list_text(columns, listed, line_end="\r\n").encode())
+    if info:
+        return Exported(folder, list(lists), len(taken), ["--mask-column", "mask", *_class_flags(contents, folder)])
     flags = ["--size", "native"]
     if channels in ({1}, {4}):
         flags += ["--channels", str(channels.pop())]
@@ -61,18 +79,23 @@ def export(target: Version | list[str], folder: str, options: ExportOptions) -> 
 
 
 def _label_flags(contents: Contents, folder: str) -> list[str]:
-    """Also writes the class list that they name."""
     label = contents.label
     if label is None:
         return ["--label-type", "none"]
     flags = ["--label-type", "multi" if label.is_list and label.kind != "float" else label.kind]
-    if contents.classes:
-        path = storage.join(folder, CLASSES)
-        storage.at(path).write(path, names_text(contents.classes).encode())
-        flags += ["--classes", path]
-        if label.first_id:
-            flags += ["--label-offset", str(label.first_id)]
+    flags += _class_flags(contents, folder)
+    if contents.classes and label.first_id:
+        flags += ["--label-offset", str(label.first_id)]
     return flags
+
+
+def _class_flags(contents: Contents, folder: str) -> list[str]:
+    """Also writes the class list that they name."""
+    if not contents.classes:
+        return []
+    path = storage.join(folder, CLASSES)
+    storage.at(path).write(path, names_text(contents.classes).encode())
+    return ["--classes", path]
 
 
 def _label_cell(members: list[Value] | None, label: LabelInfo | None) -> str:

@@ -13,11 +13,15 @@ from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.stored import stored_pixels
+from beam_pipeline.model.annotation import DETECTION, Instance
 from beam_pipeline.model.features import Feature, Value
+from beam_pipeline.model.fields.annotation_info import AnnotationInfo
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.labels import kind_of
 from beam_pipeline.model.recipe import parse_range
 from beam_pipeline.model.sample import DEFAULT_SPLIT, split_in_name
+from beam_pipeline.model.schemas import SCHEMAS
+from beam_pipeline.sources.annotated.stored import has_objects, objects_of, stored_objects
 from beam_pipeline.sources.records import foreign_image
 from beam_pipeline.tfrecord import foreign
 from beam_pipeline.tfrecord.files import examples, parsed
@@ -43,6 +47,8 @@ class Item(NamedTuple):
     name: str
     label: list[Value] | None
     split: str
+    objects: list[Instance] | None = None
+    mask: bytes | None = None
 
 
 @dataclass
@@ -51,6 +57,7 @@ class Contents:
     label: LabelInfo | None
     value_range: tuple[float, float] = (0, 1)  # black and white, in pixels that are not uint8
     classes: list[str] = field(default_factory=list)
+    annotations: AnnotationInfo | None = None
 
 
 def contents_of(target: Version | list[str], options: ExportOptions) -> Contents:
@@ -63,7 +70,12 @@ def _dataset_contents(version: Version, options: ExportOptions) -> Contents:
     manifest = version.manifest
     if not manifest.image:
         raise UsageError(f"{version.path} is a table, and has no images to export")
-    return Contents(_dataset_items(version, options.split), manifest.label, classes=manifest.classes)
+    return Contents(
+        _dataset_items(version, options.split),
+        manifest.label,
+        classes=manifest.classes,
+        annotations=manifest.annotations,
+    )
 
 
 def _dataset_items(version: Version, split: str | None) -> Iterator[Item]:
@@ -75,7 +87,9 @@ def _dataset_items(version: Version, split: str | None) -> Iterator[Item]:
         for record, number in zip(parsed(version.payloads(shard), version.file(shard.name)), numbers, strict=False):
             image = record[stored.name].first if stored.is_file else stored_pixels(record, stored)
             name = record[key_name].first.decode() if key_name else f"{number:08d}"
-            yield Item(image, name, _listed_label(record.get(layout.label_name or ""), version.manifest), shard.split)
+            label = _listed_label(record.get(layout.label_name or ""), version.manifest)
+            mask = record[layout.roles["class_mask"]].first if "class_mask" in layout.roles else None
+            yield Item(image, name, label, shard.split, objects_of(record, layout), mask)
 
 
 def _listed_label(stored: Feature | None, manifest: Manifest) -> list[Value] | None:
@@ -120,6 +134,11 @@ def _foreign_items(paths: Sequence[str], options: ExportOptions) -> Iterator[Ite
                 raise DataError(f"{path}: record {place} has no feature {name!r}; it has {', '.join(record)}")
             label = record.get(options.label_feature or foreign.guess_label(record) or "")
             image = foreign_image(record, name, options.shape, f"{path}: record {place}")
+            if has_objects(record, SCHEMAS[DETECTION]):
+                yield Item(
+                    image, f"{next(numbers):08d}", None, splits[path], stored_objects(record, SCHEMAS[DETECTION])
+                )
+                continue
             yield Item(image, f"{next(numbers):08d}", list(label.values) if label else None, splits[path])
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,9 +13,13 @@ from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import ClassCount, Manifest
 from beam_pipeline.dataset.tfds import tfds_problem
 from beam_pipeline.dataset.versions import Version
+from beam_pipeline.errors import Rejected
+from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, Record, Value
 from beam_pipeline.model.fields.base import ZEROS, Declared
 from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.schemas import SCHEMAS
+from beam_pipeline.sources.annotated.stored import has_objects, stored_objects
 from beam_pipeline.tfrecord.files import examples, payloads
 from beam_pipeline.tfrecord.foreign import declared_sides, guess_label, likely_shapes, names_files
 from beam_pipeline.tfrecord.framing import compression_of
@@ -48,6 +53,7 @@ class Inspection(Struct):
     classes: list[ClassCount]
     features: dict[str, FeatureSummary]
     samples: list[dict[str, object]]
+    objects: int | None  # None if the records have no place for any
 
 
 class DatasetInspection(Inspection):
@@ -151,6 +157,7 @@ def inspect_dataset(version: Version, samples: int) -> DatasetInspection:
         settings=manifest.settings,
         tfds_problem=tfds_problem(manifest),
         classes=manifest.class_counts(),
+        objects=manifest.drawn.written if manifest.drawn and manifest.layout(split).has_objects else None,
         features={name: features[name] for name in sorted(features)},
         samples=[_sample(record) for record in itertools.islice(records, samples)],
     )
@@ -160,12 +167,17 @@ def inspect_files(paths: list[str], samples: int) -> FilesInspection:
     seen: dict[str, _Seen] = {}
     labels: Counter[int] = Counter()
     first: list[Record] = []
-    records, label = 0, None
+    records, label, objects = 0, None, None
+    names: dict[int | None, str] = {}
     for record in itertools.chain.from_iterable(map(examples, paths)):
         records += 1
         if len(first) < max(samples, 1):
             first.append(record)
             label = label or guess_label(record)
+        if has_objects(record, SCHEMAS[DETECTION]):
+            objects = (objects or 0) + len(record[SCHEMAS[DETECTION]["xmin"]].values)
+            with suppress(Rejected):
+                names |= {one.number: one.name for one in stored_objects(record, SCHEMAS[DETECTION]) if one.name}
         for name, feature in record.items():
             if name not in seen:
                 seen[name] = _Seen(_widened(None, len(feature.values)))
@@ -179,7 +191,8 @@ def inspect_files(paths: list[str], samples: int) -> FilesInspection:
         bytes=sum(stat.size for path in paths if (stat := storage.at(path).stat(path))),
         files=len(paths),
         compression=sorted({compression_of(storage.at(path).read(path, 0, 12)) for path in paths}),
-        classes=[ClassCount(class_id, None, {"all": count}) for class_id, count in sorted(labels.items())],
+        classes=[ClassCount(number, names.get(number), {"all": count}) for number, count in sorted(labels.items())],
+        objects=objects,
         features={name: seen[name].summary(records) for name in sorted(seen)},
         feature_lists=feature_list_names(next(itertools.chain.from_iterable(map(payloads, paths)), b"")),
         likely_shapes={

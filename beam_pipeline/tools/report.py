@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -13,20 +12,22 @@ from beam_pipeline import storage
 from beam_pipeline.dataset.documents import from_json
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import ClassCount, Finding
-from beam_pipeline.dataset.names import REJECTS, version_name
+from beam_pipeline.dataset.names import LEFT_OUT, REJECTS, version_name
 from beam_pipeline.dataset.versions import Version, read_version
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.sample import Reject
 from beam_pipeline.model.settings import different_values
+from beam_pipeline.tools.overlay import class_colour
 from beam_pipeline.tools.thumbnails import Picture, draw, pictures_by_label, pictures_of
-from beam_pipeline.wording import byte_size, counted, first_few
+from beam_pipeline.wording import byte_size, counted, first_few, gist_of
 
 SIGNATURE = "<!doctype html>\n<!-- shardwright report -->\n"
 _THUMBNAILS = 1200
 _CLASSES = 1200
 _PER_CLASS = 8
 _SAMPLES = 48
+_GALLERY = 12
 _ROWS = 12
 
 
@@ -66,6 +67,7 @@ def render_report(version: Version) -> str:
         "byte_size": byte_size,
         "base_name": storage.base_name,
         "version_name": version_name,
+        "class_colour": lambda class_id: "#{:02x}{:02x}{:02x}".format(*class_colour(int(class_id))),
     }
     classes = _class_table(version)
     return SIGNATURE + pages.get_template("report.html").render(
@@ -76,7 +78,9 @@ def render_report(version: Version) -> str:
         classes=classes,
         samples=[] if classes else _samples(version),
         leaks=_leaks(version),
-        rejects=_reject_kinds(version),
+        gallery=_gallery(version),
+        rejects=_reject_kinds(version, REJECTS),
+        left_out=_reject_kinds(version, LEFT_OUT) if version.manifest.drawn and version.manifest.drawn.left_out else [],
         changed=_changed_settings(version),
     )
 
@@ -105,9 +109,19 @@ def _samples(version: Version) -> list[Picture]:
     return pictures
 
 
+def _gallery(version: Version) -> list[Picture]:
+    if not version.manifest.annotations:
+        return []
+    pictures = list(itertools.islice(pictures_of(version), _GALLERY))
+    draw(version, pictures, 400)
+    return pictures
+
+
 def _class_table(version: Version) -> _ClassTable | None:
     manifest = version.manifest
     shown = classes = manifest.class_counts()
+    if manifest.annotations:  # a source may declare many more than it uses
+        shown = classes = [item for item in classes if item.total]
     if not classes:
         return None
     if len(classes) > _CLASSES:
@@ -119,8 +133,14 @@ def _class_table(version: Version) -> _ClassTable | None:
     listed: dict[Value, ClassCount] = {item.id - offset: item for item in shown}
     if manifest.label_kind == "name":
         listed = {str(item.name): item for item in shown}
+    if manifest.annotations:
+        each = min(each, 6)
     pictures = pictures_by_label(version, {label: min(each, item.total) for label, item in listed.items()})
-    draw(version, itertools.chain.from_iterable(pictures.values()), 96 if each > 4 else 56)
+    draw(
+        version,
+        itertools.chain.from_iterable(pictures.values()),
+        (128 if manifest.annotations else 96) if each > 4 else 56,
+    )
     totals = [item.total for item in classes]
     return _ClassTable(
         len(classes), min(totals), max(totals), [(item, pictures[label]) for label, item in listed.items()]
@@ -137,12 +157,11 @@ def _rejects(path: str) -> Iterator[Reject]:
         raise DataError(f"{path} is missing or damaged ({error}); delete it, and build again") from None
 
 
-def _reject_kinds(version: Version) -> list[_RejectKind]:
-    """The commonest first. Reasons that differ only in their names and numbers are one kind."""
+def _reject_kinds(version: Version, file: str) -> list[_RejectKind]:
+    """The commonest first."""
     kinds: dict[str, _RejectKind] = {}
-    for reject in _rejects(version.file(REJECTS)):
-        gist, *_ = re.split("[:;] ", reject.reason)
-        gist = re.sub(r"\B'.*?'\B|\b[0-9][0-9,.x]*", "…", gist)[:120]
+    for reject in _rejects(version.file(file)):
+        gist = gist_of(reject.reason)
         kind = kinds.setdefault(gist, _RejectKind(gist))
         kind.count += 1
         if len(kind.examples) < 3:

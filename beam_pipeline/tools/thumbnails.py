@@ -2,10 +2,13 @@
 
 import base64
 import io
+import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from PIL import Image, ImageOps
 
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import Shard
@@ -19,6 +22,10 @@ from beam_pipeline.model.geometry import Shape
 from beam_pipeline.model.labels import members_of
 from beam_pipeline.tfrecord.files import open_records
 from beam_pipeline.tfrecord.framing import payload_of
+from beam_pipeline.tfrecord.parse import parse_example
+from beam_pipeline.tools.overlay import with_annotations
+
+_SEARCHED = 200_000
 
 
 @dataclass
@@ -26,6 +33,7 @@ class Picture:
     shard: Shard
     entry: Entry
     uri: str = ""  # set by `draw`
+    only: int | None = None  # the class whose annotations it shows, if not all
 
 
 def pictures_of(version: Version) -> Iterator[Picture]:
@@ -39,10 +47,13 @@ def pictures_by_label(version: Version, wanted: Mapping[Value, int]) -> dict[Val
     """Up to `wanted[label]` records of each label, from as few indexes as will do."""
     found: dict[Value, list[Picture]] = {label: [] for label in wanted}
     missing, pictures = sum(wanted.values()), pictures_of(version)
+    if version.manifest.annotations:  # a class may have fewer images than objects, and the search must end
+        pictures = itertools.islice(pictures, _SEARCHED)
     while missing and (picture := next(pictures, None)):
-        for label in members_of(picture.entry.label):
+        marks = picture.entry.marks
+        for label in dict.fromkeys(marks.classes) if marks else members_of(picture.entry.label):
             if label in wanted and len(found[label]) < wanted[label]:
-                found[label].append(picture)
+                found[label].append(replace(picture, only=int(label)) if marks else picture)
                 missing -= 1
     return found
 
@@ -64,14 +75,24 @@ def draw(version: Version, pictures: Iterable[Picture], side: int) -> None:
                     payload = None
                 if payload is None:
                     raise DataError(f"{path}: the record at offset {entry.offset} is damaged; see `shardwright verify`")
-                picture.uri = _data_uri(payload[len(payload) - entry.image_length :], entry, side)
+                thumbnail = _thumbnail(payload[len(payload) - entry.image_length :], entry, side)
+                if entry.marks:
+                    layout = version.manifest.layout(picture.shard.split)
+                    thumbnail = ImageOps.contain(thumbnail, (side, side))  # lines need room, however small the image
+                    thumbnail = with_annotations(thumbnail, parse_example(payload) or {}, layout, picture.only)
+                picture.uri = _data_uri(thumbnail)
 
 
-def _data_uri(data: bytes, entry: Entry, side: int) -> str:
+def _thumbnail(data: bytes, entry: Entry, side: int) -> Image.Image:
     pixels = as_uint8(decode_stored(data, entry.format, Shape(entry.height, entry.width, entry.channels)))
     if entry.channels == 4:
         pixels = flatten(pixels, (255, 255, 255))
-    thumbnail, file = to_pillow(pixels), io.BytesIO()
+    thumbnail = to_pillow(pixels)
     thumbnail.thumbnail((side, side))
+    return thumbnail
+
+
+def _data_uri(thumbnail: Image.Image) -> str:
+    file = io.BytesIO()
     thumbnail.save(file, "WEBP", quality=75, method=2)
     return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()

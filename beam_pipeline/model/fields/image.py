@@ -31,13 +31,15 @@ class ImageField:
     def __init__(self, roles: Mapping[str, str], encoding: str, info: ImageInfo) -> None:
         self.stored = StoredImage(roles["image"], encoding, info.shape, tuple(map(roles.get, _SIDES)))
         self._described = {role: Declared(roles[role], kind) for role, kind in _DESCRIPTIONS.items() if role in roles}
+        self._is_lower_case = "source_id" in roles or "class_mask" in roles  # as those layouts' readers have it
 
     def features(self) -> list[Declared]:
         return [Declared(self.stored.name, self.stored.kind, image=self.stored), *self._described.values()]
 
     def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
         image = images[0]
-        values = image.shape._asdict() | {"format": image.format, "colorspace": _COLORSPACES[image.shape.channels]}
+        name = image.format.lower() if self._is_lower_case else image.format
+        values = image.shape._asdict() | {"format": name, "colorspace": _COLORSPACES[image.shape.channels]}
         return {declared.name: Feature(declared.kind, [values[role]]) for role, declared in self._described.items()}
 
     def sharing(self, row: Row, images: Sequence[Encoded]) -> Hashable:

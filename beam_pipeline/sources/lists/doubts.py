@@ -28,7 +28,7 @@ def doubts(draft: Draft, roles: Roles) -> Iterator[str]:
         if are_paths and probe(grid, replace(paths, column=label, pattern=())).is_mostly_found:
             yield (
                 f"the labels, such as {example!r}, are paths of files that exist, and are read as class names. Use "
-                "--label-type none to keep them as a feature instead"
+                f"--mask-column {shlex.quote(grid.title(label))} if they are masks, or --label-type none"
             )
     if roles.split is None and options.split_column is None and (paths or draft.pixels):
         for rule in roles.features:

@@ -9,6 +9,7 @@ import msgspec
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
+from beam_pipeline.sources.arguments import OF_THE_SPEC
 from beam_pipeline.sources.lists.grid import Grid
 from beam_pipeline.sources.lists.paths import PathColumn
 from beam_pipeline.sources.lists.pixels import PixelColumns
@@ -50,11 +51,13 @@ class ListLayout:
 def flags_of(options: ReadOptions) -> dict[str, str]:
     if options.root is not None:
         options = dataclasses.replace(options, root=storage.absolute(options.root))
+    if options.masks is not None:
+        options = dataclasses.replace(options, masks=storage.absolute(options.masks))
     spelled, usual = (
         {name: json.dumps(value, default=str, sort_keys=True) for name, value in vars(some).items()}
         for some in (options, ReadOptions())
     )
-    return {name: value for name, value in spelled.items() if value != usual[name]}
+    return {name: value for name, value in spelled.items() if value != usual[name] and name not in OF_THE_SPEC}
 
 
 @dataclass(frozen=True)

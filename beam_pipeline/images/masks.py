@@ -1,0 +1,108 @@
+"""Masks follow their image's geometry by taking the nearest value. They are never interpolated."""
+
+import io
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pycocotools import mask as coco
+
+from beam_pipeline.errors import Rejected
+from beam_pipeline.images.opening import decoder_verdict, open_image, strict_pillow
+from beam_pipeline.model.annotation import IGNORED, PACKED_RUNS, PICTURE, POLYGONS, Instance
+from beam_pipeline.model.geometry import Geometry, Size
+
+Mask = NDArray[np.uint8]  # height, width
+_UNKNOWN = -1
+
+
+def fitted(mask: Mask, geometry: Geometry, border: int) -> Mask:
+    if geometry.resizes:
+        crop, scaled = geometry.crop, geometry.scaled
+        rows = crop.top + (np.arange(scaled.height) + 0.5) * crop.height / scaled.height
+        columns = crop.left + (np.arange(scaled.width) + 0.5) * crop.width / scaled.width
+        mask = mask.take(rows.astype(int), axis=0, mode="clip").take(columns.astype(int), axis=1, mode="clip")
+    if geometry.stored == geometry.scaled:
+        return mask
+    canvas = np.full((geometry.stored.height, geometry.stored.width), border, np.uint8)
+    top, left = geometry.top_margin, geometry.left_margin
+    canvas[top : top + geometry.scaled.height, left : left + geometry.scaled.width] = mask
+    return canvas
+
+
+def as_png(mask: Mask) -> bytes:
+    """Run-length coding suits a mask, and is several times quicker than the default."""
+    file = io.BytesIO()
+    Image.fromarray(np.ascontiguousarray(mask)).save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    return file.getvalue()
+
+
+def from_png(data: bytes) -> Mask:
+    with strict_pillow:
+        return np.asarray(Image.open(io.BytesIO(data), formats=("PNG",)).convert("L"))
+
+
+def class_mask(data: bytes, upright: Size, mask_values: str | None) -> Mask:
+    """The indices of a palette, and never its colours."""
+    try:
+        with strict_pillow:
+            image, name = open_image(data)
+            if image.size != upright:
+                raise Rejected(
+                    f"it is {image.width}x{image.height}, and the upright image {upright.width}x{upright.height}"
+                )
+            with decoder_verdict(name):
+                image.load()
+        ids = dict(pair.split("=") for pair in mask_values.split(",")) if mask_values else {}
+        return _class_ids(image, {old: int(new) for old, new in ids.items()})
+    except Rejected as reason:
+        raise Rejected(f"the mask cannot be used: {reason}") from None
+
+
+def _class_ids(image: Image.Image, ids: dict[str, int]) -> Mask:
+    wants_colours = any(old.startswith("#") for old in ids)
+    if len(image.getbands()) > 1 or wants_colours:
+        red, green, blue = np.moveaxis(np.asarray(image.convert("RGB")).astype(np.int32), 2, 0)
+        if wants_colours or (red != green).any() or (red != blue).any():
+            colours = {int(old[1:], 16): new for old, new in ids.items() if old.startswith("#")}
+            return _looked_up(red << 16 | green << 8 | blue, colours, "the colour #{:06x}")
+        values = red
+    else:
+        values = np.asarray(image).astype(np.int32)
+        if image.mode == "1" and "255" in ids and "1" not in ids:
+            values *= 255
+    if ids:
+        return _looked_up(values, {int(old): new for old, new in ids.items()}, "the value {}")
+    if not 0 <= values.min() <= values.max() <= IGNORED:
+        raise Rejected(f"it holds values from {values.min()} to {values.max()}; give each an id with --mask-values")
+    return np.asarray(values, np.uint8)
+
+
+def _looked_up(values: NDArray[np.int32], ids: dict[int, int], what: str) -> Mask:
+    found, places = np.unique(values, return_inverse=True)
+    table = np.array([ids.get(value, _UNKNOWN) for value in found.tolist()])
+    if (table == _UNKNOWN).any():
+        raise Rejected(f"it holds {what.format(found[table == _UNKNOWN][0])}; give that an id with --mask-values")
+    return table.astype(np.uint8)[places].reshape(values.shape)
+
+
+def object_mask(instance: Instance, upright: Size, is_relative: bool) -> Mask:
+    """Of 0 and 1. An object without an outline gets an empty one."""
+    outline, (width, height) = instance.outline, upright
+    if outline is None:
+        return np.zeros((height, width), np.uint8)
+    if outline.kind == PICTURE:
+        return np.asarray(from_png(outline.pieces[0]) > 0, np.uint8)
+    if outline.kind == POLYGONS:
+        unit = np.array(upright if is_relative else (1, 1))
+        # pycocotools walks along every edge, so a point that is far away would take it long.
+        points = (np.frombuffer(piece).reshape(-1, 2) * unit for piece in outline.pieces)
+        polygons = [np.clip(one, -max(upright), 2 * max(upright)).ravel().tolist() for one in points]
+        packed = coco.merge(coco.frPyObjects(polygons, height, width))
+    elif outline.kind == PACKED_RUNS:
+        packed = {"size": [height, width], "counts": outline.pieces[0]}
+    else:
+        runs = np.frombuffer(outline.pieces[0], np.uint32).tolist()
+        packed = coco.frPyObjects({"size": [height, width], "counts": runs}, height, width)
+    return np.asarray(coco.decode(packed))

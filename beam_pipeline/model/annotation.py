@@ -1,0 +1,63 @@
+"""What a source says is on an image: objects, or a class mask. All of it refers to the upright image."""
+
+from typing import NamedTuple
+
+from beam_pipeline.model.fingerprints import fingerprint
+from beam_pipeline.model.geometry import Size
+from beam_pipeline.model.refs import InnerImage
+
+DETECTION, SEGMENTATION = "detection", "segmentation"
+FLAGS = ("is_crowd", "difficult", "truncated", "group_of")
+MAX_CLASS_ID = 1_000_000  # in a label map
+IGNORED = 255  # in a class mask
+POLYGONS, RUNS, PACKED_RUNS, PICTURE = "polygons", "runs", "packed runs", "picture"
+
+
+class Corners(NamedTuple):
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+
+
+class Outline(NamedTuple):
+    """An object's mask, in few bytes."""
+
+    kind: str
+    pieces: tuple[bytes, ...]  # doubles for each polygon; or one of 32-bit runs, COCO's string of runs, or a PNG
+    size: Size | None = None  # that the runs are for
+
+
+class Keypoint(NamedTuple):
+    x: float
+    y: float
+    visibility: int  # 0 not labelled, 1 hidden, 2 visible
+
+
+class Instance(NamedTuple):
+    """One object."""
+
+    line: int
+    box: Corners = Corners(0, 0, 0, 0)
+    name: str = ""  # of its class
+    number: int | None = None  # the source's own id for its class
+    area: float | None = None  # in the square of the coordinates' unit
+    flags: tuple[tuple[str, int], ...] = ()
+    outline: Outline | None = None
+    keypoints: tuple[Keypoint, ...] = ()
+    problem: str = ""
+
+
+class Annotation(NamedTuple):
+    source: str = ""  # the file that the objects' lines are in
+    objects: tuple[Instance, ...] = ()
+    is_relative: bool = False  # coordinates run from 0 to 1, and are not pixels
+    stated_size: Size | None = None
+    source_id: int | None = None
+    mask: str = ""  # the path of its class mask
+    mask_member: InnerImage | None = None
+
+    def fingerprint(self) -> str:
+        """Of all that shapes the record, apart from the mask's file."""
+        objects = [tuple(one._replace(line=0)) for one in self.objects]
+        return fingerprint(objects, self.is_relative, self.stated_size, self.source_id)

@@ -1,0 +1,1 @@
+"""Sources whose images come with objects or masks."""

@@ -1,0 +1,205 @@
+"""YOLO: a data.yaml, and a text file of boxes, polygons or poses for each image."""
+
+import array
+import itertools
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError
+from beam_pipeline.model.annotation import DETECTION, POLYGONS, Annotation, Corners, Instance, Keypoint, Outline
+from beam_pipeline.model.sample import ObjectReject, PassedOver, Sample, has_image_extension, normal_text
+from beam_pipeline.sources.arguments import Argument
+from beam_pipeline.sources.names import is_clutter
+from beam_pipeline.sources.source import WHOLE, Part, Source
+from beam_pipeline.sources.text import read_lines, read_names
+from beam_pipeline.sources.values import is_number, whole_number
+from beam_pipeline.wording import counted
+
+YAML_NAMES = ("data.yaml", "data.yml", "dataset.yaml")
+_MAX_YAML_BYTES = 1 << 20
+_AT_ONCE = 256
+_VISIBLE = 2
+
+
+def is_yolo(path: str) -> bool:
+    if not path.lower().endswith((".yaml", ".yml")):
+        return False
+    return (
+        re.search(rb"^\W{0,4}(train|val)['\"]?\s*:", storage.at(path).read(path, 0, _MAX_YAML_BYTES), re.M) is not None
+    )
+
+
+def _label_path(image: str) -> str:
+    """The last folder called images becomes labels; without one, the labels lie beside."""
+    above, found, below = posixpath.splitext(image)[0].rpartition("/images/")
+    return f"{above}/labels/{below}.txt" if found else f"{below}.txt"
+
+
+def _images_in(place: str) -> Iterator[str]:
+    """A folder, or a list of paths."""
+    if storage.at(place).is_folder(place):
+        names = (name for name, _ in storage.at(place).walk(place))
+        return (storage.join(place, name) for name in names if has_image_extension(name) and not is_clutter(name))
+    return (_joined(storage.parent(place), line.replace("\\", "/")) for line in read_names(place, None))
+
+
+def _joined(folder: str, name: str) -> str:
+    if name.startswith("/") or storage.is_remote(name):
+        return name.rstrip("/")
+    scheme, mark, rest = folder.rpartition("://")
+    return scheme + mark + posixpath.normpath(posixpath.join(rest, name))
+
+
+@dataclass(kw_only=True)
+class YoloSource(Source):
+    sets: list[tuple[str, str]]  # a split, and its folder or list
+    shift: int
+    keypoint_shape: tuple[int, int]
+    wants_outlines: bool
+
+    def places(self) -> list[str]:
+        return [self.path, *(place for _, place in self.sets)]
+
+    def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver | ObjectReject]:
+        root, lines = storage.parent(self.path) + "/", itertools.count(1)
+        for split, place in self.sets:
+            images, used = _images_in(place), set()
+            while batch := list(itertools.islice(images, _AT_ONCE)):
+                labels = list(map(_label_path, batch))
+                used.update(labels)
+                for image, label, objects in zip(
+                    batch, labels, storage.in_parallel(place, self._objects, labels), strict=True
+                ):
+                    key = image.removeprefix(root) if image.startswith(root) else "/".join(image.split("/")[-3:])
+                    yield Sample(
+                        normal_text(key),
+                        image,
+                        split=self.split or split,
+                        source=self.name,
+                        line=next(lines),
+                        source_number=self.number,
+                        annotation=Annotation(label, objects, is_relative=True),
+                    )
+            yield from self._strays(place, used)
+
+    def _strays(self, place: str, used: set[str]) -> Iterator[ObjectReject]:
+        folder = storage.parent(_label_path(storage.join(place, "x.jpg")))
+        if storage.at(place).is_folder(place):
+            for path in (
+                storage.join(folder, name) for name, _ in storage.at(folder).walk(folder) if not is_clutter(name)
+            ):
+                if path.endswith(".txt") and path not in used and not path.endswith("/classes.txt"):
+                    yield from (
+                        ObjectReject(path, one.line, "", "its file has no image") for one in self._objects(path)
+                    )
+
+    def _objects(self, path: str) -> tuple[Instance, ...]:
+        if not storage.exists(path):
+            return ()
+        return tuple(self._object(line, text.split()) for line, text in read_lines(path, None))
+
+    def _object(self, line: int, fields: list[str]) -> Instance:
+        if not all(map(is_number, fields)) or (own := whole_number(fields[0])) is None or not 0 <= own < 2**62:
+            return Instance(line, problem="the row is not a class number and coordinates")
+        number, numbers = own + self.shift, list(map(float, fields[1:]))
+        if self.class_ids and number not in self.class_ids:
+            return Instance(line, problem=f"the class {own} is not among the names")
+        instance = Instance(line, name=self.class_ids.get(number, ""), number=number)
+        count, each = self.keypoint_shape
+        if len(numbers) == 4 + count * each:
+            x, y, width, height, *rest = numbers
+            points = (rest[start : start + each] for start in range(0, len(rest), each))
+            box = Corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+            return instance._replace(box=box, keypoints=tuple(_keypoint(*point) for point in points))
+        if count or len(numbers) < 6 or len(numbers) % 2:
+            return Instance(line, problem=f"the row has {len(fields)} fields, which make no box, polygon or pose")
+        across, down = numbers[::2], numbers[1::2]
+        outline = Outline(POLYGONS, (array.array("d", numbers).tobytes(),)) if self.wants_outlines else None
+        return instance._replace(box=Corners(min(across), min(down), max(across), max(down)), outline=outline)
+
+
+def _keypoint(x: float, y: float, visibility: float | None = None) -> Keypoint:
+    if visibility is None:
+        visibility = _VISIBLE if x > 0 or y > 0 else 0
+    return Keypoint(x, y, round(min(max(visibility, 0), _VISIBLE)))
+
+
+def _document(name: str, path: str) -> dict[str, Any]:
+    """BaseLoader gives every value as text, so that `no` and `010` stay names."""
+    data = storage.at(path).read(path, 0, _MAX_YAML_BYTES + 1)
+    try:
+        document = yaml.load(data, yaml.BaseLoader) if len(data) <= _MAX_YAML_BYTES else None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DataError(f"{name} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
+    if not isinstance(document, dict):
+        raise DataError(f"{name} must be a YAML mapping of at most 1 MiB")
+    return document
+
+
+def _class_names(name: str, given: object) -> dict[int, str]:
+    pairs = list(given.items() if isinstance(given, dict) else enumerate(given) if isinstance(given, list) else ())
+    if not all(str(number).isdecimal() and isinstance(text, str) for number, text in pairs):
+        raise DataError(f"{name}: `names` must be a list of names, or map numbers to names")
+    return {int(number): normal_text(text) for number, text in pairs}
+
+
+def _place(folders: list[str], entry: str) -> str | None:
+    """Exports often name another machine's folder, or start with a `../` that leads nowhere."""
+    entry = entry.replace("\\", "/")
+    parts = entry.split("/")
+    tails = [
+        "/".join(parts[cut:])
+        for cut in range(1, len(parts))
+        if entry[:1] == "/" or ":" in entry or parts[cut - 1] == ".."
+    ]
+    possible = (_joined(folder, name) for name in (entry, *tails) for folder in folders)
+    return next((path for path in possible if storage.exists(path) or storage.at(path).is_folder(path)), None)
+
+
+def open_yolo(argument: Argument, path: str) -> YoloSource:
+    name, options, document = argument.name, argument.options, _document(argument.name, path)
+    folders = [storage.absolute(options.root or storage.parent(path) or "/")]
+    if isinstance(base := document.get("path"), str) and base and "://" not in base:
+        folders.append(_joined(folders[0], base.replace("\\", "/")))
+    sets, warnings = [], []
+    for split in ("train", "val", "valid", "test"):
+        entries = document.get(split) or []
+        for entry in entries if isinstance(entries, list) else [entries]:
+            if isinstance(entry, str) and "://" not in entry and (place := _place(folders, entry)):
+                sets.append((split, place))
+            elif entry not in ("null", "~"):
+                warnings.append(
+                    f"{name}: {split} is left out, since {entry if isinstance(entry, str) else 'it'} does not exist"
+                )
+    if not sets:
+        raise DataError(f"{name}: none of the folders that it names lies beside it; say where they start with --root")
+    firsts = (image for _, place in sets for image in itertools.islice(_images_in(place), 1000))
+    if not any(storage.exists(_label_path(image)) for image in firsts):
+        expected = storage.parent(_label_path(storage.join(sets[0][1], "x.jpg")))
+        raise DataError(f"{name}: no image has a label file; they belong in {expected}")
+    names = _class_names(name, document.get("names"))
+    shift = int(0 in names or not names)
+    count, each = 0, 3
+    match document.get("kpt_shape"):
+        case [str(points), "2" | "3" as numbers] if points.isdecimal() and int(points) < 10_000:
+            count, each = int(points), int(numbers)
+    return YoloSource(
+        name=name,
+        path=path,
+        layout=f"YOLO, {counted(len(names), 'class')}" + "; every id is raised by 1, since 0 means background" * shift,
+        split=None,
+        schema=DETECTION,
+        class_ids={number + shift: text for number, text in names.items()},
+        keypoint_names=tuple(map(str, range(count))),
+        warnings=warnings,
+        sets=sets,
+        shift=shift,
+        keypoint_shape=(count, each),
+        wants_outlines=options.instance_masks,
+    )

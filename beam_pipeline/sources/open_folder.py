@@ -1,0 +1,68 @@
+"""Open a folder, an archive or a glob of images as what its contents show it to be."""
+
+import itertools
+import os
+import posixpath
+from contextlib import suppress
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.annotation import DETECTION
+from beam_pipeline.sources.annotated.voc import has_xml_beside, open_beside, open_devkit
+from beam_pipeline.sources.annotated.yolo import YAML_NAMES, is_yolo, open_yolo
+from beam_pipeline.sources.arguments import Argument
+from beam_pipeline.sources.beside import add_labels_beside
+from beam_pipeline.sources.folder_layout import find_layout, sole_wrapper
+from beam_pipeline.sources.folders import LISTING_ROUNDS, FolderSource
+from beam_pipeline.sources.lists.layout import Memory
+from beam_pipeline.sources.source import Source
+from beam_pipeline.storage.base import PAGE
+
+
+def _annotated_layout(argument: Argument, path: str) -> Source | None:
+    for name in YAML_NAMES:
+        if storage.exists(file := storage.join(path, name)) and is_yolo(file):
+            with suppress(DataError):  # class folders have such a file too, but no label files
+                return open_yolo(argument._replace(name=posixpath.join(argument.name, name)), file)
+    return open_devkit(argument.name, path, argument.options.schema)
+
+
+def open_images(images: list[Argument]) -> Source:
+    files = [storage.absolute(image.name) for image in images]
+    base = storage.parent(os.path.commonprefix(files)) or "/"  # noqa: RUF071 (commonpath would spoil a URL)
+    source = FolderSource(name=base, path=base, layout="", split=None, files=tuple(files))
+    find_layout(source, images[0].options)
+    return source
+
+
+def open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
+    name, path = argument.name, storage.absolute(argument.name)
+    if storage.exists(path) and (wrapper := sole_wrapper(path)):
+        name, path = posixpath.join(name, wrapper), storage.join(path, wrapper)
+    source = FolderSource(name=name, path=path, layout="", split=None, exclude=exclude)
+    if not storage.at(path).is_folder(path):
+        if not storage.has_wildcard(name):
+            what = "is no regular file; save it to one" if os.path.exists(path) else "does not exist"
+            raise DataError(f"{name} {what} (looked for {path})")
+        source.path, source.pattern = storage.glob_base(path), path
+    if exclude == source.path + "/":
+        raise UsageError(f"the output folder is the source {name} itself; choose another with -o")
+    options = argument.options
+    wants_annotations = options.masks is None and options.label_type == "auto" and not source.pattern
+    if wants_annotations and (laid_out := _annotated_layout(argument._replace(name=name), path)):
+        return laid_out
+    tops = find_layout(source, options)
+    if wants_annotations and has_xml_beside(path):
+        if not source.labelled or options.schema == DETECTION:
+            return open_beside(name, path, source.has_split_folders)
+        source.warnings.append(
+            f"{name}: the XML files in its class folders are not read; for that, use --schema detection"
+        )
+    add_labels_beside(source, tops, options, memory)
+    if (
+        storage.lists_ranges(source.path)
+        and not source.tables
+        and any(itertools.islice(source.names(), PAGE - 1, PAGE))
+    ):
+        source.rounds = LISTING_ROUNDS
+    return source
