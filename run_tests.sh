@@ -16,6 +16,7 @@ default)
 real)
   ensure_environment "$here/.venv" tensorflow heic test
   ensure_environment "$here/.venv-torch" test-torch
+  ensure_environment "$here/.venv-garden" test-garden
   marks=real
   ;;
 cluster)

@@ -58,6 +58,7 @@ setup(
             "uv",
         ],
         "test-s3": ["boto3>=1.36,<2", "moto[server]"],
+        "test-garden": ["tf-models-official==2.20.0"],
         "test-torch": ["torch"],
         "lint": ["mypy", "ruff", "types-protobuf", "types-PyYAML", "types-requests", "types-tqdm"],
     },

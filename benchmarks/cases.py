@@ -23,7 +23,7 @@ CORES = usable_cores()
 OURS = "shardwright"
 RELEASE = "86568ea"
 _REQUIREMENTS = {
-    "scripts": ["tensorflow", "pillow", "apache-beam", "google-crc32c"],
+    "scripts": ["tensorflow", "pillow", "apache-beam", "google-crc32c", "pycocotools", "opencv-python-headless"],
     "tfds": ["tensorflow-datasets", "tensorflow", "opencv-python-headless", "importlib_resources"],
     "img2dataset": ["img2dataset", "tensorflow<2.17", "tensorflow-io", "pyarrow<20"],
 }
@@ -187,6 +187,25 @@ def packed(bench: Bench) -> None:
         )
 
 
+def coco_plan(bench: Bench) -> None:
+    """Planning a COCO file of 100,000 images and 800,000 objects"""
+    files = {f"{count:,} images": inputs.coco(bench.photos(5000), bench.count(count)) for count in (25_000, 100_000)}
+    quarter, whole = (build(name, path, bench.out, "--instance-masks", "--dry-run") for name, path in files.items())
+    few, many = bench.race(quarter, whole)
+    bench.check("times the time of a quarter of it", many / few, at_most=4.2)
+    bench.check("MB", whole.megabytes, at_most=1500)
+
+
+def coco_masks(bench: Bench) -> None:
+    """5,000 photos with 40,000 instance masks"""
+    source = inputs.coco(bench.photos(5000), bench.count(5000))
+    our, script = bench.race(
+        build(OURS, source, bench.out, "--instance-masks"),
+        bench.peer("the usual script", "scripts", "coco_script.py", source, bench.out),
+    )
+    bench.check("times as fast as the usual script", script / our, at_least=2)
+
+
 def latency(bench: Bench) -> None:
     """2,000 photos on the GCS emulator"""
     from tests import services
@@ -312,6 +331,8 @@ CASES = (
     pngs,
     arrays,
     packed,
+    coco_plan,
+    coco_masks,
     latency,
     scale,
     million,

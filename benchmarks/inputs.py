@@ -1,6 +1,7 @@
 """Benchmark inputs of any size, made from a few photos. Every file gets bytes of its own."""
 
 import io
+import json
 import shutil
 from pathlib import Path
 
@@ -100,4 +101,39 @@ def packed(photo_list: Path, kind: str) -> Path:
             some = rows[start : start + 100]
             images = [{"bytes": file.read_bytes(), "path": file.name} for file, _ in some]
             table.write_table(pa.table({"image": images, "label": [int(label) for _, label in some]}, schema))
+    return path
+
+
+def coco(photo_list: Path, count: int) -> Path:
+    """Eight polygons of 24 corners on each image, as COCO has on average. Beyond the photos, images are links."""
+    path, originals = photo_list.with_name(f"instances-{count}.json"), [file for file, _ in listed(photo_list)]
+    if path.exists():
+        return path
+    sizes = [Image.open(file).size for file in originals]
+    dice, turns = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    images, objects = [], []
+    for number in range(count):
+        link, (width, height) = path.with_name("linked") / f"{number}.jpg", sizes[number % len(sizes)]
+        link.parent.mkdir(exist_ok=True)
+        if not link.exists():
+            link.hardlink_to(originals[number % len(originals)])
+        images.append({"id": number, "file_name": f"linked/{link.name}", "width": width, "height": height})
+        for _ in range(8):
+            reach = dice.uniform(0.03, 0.25) * dice.uniform(0.7, 1, (24, 1))
+            corners = (dice.uniform(0.25, 0.75, 2) + reach * np.c_[np.sin(turns), np.cos(turns)]) * (width, height)
+            box = np.r_[corners.min(axis=0), np.ptp(corners, axis=0)].round(2)
+            objects.append(
+                {
+                    "id": len(objects),
+                    "image_id": number,
+                    "category_id": 1 + len(objects) % 80,
+                    "bbox": box.tolist(),
+                    "area": box[2:].prod() / 2,
+                    "iscrowd": 0,
+                    "segmentation": [corners.round(2).ravel().tolist()],
+                }
+            )
+    dice.shuffle(objects)
+    categories = [{"id": number, "name": f"class {number}"} for number in range(1, 81)]
+    path.write_text(json.dumps({"images": images, "annotations": objects, "categories": categories}))
     return path

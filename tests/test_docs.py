@@ -20,6 +20,7 @@ from beam_pipeline.dataset.head import Head
 from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.model.entry import Entry
 from examples.draw_demo import draw_set
+from examples.draw_scenes import draw_scenes
 from tests.helpers import REPOSITORY, build, labelled_images, manifest, put
 
 PAGES = {path.name: path for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]}
@@ -37,6 +38,7 @@ def blocks(page):
 def test_the_examples_run(cli, monkeypatch, page):
     monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", True)
     draw_set(Path("demo"), 8), shutil.copytree(REPOSITORY / "examples", "examples")
+    draw_scenes(Path("scenes"), 24)
     put("table.jsonl", '{"name": "a", "age": 3, "scores": [0.5, 2]}\n')
     put("train-images-idx3-ubyte.gz", gzip.compress(struct.pack(">4I", 0x803, 2, 28, 28) + bytes(2 * 28 * 28)))
     put("train-labels-idx1-ubyte.gz", gzip.compress(struct.pack(">2I", 0x801, 2) + b"\1\2"))

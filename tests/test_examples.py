@@ -2,8 +2,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from examples import train
+from examples import segment, train
 from examples.draw_demo import draw_set
+from examples.draw_scenes import draw_scenes
 from tests.helpers import REPOSITORY, build, manifest, spawn, tf_payloads
 
 
@@ -28,3 +29,9 @@ def test_nightly_config(cli):
     draw_set(Path("demo"), 3), shutil.copytree(REPOSITORY / "examples", "examples")
     assert cli("build", "--config", "examples/nightly.toml", "--json").json["written"] == 12
     assert manifest("demo/nightly")["settings"]["encoding"] == "jpeg"
+
+
+def test_the_segmenter_learns():
+    draw_scenes(Path("scenes"), 60)
+    build("scenes/images", masks="scenes/masks", size=32, fit="pad", split="train=0.75,val=0.25")
+    assert segment.main(["out", "--epochs", "12"]) > 0.6  # background everywhere scores 0.22

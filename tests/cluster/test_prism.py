@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from beam_pipeline import storage
+from examples.draw_scenes import draw_scenes
 from tests.cluster.engines import PRISM, prism_server, worker_pool
 from tests.cluster.environments import FLAGS, OPTIONS, install, photos_and_one_reject
 from tests.helpers import (
@@ -134,3 +135,15 @@ def test_an_archive_a_limit_and_a_function_that_workers_do_not_have(prism):
         build(out="local", size=size, limit=12, preprocess="prep.py:flip")
         outcome = prism.run("build", source, "-o", "out", "--size", size, "--limit", 12, "--preprocess", "prep.py:flip")
         assert (outcome.status, shard_hashes()) == (0, shard_hashes("local")), outcome.err
+
+
+def test_objects_and_masks(prism):
+    draw_scenes(Path("scenes"), 12)
+    for out, words in (
+        ("objects", ["instances.json", "--instance-masks"]),
+        ("masks", ["images", "--masks=scenes/masks"]),
+    ):
+        command = "build", "scenes/" + words[0], words[1], "--size", 32, "--fit", "crop", "-o"
+        assert spawn(*command, f"local-{out}").status == 0
+        outcome = prism.run(*command, out)
+        assert (outcome.status, shard_hashes(out)) == (0, shard_hashes(f"local-{out}")), outcome.err

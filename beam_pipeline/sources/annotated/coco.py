@@ -1,13 +1,14 @@
 """COCO's JSON, read as a stream: boxes, polygons, runs, crowds and keypoints."""
 
 import array
-import codecs
+import io
 import itertools
 import math
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import ijson
@@ -47,11 +48,8 @@ _MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
 def _items(path: str, section: str) -> Iterator[Any]:
     encoding = text_encoding(head(path), None)
     with open_binary(path) as file:
-        stream: Any = file
-        if encoding != "utf-8":
-            stream = codecs.EncodedFile(file, "utf-8", encoding)
-        elif file.read(3) != codecs.BOM_UTF8:
-            file.seek(0)
+        text = io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
+        stream = SimpleNamespace(read=lambda size: text.read(size).encode())  # ijson takes only UTF-8, with no mark
         try:
             yield from ijson.items(stream, f"{section}.item", use_float=True)
         except (ijson.JSONError, UnicodeError) as error:

@@ -1,0 +1,222 @@
+"""The forms in which people save annotations, and their right readings."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from beam_pipeline import DataError, Records, UsageError
+from tests.annotated import scenes
+from tests.annotated.scenes import (
+    SCENES,
+    as_coco,
+    as_csv,
+    as_masks,
+    as_voc,
+    as_yolo,
+    build_annotated,
+    by_stem,
+    coco_document,
+    drawn_boxes,
+    picture,
+    put_json,
+    stored_boxes,
+)
+from tests.helpers import build, encoded, manifest, put
+
+
+def left_out():
+    lines = Path("out/latest/objects_left_out.jsonl").read_text().splitlines()
+    return [(Path(one["source"]).name, one["line"], one["reason"]) for one in map(json.loads, lines)]
+
+
+@pytest.mark.parametrize("make", [as_coco, as_voc, as_yolo, as_csv, scenes.as_lines])
+def test_every_format_gives_the_same_boxes_and_keeps_the_file(make):
+    result = build_annotated(make())
+    assert stored_boxes() == drawn_boxes() and manifest()["format"] == 2
+    assert (result.objects["listed"], result.objects["written"]) == (3, 3)
+    record = by_stem()["a"]
+    assert record["image/encoded"] == [next(Path("data").rglob("a.png")).read_bytes()]
+    assert record["image/format"] == [b"png"] and 0 <= int(record["image/source_id"][0]) < 2**63
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_coco_in_any_order_with_ids_as_text_gaps_and_an_unused_parent(encoding):
+    given, document = as_coco(), coco_document()
+    for one in document["annotations"]:
+        one["category_id"], one["image_id"] = str(one["category_id"] * 10), str(one["image_id"])
+    document["categories"] = [{"id": 0, "name": "shapes"}, *({"id": n * 10, "name": f"é{n}"} for n in (1, 2, 3, 9))]
+    put(given["sources"], json.dumps(dict(reversed(document.items())), indent=1, ensure_ascii=False).encode(encoding))
+    build_annotated(given)
+    assert Records("out").classes == {10: "é1", 20: "é2", 30: "é3", 90: "é9"}
+    assert by_stem()["a"]["image/object/class/label"] == [10, 20] and by_stem()["b"]["image/source_id"] == [b"2"]
+    assert Path("out/latest/label_map.csv").read_text("utf-8").splitlines()[0] == "10,é1"
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"bbox": [30, 4, 20, 8]}, "far past the edge"),
+        ({"bbox": [8, 4, -6, 8]}, "reversed"),
+        ({"bbox": [8, 4, 0, 8]}, "no extent"),
+        ({"bbox": [1, 2, 3]}, "malformed"),
+        ({"category_id": 7}, "not among the categories"),
+        ({"image_id": 99}, "no image has the id"),
+        ({"segmentation": {"size": [20, 40], "counts": [5, 5]}}, "do not add up"),
+        ({"segmentation": {"size": [20, 40], "counts": "55"}}, "do not add up"),
+        ({"segmentation": {"size": [2, 2], "counts": [2, 2]}}, "another size"),
+    ],
+)
+def test_a_bad_object_is_left_out_with_its_place_and_masks_stay_in_step(change, reason):
+    given, document = as_coco(), coco_document()
+    document["annotations"][0] |= change
+    put_json(document)
+    assert build_annotated(given).objects["written"] == 2
+    ((source, line, found),) = left_out()
+    assert (source, line) == ("instances.json", 1) and reason in found
+    (mask,) = by_stem()["a"]["image/object/mask"]
+    assert np.array_equal(picture(mask), SCENES[0].area_of(SCENES[0].shapes[1]))
+
+
+def test_a_small_overshoot_is_clipped_and_a_polygon_of_two_points_is_an_empty_mask():
+    given, document = as_coco(), coco_document()
+    document["annotations"][2] |= {"bbox": [-1, 5, 42, 10], "segmentation": [[1, 2, 3, 4], []]}
+    put_json(document)
+    build_annotated(given)
+    assert stored_boxes()["b"] == [(3, 0, 5, 40, 15)] and not picture(by_stem()["b"]["image/object/mask"][0]).any()
+
+
+def test_a_cut_coco_file_is_named():
+    given = as_coco()
+    put(given["sources"], Path(given["sources"]).read_bytes()[:-200])
+    with pytest.raises(DataError, match=r"instances\.json is cut short"):
+        build_annotated(given)
+
+
+def test_voc_beside_the_images_with_parts_a_zero_size_and_a_stale_name():
+    part = "<part><name>hand</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>"
+    for scene in SCENES:
+        scene.save(f"data/{scene.name}.png")
+        text = scenes.voc_text(scene).replace("<object>", "<object><difficult>1</difficult>" + part)
+        put(f"data/{scene.name}.xml", text.replace("<size><width>40", "<filename>c.png</filename><size><width>0"))
+    build_annotated({"sources": "data", "classes": scenes.NAMES})
+    assert stored_boxes() == drawn_boxes() and by_stem()["a"]["image/object/difficult"] == [1, 1]
+
+
+def test_voc_splits_and_a_doctype():
+    given = as_voc()
+    for name, stems in {"train": "a", "val": "b c", "trainval": "a b c"}.items():
+        put(f"data/ImageSets/Main/{name}.txt", stems.replace(" ", "\r\n"))
+    put("data/Annotations/c.xml", '<!DOCTYPE a [<!ENTITY e "x">]>' + scenes.voc_text(SCENES[2]))
+    result = build_annotated(given, max_rejects=1)
+    assert result.splits == {"train": 1, "val": 1} and "DOCTYPE" in result.rejects[0].reason
+
+
+def test_class_folders_with_xml_files_stay_class_folders():
+    for folder, scene in zip(("cat", "dog"), SCENES, strict=False):
+        scene.save(f"data/{folder}/{scene.name}.png"), put(f"data/{folder}/{scene.name}.xml", scenes.voc_text(scene))
+    assert "--schema detection" in build("data").warnings[0] and manifest()["classes"] == ["cat", "dog"]
+    assert build("data", "boxes", schema="detection").objects["written"] == 3
+
+
+def test_yolo_from_another_machine_with_odd_names_and_rows():
+    given = as_yolo()
+    put("data/data.yaml", "path: D:\\work\\set\ntrain: ../images/train\nnames: [no, 010, x]\ndownload: touch ran\n")
+    Path("data/labels/train/c.txt").unlink()
+    put("data/labels/train/b.txt", "2 0.35 0.5 0.3 0.5\r\n\r\n7 0.5 0.5 0.1 0.1\r\n1 0.5 0.5\r\n")
+    build_annotated(given)
+    assert stored_boxes() == drawn_boxes() and Records("out").classes == {1: "no", 2: "010", 3: "x"}
+    assert [line for _, line, _ in left_out()] == [3, 4] and not Path("ran").exists()
+    shutil.rmtree("data/labels")
+    with pytest.raises(DataError, match="no image has a label file"):
+        build_annotated(given)
+
+
+def test_open_images_rows_are_grouped_over_the_whole_file():
+    as_csv()
+    rows = "a,red,0.05,0.2,0.2,0.6,1", "b,blue,0.2,0.5,0.25,0.75,0", "a,green,0.35,0.65,0.1,0.9,0", "c,,,,,,"
+    put("data/boxes.csv", "\n".join(["ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf", *rows]))
+    put("map.pbtxt", "".join(f"item {{\n id: {n}\n name: '{name}'\n}}\n" for n, name in enumerate(scenes.NAMES, 1)))
+    build_annotated({"sources": "data/boxes.csv", "schema": "detection", "classes": "map.pbtxt"})
+    assert stored_boxes() == drawn_boxes() and by_stem()["a"]["image/object/group_of"] == [1, 0]
+
+
+def test_a_box_list_without_the_flag_builds_as_it_did_and_warns():
+    as_csv(SCENES[:2])
+    result = build("data/boxes.csv", fit="crop")
+    assert result.written == 3 and manifest()["format"] == 1 and not result.objects
+    assert sum("--schema detection" in warning for warning in result.warnings) == 2
+
+
+def stored_mask(name="a"):
+    data = by_stem()[name]["image/segmentation/class/encoded"][0]
+    assert data[24:26] == b"\x08\x00"  # 8-bit grey
+    return picture(data)
+
+
+@pytest.mark.parametrize("mode", ["P", "I;16", "RGB", "1", "colours"])
+def test_a_mask_gives_its_indices_however_it_is_saved(mode):
+    given = as_masks(SCENES[:1])
+    ids = np.array(Image.open("data/masks/a.png"))
+    if mode == "P":
+        mask = Image.fromarray(ids).convert("P")
+        mask.putpalette([9, 9, 9, 200, 0, 0, 0, 200, 0])
+    elif mode == "1":
+        mask, ids = Image.fromarray(ids > 0), ids > 0
+    elif mode == "colours":
+        mask = Image.fromarray(np.array([(0, 0, 0), (255, 0, 0), (0, 128, 0)], np.uint8)[ids])
+        given["mask_values"] = "#000000=0,#FF0000=1,#008000=2"
+    else:
+        mask = Image.fromarray(ids).convert(mode)
+    put("data/masks/a.png", encoded(mask))
+    build_annotated(given)
+    assert np.array_equal(stored_mask(), ids)
+
+
+def test_an_unknown_colour_and_a_missing_mask_are_rejects():
+    given = as_masks()
+    put("data/masks/b.png", encoded(Image.new("RGB", (40, 20), "#102030"))), Path("data/masks/c.png").unlink()
+    colour, missing = (reject.reason for reject in build_annotated(given, max_rejects=2).rejects)
+    assert "#102030" in colour and "--mask-values" in colour and "c.png does not exist" in missing
+
+
+def test_masks_of_0_and_255_are_decided_for_the_dataset():
+    given = as_masks()
+    binary = encoded(Image.fromarray(SCENES[1].area_of(SCENES[1].shapes[0]) * 255))
+    put("data/masks/b.png", binary)
+    build_annotated(given)  # the other masks have classes, so here 255 is "ignore"
+    assert stored_mask("b").max() == 255
+    put("data/masks/a.png", binary)
+    with pytest.raises(DataError, match="--mask-values 0=0,255=1"):
+        build_annotated(given)
+    build_annotated(given, mask_values="0=0,255=1")
+    assert stored_mask("b").max() == 1
+
+
+def test_masks_from_a_column_and_from_a_pattern():
+    build_annotated(as_masks())
+    wanted = stored_mask()
+    put("data/pairs.csv", "image,mask\n" + "".join(f"images/{name}.png,masks/{name}.png\n" for name in "abc"))
+    for name in "abc":
+        put(f"gt/{name}_gt.png", Path(f"data/masks/{name}.png").read_bytes())
+    for given in ({"sources": "data/pairs.csv"}, {"sources": "data/images", "masks": "gt/{}_gt.png"}):
+        shutil.rmtree("out")
+        assert build_annotated(given).written == 3 and np.array_equal(stored_mask(), wanted)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"split": "train=0.5,val=0.5", "stratify": True}, "an annotated one has many"),
+        ({"schema": "imagenet"}, "no place for objects"),
+        ({"encoding": "raw"}, "holds JPEG or PNG"),
+        ({"instance_masks": True}, "a source with polygons"),
+        ({"label_offset": 1}, "does not move"),
+    ],
+)
+def test_what_cannot_go_with_objects_says_why(options, words):
+    with pytest.raises(UsageError, match=words):
+        build_annotated(as_voc(), **options)
