@@ -65,7 +65,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="an array's labels, or a second list that is joined on its ids",
     )
-    add("--masks", metavar="DIR|PATTERN", help="where the class masks are, as in masks or 'gt/{}_mask.png'")
+    add(
+        "--masks",
+        action="append",
+        metavar="DIR|PATTERN",
+        help="where the class masks are, as in masks or 'gt/{}_mask.png'; once, or once for each source",
+    )
     add("--mask-column", metavar="COLUMN", help="the column that names each image's class mask")
     add("--shape", metavar="HxWxC", help="of pixels in an array or a list, such as 28x28, 32x32x3 or 3x32x32")
 
@@ -107,26 +112,27 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def build_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments for `build`."""
     options = given_options(arguments)
-    roots = options.pop("root", [])
+    repeatable = {name: options.pop(name) for name in ("root", "masks") if name in options}
     if arguments.config:
         options = read_config(arguments.config, _options_of(arguments.parser)) | options
     if "sources" not in options or "out" not in options:
         raise UsageError("name a source and an output folder, as in `shardwright build train.txt -o out`")
-    if len(set(roots)) > 1:
-        options["sources"] = _with_roots(named_sources(options["sources"]), roots)
-    elif roots:
-        options["root"] = roots[0]
+    for name, values in repeatable.items():
+        if len(set(values)) > 1:
+            options["sources"] = _one_for_each(named_sources(options["sources"]), name, values)
+        else:
+            options[name] = values[0]
     return options
 
 
-def _with_roots(sources: list[Named], roots: list[str]) -> list[object]:
-    if len(sources) != len(roots):
+def _one_for_each(sources: list[Named], name: str, values: list[str]) -> list[object]:
+    if len(sources) != len(values):
         raise UsageError(
-            f"--root is given {len(roots)} times for {counted(len(sources), 'source')}; give it once for them all, or "
-            "once for each, in their order"
+            f"--{name} is given {len(values)} times for {counted(len(sources), 'source')}; give it once for them all, "
+            "or once for each, in their order"
         )
-    pairs = zip(sources, roots, strict=True)
-    return [source._replace(own_options=source.own_options | {"root": root}).as_given() for source, root in pairs]
+    pairs = zip(sources, values, strict=True)
+    return [source._replace(own_options=source.own_options | {name: value}).as_given() for source, value in pairs]
 
 
 def _pairs(name: str, texts: list[str]) -> dict[str, str]:

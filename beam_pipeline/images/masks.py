@@ -48,6 +48,8 @@ def class_mask(data: bytes, upright: Size, mask_values: str | None) -> Mask:
     try:
         with strict_pillow:
             image, name = open_image(data)
+            if name == "JPEG":
+                raise Rejected("it is a JPEG, whose compression changes values; save masks as PNG")
             if image.size != upright:
                 raise Rejected(
                     f"it is {image.width}x{image.height}, and the upright image {upright.width}x{upright.height}"
@@ -61,6 +63,9 @@ def class_mask(data: bytes, upright: Size, mask_values: str | None) -> Mask:
 
 
 def _class_ids(image: Image.Image, ids: dict[str, int]) -> Mask:
+    if image.mode in ("LA", "RGBA") and len(image.convert("RGB").getcolors(1) or ()) == 1:
+        alpha = image.getchannel("A")
+        image = image if alpha.getcolors(1) else alpha  # the shapes may be drawn in it alone
     wants_colours = any(old.startswith("#") for old in ids)
     if len(image.getbands()) > 1 or wants_colours:
         red, green, blue = np.moveaxis(np.asarray(image.convert("RGB")).astype(np.int32), 2, 0)

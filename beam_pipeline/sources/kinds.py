@@ -14,11 +14,12 @@ from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources import cifar, tables
-from beam_pipeline.sources.annotated.coco import is_coco
+from beam_pipeline.sources.annotated.coco import coco_files_in, is_coco
 from beam_pipeline.sources.annotated.yolo import is_yolo
 from beam_pipeline.sources.arguments import Argument
 from beam_pipeline.sources.arrays import ArrayName
 from beam_pipeline.sources.names import is_clutter
+from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.unreadable import refuse_if_known
 from beam_pipeline.storage import archives
 from beam_pipeline.tfrecord.files import is_record_name
@@ -76,13 +77,15 @@ def kind_of(argument: Argument) -> Kind:
     return Kind.ARRAY if is_array(start) else Kind.LIST
 
 
-def expanded(argument: str) -> Iterator[str]:
-    """A glob or a folder of tables, records or archives is several sources; one of images stays one."""
+def expanded(argument: str, options: ReadOptions) -> Iterator[str]:
+    """A glob or a folder of tables, records, archives or COCO files is several sources; one of images stays one."""
     if argument.startswith(("http://", "https://")):
         raise UsageError(f"{argument[:200]} is a web address, which is not fetched; download it first")
     path = storage.absolute(argument)
     if has_image_extension(path) or _is_file(path):
         yield argument
+    elif options.wants_annotations and not storage.has_wildcard(argument) and (names := coco_files_in(path)):
+        yield from (posixpath.join(argument, name) for name in names)
     elif not storage.has_wildcard(argument) or storage.exists(path) or os.path.isdir(path):
         yield from [posixpath.join(argument, name) for name in _packed_files(path)] or [argument]
     elif not (matches := _matches(path)):

@@ -9,7 +9,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.sources.annotated.voc import has_xml_beside, open_beside, open_devkit
-from beam_pipeline.sources.annotated.yolo import YAML_NAMES, is_yolo, open_yolo
+from beam_pipeline.sources.annotated.yolo import YAML_NAMES, has_yolo_labels, is_yolo, open_yolo
 from beam_pipeline.sources.arguments import Argument
 from beam_pipeline.sources.beside import add_labels_beside
 from beam_pipeline.sources.folder_layout import find_layout, sole_wrapper
@@ -48,7 +48,7 @@ def open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
     if exclude == source.path + "/":
         raise UsageError(f"the output folder is the source {name} itself; choose another with -o")
     options = argument.options
-    wants_annotations = options.masks is None and options.label_type == "auto" and not source.pattern
+    wants_annotations = options.wants_annotations and not source.pattern
     if wants_annotations and (laid_out := _annotated_layout(argument._replace(name=name), path)):
         return laid_out
     tops = find_layout(source, options)
@@ -57,6 +57,11 @@ def open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
             return open_beside(name, path, source.has_split_folders)
         source.warnings.append(
             f"{name}: the XML files in its class folders are not read; for that, use --schema detection"
+        )
+    if wants_annotations and not source.labelled and has_yolo_labels(path):
+        source.warnings.append(
+            f"{name}: its YOLO label files are not read. For that, build from a data.yaml beside them, with lines "
+            "such as `train: images` and `names: [cat, dog]`"
         )
     add_labels_beside(source, tops, options, memory)
     if (

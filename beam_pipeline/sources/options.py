@@ -62,6 +62,11 @@ class ReadOptions:
         except LookupError:
             raise UsageError(f"--list-encoding {self.list_encoding} is unknown; try gbk, shift_jis or cp1252") from None
 
+    @property
+    def wants_annotations(self) -> bool:
+        """Whether annotations that lie in a folder of images are to be read."""
+        return self.masks is None and self.label_type == "auto"
+
 
 def parse_shape(shape: str | Sequence[int]) -> tuple[int, ...]:
     parts = shape.lower().replace(",", "x").split("x") if isinstance(shape, str) else [str(side) for side in shape]

@@ -60,11 +60,10 @@ def resolve_sources(
 
 def _open_all(given: Sources, options: ReadOptions, out: str, memory: Memory) -> list[Opened]:
     exclude = out and out + "/"
-    arguments = [
-        Argument(named.split, name, replace(options, **{"labels": (), **named.own_options}))
-        for named in named_sources(given)
-        for name in expanded(named.name)
-    ]
+    arguments = []
+    for named in named_sources(given):
+        own = replace(options, **{"labels": (), **named.own_options})
+        arguments += [Argument(named.split, name, own) for name in expanded(named.name, own)]
     kinds = list(map(kind_of, arguments))
     arguments = [_without_labels(one) if one.options.masks is not None else one for one in arguments]
     arguments = _with_labels(arguments, kinds, listed_paths(options.labels))

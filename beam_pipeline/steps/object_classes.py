@@ -53,10 +53,10 @@ def annotation_info(seen: AnnotationSurvey, rows: int, last: Manifest | None, ru
         return AnnotationInfo(kind="segmentation", classes=_classes(names))
     if spec.schema != DETECTION and not seen.with_objects:
         return None
+    shift = _shift(seen, before, are_classes_given=bool(spec.classes))
     if spec.classes:  # a blank is a gap between the ids of a label map
-        names, shift = {number: name for number, name in enumerate(spec.classes, 1) if name}, int(0 in seen.numbered)
+        names = {number: name for number, name in enumerate(spec.classes, 1) if name}
     else:
-        shift = _shift(seen, before)
         names = _names(seen, shift, _names_in(before, DETECTION), run)
     count = max(seen.keypoints, len(run.keypoint_names))
     return AnnotationInfo(
@@ -96,14 +96,15 @@ def _classes(names: dict[int, str]) -> tuple[ObjectClass, ...]:
     return tuple(ObjectClass(number, name) for number, name in names.items())
 
 
-def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None) -> int:
+def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, are_classes_given: bool) -> int:
     """Id 0 means background to every detector."""
     if before is None or before.kind != DETECTION:
         return int(0 in seen.numbered)
-    if 0 in seen.numbered and not before.shift:
+    goes_by_name = are_classes_given and seen.numbered.get(0)
+    if 0 in seen.numbered and not before.shift and not goes_by_name:
         raise DataError(
             "an object now has the class id 0, which means background, and shifting all ids would move those of the "
-            "last version; give that class another id, or give all ids with --classes"
+            "last version; give that class another id, or build into a new folder"
         )
     return before.shift
 

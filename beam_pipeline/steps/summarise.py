@@ -9,7 +9,7 @@ import msgspec
 
 from beam_pipeline.dataset.diff import CHANGES
 from beam_pipeline.dataset.manifest import Manifest, Shard
-from beam_pipeline.model.annotation import DETECTION
+from beam_pipeline.model.annotation import DETECTION, IGNORED
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import different_values
 from beam_pipeline.steps.baseline import Baseline
@@ -170,7 +170,10 @@ def _way_back(run: Run, parent: Manifest) -> str:
 
 
 def _class_warnings(gathered: Gathered) -> list[str]:
-    if gathered.plan.annotations:  # here rare classes are usual, and so is having only one
+    if info := gathered.plan.annotations:  # here rare classes are usual, and so is having only one
+        unnamed = sorted(gathered.tally.pixels.keys() - {IGNORED, *(one.id for one in info.classes)})
+        if info.classes and unnamed:
+            return [f"the masks hold ids that the class list does not name: {first_few(unnamed, _SHOWN)}"]
         return []
     labels, classes, warnings = gathered.tally.labels, gathered.tally.classes, []
     present = Counter(split for split, _ in labels)

@@ -15,6 +15,7 @@ from tests.annotated.scenes import (
     as_voc,
     as_yolo,
     build_annotated,
+    by_stem,
     coco_document,
     put_json,
     stored_boxes,
@@ -113,3 +114,11 @@ def test_archives_and_buckets_give_the_folders_bytes(make, bucket):
         moved = {name: given[name].replace("data", place, 1) for name in ("sources", "masks") if name in given}
         build_annotated(given | moved, out=f"out{number}")
         assert shard_hashes(f"out{number}") == shard_hashes(), place
+
+
+def test_numbered_classes_keep_their_names_when_the_last_object_of_class_0_goes():
+    given, header = as_csv(), "filename,class,xmin,ymin,xmax,ymax\n"
+    for first in (0, 2):
+        put("data/boxes.csv", f"{header}a.png,{first},1,1,5,5\nb.png,1,1,1,5,5\n")
+        build_annotated(given)
+        assert by_stem()["b"]["image/object/class/text"] == [b"green"]

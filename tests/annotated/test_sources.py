@@ -1,6 +1,7 @@
 """The forms in which people save annotations, and their right readings."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from tests.annotated.scenes import (
     put_json,
     stored_boxes,
 )
-from tests.helpers import build, encoded, manifest, put
+from tests.helpers import build, doubts, encoded, manifest, pack, put
 
 
 def left_out():
@@ -220,3 +221,60 @@ def test_masks_from_a_column_and_from_a_pattern():
 def test_what_cannot_go_with_objects_says_why(options, words):
     with pytest.raises(UsageError, match=words):
         build_annotated(as_voc(), **options)
+
+
+def test_a_folder_or_zip_with_cocos_files_in_its_splits():
+    for split, some in (("train", SCENES[:2]), ("valid", SCENES[2:])):
+        put_json(coco_document(some), f"data/{split}/_annotations.coco.json")
+        for scene in some:
+            scene.save(f"data/{split}/{scene.name}.png")
+    for number, source in enumerate(("data", pack("data", "export.zip"))):
+        assert build_annotated({"sources": source}, out=f"out{number}").splits == {"train": 2, "valid": 1}
+        assert stored_boxes(f"out{number}") == drawn_boxes()
+    assert not build("data", label_type="none").objects
+
+
+def test_yolo_by_its_path_and_by_a_list_from_cvat_with_a_split_that_has_no_labels():
+    as_yolo()
+    SCENES[0].save("images/train/other.png"), SCENES[0].save("data/images/val/d.png")
+    put("data/train.txt", "".join(f"data/images/train/{name}.png\n" for name in "abc"))
+    put("data/labels/train/c.txt", b"caf\xe9\n")
+    for train in ("images/train", "train.txt"):
+        result = build_annotated({"sources": put("set.yaml", f"path: data\ntrain: {train}\nval: images/val")})
+        assert stored_boxes() == drawn_boxes() | {"d": []} and result.objects["left_out"] == 1
+        assert "val gets no objects" in result.warnings[0]
+    Path("data/data.yaml").unlink()
+    assert "YOLO label files are not read" in doubts("data/images/train")
+
+
+def test_a_box_in_one_cell_an_unknown_class_header_and_an_image_in_two_splits():
+    as_csv()
+    put("data/boxes.csv", 'image_id,kind,bbox,split\na,red,"[2, 4, 6, 8]",train\na,green,"[14, 2, 12, 16]",test\n')
+    result = build_annotated({"sources": "data/boxes.csv", "schema": "detection"})
+    assert result.splits == {"test": 1, "train": 1} and "if kind holds classes" in result.warnings[0]
+    assert stored_boxes()["a"] == [(1, 2, 4, 8, 12)]
+
+
+def test_masks_for_each_source_and_among_the_images(cli):
+    as_masks(SCENES[:1])
+    os.rename("data", "first"), as_masks([SCENES[1]._replace(name="a")])
+    words = "train=first/images --masks first/masks val=data/images --masks data/masks -o out --workers 1"
+    assert cli("build", *words.split()).status == 0
+    assert [Records("out", split)[0][1].max() for split in ("train", "val")] == [2, 3]
+    os.rename("data/masks/a.png", "data/images/a_mask.png")
+    result = build_annotated({"sources": "data/images", "masks": "data/images"}, out="beside", classes=["none", "one"])
+    assert result.written == 1 and "does not name: 3" in result.warnings[0]
+
+
+def test_a_mask_in_the_alpha_channel_is_read_and_a_jpeg_is_not():
+    given, drawn = as_masks(SCENES[:2]), np.zeros((20, 40, 4), np.uint8)
+    drawn[..., 3] = picture(Path("data/masks/a.png").read_bytes())
+    put("data/masks/a.png", encoded(drawn)), put("data/masks/b.png", encoded(drawn[..., 3:], "JPEG"))
+    assert "JPEG" in build_annotated(given, max_rejects=1).rejects[0].reason
+    assert np.array_equal(stored_mask(), drawn[..., 3])
+
+
+def test_voc_names_with_spaces():
+    given = as_voc([SCENES[0]._replace(name="a 1"), SCENES[1]])
+    put("data/ImageSets/Main/val.txt", "a 1\nb -1\n")
+    assert build_annotated(given).splits == {"val": 2}

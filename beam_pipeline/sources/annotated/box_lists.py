@@ -17,13 +17,15 @@ from beam_pipeline.sources.lists.rows import ListFile
 from beam_pipeline.sources.names import SPLIT_LIKE
 from beam_pipeline.sources.notation import Notation
 from beam_pipeline.sources.source import Part
-from beam_pipeline.sources.values import RawCell, cell_text, is_blank, is_number, whole_number
+from beam_pipeline.sources.values import RawCell, cell_text, is_blank, is_number, items, whole_number
+from beam_pipeline.wording import first_few
 
 _CORNER_HEADERS = (("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"), ("left", "top", "right", "bottom"))
 _EXTENT_HEADERS = (
     ("x", "y", "w", "h"),
     ("x", "y", "width", "height"),
     ("bbox_x", "bbox_y", "bbox_width", "bbox_height"),
+    ("bbox",),  # all four in one cell
 )
 _FLAG_HEADERS = {
     "is_crowd": ("iscrowd",),
@@ -40,6 +42,14 @@ class BoxColumns(NamedTuple):
     size: tuple[int, ...] = ()
     split: int | None = None
     flags: tuple[tuple[str, int], ...] = ()
+
+    def numbers(self, cells: list[RawCell]) -> list[RawCell]:
+        if len(self.box) == 1:
+            return list(items(cells[self.box[0]]))
+        return [cells[index] for index in self.box]
+
+    def used(self) -> set[int | None]:
+        return {*self.box, self.label, *self.size, self.split, *(index for _, index in self.flags)}
 
 
 def _columns(grid: Grid, names: tuple[str, ...], among: list[int]) -> tuple[int, ...]:
@@ -105,8 +115,10 @@ class BoxListSource(JoinedSource):
             except Rejected as reason:
                 yield Fragment(f"line {row.line}", sample._replace(problem=str(reason)))
                 continue
-            yield Fragment(path, self._described(sample._replace(key=key, path=path), row.cells))
-            yield from (Fragment(path, None, one) for one in self._objects(row.line, row.cells))
+            sample = self._described(sample._replace(key=key, path=path), row.cells)
+            image = f"{sample.split} {path}"
+            yield Fragment(image, sample)
+            yield from (Fragment(image, None, one) for one in self._objects(row.line, row.cells))
 
     def _described(self, sample: Sample, cells: list[RawCell]) -> Sample:
         size, columns = None, self.columns
@@ -126,7 +138,7 @@ class BoxListSource(JoinedSource):
                 yield _instance(line, list(numbers), label, False, Notation())
         elif not all(is_blank(cells[index]) for index in columns.box):
             label = "object" if columns.label is None else cells[columns.label]
-            numbers = [cells[index] for index in columns.box]
+            numbers = columns.numbers(cells)
             flags = tuple((flag, int(whole_number(cells[index]) == 1)) for flag, index in columns.flags)
             yield _instance(line, numbers, label, columns.is_extent, Notation(delimiter == ";"))._replace(flags=flags)
 
@@ -142,13 +154,19 @@ def _groups(rest: str, delimiter: str | None) -> list[list[str]]:
 
 def open_box_list(draft: Draft) -> BoxListSource:
     grid, file, paths, options = draft.grid, draft.file, draft.paths, draft.argument.options
-    columns, is_relative = box_columns(grid), False
+    columns, is_relative, warnings = box_columns(grid), False, []
     if paths and columns:
         if options.label_column is not None:
             columns = columns._replace(label=grid.find("--label-column", options.label_column))
-        numbers = [float(row[i]) for row in grid.full_rows() for i in columns.box if is_number(row[i])]
+        numbers = [float(cell) for row in grid.full_rows() for cell in columns.numbers(row) if is_number(cell)]
         is_relative = bool(numbers) and max(numbers) <= 1.05
-        layout = f"a box in each row, {'from 0 to 1' if is_relative else 'in pixels'}; class: "
+        layout = f"a box in each row, {'as x, y, width and height, ' * columns.is_extent}"
+        layout += f"{'from 0 to 1' if is_relative else 'in pixels'}; class: "
+        others = [grid.title(index) for index in range(grid.width) if index not in {*columns.used(), paths.column}]
+        if columns.label is None and others:
+            warnings.append(
+                f"{grid.name}: all boxes get one class; if {first_few(others, 4)} holds classes, use --label-column"
+            )
         layout += "one for all" if columns.label is None else grid.title(columns.label)
     elif paths and isinstance(file.syntax, Dialect) and not file.header:
         file = replace(file, syntax=replace(file.syntax, last=paths.column + 1), width=paths.column + 2)
@@ -161,6 +179,7 @@ def open_box_list(draft: Draft) -> BoxListSource:
         layout=f"{file.describe()}; {layout}",
         split=None if columns and columns.split is not None else DEFAULT_SPLIT,
         schema=DETECTION,
+        warnings=warnings,
         repeats_images=True,
         file=file,
         paths=paths,

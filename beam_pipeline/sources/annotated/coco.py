@@ -35,6 +35,7 @@ from beam_pipeline.sources.lists.grid import Grid
 from beam_pipeline.sources.lists.locate import locate
 from beam_pipeline.sources.lists.paths import PathColumn
 from beam_pipeline.sources.lists.sampling import SAMPLE_ROWS
+from beam_pipeline.sources.names import SPLIT_LIKE
 from beam_pipeline.sources.source import Part
 from beam_pipeline.sources.text import text_encoding
 from beam_pipeline.sources.values import cell_text, whole_number
@@ -42,6 +43,7 @@ from beam_pipeline.wording import counted
 
 _IMAGES, _OBJECTS, _KEYPOINTS = range(3)  # the parts
 _SECTION = re.compile(r'\ufeff?\s*\{\s*"(info|licenses?|images|annotations|categories|type|description|version)"\s*:')
+_BESIDE = "_annotations.coco.json"
 _MALFORMED = (KeyError, TypeError, ValueError, OverflowError, AttributeError)
 
 
@@ -67,6 +69,18 @@ def is_coco(path: str, start: bytes) -> bool:
     with closing(_items(path, "images")) as images:  # type: ignore[type-var]
         first = next(images, None)
     return isinstance(first, dict) and "file_name" in first
+
+
+def coco_files_in(folder: str) -> list[str]:
+    """Where COCO itself and CVAT keep them, or Roboflow."""
+    store = storage.at(folder)
+    tops = store.some_children(folder, 20)
+    names = [top + _BESIDE for top in ("", *tops) if top.lower().rstrip("/") in ("", *SPLIT_LIKE)]
+    names = [name for name in names if storage.exists(storage.join(folder, name))]
+    if "annotations/" in tops:
+        inside = store.some_children(storage.join(folder, "annotations"), 20)
+        names += [f"annotations/{name}" for name in inside if re.fullmatch(r"instances.*\.json", name)]
+    return names
 
 
 def _run_total(packed: str) -> int:

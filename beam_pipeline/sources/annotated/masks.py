@@ -112,13 +112,14 @@ def mask_pattern(source: Source, given: str) -> MaskPattern:
     if not has_gap:
         before, endings = given + "/", [suffix + ending for suffix in _SUFFIXES for ending in _ENDINGS]
     samples = (item for part in source.parts() for item in source.read(part) if isinstance(item, Sample) and item.key)
-    keys = [sample.key for sample in itertools.islice(samples, 2000)]
-    keys = keys[:: max(1, len(keys) // 12)]
+    some = list(itertools.islice(samples, 2000))
+    some = some[:: len(some) // 12 | 1]  # an odd step, since images and masks may alternate
     patterns = [MaskPattern(before, ending, keeps) for ending in endings for keeps in (True, False)]
     for pattern in patterns:
-        if any(storage.in_parallel(before, storage.exists, [pattern.path_of(key) for key in keys])):
+        paths = [path for sample in some if (path := pattern.path_of(sample.key)) != sample.path]
+        if any(storage.in_parallel(before, storage.exists, paths)):
             return pattern
-    example = patterns[0].path_of(keys[0]) if keys else given
+    example = patterns[0].path_of(some[0].key) if some else given
     raise DataError(
         f"--masks: no mask was found, such as {example}; give their folder, or a pattern as in 'm/{{}}_gt.png'"
     )

@@ -110,7 +110,7 @@ class VocSource(Source):
         images = {_stem(name): name for name in _names(self.images) if has_image_extension(name)}
         ending = ".png" if self.schema == SEGMENTATION else ".xml"
         files = [name for name in _names(self.descriptions) if name.lower().endswith(ending)]
-        splits = self._splits_by_stem()
+        splits = self._splits_by_stem(set(map(_stem, files)))
         wanted = [name for name in files if not self.sets or _stem(name) in splits]
         lines, used = itertools.count(1), set()
         for start in range(0, len(wanted), _AT_ONCE):
@@ -124,8 +124,11 @@ class VocSource(Source):
             yield Sample(stem, stem, source=self.name, line=next(lines), problem=problem, source_number=self.number)
         yield PassedOver(len(images.keys() - used) + len(files) - len(wanted))
 
-    def _splits_by_stem(self) -> dict[str, list[str]]:
-        listed = {split: [line.split()[0] for line in read_names(path, None)] for split, path in self.sets.items()}
+    def _splits_by_stem(self, described: set[str]) -> dict[str, list[str]]:
+        listed = {
+            split: [line if line in described else line.split()[0] for line in read_names(path, None)]  # before a flag
+            for split, path in self.sets.items()
+        }
         if both := listed.pop("trainval", None):  # it repeats train and val
             known = {*listed.get("train", ()), *listed.get("val", ())}
             listed.setdefault("train", [stem for stem in both if stem not in known])

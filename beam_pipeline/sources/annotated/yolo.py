@@ -12,12 +12,13 @@ import yaml
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
+from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.annotation import DETECTION, POLYGONS, Annotation, Corners, Instance, Keypoint, Outline
 from beam_pipeline.model.sample import ObjectReject, PassedOver, Sample, has_image_extension, normal_text
 from beam_pipeline.sources.arguments import Argument
 from beam_pipeline.sources.names import is_clutter
 from beam_pipeline.sources.source import WHOLE, Part, Source
-from beam_pipeline.sources.text import read_lines, read_names
+from beam_pipeline.sources.text import numbered_lines, read_names, text_encoding
 from beam_pipeline.sources.values import is_number, whole_number
 from beam_pipeline.wording import counted
 
@@ -44,9 +45,22 @@ def _label_path(image: str) -> str:
 def _images_in(place: str) -> Iterator[str]:
     """A folder, or a list of paths."""
     if storage.at(place).is_folder(place):
-        names = (name for name, _ in storage.at(place).walk(place))
-        return (storage.join(place, name) for name in names if has_image_extension(name) and not is_clutter(name))
-    return (_joined(storage.parent(place), line.replace("\\", "/")) for line in read_names(place, None))
+        files = (name for name, _ in storage.at(place).walk(place))
+        return (storage.join(place, name) for name in files if has_image_extension(name) and not is_clutter(name))
+    names, folder = [line.replace("\\", "/") for line in read_names(place, None)], storage.parent(place)
+    # A list may start each path with folders that only its own machine had, as CVAT's does.
+    depths = range(names[0].count("/") + 1) if names else ()
+    cut = next((n for n in depths if storage.exists(_joined(folder, names[0].split("/", n)[-1]))), 0)
+    return (_joined(folder, name.split("/", cut)[-1]) for name in names)
+
+
+def has_yolo_labels(folder: str) -> bool:
+    """Whether one of a folder's first files is a text file of numbers in rows of five, with an image of its name."""
+    names = [name for name, _ in itertools.islice(storage.at(folder).walk(folder), 200) if has_image_extension(name)]
+    for label in (_label_path(storage.join(folder, name)) for name in names[:3]):
+        if storage.exists(label) and re.match(rb"[0-9]+( [01]\.[0-9]+){4}", storage.at(label).read(label, 0, 200)):
+            return True
+    return False
 
 
 def _joined(folder: str, name: str) -> str:
@@ -73,9 +87,8 @@ class YoloSource(Source):
             while batch := list(itertools.islice(images, _AT_ONCE)):
                 labels = list(map(_label_path, batch))
                 used.update(labels)
-                for image, label, objects in zip(
-                    batch, labels, storage.in_parallel(place, self._objects, labels), strict=True
-                ):
+                read = storage.in_parallel(place, self._objects, labels)
+                for image, label, objects in zip(batch, labels, read, strict=True):
                     key = image.removeprefix(root) if image.startswith(root) else "/".join(image.split("/")[-3:])
                     yield Sample(
                         normal_text(key),
@@ -102,7 +115,8 @@ class YoloSource(Source):
     def _objects(self, path: str) -> tuple[Instance, ...]:
         if not storage.exists(path):
             return ()
-        return tuple(self._object(line, text.split()) for line, text in read_lines(path, None))
+        lines = numbered_lines(path, text_encoding(head(path), None))
+        return tuple(self._object(line, text.split()) for line, text in lines if text.strip())
 
     def _object(self, line: int, fields: list[str]) -> Instance:
         if not all(map(is_number, fields)) or (own := whole_number(fields[0])) is None or not 0 <= own < 2**62:
@@ -162,11 +176,20 @@ def _place(folders: list[str], entry: str) -> str | None:
     return next((path for path in possible if storage.exists(path) or storage.at(path).is_folder(path)), None)
 
 
+def _without_labels(place: str) -> str | None:
+    images = list(itertools.islice(_images_in(place), 1000))
+    if any(storage.exists(_label_path(image)) for image in images):
+        return None
+    if not any(map(storage.exists, images)):
+        return f"no image of {storage.shortened(place)} is there"
+    return f"no image has a label file, such as {storage.shortened(_label_path(images[0]))}"
+
+
 def open_yolo(argument: Argument, path: str) -> YoloSource:
     name, options, document = argument.name, argument.options, _document(argument.name, path)
     folders = [storage.absolute(options.root or storage.parent(path) or "/")]
     if isinstance(base := document.get("path"), str) and base and "://" not in base:
-        folders.append(_joined(folders[0], base.replace("\\", "/")))
+        folders.insert(1 if options.root else 0, _joined(folders[0], base.replace("\\", "/")))
     sets, warnings = [], []
     for split in ("train", "val", "valid", "test"):
         entries = document.get(split) or []
@@ -179,10 +202,10 @@ def open_yolo(argument: Argument, path: str) -> YoloSource:
                 )
     if not sets:
         raise DataError(f"{name}: none of the folders that it names lies beside it; say where they start with --root")
-    firsts = (image for _, place in sets for image in itertools.islice(_images_in(place), 1000))
-    if not any(storage.exists(_label_path(image)) for image in firsts):
-        expected = storage.parent(_label_path(storage.join(sets[0][1], "x.jpg")))
-        raise DataError(f"{name}: no image has a label file; they belong in {expected}")
+    unlabelled = {split: problem for split, place in sets if (problem := _without_labels(place))}
+    if len(unlabelled) == len(dict(sets)):
+        raise DataError(f"{name}: {min(unlabelled.values())}")
+    warnings += [f"{name}: {split} gets no objects, since {problem}" for split, problem in unlabelled.items()]
     names = _class_names(name, document.get("names"))
     shift = int(0 in names or not names)
     count, each = 0, 3
