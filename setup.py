@@ -38,6 +38,7 @@ setup(
         "pyyaml>=6.0,<7",
         "simplejpeg>=1.9,<2",
         "tqdm>=4.66,<5",
+        "zstandard>=0.23,<1",
     ],
     extras_require={
         "tensorflow": ["tensorflow>=2.20,<2.23"],

@@ -15,7 +15,7 @@ from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.tally import Tally
 from beam_pipeline.steps.write import ShardReport
-from beam_pipeline.transforms.common import Map, Step, declared
+from beam_pipeline.transforms.common import Map, Step
 from beam_pipeline.transforms.shuffle import Gather, Scatter, Spread
 
 _Inputs = tuple[
@@ -53,7 +53,7 @@ class _InBatches(Step):
     def expand(self, one: PCollection[Any]) -> PCollection[Any]:
         if not storage.is_remote(self._run.out):
             return one | self._then.__name__ >> Map(_in_turn, self._divide, self._each, self._then, self._run)
-        results = declared(one | Map(self._divide) | Spread() | Map(self._each), Any)
+        results = one | Map(self._divide) | Spread() | Map(self._each)
         return one | Map(self._then, AsIter(results), self._run)
 
 

@@ -8,6 +8,7 @@ from apache_beam import PCollection
 from apache_beam.typehints import decorators, native_type_compatibility
 
 from beam_pipeline.storage import options
+from beam_pipeline.transforms.coding import StepValue
 
 _T = TypeVar("_T")
 
@@ -44,30 +45,33 @@ class _FlatMapFn(StepFn):
         return self._function(element, *context)
 
 
-class _Batch(list[object]):
-    """Beam encodes a plain list item by item, and any other value in one piece, which is several times quicker."""
-
-
 class _MapFn(_FlatMapFn):
     def process(self, element: object, *context: object) -> list[object]:
-        result = self._function(element, *context)
-        if isinstance(result, list):
-            result = _Batch(result)
-        return [result]
+        return [self._function(element, *context)]
+
+
+class Apply(beam.ParDo):
+    """A ParDo whose output stays among our own steps."""
+
+    def expand(self, elements: PCollection[Any]) -> PCollection[Any]:
+        return declared(super().expand(elements), StepValue)
+
+    def infer_output_type(self, _: object) -> object:
+        return StepValue
 
 
 def FlatMap(function: Callable[..., Iterable[object]], *context: object) -> beam.PTransform:
     """Like `beam.FlatMap`, but Beam does not read the function's annotations. `context` may hold side inputs."""
-    return function.__name__ >> beam.ParDo(_FlatMapFn(function), *context)
+    return function.__name__ >> Apply(_FlatMapFn(function), *context)
 
 
 def Map(function: Callable[..., object], *context: object) -> beam.PTransform:
-    return function.__name__ >> beam.ParDo(_MapFn(function), *context)
+    return function.__name__ >> Apply(_MapFn(function), *context)
 
 
 def Pick(name: str) -> beam.PTransform:
     """One attribute of each element."""
-    return f"Pick({name})" >> beam.ParDo(_MapFn(getattr), name)
+    return f"Pick({name})" >> Apply(_MapFn(getattr), name)
 
 
 class Just(Step):
@@ -102,4 +106,4 @@ class Concatenate(Step):
     """Flatten collections of Python objects. Flink needs them all to have the same coder."""
 
     def expand(self, parts: tuple[PCollection[_T], ...]) -> PCollection[_T]:
-        return declared(tuple(declared(part, Any) for part in parts) | beam.Flatten(), Any)
+        return declared(tuple(declared(part, StepValue) for part in parts) | beam.Flatten(), StepValue)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
@@ -12,7 +11,7 @@ from beam_pipeline.steps import match, remote_files
 from beam_pipeline.steps.baseline import OldShard
 from beam_pipeline.steps.check import Checker, ClassCuts, Stratum, class_cuts
 from beam_pipeline.steps.run import Run
-from beam_pipeline.transforms.common import FlatMap, Just, Map, Step, StepFn
+from beam_pipeline.transforms.common import Apply, FlatMap, Just, Map, Step, StepFn
 from beam_pipeline.transforms.shuffle import Gather, Packed, Scatter
 
 
@@ -44,7 +43,7 @@ class Match(Step):
         ]
         if run.lists_buckets:
             scattered.append(samples | _ListBuckets(run))
-        return tuple(scattered) | "Buckets" >> Gather() | "Join" >> beam.ParDo(_MatchFn(run))
+        return tuple(scattered) | "Buckets" >> Gather() | "Join" >> Apply(_MatchFn(run))
 
 
 class _ListBuckets(Step):

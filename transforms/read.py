@@ -15,7 +15,7 @@ from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.parts import Piece
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.sources.source import Source
-from beam_pipeline.transforms.common import Concatenate, FlatMap, Just, Map, Pick, Step
+from beam_pipeline.transforms.common import Concatenate, FlatMap, Just, Map, Pick, Step, declared
 from beam_pipeline.transforms.shuffle import Gather, Scatter, Spread
 
 _BATCH = 1024
@@ -79,7 +79,7 @@ class ReadSamples(Step):
             logging.getLogger("shardwright").warning("%s", warning)
 
     def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Sample]:
-        return begin | ReadSources(self._sources) | Pick("samples") | FlatMap(iter)
+        return declared(begin | ReadSources(self._sources) | Pick("samples") | FlatMap(iter), Any)
 
 
 def given_label_type(samples: PCollection[Sample]) -> str:

@@ -1,6 +1,5 @@
 """One element type for every shuffle, and the way that items get into it and out again."""
 
-import pickle
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -10,9 +9,10 @@ import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
+from beam_pipeline.transforms.coding import frozen, thawed
 from beam_pipeline.transforms.common import FlatMap, Map, Step, StepFn, declared
 
-Packed = tuple[str, bytes]  # a key, and a pickled list of the items that go to it
+Packed = tuple[str, bytes]  # a key, and a frozen list of the items that go to it
 Grouped = tuple[str, Iterable[bytes]]
 
 _T = TypeVar("_T")
@@ -21,12 +21,12 @@ _ITEMS_HELD = 20_000
 
 def pack(key: Hashable, items: list[_T]) -> Packed:
     """A shuffle costs a tenth as much for batches as for single items."""
-    return str(key), pickle.dumps(items, pickle.HIGHEST_PROTOCOL)
+    return str(key), frozen(items)
 
 
 def unpack(group: Grouped) -> list[Any]:
     _, batches = group
-    return [item for batch in batches for item in pickle.loads(batch)]
+    return [item for batch in batches for item in thawed(batch)]
 
 
 class _ScatterFn(StepFn):

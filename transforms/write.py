@@ -16,7 +16,7 @@ from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.shared import Shared
 from beam_pipeline.steps.supply import RecordSupply
 from beam_pipeline.steps.write import ShardMaker, WriteRecord, Written
-from beam_pipeline.transforms.common import Step, StepFn
+from beam_pipeline.transforms.common import Apply, Step, StepFn
 from beam_pipeline.transforms.shuffle import Grouped, unpack
 
 _DECODERS_PER_LANE = 4  # about what one thread can hash and write for
@@ -95,4 +95,4 @@ class WriteShards(Step, beam.io.WriteToTFRecord):
 
     def expand(self, inputs: tuple[PCollection[Grouped], PCollection[Plan]]) -> PCollection[Written]:
         shards, plan = inputs
-        return shards | "Write" >> beam.ParDo(_WriteFn(self._sink, self._run), AsSingleton(plan))
+        return shards | "Write" >> Apply(_WriteFn(self._sink, self._run), AsSingleton(plan))

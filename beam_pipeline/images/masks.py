@@ -3,6 +3,7 @@
 import io
 import zlib
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -102,7 +103,7 @@ def object_mask(instance: Instance, upright: Size, is_relative: bool) -> Mask:
     if outline.kind == POLYGONS:
         unit = np.array(upright if is_relative else (1, 1))
         # pycocotools walks along every edge, so a point that is far away would take it long.
-        points = (np.frombuffer(piece).reshape(-1, 2) * unit for piece in outline.pieces)
+        points = (np.reshape(msgspec.json.decode(piece), (-1, 2)) * unit for piece in outline.pieces)
         polygons = [np.clip(one, -max(upright), 2 * max(upright)).ravel().tolist() for one in points]
         packed = coco.merge(coco.frPyObjects(polygons, height, width))
     elif outline.kind == PACKED_RUNS:
@@ -110,4 +111,8 @@ def object_mask(instance: Instance, upright: Size, is_relative: bool) -> Mask:
     else:
         runs = np.frombuffer(outline.pieces[0], np.uint32).tolist()
         packed = coco.frPyObjects({"size": [height, width], "counts": runs}, height, width)
-    return np.asarray(coco.decode(packed))
+    # pycocotools gives columns, and turning only the object's own part into rows is several times quicker.
+    left, top, across, down = map(int, coco.toBbox(packed))
+    mask, part = np.zeros((height, width), np.uint8), np.s_[top : top + down, left : left + across]
+    mask[part] = coco.decode(packed)[part]
+    return mask

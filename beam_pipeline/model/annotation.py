@@ -24,7 +24,7 @@ class Outline(NamedTuple):
     """An object's mask, in few bytes."""
 
     kind: str
-    pieces: tuple[bytes, ...]  # doubles for each polygon; or one of 32-bit runs, COCO's string of runs, or a PNG
+    pieces: tuple[bytes, ...]  # a JSON list for each polygon; or one of 32-bit runs, COCO's string of runs, or a PNG
     size: Size | None = None  # that the runs are for
 
 

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import ijson
+import msgspec
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
@@ -108,10 +109,10 @@ def _outline(given: Any) -> Outline | None:
             return Outline(PACKED_RUNS, (counts.encode(),), Size(width, height))
         return Outline(RUNS, (array.array("I", counts).tobytes(),), Size(width, height))
     polygons = [given] if given and not isinstance(given[0], list) else given or []
-    kept = [array.array("d", points[: len(points) // 2 * 2]) for points in polygons if len(points) >= 6]
+    kept = [points[: len(points) // 2 * 2] for points in polygons if len(points) >= 6]
     if not all(math.isfinite(sum(points)) for points in kept):
         raise Rejected("a point of its polygon is no finite number")
-    return Outline(POLYGONS, tuple(points.tobytes() for points in kept)) if kept else None
+    return Outline(POLYGONS, tuple(map(msgspec.json.encode, kept))) if kept else None
 
 
 def _box(item: dict[str, Any]) -> Corners:

@@ -1,6 +1,5 @@
 """YOLO: a data.yaml, and a text file of boxes, polygons or poses for each image."""
 
-import array
 import itertools
 import posixpath
 import re
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import yaml
 
 from beam_pipeline import storage
@@ -134,7 +134,7 @@ class YoloSource(Source):
         if count or len(numbers) < 6 or len(numbers) % 2:
             return Instance(line, problem=f"the row has {len(fields)} fields, which make no box, polygon or pose")
         across, down = numbers[::2], numbers[1::2]
-        outline = Outline(POLYGONS, (array.array("d", numbers).tobytes(),)) if self.wants_outlines else None
+        outline = Outline(POLYGONS, (msgspec.json.encode(numbers),)) if self.wants_outlines else None
         return instance._replace(box=Corners(min(across), min(down), max(across), max(down)), outline=outline)
 
 

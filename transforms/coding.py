@@ -1,0 +1,35 @@
+"""How the values that pass between steps are turned into bytes."""
+
+import pickle
+from typing import Any
+
+import apache_beam as beam
+import zstandard
+
+
+def frozen(value: object) -> bytes:
+    """The local runner holds every row in memory. Rows are much alike, so they shrink to a fraction."""
+    return zstandard.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), 1)
+
+
+def thawed(data: bytes) -> Any:
+    return pickle.loads(zstandard.decompress(data))
+
+
+class StepValue:
+    """The element type of a collection of our own batches and summaries."""
+
+
+class _StepCoder(beam.coders.Coder):
+    def encode(self, value: object) -> bytes:
+        return frozen(value)
+
+    def decode(self, encoded: bytes) -> object:
+        return thawed(encoded)
+
+    def estimate_size(self, value: object) -> int:
+        """Beam asks this for its statistics, and by default would encode a third of all batches only to answer."""
+        return 1
+
+
+beam.coders.registry.register_coder(StepValue, _StepCoder)
