@@ -14,7 +14,7 @@ from beam_pipeline.transforms.shuffle import Gather, Grouped, Packed, Scatter, S
 
 
 class Place(Step):
-    """Gives the rows of each shard, and the old shards of its name, under that name."""
+    """Gives the rows of each shard, and the old shards that it succeeds, under its name."""
 
     def __init__(self, is_shuffled: bool) -> None:
         super().__init__()
@@ -28,10 +28,10 @@ class Place(Step):
             placed = rows | Scatter(place.by_hash, AsSingleton(plan))
         else:
             placed = rows | Scatter(place.by_block) | "Blocks" >> Gather() | Scatter(place.by_rank, AsSingleton(plan))
-        namesakes = old_shards | Scatter(place.by_name, AsSingleton(plan))
-        return (placed, namesakes, declared(plan | FlatMap(_every_shard), Packed)) | "Shards" >> Shuffle()
+        forerunners = old_shards | Scatter(place.by_successor, AsSingleton(plan))
+        return (placed, forerunners, declared(plan | FlatMap(_every_shard), Packed)) | "Shards" >> Shuffle()
 
 
 def _every_shard(plan: Plan) -> Iterator[Packed]:
     """A shard that no row falls into is written all the same, so that the numbering has no gaps."""
-    return (pack(name, []) for name in plan.shard_names())
+    return (pack(name, []) for name in plan.sharding.names())

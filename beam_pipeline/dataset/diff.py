@@ -100,10 +100,13 @@ def changes_between(before: Version, after: Version) -> dict[str, list[str]]:
             return []
         return shard_facts(read_entries(version.file(shard.entries_file)), shard.split)
 
-    old, new = ({shard.name: shard for shard in version.shards} for version in (before, after))
+    # Shards of the same place are compared first, so that only their differences are held.
+    old, new = (
+        {(shard.split, shard.lot or shard.name): shard for shard in version.shards} for version in (before, after)
+    )
     found: list[Difference] = []
-    for name in sorted(old.keys() | new.keys()):
-        was, now = old.get(name), new.get(name)
+    for place in old.keys() | new.keys():
+        was, now = old.get(place), new.get(place)
         if not (was and now and was.index_sha256 == now.index_sha256):
             found += differences(facts(before, was), facts(after, now))
     return changed_keys(found)

@@ -18,6 +18,7 @@ from beam_pipeline.model.fields.image import ImageInfo
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.labels import JsonLabel
 from beam_pipeline.model.layout import Layout
+from beam_pipeline.model.lots import LotShard
 from beam_pipeline.model.recipe import ENCODINGS, NATIVE
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.spec import FORMAT_1_SETTINGS
@@ -50,7 +51,7 @@ class RecordPrints(Struct, array_like=True):
     by_content: str = ""
 
 
-class Shard(Struct):
+class Shard(Struct, omit_defaults=True):
     name: Annotated[str, Meta(pattern=rf"\A{SHARD_NAME}\Z")]
     split: str
     records: Count
@@ -59,6 +60,11 @@ class Shard(Struct):
     index_sha256: IndexHashes
     recipes: RecipePrints = msgspec.field(default_factory=RecipePrints)
     plans: RecordPrints = msgspec.field(default_factory=RecordPrints)
+    lot: LotShard | None = None  # with --shard-by
+
+    @property
+    def is_gzip(self) -> bool:
+        return self.name.endswith(".gz")
 
     @property
     def offsets_file(self) -> str:

@@ -24,6 +24,15 @@ def split_of_shard(name: str) -> str:
     return split
 
 
+def number_of_shard(name: str) -> int:
+    _, number, _ = name.split("-", 2)
+    return int(number)
+
+
+def files_of_shard(name: str) -> tuple[str, str, str]:
+    return name, offsets_name(name), entries_name(name)
+
+
 def offsets_name(shard: str) -> str:
     return f"index/{_stem(shard)}.idx"
 

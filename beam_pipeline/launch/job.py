@@ -136,7 +136,11 @@ def _launch(
     run.check_destination()  # the first step does so too, but on a cluster that is minutes later
     spec = run.spec
     reading = dataclasses.replace(
-        reading, schema=spec.schema, instance_masks=spec.instance_masks, has_classes=bool(spec.classes)
+        reading,
+        schema=spec.schema,
+        instance_masks=spec.instance_masks,
+        has_classes=bool(spec.classes),
+        shard_by=spec.shard_by,
     )
     found = _open_sources(run, sources, reading)
     run = _with_schema(run, found)
@@ -151,6 +155,7 @@ def _launch(
         run,
         workers=run.workers or runner.default_workers(),
         sources=layouts,
+        source_paths=tuple(source.path for source in found),
         class_roots=tuple(root for source in found for root in source.class_roots()),
         has_archives=any(source.archives for source in found),
         has_remote_images=any(map(storage.is_remote, read_from)),

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Recipe
+from beam_pipeline.model.refs import Form, PixelLayout
 from beam_pipeline.model.rows import Slot
 
 SHARD_RECORDS = 10_000
@@ -78,7 +79,21 @@ def default_shards(rows: int, estimated_bytes: int) -> int:
     return shards
 
 
-def estimated_image_bytes(recipe: Recipe, slot: Slot) -> int:
+def estimated_images_bytes(recipes: Mapping[Form, Recipe], slots: list[Slot]) -> int:
+    """Where the layout or the recipe fixes the size, it is worked out once."""
+    total, is_sized = 0, recipes[Form.ENCODED].size is not None
+    fixed: dict[PixelLayout | None, int] = {}
+    for slot in slots:
+        layout = slot.ref.pixels
+        if (size := fixed.get(layout)) is None:
+            size = _estimated_image_bytes(recipes[slot.ref.form], slot)
+            if layout or is_sized:
+                fixed[layout] = size
+        total += size
+    return total
+
+
+def _estimated_image_bytes(recipe: Recipe, slot: Slot) -> int:
     layout = slot.ref.pixels
     channels = recipe.channels or (layout.shape.channels if layout else 3)
     if recipe.size:

@@ -78,6 +78,7 @@ class Row(Struct, gc=False):
     slots: tuple[Slot, ...]  # none for a row of a table
     annotation: Annotation | None = None
     mask: Slot | None = None  # its old record is the image's
+    lot: str = ""  # its value under --shard-by
 
     @property
     def image(self) -> Slot:

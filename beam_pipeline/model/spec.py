@@ -73,6 +73,12 @@ def _parse_subset(flag: str, given: int | str) -> tuple[int, Fraction]:
     return parsed
 
 
+def _parse_column(flag: str, given: str) -> str:
+    if not given:
+        raise UsageError(f"{flag} needs the name of a column, or the word source")
+    return given
+
+
 def _parse_pairs(flag: str, pairs: Mapping[str, str]) -> frozenset[tuple[str, str]]:
     return frozenset(pairs.items())
 
@@ -147,6 +153,16 @@ class Spec(PixelSettings):
             metavar="N",
             kind=int,
             limits=(1, MAX_SHARDS),
+        ),
+    )
+    shard_by: str | None = setting(
+        None,
+        Rule(
+            help="give each value of a column, or each source, its own shards, so new data rewrites no old one",
+            group=_SPLITS,
+            metavar="COLUMN|source",
+            kind=str,
+            parse=_parse_column,
         ),
     )
     compression: str = setting(

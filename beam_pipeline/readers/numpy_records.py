@@ -96,7 +96,7 @@ class Records:
         number = bisect.bisect_right(self._starts, position) - 1
         shard, within = self._shards[number], position - self._starts[number]
         path = self._version.file(shard.name)
-        if shard.name.endswith(".gz"):
+        if shard.is_gzip:
             raise UsageError(f"{path} is gzip, which can only be read in order; iterate, or build without compression")
         if number not in self._offsets:
             self._offsets[number] = np.array(self._version.offsets(shard), np.int64)

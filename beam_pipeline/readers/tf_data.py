@@ -9,7 +9,7 @@ from beam_pipeline.model.annotation import FLAGS, IGNORED
 from beam_pipeline.model.fields.base import StoredImage
 from beam_pipeline.model.layout import Layout
 from beam_pipeline.readers.columns import Column, Columns, check_scale, columns_of
-from beam_pipeline.readers.parts import Stretch, part_of, record_bytes
+from beam_pipeline.readers.parts import Stretch, in_pieces, part_of, record_bytes
 from beam_pipeline.tfrecord.files import payloads
 
 try:
@@ -24,6 +24,9 @@ _SHUFFLE_BYTES = 256 << 20
 _SHUFFLE_RECORDS = 10_000
 _READ_AHEAD = 256 << 10
 _OPEN_SHARDS = 8  # fixed, so that a seed gives one order on every machine
+_OPEN_LOT_SHARDS = 32
+_PIECES_IN_BUFFER = 128
+_LEAST_PIECE = 8  # records
 
 
 def load(
@@ -54,11 +57,11 @@ def load(
     check_scale(scale)
     layout = opened.layout_of(split)
     columns = columns_of(layout, defaults, multi_hot)
-    total = sum(stretch.records for stretch in stretches)
-    records = _records(opened, stretches, shuffle, seed).apply(tf.data.experimental.assert_cardinality(total))
-    if shuffle and total:
-        fitting = _SHUFFLE_BYTES // record_bytes(opened, max(stretches, key=lambda stretch: stretch.records).shard)
-        records = records.shuffle(shuffle_buffer or max(1, min(fitting, _SHUFFLE_RECORDS)), seed)
+    if shuffle and stretches:
+        records = _shuffled(opened, stretches, shuffle_buffer, seed)
+    else:
+        records = _records(opened, stretches)
+    records = records.apply(tf.data.experimental.assert_cardinality(sum(stretch.records for stretch in stretches)))
 
     def parse(payload: tf.Tensor) -> object:
         return columns.pick(_parse(payload, columns, scale, as_dict), as_dict)
@@ -128,7 +131,22 @@ def _padded(dataset: tf.data.Dataset, batch_size: int, drop_remainder: bool) -> 
     return dataset.padded_batch(batch_size, None, (tf.constant(0, image.dtype), filler), drop_remainder)
 
 
-def _records(version: Version, stretches: list[Stretch], interleave: bool, seed: int | None) -> tf.data.Dataset:
+def _shuffled(version: Version, stretches: list[Stretch], buffer: int | None, seed: int | None) -> tf.data.Dataset:
+    largest = max(stretches, key=lambda stretch: stretch.records).shard
+    buffer = buffer or max(1, min(_SHUFFLE_BYTES // record_bytes(version, largest), _SHUFFLE_RECORDS))
+    at_once = _OPEN_SHARDS
+    if largest.lot:  # each shard holds one value of --shard-by, so the mixing is all left to the reader
+        if largest.is_gzip or storage.is_remote(version.path):  # starting in the middle of a shard is costly
+            at_once = _OPEN_LOT_SHARDS
+        else:
+            stretches = in_pieces(version, stretches, max(_LEAST_PIECE, buffer // _PIECES_IN_BUFFER))
+    return _records(version, stretches, at_once, seed).shuffle(buffer, seed)
+
+
+def _records(
+    version: Version, stretches: list[Stretch], at_once: int | None = None, seed: int | None = None
+) -> tf.data.Dataset:
+    """In order or, with `at_once`, from so many stretches in turn, which are taken at random."""
     compression = {"none": "", "gzip": "GZIP"}[version.manifest.storing.compression]
     # TensorFlow knows no other scheme, and for gs:// it ignores the emulator and calls Google.
     is_native = version.path.startswith("gs://") and not os.environ.get("STORAGE_EMULATOR_HOST")
@@ -155,10 +173,10 @@ def _records(version: Version, stretches: list[Stretch], interleave: bool, seed:
         tf.constant([getattr(item, name) for item in stretches], tf.int64) for name in ("first", "records", "offset")
     )
     places = tf.data.Dataset.from_tensor_slices((paths, *numbers))
-    if not interleave or not stretches:
+    if not at_once:
         return places.flat_map(read)
     return places.shuffle(len(stretches), seed).interleave(
-        read, min(_OPEN_SHARDS, len(stretches)), num_parallel_calls=tf.data.AUTOTUNE, deterministic=seed is not None
+        read, min(at_once, len(stretches)), num_parallel_calls=tf.data.AUTOTUNE, deterministic=seed is not None
     )
 
 

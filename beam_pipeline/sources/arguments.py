@@ -13,7 +13,7 @@ from beam_pipeline.sources.options import PathLike, ReadOptions
 OneSource = PathLike | Mapping[str, Any]  # a dict has a `path`, and perhaps a `split` and reading options
 Sources = PathLike | Sequence[OneSource] | Mapping[str, OneSource | Sequence[OneSource]]
 
-OF_THE_SPEC = ("schema", "instance_masks", "has_classes")
+OF_THE_SPEC = ("schema", "instance_masks", "has_classes", "shard_by")
 READING_OPTIONS = tuple(field.name for field in dataclasses.fields(ReadOptions) if field.name not in OF_THE_SPEC)
 
 

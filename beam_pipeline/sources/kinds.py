@@ -1,6 +1,7 @@
 """Tell what each argument is, by its content."""
 
 import enum
+import fnmatch
 import os
 import posixpath
 import re
@@ -12,6 +13,7 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.inputs.array_files import is_array
 from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.lots import BY_SOURCE
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources import cifar, tables
 from beam_pipeline.sources.annotated.coco import coco_files_in, is_coco
@@ -88,7 +90,7 @@ def expanded(argument: str, options: ReadOptions) -> Iterator[str]:
         yield from (posixpath.join(argument, name) for name in names)
     elif not storage.has_wildcard(argument) or storage.exists(path) or os.path.isdir(path):
         yield from [posixpath.join(argument, name) for name in _packed_files(path)] or [argument]
-    elif not (matches := _matches(path)):
+    elif not (matches := (options.shard_by == BY_SOURCE and _matching_folders(path)) or _matches(path)):
         yield argument
     elif os.path.isabs(argument) or storage.is_remote(path):
         yield from matches
@@ -106,6 +108,15 @@ def _matches(pattern: str) -> list[str]:
                 return []
             matches.append(match)
     return matches
+
+
+def _matching_folders(pattern: str) -> list[str]:
+    """By the pattern's last name, as in batches/*."""
+    parent, wanted = storage.parent(pattern), storage.base_name(pattern)
+    if parent != storage.glob_base(pattern):
+        return []
+    names = [name.removesuffix("/") for name in storage.at(parent).children(parent) if name.endswith("/")]
+    return [storage.join(parent, name) for name in fnmatch.filter(names, wanted) if not is_clutter(name)]
 
 
 def _is_archive(path: str, folder: str) -> bool:

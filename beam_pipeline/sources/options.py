@@ -42,6 +42,7 @@ class ReadOptions:
     schema: str | None = None
     instance_masks: bool = False
     has_classes: bool = False
+    shard_by: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("--label-type", self.label_type, LABEL_TYPES)

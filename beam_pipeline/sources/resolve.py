@@ -10,6 +10,7 @@ from beam_pipeline import storage
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import DETECTION
+from beam_pipeline.model.lots import BY_SOURCE
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources.annotated.box_lists import box_columns, open_box_list
@@ -50,7 +51,7 @@ def resolve_sources(
         opened = _open_all(given, options, out, memory or Memory())
     finally:
         archives.setup.reset(before)
-    assign_splits(opened, is_divided)
+    assign_splits(opened, is_divided, are_batches=options.shard_by is not None)
     sources = _without_second_files([source for source, _ in opened])
     for number, source in enumerate(sources):
         source.number, source.archives = number, setup if setup.used else None
@@ -76,9 +77,8 @@ def _open_all(given: Sources, options: ReadOptions, out: str, memory: Memory) ->
         if kind is Kind.IMAGE:
             loose[argument.split].append(argument)
         elif kind is Kind.TABLE:
-            tables[argument.split, argument.likely_split, storage.parent(argument.name), str(argument.options)].append(
-                argument
-            )
+            together = argument.name if options.shard_by == BY_SOURCE else storage.parent(argument.name)
+            tables[argument.split, argument.likely_split, together, str(argument.options)].append(argument)
         elif kind is Kind.LIST:
             opened.append(Opened(_masked(next(open_ones), argument), argument.split))
         else:

@@ -21,8 +21,8 @@ class Opened(NamedTuple):
     given_split: str | None
 
 
-def assign_splits(opened: list[Opened], is_divided: bool) -> None:
-    """`is_divided` says that --split will divide the training rows."""
+def assign_splits(opened: list[Opened], is_divided: bool, are_batches: bool) -> None:
+    """`is_divided` says that --split will divide the training rows, and `are_batches` that --shard-by is given."""
     sources = [source for source, _ in opened]
     shared_depth = len(os.path.commonprefix([_folders(source) for source in sources]))  # noqa: RUF071 (of lists)
     by_default: list[Source] = []
@@ -43,7 +43,7 @@ def assign_splits(opened: list[Opened], is_divided: bool) -> None:
         for source in by_default:
             source.split = DEFAULT_SPLIT
     in_train = {_SHARD_NUMBER.sub("", source.path) for source in sources if source.split == DEFAULT_SPLIT}
-    if by_default and len(in_train) > 1:
+    if by_default and len(in_train) > 1 and not are_batches:
         names = [source.name for source in by_default]
         by_default[0].warnings.append(
             f"several sources go to train, and no split is named for {first_few(names, 4)}. Put a split before each, "

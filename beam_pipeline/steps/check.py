@@ -8,7 +8,8 @@ from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.model import placement
 from beam_pipeline.model.features import Value, typed_feature
 from beam_pipeline.model.fingerprints import fingerprint
-from beam_pipeline.model.labels import Label
+from beam_pipeline.model.labels import Label, members_of
+from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE, names_column, value_text
 from beam_pipeline.model.refs import ImageRef
 from beam_pipeline.model.rows import Cell, Row, Slot
 from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, Reject, Sample
@@ -26,7 +27,8 @@ class Stratum(NamedTuple):
 
 
 class Checker:
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, source_paths: Sequence[str] = ()) -> None:
+        self._shard_by, self._source_paths = spec.shard_by, source_paths
         self._offset = spec.label_offset
         self._shares = spec.shares()
         self._splits, self._cuts = list(self._shares), placement.hash_cuts(self._shares)
@@ -81,11 +83,22 @@ class Checker:
         slots = (Slot(ref_of(sample)),) if path else ()
         split = self._split(sample, label, class_cuts)
         row = Row(key, label, split, cells, _extras(cells), sample.source, sample.source_number, sample.line, slots)
+        if self._shard_by:
+            row.lot = self._lot(row, self._shard_by)
         if annotation := sample.annotation:
             row.annotation, row.extras = annotation, fingerprint(row.extras, annotation.fingerprint())
             if annotation.mask:
                 row.mask = Slot(ImageRef(annotation.mask, *(annotation.mask_member or ())))
         return row
+
+    def _lot(self, row: Row, shard_by: str) -> str:
+        if shard_by == BY_SOURCE:
+            return self._source_paths[row.source_number] if self._source_paths else row.source
+        found = (cell.values for name, cell in row.cells.items() if names_column(shard_by, name))
+        values = next(found, members_of(row.label) if shard_by == BY_LABEL else ())
+        if len(values) != 1 or values[0] in ("", b""):
+            raise Rejected(f"the row needs one value in the --shard-by column {shard_by!r}")
+        return value_text(values[0])
 
     def _split(self, sample: Sample, label: Label, class_cuts: ClassCuts | None) -> str:
         if sample.split not in self._good_splits:

@@ -87,5 +87,5 @@ def is_unchanged(gathered: Gathered, manifest: Manifest) -> bool:
         parent is not None
         and not gathered.baseline.lost_file
         and all(getattr(parent, name) == getattr(manifest, name) for name in _COMPARED)
-        and all(report.is_kept for report in gathered.reports)
+        and all(report.kept_from == report.shard.name for report in gathered.reports)
     )

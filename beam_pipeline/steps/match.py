@@ -78,7 +78,7 @@ def _entry_identity(entry: Entry, run: Run) -> str:
 
 
 def bucket_samples(listed: Listed, run: Run, class_cuts: ClassCuts | None = None) -> Iterator[tuple[int, BucketItem]]:
-    checked = Checker(run.spec).check(listed.samples, class_cuts)
+    checked = Checker(run.spec, run.source_paths).check(listed.samples, class_cuts)
     park_cells([item for item in checked if isinstance(item, Row) and item.cells], run)
     for item in checked:
         if isinstance(item, Row):

@@ -1,5 +1,6 @@
 """Give each row its shard, and its place in the shard."""
 
+import functools
 from collections.abc import Iterator
 
 from beam_pipeline.model import placement
@@ -12,17 +13,19 @@ from beam_pipeline.steps.survey import Block, block_of
 
 def by_hash(rows: list[Row], plan: Plan) -> Iterator[tuple[str, Row]]:
     """Each row under the name of its shard."""
+    name_of, seed = functools.cache(plan.sharding.name), plan.spec.seed
     for row in rows:
-        number = 0
-        if (count := plan.shards[row.split]) > 1:
-            number = placement.shard_of_hash(placement.order_hash(row.key, plan.spec.seed), count)
-        yield plan.shard_name(row.split, number), row
+        span = plan.sharding.span(row.split, row.lot)
+        number = span.first
+        if span.shards > 1:
+            number += placement.shard_of_hash(placement.order_hash(row.key, seed), span.shards)
+        yield name_of(row.split, number), row
 
 
-def by_name(old: OldShard, plan: Plan) -> Iterator[tuple[str, OldShard]]:
+def by_successor(old: OldShard, plan: Plan) -> Iterator[tuple[str, OldShard]]:
     """An old shard goes to the one that may keep it."""
-    if plan.has_shard(old.shard.name):
-        yield old.shard.name, old
+    if name := plan.sharding.successor(old.shard):
+        yield name, old
 
 
 def by_block(rows: list[Row]) -> Iterator[tuple[Block, Row]]:
@@ -32,9 +35,9 @@ def by_block(rows: list[Row]) -> Iterator[tuple[Block, Row]]:
 def by_rank(rows: list[Row], plan: Plan) -> Iterator[tuple[str, Row]]:
     """Without a shuffle: `rows` are all those of one block."""
     block = block_of(rows[0])
-    for rank, row in enumerate(in_order(rows, plan.spec), plan.first_ranks[block]):
-        number = placement.shard_of_rank(rank, plan.rows[block.split], plan.shards[block.split])
-        yield plan.shard_name(block.split, number), row
+    span = plan.sharding.span(*block.lot)
+    for rank, row in enumerate(in_order(rows, plan.spec), plan.sharding.first_ranks[block]):
+        yield plan.sharding.name(row.split, span.first + placement.shard_of_rank(rank, span.rows, span.shards)), row
 
 
 def in_order(rows: list[Row], spec: Spec) -> list[Row]:

@@ -2,16 +2,13 @@
 
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import to_json
-from beam_pipeline.dataset.names import shard_name, split_of_shard
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model import placement
 from beam_pipeline.model.features import BYTES, FLOAT, INT64
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo
 from beam_pipeline.model.fields.column import ColumnInfo
@@ -28,7 +25,8 @@ from beam_pipeline.steps.baseline import Baseline
 from beam_pipeline.steps.classes import class_list, lookalike_warnings
 from beam_pipeline.steps.object_classes import annotation_info
 from beam_pipeline.steps.run import Run
-from beam_pipeline.steps.survey import Block, Counts, Survey, ValueSurvey
+from beam_pipeline.steps.sharding import Sharding
+from beam_pipeline.steps.survey import Counts, Survey, ValueSurvey
 from beam_pipeline.storage.archives import ArchiveFile
 from beam_pipeline.wording import counted
 
@@ -42,27 +40,15 @@ class Plan:
     label: LabelInfo | None
     classes: list[str]
     columns: dict[str, ColumnInfo]
-    layouts: dict[str, Layout]  # by split, as are the rows and the shards
+    layouts: dict[str, Layout]  # by split, as are the rows
     rows: dict[str, int]
-    shards: dict[str, int]
+    sharding: Sharding
     estimated_bytes: int
     counts: Counts
-    first_ranks: dict[Block, int]  # only without a shuffle
     warnings: list[str]
     has_parent: bool
     annotations: AnnotationInfo | None
     packed: list[ArchiveFile]  # to unpack before any shard is written
-
-    def shard_name(self, split: str, number: int) -> str:
-        return shard_name(split, number, self.shards[split], self.spec.compression)
-
-    def has_shard(self, name: str) -> bool:
-        split = split_of_shard(name)
-        # What follows a shard's number, which is the count and the extension, is the same for all of a split.
-        return split in self.shards and name.endswith(self.shard_name(split, 0).removeprefix(f"{split}-00000"))
-
-    def shard_names(self) -> list[str]:
-        return [self.shard_name(split, number) for split, count in self.shards.items() for number in range(count)]
 
 
 def check_forms(forms: set[Form], spec: Spec) -> None:
@@ -89,24 +75,13 @@ def plan_dataset(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Pla
     if not plan.counts.listed:
         raise DataError("the sources have no rows")
     rows = sum(plan.rows.values())
-    early = _too_many_shards(plan)
+    early = plan.sharding.warnings  # the user should hear these before the wait
     plan.warnings += early
     progress.announce(run, rows, early)
     if run.result_path and not run.is_in_launcher:
-        planned = workspace.Planned(rows, sum(plan.shards.values()), early)
+        planned = workspace.Planned(rows, sum(plan.sharding.counts.values()), early)
         storage.at(run.work).write(storage.join(run.work, workspace.PLANNED), to_json(planned))
     return plan
-
-
-def _too_many_shards(plan: Plan) -> list[str]:
-    """The user should hear this before the wait. Empty shards in a small split beside a large one are normal."""
-    rows, shards = max(plan.rows.values(), default=0), plan.spec.shards or 0
-    if not 0 < rows < shards:
-        return []
-    return [
-        f"--shards {shards} is more than the {counted(rows, 'row')} of the largest split. Empty shards are written "
-        "too, and many take long; drop --shards to get a fitting number"
-    ]
 
 
 def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
@@ -150,17 +125,13 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         classes=classes,
         columns={stored_names[name]: info for name, info in columns.items()},
         layouts=layouts,
-        rows={split: survey.rows[split] for split in splits},
-        shards={
-            split: spec.shards or placement.default_shards(count, survey.estimated_bytes[split])
-            for split, count in sorted(survey.rows.items())
-        },
+        rows=dict.fromkeys(splits, 0) | survey.rows,
+        sharding=Sharding(survey, run),
         estimated_bytes=survey.estimated_bytes.total(),
         counts=survey.counts,
         annotations=annotations,
         packed=sorted(survey.packed),
         has_parent=baseline.manifest is not None,
-        first_ranks=_first_ranks(survey.blocks),
         warnings=[*baseline.warnings, *_warnings(survey, stored_names), *_box_warnings(columns, spec, form)],
     )
 
@@ -236,15 +207,6 @@ def _check_renames(spec: Spec, splits: list[str], stored: dict[str, str]) -> Non
         if name not in known:
             choices = ", ".join([*SCHEMAS[spec.schema].values(), *stored])
             raise UsageError(f"--rename {name}: there is no such feature; there are {choices}")
-
-
-def _first_ranks(blocks: Counter[Block]) -> dict[Block, int]:
-    """How many rows of its split come before each block."""
-    ranks, before = {}, Counter[str]()
-    for block in sorted(blocks):
-        ranks[block] = before[block.split]
-        before[block.split] += blocks[block]
-    return ranks
 
 
 def _warnings(survey: Survey, stored: dict[str, str]) -> list[str]:

@@ -45,6 +45,7 @@ class Run:
     fail_on_leakage: bool = False
     workers: int | None = None
     sources: list[SourceInfo] = field(default_factory=list)
+    source_paths: tuple[str, ...] = ()  # by number, and the same from any working folder
     known_classes: tuple[str, ...] = ()  # in an order that the sources fix
     known_ids: dict[int, str] = field(default_factory=dict)  # the classes of objects or masks that sources declare
     keypoint_names: tuple[str, ...] = ()

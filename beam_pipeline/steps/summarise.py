@@ -56,7 +56,7 @@ def make_result(gathered: Gathered) -> BuildResult:
         rejected=gathered.rejects.count,
         encoded=sum(report.encoded for report in gathered.reports),
         splits=splits,
-        shards={split: plan.shards.get(split, 0) for split in plan.rows},
+        shards={split: plan.sharding.counts.get(split, 0) for split in plan.rows},
         bytes=sum(report.shard.bytes for report in gathered.reports),
         classes=len(plan.classes) or len(gathered.tally.classes),
         repeated=plan.counts.repeated,
@@ -107,7 +107,8 @@ def _reasons(gathered: Gathered, encoded: int) -> list[str]:
         reasons.append("--full reuses nothing")
     if baseline.manifest:
         reasons += _changed_settings(gathered, baseline.manifest, is_anything_redone=bool(remade or encoded))
-    if altered := [old.shard.name for old in published if not old.is_untouched and old.shard.name in remade]:
+    touched = [old.shard for old in published if not old.is_untouched]
+    if altered := [shard.name for shard in touched if gathered.plan.sharding.successor(shard) in remade]:
         reasons.append(f"{baseline.current}/{min(altered)} or its index was deleted or written to after its commit")
     if repaired := sum(report.repaired for report in gathered.reports):
         reasons.append(f"{repaired:,} old records could not be copied and were decoded again")

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from beam_pipeline.model import placement
 from beam_pipeline.model.labels import kind_of, members_of
+from beam_pipeline.model.lots import Lot
 from beam_pipeline.model.recipe import Recipe
 from beam_pipeline.model.refs import NO_ROW, Form
 from beam_pipeline.model.rows import Row
@@ -26,13 +27,13 @@ class SourceLine(NamedTuple):
 class Block(NamedTuple):
     """Without a shuffle, rows are ranked block by block, so that no worker sorts a whole split."""
 
-    split: str
+    lot: Lot
     source_number: int
     number: int
 
 
 def block_of(row: Row) -> Block:
-    return Block(row.split, row.source_number, row.line // BLOCK_LINES)
+    return Block(Lot(row.split, row.lot), row.source_number, row.line // BLOCK_LINES)
 
 
 @dataclass
@@ -87,8 +88,8 @@ class Counts:
 class Survey:
     counts: Counts = field(default_factory=Counts)
     forms: set[Form] = field(default_factory=set)
-    rows: Counter[str] = field(default_factory=Counter)  # by split, as are the bytes
-    estimated_bytes: Counter[str] = field(default_factory=Counter)
+    lot_rows: Counter[Lot] = field(default_factory=Counter)
+    estimated_bytes: Counter[Lot] = field(default_factory=Counter)
     blocks: Counter[Block] = field(default_factory=Counter)  # only without a shuffle
     class_names: set[str] = field(default_factory=set)
     label: ValueSurvey = field(default_factory=ValueSurvey)
@@ -97,12 +98,20 @@ class Survey:
     annotations: AnnotationSurvey = field(default_factory=AnnotationSurvey)
     packed: set[ArchiveFile] = field(default_factory=set)  # compressed tars with images to decode
 
+    @property
+    def rows(self) -> Counter[str]:
+        """By split."""
+        rows = Counter[str]()
+        for lot, count in self.lot_rows.items():
+            rows[lot.split] += count
+        return rows
+
     def merge(self, other: Self) -> None:
         self.counts.merge(other.counts)
         self.forms |= other.forms
         self.packed |= other.packed
         self.annotations.merge(other.annotations)
-        self.rows.update(other.rows)
+        self.lot_rows.update(other.lot_rows)
         self.estimated_bytes.update(other.estimated_bytes)
         self.blocks.update(other.blocks)
         self.class_names |= other.class_names
@@ -122,8 +131,13 @@ class Survey:
     def add_rows(self, rows: list[Row], recipes: Mapping[Form, Recipe], is_shuffled: bool) -> None:
         """`rows` are a bucket's, in the order of their sources."""
         self.counts.listed += len(rows)
-        self.rows.update([row.split for row in rows])
-        self._add_images(rows, recipes)
+        by_lot: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for row in rows:
+            by_lot[row.split, row.lot].append(row)
+        for (split, value), members in by_lot.items():
+            self.lot_rows[Lot(split, value)] += len(members)
+            self.estimated_bytes[Lot(split, value)] += _estimated_bytes(members, recipes)
+        self._add_images(rows)
         self._add_labels(rows)
         self._add_repeats(rows)
         for row in rows:
@@ -135,12 +149,7 @@ class Survey:
         if not is_shuffled:
             self.blocks.update(map(block_of, rows))
 
-    def _add_images(self, rows: list[Row], recipes: Mapping[Form, Recipe]) -> None:
-        for row in rows:
-            size = placement.RECORD_OVERHEAD
-            for slot in row.slots:
-                size += placement.estimated_image_bytes(recipes[slot.ref.form], slot)
-            self.estimated_bytes[row.split] += size
+    def _add_images(self, rows: list[Row]) -> None:
         refs = [row.image.ref for row in rows]
         self.forms.update(ref.form for ref in refs)
         self.counts.remote += sum("://" in ref.path and not ref.pixels for ref in refs)
@@ -178,4 +187,9 @@ class Survey:
             if name not in self.columns:
                 self.columns[name] = ValueSurvey()
             self.columns[name].add(cell.kind, len(cell.values), cell.is_list, row)
-            self.estimated_bytes[row.split] += len(name) + 10 + cell.size
+
+
+def _estimated_bytes(rows: list[Row], recipes: Mapping[Form, Recipe]) -> int:
+    slots = [slot for row in rows for slot in row.slots]
+    cells = sum(len(name) + 10 + cell.size for row in rows if row.cells for name, cell in row.cells.items())
+    return placement.RECORD_OVERHEAD * len(rows) + placement.estimated_images_bytes(recipes, slots) + cells

@@ -155,8 +155,8 @@ def bucket_differences(found: list[diff.Difference]) -> Iterator[tuple[int, diff
 
 
 def vanished_records(old: OldShard, plan: Plan) -> list[diff.Difference]:
-    """The records of a published shard that has no successor of its name. The others are compared as they are made."""
-    if not old.is_published or plan.has_shard(old.shard.name):
+    """The records of a published shard that has no successor. The others are compared as they are made."""
+    if not old.is_published or plan.sharding.successor(old.shard):
         return []
     return diff.differences(diff.shard_facts(old.entries(), old.shard.split), [])
 

@@ -33,10 +33,14 @@ WriteRecord = Callable[[storage.Writer, bytes], None]
 class ShardReport:
     shard: Shard
     folder: str  # where its files are until the commit
-    is_kept: bool = False  # unchanged from the current version
+    kept_from: str | None = None  # its name in the current version, if it is unchanged
     encoded: int = 0
     repaired: int = 0  # images decoded again because their old record was damaged
     worker: str = field(default_factory=worker_id)
+
+    @property
+    def is_kept(self) -> bool:
+        return self.kept_from is not None
 
 
 @dataclass
@@ -46,7 +50,7 @@ class Written:
     report: ShardReport
     entries: list[Entry]  # of its records, in order
     rejects: list[Reject]
-    differences: list[diff.Difference]  # from the current version's shard of the same name
+    differences: list[diff.Difference]  # from the current version's shard that it succeeds
     has_classes: bool  # its labels are classes, and not texts or measurements
     has_masks: bool  # of classes
 
@@ -57,23 +61,23 @@ class ShardMaker:
         self._plan, self._supply, self._write_record = plan, supply, write_record
 
     def make(self, name: str, items: list[Row | OldShard]) -> Written:
-        """`items` are the shard's rows, and the old shards of its name."""
+        """`items` are the shard's rows, and the old shards that it succeeds."""
         rows = in_order([item for item in items if isinstance(item, Row)], self.run.spec)
-        namesakes = sorted((item for item in items if isinstance(item, OldShard)), key=lambda old: old.number)
-        report, entries = self._keep(name, rows, namesakes) or self._write(name, rows)
+        forerunners = sorted((item for item in items if isinstance(item, OldShard)), key=lambda old: old.number)
+        report, entries = self._keep(name, rows, forerunners) or self._write(name, rows)
         rejects = [reject for row, entry in zip(rows, entries, strict=True) for reject in rejects_of(row, entry)]
         records = [entry for entry in entries if not entry.is_reject]
         has_classes = self._plan.label is not None and self._plan.label.kind in CLASS_KINDS
-        differences = self._differences(report, records, namesakes)
+        differences = self._differences(report, records, forerunners)
         return Written(report, records, rejects, differences, has_classes, self.run.spec.schema == SEGMENTATION)
 
     def _differences(
-        self, report: ShardReport, records: list[Entry], namesakes: list[OldShard]
+        self, report: ShardReport, records: list[Entry], forerunners: list[OldShard]
     ) -> list[diff.Difference]:
         if report.is_kept or not self._plan.has_parent:
             return []
         split = report.shard.split
-        before = [entry for old in namesakes if old.is_published for entry in old.entries()]
+        before = [entry for old in forerunners if old.is_published for entry in old.entries()]
         return diff.differences(diff.shard_facts(before, split), diff.shard_facts(records, split))
 
     def _prints(self, split: str, rows: list[Row], entries: list[Entry], codecs: Mapping[str, str]) -> RecordPrints:
@@ -87,23 +91,27 @@ class ShardMaker:
         files = joined_hash([f"{row.path}\0{row.image.version.size} {entry.stamp}" for row, entry in written])
         return RecordPrints(fingerprint(by_content, files), by_content)
 
-    def _keep(self, name: str, rows: list[Row], namesakes: list[OldShard]) -> tuple[ShardReport, list[Entry]] | None:
-        if self.run.full or not namesakes or any(row.needs_decoding for row in rows):
+    def _keep(self, name: str, rows: list[Row], forerunners: list[OldShard]) -> tuple[ShardReport, list[Entry]] | None:
+        if self.run.full or not forerunners or any(row.needs_decoding for row in rows):
             return None
         split, entries = split_of_shard(name), list(map(_known_entry, rows))
         prints = self._prints(split, rows, entries, self.run.codecs)
-        for old in namesakes:
+        for old in forerunners:
             if not self._holds_these(old, rows, entries, prints) or not self._is_sound(old):
                 continue
             if self._plan.annotations and not _has_same_marks(old, entries):
                 continue
-            shard = old.shard
+            shard = msgspec.structs.replace(old.shard, name=name, lot=self._plan.sharding.lot_shard(name))
             if old.codecs != self.run.codecs:  # the new manifest will name these codecs, so its fingerprints must too
                 shard = msgspec.structs.replace(shard, recipes=self.run.recipe_prints(self.run.codecs), plans=prints)
-            if old.is_published or self._adopt(shard, old.folder):
-                progress.advance(self.run, len(rows))
-                folder = old.folder if old.is_published else self.run.work
-                return ShardReport(shard, folder, is_kept=old.is_published), entries
+            if old.is_published:
+                report = ShardReport(shard, old.folder, kept_from=old.shard.name)
+            elif self._adopt(old, shard):
+                report = ShardReport(shard, self.run.work)
+            else:
+                continue
+            progress.advance(self.run, len(rows))
+            return report, entries
         return None
 
     def _holds_these(self, old: OldShard, rows: list[Row], entries: list[Entry], prints: RecordPrints) -> bool:
@@ -125,11 +133,11 @@ class ShardMaker:
         except FileNotFoundError:
             return False
 
-    def _adopt(self, shard: Shard, folder: str) -> bool:
+    def _adopt(self, old: OldShard, shard: Shard) -> bool:
         """Copy another build's finished shard, since its folder may be swept away before we commit."""
         try:
-            for file in shard.files:
-                storage.at(folder).copy(storage.join(folder, file), storage.join(self.run.work, file))
+            for source, target in zip(old.shard.files, shard.files, strict=True):
+                storage.at(old.folder).copy(storage.join(old.folder, source), storage.join(self.run.work, target))
         except FileNotFoundError:
             return False
         workspace.note_finished(self.run.work, shard, self.run.codecs)
@@ -166,6 +174,7 @@ class ShardMaker:
             ),
             recipes=run.recipe_prints(run.codecs),
             plans=self._prints(split, rows, entries, run.codecs),
+            lot=self._plan.sharding.lot_shard(name),
         )
         workspace.note_finished(run.work, shard, run.codecs)
         return ShardReport(shard, run.work, encoded=encoded, repaired=repaired), entries

@@ -219,6 +219,7 @@ _SETTINGS = {
     "split": [None, "train=0.6,val=0.4"],
     "compression": ["none", "gzip"],
     "checksum": [False, True],
+    "shard_by": [None, "label", "source"],
 }
 _files, _labels = st.integers(0, 9), st.sampled_from(["cat", "dog", "ant", "owl"])
 _edits = st.one_of(

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from beam_pipeline.errors import DataError
+from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE
 from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources.labels import KINDS, LabelColumn, LabelRule, are_flags, folder_rule, label_rule
 from beam_pipeline.sources.lists.features import FeatureRule, feature_rule
@@ -76,6 +77,9 @@ def assign_roles(grid: Grid, clues: Clues, options: ReadOptions) -> Roles:
     _find_split(grid, free, roles, options, clues)
     free = [index for index in free if index != roles.split]
     open_columns = [index for index in free if index not in declared and index != roles.group]
+    lots = [grid.find("--shard-by", by)] if (by := options.shard_by) not in (None, BY_SOURCE, BY_LABEL) else []
+    if len(open_columns) > len(lots) or roles.labels:  # it is a feature, unless only it can be the label
+        open_columns = [index for index in open_columns if index not in lots]
     roles.ignored = _ids(grid, open_columns, clues, has_label=bool(roles.labels))
     roles.ignored += [index for index in free if declared.get(index) == "skip"]
     if options.label_type in ("none", "folder"):
@@ -94,6 +98,11 @@ def assign_roles(grid: Grid, clues: Clues, options: ReadOptions) -> Roles:
             if any(rule.name == other.name for other in roles.features):
                 raise DataError(f"{grid.name}: two columns are called {rule.name!r}; rename one in the header")
             roles.features.append(rule)
+    if lots and not any(rule.column in lots for rule in roles.features):
+        raise UsageError(
+            f"--shard-by {by}: that column of {grid.name} is not stored as a feature. If it is the label, use "
+            "--shard-by label; otherwise name the label with --label-column, or use --label-type none"
+        )
     return roles
 
 
