@@ -18,7 +18,7 @@ parser.add_argument("--scale", type=float, default=1, help="shrink the inputs fo
 parser.add_argument("--cache", type=Path, default=Path(".cache/benchmarks"), help="for inputs and peers: about 30 GB")
 parser.add_argument("--ram", default="/dev/shm", help="a folder in memory, for outputs: up to 16 GB")
 parser.add_argument("--json", type=Path, help="also write the figures here")
-parser.add_argument("--chart", type=Path, help="draw the raw and jpeg cases as SVG")
+parser.add_argument("--chart", type=Path, help="draw the raw and usual cases as SVG")
 options = parser.parse_args()
 if unknown := set(options.cases) - set(cases):
     parser.error(f"there is no case {unknown.pop()}")
@@ -42,6 +42,6 @@ if options.json:
     options.json.write_text(json.dumps({"times": bench.times, "targets": bench.targets}, indent=1))
 if options.chart:
     options.chart.write_text(
-        chart([row for row in bench.times if row["case"] in (cases["raw"].__doc__, cases["jpeg"].__doc__)])
+        chart([row for row in bench.times if row["case"] in (cases["raw"].__doc__, cases["usual"].__doc__)])
     )
 raise SystemExit(0 if all(row["met"] for row in bench.targets) else 1)

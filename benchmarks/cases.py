@@ -50,6 +50,16 @@ class Bench:
         python = environment(self.cache / f"env-{needs}", _REQUIREMENTS[needs])
         return Contender(name, [python, PEERS / script, *arguments], before=fresh(self.out))
 
+    def pool(self, way: str, source: Path, size: int = 224, channels: int = 3) -> Contender:
+        arguments = source, self.out, size, channels, CORES, way
+        if way == "bare":
+            return Contender(
+                "our codecs on a bare pool", [sys.executable, PEERS / "pool.py", *arguments], fresh(self.out)
+            )
+        contender = self.peer(f"OpenCV pool, {way} filter", "scripts", "pool.py", *arguments)
+        contender.environment = {"PYTHONPATH": str(PEERS.parent.parent)}
+        return contender
+
     def race(self, *contenders: Contender, photos: Path | None = None, crop: bool = False) -> list[float]:
         """With `photos`, each output is also compared with Pillow's."""
         scores: dict[str, str] = {}
@@ -80,9 +90,8 @@ class Bench:
         self.targets.append({"case": self.case, "what": what, "value": value, "target": target, "met": is_met})
 
 
-def release(bench: Bench) -> None:
-    """10,000 photos to 224 raw, against the first release"""
-    folder, photos = bench.cache / "release", bench.photos(10_000)
+def _release_environment(bench: Bench) -> dict[str, str]:
+    folder = bench.cache / "release"
     if not folder.exists():
         archive = subprocess.run(["git", "archive", RELEASE], cwd=PEERS.parent.parent, capture_output=True, check=True)
         folder.mkdir(parents=True)
@@ -91,33 +100,40 @@ def release(bench: Bench) -> None:
         compileall.compile_dir(package / "beam_pipeline", quiet=1)
         compileall.compile_dir(package / "transforms", quiet=1)
     # Without PYTHONSAFEPATH, the checkout in the working directory would come first.
-    released = build(RELEASE, photos, bench.out, environment={"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"})
-    now, then = bench.race(build(OURS, photos, bench.out), released)
-    bench.check("times the release's time", now / then, at_most=1)
+    return {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
 
 
 def raw(bench: Bench) -> None:
     """10,000 photos to 224 raw"""
     photos, out = bench.photos(10_000), bench.out
-    on_disk = bench.cache / "out"
     ours = build(OURS, photos, out)
-    ours_on_disk = build(f"{OURS}, output on disk", photos, on_disk, before=lambda: (fresh(out)(), fresh(on_disk)()))
-    our, floor, loop, pool, tfds, _, _ = bench.race(
+    our, area, linear, bare, then = bench.race(
         ours,
-        bench.peer("Pillow decoding alone", "scripts", "floor.py", photos, CORES),
+        *(bench.pool(way, photos) for way in ("area", "linear", "bare")),
+        build("the first release", photos, out, environment=_release_environment(bench)),
+        photos=photos,
+    )
+    bench.check("times as fast as the OpenCV area pool", area / our, at_least=1.25)
+    bench.check("times as fast as the OpenCV linear pool", linear / our)
+    bench.check("times the bare pool's time", our / bare)
+    bench.check("times the first release's time", our / then, at_most=1)
+    bench.check("MB", ours.megabytes, at_most=400)
+
+
+def usual(bench: Bench) -> None:
+    """10,000 photos to 224 raw, in the usual ways"""
+    photos, out = bench.photos(10_000), bench.out
+    our, loop, pool, tfds, _ = bench.race(
+        build(OURS, photos, out),
         bench.peer("plain loop", "scripts", "loop.py", photos, out, 224, 3, 1),
         bench.peer("loop on a process pool", "scripts", "loop.py", photos, out, 224, 3, CORES),
         bench.peer("TFDS with OpenCV", "tfds", "tfds_builder.py", photos, out, 224, CORES),
         bench.peer("textbook Beam", "scripts", "textbook_beam.py", photos, out, 224, CORES),
-        ours_on_disk,
         photos=photos,
     )
-    fresh(on_disk)()
-    bench.check("times the floor's time", our / floor, at_most=1.35)
     bench.check("times as fast as the loop", loop / our, at_least=4.4)
     bench.check("times as fast as TFDS", tfds / our, at_least=2.2)
     bench.check("times as fast as the process pool", pool / our, at_least=1)
-    bench.check("MB", ours.megabytes, at_most=400)
 
 
 def jpeg(bench: Bench) -> None:
@@ -149,13 +165,34 @@ def large(bench: Bench) -> None:
 def pngs(bench: Bench) -> None:
     """200,000 PNGs of 28x28"""
     source = inputs.small_pngs(bench.cache, bench.count(200_000))
-    _against_the_loop(bench, source, 28, 1, 1, "--size", 28, "--channels", 1)
+    our, loop, pool = bench.race(
+        build(OURS, source, bench.out, "--size", 28, "--channels", 1),
+        bench.peer("plain loop", "scripts", "loop.py", source, bench.out, 28, 1, 1),
+        bench.pool("area", source, 28, 1),
+    )
+    bench.check("times as fast as the loop", loop / our, at_least=3)
+    bench.check("times as fast as the OpenCV pool", pool / our)
 
 
 def arrays(bench: Bench) -> None:
     """200,000 array rows"""
     images, labels = inputs.arrays(bench.cache, bench.count(200_000))
-    _against_the_loop(bench, images, 28, 1, 1, "--labels", labels)
+    _against_the_loop(bench, images, 28, 1, 1.5, "--labels", labels)
+
+
+def export(bench: Bench) -> None:
+    """Exporting 200,000 small records"""
+    images, labels = inputs.arrays(bench.cache, bench.count(200_000))
+    build(OURS, images, bench.out, "--labels", labels).run()
+    folder = bench.out.with_name("exported")
+    command = [*SHARDWRIGHT, "export", bench.out, "-o", folder]
+    now = Contender(OURS, command, fresh(folder))
+    then = Contender("the first release", command, fresh(folder), environment=_release_environment(bench))
+    bench.race(now, then)
+    fresh(folder)()
+    cpu = statistics.median(now.cpu_seconds)
+    bench.check("times the first release's CPU", cpu / statistics.median(then.cpu_seconds), at_most=0.5)
+    bench.check("of all cores kept busy", cpu / now.median / CORES, at_least=0.75)
 
 
 def packed(bench: Bench) -> None:
@@ -270,19 +307,42 @@ def _rebuilds(bench: Bench, encoding: str, target: float) -> None:
     )
     full, same, changed = bench.race(*contenders)
     assert [json.loads(contender.output)["encoded"] for contender in contenders[1:]] == [0, len(files)]
-    bench.check("no change: times as fast", full / same, at_least=15)
-    bench.check("1% edited: times as fast", full / changed, at_least=target)
-    bench.check("times the full build's memory", contenders[2].megabytes / contenders[0].megabytes)
+    bench.check("% of the full build, with no change", 100 * same / full, at_most=5)
+    bench.check("% of the full build, with 1% edited", 100 * changed / full, at_most=target)
+
+
+def nightly(bench: Bench) -> None:
+    """50,000 photos under --shard-by, and 500 more"""
+    photos = bench.photos(50_000)
+    lines, days = photos.read_text().splitlines(keepends=True), [photos.with_name(f"day{n}.txt") for n in (1, 2)]
+    cut = len(lines) * 99 // 100
+    days[0].write_text("".join(lines[:cut])), days[1].write_text("".join(lines[cut:]))
+    full = build("full", days[0], bench.out, "--shard-by", "source")
+    added = build("1% added", days[0], bench.out, days[1], "--shard-by", "source", before=lambda: None)
+    first, second = bench.race(full, added)
+    assert json.loads(added.output)["encoded"] == len(lines) - cut
+    bench.check("% of the full build", 100 * second / first, at_most=7)
+
+
+def rebuild_memory(bench: Bench) -> None:
+    """Rebuilding 200,000 small PNGs against 50,000"""
+    counts, peaks = [bench.count(50_000), bench.count(200_000)], []
+    for count in counts:
+        flags = inputs.small_pngs(bench.cache, count), bench.out, "--size", 28, "--channels", 1
+        build("full", *flags).run()
+        bench.race(again := build(f"{count:,} rows", *flags, before=lambda: None))
+        peaks.append(again.megabytes)
+    bench.check("kB for each further row", 1000 * (peaks[1] - peaks[0]) / (counts[1] - counts[0]), at_most=1)
 
 
 def rebuild_raw(bench: Bench) -> None:
     """Rebuilding 50,000 photos, raw"""
-    _rebuilds(bench, "raw", 4)
+    _rebuilds(bench, "raw", 25)
 
 
 def rebuild_jpeg(bench: Bench) -> None:
     """Rebuilding 50,000 photos, JPEG"""
-    _rebuilds(bench, "jpeg", 6)
+    _rebuilds(bench, "jpeg", 10)
 
 
 def read(bench: Bench) -> None:
@@ -319,17 +379,17 @@ def serial(bench: Bench) -> None:
         return alone.median, statistics.median(held) / 100
 
     whole, held = np.subtract(seconds(bench.photos(10_000)), seconds(bench.photos(100)))  # less the fixed costs
-    bench.check("% of one core's time per image holds the main process's GIL", float(100 * held / whole))
-    bench.check("times one core's rate before that GIL is full", float(whole / held), at_least=20)
+    bench.check("% of one core's time per image holds the main process's GIL", float(100 * held / whole), at_most=2.5)
 
 
 CASES = (
-    release,
     raw,
+    usual,
     jpeg,
     large,
     pngs,
     arrays,
+    export,
     packed,
     coco_plan,
     coco_masks,
@@ -339,6 +399,8 @@ CASES = (
     start,
     rebuild_raw,
     rebuild_jpeg,
+    nightly,
+    rebuild_memory,
     read,
     serial,
 )

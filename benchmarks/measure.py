@@ -32,6 +32,7 @@ class Contender:
     after: Callable[[], None] = lambda: None
     environment: dict[str, str] = field(default_factory=dict)
     seconds: list[float] = field(default_factory=list)
+    cpu_seconds: list[float] = field(default_factory=list)  # of the whole tree
     megabytes: float = 0
     output: str = ""
 
@@ -42,17 +43,23 @@ class Contender:
     def run(self) -> None:
         self.before()
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
-            started = time.perf_counter()
+            started, cpu_before = time.perf_counter(), _children_cpu()
             environment = os.environ | OFFLINE | self.environment
             process = psutil.Popen(list(map(str, self.command)), stdout=out, stderr=log, env=environment)
             while not _has_ended(process):
                 self.megabytes = max(self.megabytes, _tree_megabytes(process))
             self.seconds.append(time.perf_counter() - started)
+            self.cpu_seconds.append(_children_cpu() - cpu_before)
             out.seek(0), log.seek(0)
             self.output = out.read().decode(errors="replace")
             if process.wait():
                 raise SystemExit(f"{self.name} failed:\n{log.read().decode(errors='replace')[-3000:]}")
         self.after()
+
+
+def _children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _has_ended(process: psutil.Popen) -> bool:

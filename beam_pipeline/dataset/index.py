@@ -3,9 +3,11 @@
 import gzip
 import json
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.documents import from_json
@@ -18,17 +20,31 @@ class _Table(msgspec.Struct):
     rows: list[list[Any]]
 
 
+class _OwnTable(msgspec.Struct):
+    """With the columns in the order that this release writes."""
+
+    columns: tuple[str, ...]
+    rows: list[Entry]
+
+
+class _NamedEntry(Entry, array_like=False):
+    pass
+
+
 def offsets_bytes(entries: list[Entry]) -> bytes:
     return "".join([f"{entry.offset} {entry.length}\n" for entry in entries if not entry.is_reject]).encode()
 
 
 def entries_bytes(entries: list[Entry]) -> bytes:
-    columns, rows = Entry.__struct_fields__, list(map(msgspec.structs.astuple, entries))
-    if any(entry.marks for entry in entries):
-        table = {"columns": columns, "rows": msgspec.to_builtins(rows)}
-    else:  # shardwright 1.0 takes the last column for the reason
-        table = {"columns": columns[:-1], "rows": [row[:-1] for row in rows]}
-    return gzip.compress(json.dumps(table, separators=(",", ":"), check_circular=False).encode(), 1, mtime=0)
+    width = len(Entry.__struct_fields__)
+    if not any(entry.marks for entry in entries):  # shardwright 1.0 takes the last column for the reason
+        width -= 1
+    table = {"columns": Entry.__struct_fields__[:width], "rows": [astuple(entry)[:width] for entry in entries]}
+    try:
+        text = msgspec.json.encode(table)
+    except UnicodeEncodeError:  # a folder's name has stray bytes, which only Python's own JSON can escape
+        text = json.dumps(msgspec.to_builtins(table), separators=(",", ":")).encode()
+    return gzip.compress(text, 1, mtime=0)
 
 
 def _damaged(path: str, error: Exception) -> DataError:
@@ -39,10 +55,20 @@ def _damaged(path: str, error: Exception) -> DataError:
 def read_all_entries(path: str) -> list[Entry]:
     """Those of rejected images too."""
     try:
-        table = from_json(gzip.decompress(storage.at(path).read(path)), _Table)
-        return [msgspec.convert(dict(zip(table.columns, row, strict=True)), Entry) for row in table.rows]
+        return _entries_of(gzip.decompress(storage.at(path).read(path)))
     except (FileNotFoundError, EOFError, gzip.BadGzipFile, zlib.error, ValueError) as error:
         raise _damaged(path, error) from None
+
+
+def _entries_of(text: bytes) -> list[Entry]:
+    """By position where that is safe. Reading by name is slower, but takes any columns and names a damaged one."""
+    with suppress(ValueError, RecursionError):
+        own = msgspec.json.decode(text, type=_OwnTable)
+        if own.columns in (Entry.__struct_fields__, Entry.__struct_fields__[:-1]):
+            return own.rows
+    table = from_json(text, _Table)
+    named = (msgspec.convert(dict(zip(table.columns, row, strict=True)), _NamedEntry) for row in table.rows)
+    return [Entry(*astuple(entry)) for entry in named]
 
 
 def read_entries(path: str) -> list[Entry]:

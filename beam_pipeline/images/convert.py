@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images import colour, fit
 from beam_pipeline.images.colour import Pixels, shape_of
-from beam_pipeline.images.decode import Decoded, decode, plain_jpeg, whole
+from beam_pipeline.images.decode import Decoded, decode, plain_jpeg, plain_png, whole
 from beam_pipeline.images.mend import mended
 from beam_pipeline.images.opening import check_size, decoder_verdict, open_image, strict_pillow
 from beam_pipeline.images.own_step import OwnStep
@@ -53,8 +53,11 @@ def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext, step: 
 
 def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: OwnStep | None) -> Encoded:
     """`data` is the `source` file, or that mended."""
-    if recipe.encoding != "original" and not step and (plain := plain_jpeg(data, recipe)):
-        return _encode(_fitted(plain, recipe), recipe).made_from(source, "JPEG", plain.size)
+    if recipe.encoding != "original" and not step:
+        if plain := plain_jpeg(data, recipe):
+            return _encode(_fitted(plain, recipe), recipe).made_from(source, "JPEG", plain.size)
+        if plain := plain_png(data):
+            return _encode(_fitted(plain, recipe), recipe).made_from(source, "PNG", plain.size)
     with strict_pillow:
         image, name = open_image(data)
         with admit(image.width * image.height):
@@ -113,13 +116,16 @@ def _can_keep(image: Image.Image, name: str, decoded: Decoded, recipe: Recipe) -
 
 
 def _fitted(decoded: Decoded, recipe: Recipe) -> Pixels:
-    pixels, geometry = decoded.pixels, recipe.geometry(decoded.size)
-    own_channels = shape_of(pixels).channels
+    pixels = decoded.pixels
+    _, _, own_channels = pixels.shape
     channels = recipe.channels or own_channels
     if recipe.encoding == "jpeg":
         channels = min(channels, 3)
+    if own_channels == channels and recipe.size in (None, decoded.size):
+        return pixels
     if own_channels == 4 and channels != 4:
         pixels = colour.flatten(pixels, recipe.background)
+    geometry = recipe.geometry(decoded.size)
     pixels = fit.resize(pixels, decoded.covered, geometry, recipe.filter)
     return fit.pad(colour.with_channels(pixels, channels), geometry, recipe.pad_color)
 

@@ -19,6 +19,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import ShardwrightError
 from beam_pipeline.images.capacity import PixelBudget
 from beam_pipeline.images.worker import Channel, Result, Room, Task, Work
+from beam_pipeline.model.columnar import by_columns
 from beam_pipeline.wording import first_few
 
 PIXELS_IN_FLIGHT = 256_000_000
@@ -81,7 +82,7 @@ class _Seat(Generic[Task, Result]):
             if not self.has_work:
                 self.channel.send("work", self.work)
                 self.has_work = True
-            self.channel.send("tasks", tasks)
+            self.channel.send("tasks", by_columns(tasks))
             return self._results()
         except OSError:
             names = first_few([self.work.name_of(task) for task in tasks], 32)

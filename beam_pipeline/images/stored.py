@@ -29,8 +29,8 @@ def decode_stored(data: bytes, stored_format: str, shape: Shape) -> Pixels:
 
 
 def stored_pixels(record: Record, image: StoredImage) -> Pixels:
-    own_sides = (record[name].first if name else 0 for name in image.sides)
-    shape = Shape(*(side or own for side, own in zip(image.decoded_shape, own_sides, strict=True)))
+    sides = zip(image.decoded_shape, image.sides, strict=True)
+    shape = Shape(*[side or (record[name].first if name else 0) for side, name in sides])
     if image.encoding == "float-list":
         return np.array(record[image.name].values, np.float32).reshape(shape)
     return decode_stored(record[image.name].first, image.encoding.upper(), shape)

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from beam_pipeline.errors import ShardwrightError
+from beam_pipeline.model.columnar import by_columns
 from beam_pipeline.model.recipe import SMALL_IMAGE
 
 Task = TypeVar("Task")
@@ -82,7 +83,7 @@ def _serve(channel: Channel, turn: threading.Semaphore) -> None:
             except ShardwrightError as error:
                 channel.send("error", error)
             else:
-                channel.send("done", results)
+                channel.send("done", by_columns(results))
     except ConnectionError:
         os._exit(0)
     except BaseException:

@@ -15,7 +15,7 @@ class Marks(Struct, gc=False):
     left_out: list[LeftOut] = []
 
 
-class Entry(Struct, gc=False):
+class Entry(Struct, gc=False, array_like=True):
     """A record or, if it has a reason, a rejected image. The fields are the index's columns.
 
     Columns are read by name, so a new one needs only a default.

@@ -184,11 +184,12 @@ class Recipe(PixelSettings):
 class Encoded(Struct, frozen=True, gc=False):
     """A stored image, and what it was made from."""
 
-    data: bytes
+    data: bytes | memoryview
     shape: Shape
     format: str  # of `data`: RAW, FLOAT32, JPEG or PNG
     content: str  # identifies the source's bytes
     source_format: str
     source_size: Size  # upright
     drawn: Drawn | None = None
-    payload: bytes = b""  # of the old record, if it was copied from one with masks
+    payload: bytes = b""  # of the old record that it was copied from, if any
+    framed: bytes | memoryview = b""  # the whole of that record

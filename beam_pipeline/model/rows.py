@@ -91,7 +91,10 @@ class Row(Struct, gc=False):
 
     @property
     def needs_decoding(self) -> bool:
-        return any(slot.old is None for slot in self.slots)
+        for slot in self.slots:  # noqa: SIM110 (a generator takes four times as long)
+            if slot.old is None:
+                return True
+        return False
 
     def reject(self, reason: str) -> Reject:
         return Reject(self.source, self.line, self.path, reason)

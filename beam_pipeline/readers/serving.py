@@ -39,4 +39,4 @@ def prepare_image(
         recipe.preprocess.check_has_code()
         step = own_step(recipe.preprocess, sample or Sample("the image", features={}))
     stored = convert_file(bytes(image), recipe, step=step)
-    return scaled(decode_stored(stored.data, stored.format, stored.shape), scale)
+    return scaled(decode_stored(bytes(stored.data), stored.format, stored.shape), scale)

@@ -21,7 +21,7 @@ from beam_pipeline.model.rows import Row, Slot
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.steps.draw import Drawer
 from beam_pipeline.steps.parking import with_whole_cells
-from beam_pipeline.tfrecord.example import example, example_with_image, map_entry
+from beam_pipeline.tfrecord.example import before_image, example, map_entry
 from beam_pipeline.tfrecord.framing import OVERHEAD
 
 _MAX_BATCH_OUTPUT = 16 << 20
@@ -39,6 +39,7 @@ class Made(Struct, gc=False):
     entry: Entry
     payload: bytes = b""
     is_decoded: bool = False
+    framed: bytes | memoryview = b""  # an old record that is still right, and can be written as it is
 
 
 class _FieldWriter:
@@ -65,14 +66,15 @@ class _ExampleWriter:
         self._fields = [_FieldWriter(field) for field in layout.fields]
         self._image = layout.image
 
-    def payload(self, row: Row, images: Sequence[Encoded]) -> bytes:
+    def head(self, row: Row, images: Sequence[Encoded]) -> bytes:
+        """The payload up to its image."""
         entries: dict[str, bytes] = {}
         for field in self._fields:
             entries.update(field.entries(row, images))
         features = b"".join([entries[name] for name in sorted(entries)])
         if self._image is None:
             return example(features)
-        return example_with_image(features, self._image.name, self._image.kind, images[0].data)
+        return before_image(features, self._image.name, self._image.kind, len(images[0].data))
 
 
 class Encoder:
@@ -136,15 +138,19 @@ class Encoder:
         if self._drawers:
             drawn, entry.marks = self._drawers[row.split].draw(row, images[0])
             images = [msgspec.structs.replace(images[0], drawn=drawn)]
-        payload = self._writers[row.split].payload(row, images)
-        entry.length = len(payload) + OVERHEAD
-        if images:
-            image = images[0]
-            entry.content, entry.image_length, entry.format = image.content, len(image.data), image.format
-            entry.height, entry.width, entry.channels = image.shape
-            entry.source_format = image.source_format
-            entry.source_width, entry.source_height = image.source_size
-        return Made(entry, payload)
+        head = self._writers[row.split].head(row, images)
+        if not images:
+            entry.length = len(head) + OVERHEAD
+            return Made(entry, head)
+        image = images[0]
+        entry.content, entry.image_length, entry.format = image.content, len(image.data), image.format
+        entry.height, entry.width, entry.channels = image.shape
+        entry.source_format = image.source_format
+        entry.source_width, entry.source_height = image.source_size
+        entry.length = len(head) + entry.image_length + OVERHEAD
+        if len(image.framed) == entry.length and image.payload.startswith(head):
+            return Made(entry, image.payload, framed=image.framed)
+        return Made(entry, head + image.data)
 
     def rejected(self, row: Row, reason: str) -> Made:
         entry = row.entry()

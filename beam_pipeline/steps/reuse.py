@@ -59,13 +59,14 @@ def _image(record: bytes | memoryview, entry: Entry) -> Encoded | None:
     if last_crc(record) != entry.crc or (payload := payload_of(record)) is None:
         return None
     return Encoded(
-        data=payload[len(payload) - entry.image_length :],
+        data=memoryview(payload)[len(payload) - entry.image_length :],
         shape=Shape(entry.height, entry.width, entry.channels),
         format=entry.format,
         content=entry.content,
         source_format=entry.source_format,
         source_size=Size(entry.source_width, entry.source_height),
-        payload=payload if entry.marks else b"",
+        payload=payload,
+        framed=record,
     )
 
 

@@ -16,22 +16,29 @@ class _Digest:
 
     def __init__(self, file: storage.Writer) -> None:
         self._file = file
-        self._pending: list[bytes] = []
-        self._flushed = self.size = 0
+        self._pending = bytearray()
+        self.size = 0
         self.sha256 = hashlib.sha256()
 
-    def write(self, data: bytes) -> int:
-        self._pending.append(data)
+    def write(self, data: bytes | memoryview) -> int:
         self.size += len(data)
-        if self.size - self._flushed >= _PIECE_BYTES or len(data) >= _PIECE_BYTES // 8:
+        if len(data) >= _PIECE_BYTES // 8:
             self.flush()
+            self._put(data)
+        else:
+            self._pending += data
+            if len(self._pending) >= _PIECE_BYTES:
+                self.flush()
         return len(data)
 
     def flush(self) -> None:
-        piece = b"".join(self._pending)
+        if self._pending:
+            self._put(memoryview(self._pending))
+            self._pending = bytearray()
+
+    def _put(self, piece: bytes | memoryview) -> None:
         self.sha256.update(piece)
         self._file.write(piece)
-        self._pending, self._flushed = [], self.size
 
 
 class ShardFile:
@@ -43,7 +50,7 @@ class ShardFile:
         self.position = 0  # before compression
         self.crc = 0  # of the last record
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         self._write(data)
         self.position += len(data)
         self.crc = last_crc(data)

@@ -153,7 +153,10 @@ class ShardMaker:
             for row, made in zip(rows, records, strict=True):
                 if not made.entry.is_reject:
                     made.entry.offset = file.position
-                    self._write_record(file, made.payload)
+                    if made.framed:
+                        file.write(made.framed)
+                    else:
+                        self._write_record(file, made.payload)
                     made.entry.crc = file.crc
                 if made.is_decoded:
                     encoded += 1

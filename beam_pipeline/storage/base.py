@@ -18,7 +18,7 @@ NO_FILE = Stat(0, -1, 0.0)
 
 
 class Writer(Protocol):
-    def write(self, data: bytes, /) -> object: ...
+    def write(self, data: bytes | memoryview, /) -> object: ...
 
 
 def within(files: Iterator[tuple[str, Stat]], start: str, stop: str | None) -> Iterator[tuple[str, Stat]]:
@@ -81,6 +81,10 @@ class Storage(ABC):
     def write(self, path: str, data: bytes) -> None:
         with self.create(path) as file:
             file.write(data)
+
+    def write_lightly(self, path: str, data: bytes) -> None:
+        """For a great many files that can be made again: a crash may leave one cut."""
+        self.write(path, data)
 
     def read_if_present(self, path: str) -> bytes | None:
         try:

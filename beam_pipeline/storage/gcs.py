@@ -248,7 +248,7 @@ class _Upload:
         self._head = io.BytesIO()
         self._stream: Any = None
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         if self._stream is not None:
             self._stream.write(data)
             return

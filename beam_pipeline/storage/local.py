@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import glob
+import io
 import itertools
 import os
 import re
@@ -68,7 +69,10 @@ class LocalStorage(Storage):
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         try:
-            with open(path, "rb", buffering=0 if length is None else -1) as file:
+            if length is None and not start:
+                with io.FileIO(path) as whole:
+                    return whole.readall()
+            with open(path, "rb") as file:
                 if start:
                     file.seek(start)
                 return file.read(-1 if length is None else length)
@@ -86,6 +90,15 @@ class LocalStorage(Storage):
             os.makedirs(folder, exist_ok=True)
             with _replacing(path, os.path.join(folder, PARTIAL_PREFIX + uuid.uuid4().hex)) as file:
                 yield file
+
+    def write_lightly(self, path: str, data: bytes) -> None:
+        try:
+            if not os.path.isdir(folder := os.path.dirname(path)):
+                os.makedirs(folder, exist_ok=True)
+            with open(path, "wb", buffering=4096) as file:
+                file.write(data)
+        except OSError as error:
+            raise _translated(error, "write", path) from error
 
     def create_new(self, path: str, data: bytes) -> bool:
         with _faults("write", path):

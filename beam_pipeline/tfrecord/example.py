@@ -60,10 +60,10 @@ def example(entries: bytes) -> bytes:
     return _field(entries)
 
 
-def example_with_image(entries: bytes, name: str, kind: str, image: bytes) -> bytes:
-    """Add the image as the last bytes of the Example. A FloatList is packed, so its bytes are float32 pixels too."""
-    head = _entry_head(name, kind, len(image), True)
-    return b"".join((b"\x0a", _varint(len(entries) + len(head) + len(image)), entries, head, image))
+def before_image(entries: bytes, name: str, kind: str, length: int) -> bytes:
+    """All of an Example but its image, which comes last. A FloatList is packed, so its bytes are float32 pixels too."""
+    head = _entry_head(name, kind, length, True)
+    return b"".join((b"\x0a", _varint(len(entries) + len(head) + length), entries, head))
 
 
 def make_example(features: Mapping[str, Any]) -> bytes:

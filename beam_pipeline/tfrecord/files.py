@@ -1,7 +1,7 @@
 """Read TFRecord files, wherever they are."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -48,8 +48,8 @@ def examples(path: str) -> Iterator[Record]:
     return parsed(payloads(path), path)
 
 
-def parsed(records: Iterator[bytes], path: str) -> Iterator[Record]:
+def parsed(records: Iterator[bytes], path: str, only: Container[str] | None = None) -> Iterator[Record]:
     for number, payload in enumerate(records):
-        if (record := parse_example(payload)) is None:
+        if (record := parse_example(payload, only)) is None:
             raise DataError(f"{path}: record {number} is not a tf.train.Example")
         yield record

@@ -1,6 +1,7 @@
 """Parse Examples with the protobuf runtime alone."""
 
 import functools
+from collections.abc import Container
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -36,19 +37,21 @@ def _message_class(message: str) -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(message))
 
 
-def parse_example(payload: bytes) -> Record | None:
-    """None if the bytes are no `tf.train.Example`."""
+def parse_example(payload: bytes, only: Container[str] | None = None) -> Record | None:
+    """None if the bytes are no `tf.train.Example`. Leaving features out with `only` saves time."""
     try:
         example = _message_class("Example").FromString(payload)
     except DecodeError:
         return None
     record: Record = {}
-    for entry in example.features.feature:
-        if field := entry.value.WhichOneof("kind"):
-            record[entry.key] = Feature(_KINDS[field], getattr(entry.value, field).value)
-        else:
-            record[entry.key] = Feature(None, ())
-    if not record and len(payload) > 2:  # protobuf passes over fields that it does not know
+    entries = example.features.feature
+    for entry in entries:
+        name = entry.key
+        if only is None or name in only:
+            value = entry.value
+            field = value.WhichOneof("kind")
+            record[name] = Feature(_KINDS[field], getattr(value, field).value) if field else Feature(None, ())
+    if not entries and len(payload) > 2:  # protobuf passes over fields that it does not know
         return None
     return record
 

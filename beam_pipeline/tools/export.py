@@ -1,17 +1,19 @@
 """Records back to image files and a label list."""
 
-import io
 import itertools
 import json
 import re
+from collections.abc import Iterator
+from contextlib import closing
 
-import numpy as np
 from msgspec import Struct
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import UsageError
-from beam_pipeline.images.colour import Pixels, shape_of, to_pillow
+from beam_pipeline.images.capacity import usable_cores
+from beam_pipeline.images.colour import Pixels, shape_of
+from beam_pipeline.images.pool import DecoderPool
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.formats import file_header, image_format
@@ -21,9 +23,15 @@ from beam_pipeline.model.sample import IMAGE_EXTENSION
 from beam_pipeline.readers.serving import prepare_image
 from beam_pipeline.sources.escaping import list_text, names_text
 from beam_pipeline.tools.export_annotations import CocoFiles
-from beam_pipeline.tools.export_items import Contents, ExportOptions, contents_of
+from beam_pipeline.tools.export_files import FileWriter, ImageFile
+from beam_pipeline.tools.export_items import Contents, ExportOptions, Item, contents_of
 
 LIST, UNLABELLED, CLASSES = "labels.csv", "unlabelled.csv", "classes.txt"
+_BATCH_BYTES, _BATCH_FILES = 2 << 20, 512
+_BATCHES_WORTH_A_POOL = 4
+_UNSAFE = re.compile(r"[^\w .+=@-]|^[ .-]|[ .]$")
+_FILE_ENDING = re.compile(r"\.(?=(png|jpg|csv|txt)$)", re.I)
+_IMAGE_ENDING = re.compile(IMAGE_EXTENSION + "$")
 
 
 class Exported(Struct):
@@ -36,31 +44,77 @@ class Exported(Struct):
     splits: list[str] = []  # one for each list, where the lists do not say
 
 
+class _Catalogue:
+    """Names each image's file, and notes what the lists will say of it."""
+
+    def __init__(self, contents: Contents, wanted_format: str | None) -> None:
+        self._label, self._wanted = contents.label, wanted_format
+        info = contents.annotations
+        self.coco = CocoFiles(info.class_ids().names if info else {}, info.keypoints if info else ())
+        self.rows: dict[str, list[dict[str, str]]] = {LIST: [], UNLABELLED: []}
+        self.taken: set[str] = set()
+        self.channels: set[int] = set()
+
+    def files(self, item: Item) -> list[ImageFile]:
+        image, files = item.image, []
+        is_jpeg = self._wanted == "jpeg" if self._wanted else isinstance(image, bytes) and image_format(image) == "JPEG"
+        name = _free_name(item.name, ".jpg" if is_jpeg else ".png", self.taken)
+        row = {"path": name, "label": _label_cell(item.label, self._label), "split": item.split}
+        if item.mask is not None:
+            row["mask"] = f"masks/{name}.png"
+            files.append(ImageFile(row["mask"], item.mask))
+        if item.mask is not None or item.objects is not None:
+            row["path"] = name = f"images/{name}"
+        if item.objects is not None:
+            self.coco.add(item.split, name, _size_of(image), item.objects)
+        # Among labelled rows, one without a label would be a reject.
+        self.rows[UNLABELLED if self._label and not row["label"] else LIST].append(row)
+        self.channels.add(3 if isinstance(image, bytes) else image.shape[2])
+        return [*files, ImageFile.of(name, image)]
+
+
+def _size_of(image: bytes | Pixels) -> Size:
+    if isinstance(image, bytes):
+        if header := file_header(image):
+            return Size(header.width, header.height)
+        image = prepare_image(image, encoding="original", exif=False)
+    return Size(shape_of(image).width, shape_of(image).height)
+
+
+def _write_files(files: Iterator[ImageFile], writer: FileWriter) -> None:
+    batches = _batches(files)
+    first = list(itertools.islice(batches, _BATCHES_WORTH_A_POOL))
+    workers = usable_cores() if len(first) == _BATCHES_WORTH_A_POOL else 1
+    with closing(DecoderPool(writer, workers, is_remote=False)) as pool:
+        for _ in pool.map(itertools.chain(first, batches)):
+            pass
+
+
+def _batches(files: Iterator[ImageFile]) -> Iterator[list[ImageFile]]:
+    batch, size = [], 0
+    for file in files:
+        batch.append(file)
+        size += len(file.data)
+        if size >= _BATCH_BYTES or len(batch) == _BATCH_FILES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 def export(target: Version | list[str], folder: str, options: ExportOptions) -> Exported:
     store = storage.at(folder)
     if store.children(folder) or store.stat(folder):
         raise UsageError(f"{folder} is not empty, and nothing is ever overwritten; name a new folder with -o")
     contents = contents_of(target, options)
-    label = contents.label
-    taken: set[str] = set()
-    rows: dict[str, list[dict[str, str]]] = {LIST: [], UNLABELLED: []}
-    channels = set()
-    info = contents.annotations
-    coco = CocoFiles(info.class_ids().names if info else {}, info.keypoints if info else ())
-    for item in itertools.islice(contents.items, options.limit):
-        data = _file_bytes(item.image, options.format, contents.value_range)
-        name = _free_name(item.name, ".jpg" if image_format(data) == "JPEG" else ".png", taken)
-        if item.mask is not None:
-            store.write(storage.join(folder, f"masks/{name}.png"), item.mask)
-        row = {"path": name, "label": _label_cell(item.label, label), "mask": f"masks/{name}.png", "split": item.split}
-        if item.mask is not None or item.objects is not None:
-            row["path"] = name = f"images/{name}"
-        store.write(storage.join(folder, name), data)
-        if item.objects is not None and (header := file_header(data)):
-            coco.add(item.split, name, Size(header.width, header.height), item.objects)
-        # Among labelled rows, one without a label would be a reject.
-        rows[UNLABELLED if label and not row["label"] else LIST].append(row)
-        channels.add(3 if isinstance(item.image, bytes) else shape_of(item.image).channels)
+    catalogue, items = _Catalogue(contents, options.format), itertools.islice(contents.items, options.limit)
+    _write_files(itertools.chain.from_iterable(map(catalogue.files, items)), FileWriter(folder, contents.value_range))
+    return _write_lists(catalogue, contents, folder)
+
+
+def _write_lists(catalogue: _Catalogue, contents: Contents, folder: str) -> Exported:
+    store, label, info = storage.at(folder), contents.label, contents.annotations
+    coco, rows, taken, channels = catalogue.coco, catalogue.rows, catalogue.taken, catalogue.channels
     if files := coco.files():
         for split, data in files.items():
             store.write(storage.join(folder, f"{split}.json"), data)
@@ -106,40 +160,13 @@ def _label_cell(members: list[Value] | None, label: LabelInfo | None) -> str:
     return "".join(str(json_label(member)) for member in members)
 
 
-def _file_bytes(image: bytes | Pixels, wanted: str | None, value_range: tuple[float, float]) -> bytes:
-    if isinstance(image, bytes):
-        stored = str(image_format(image)).lower()
-        if stored in ("jpeg", "png") and wanted in (None, stored):
-            return image
-        image = prepare_image(image, encoding="original", exif=False)
-    if image.dtype != np.uint8:
-        image = _whole_numbers(image, value_range, allows_16_bits=wanted != "jpeg")
-    picture, file = to_pillow(image), io.BytesIO()
-    if wanted == "jpeg":
-        if picture.mode == "RGBA":
-            picture = picture.convert("RGB")
-        picture.save(file, "JPEG", quality=95)
-    else:
-        picture.save(file, "PNG", compress_level=3)
-    return file.getvalue()
-
-
-def _whole_numbers(image: Pixels, value_range: tuple[float, float], allows_16_bits: bool) -> Pixels:
-    """16 bits for a grey image that 8 would not hold."""
-    low, high = value_range
-    unit = np.clip(np.nan_to_num((image.astype(np.float64) - low) / (high - low)), 0, 1)
-    if allows_16_bits and shape_of(image).channels == 1 and np.abs(unit * 255 - np.rint(unit * 255)).max() > 1e-3:
-        return np.asarray(np.rint(unit * 65535), np.uint16)
-    return np.asarray(np.rint(unit * 255), np.uint8)
-
-
 def _free_name(key: str, extension: str, taken: set[str]) -> str:
     """A relative name that stays inside the folder and is new even on a disk that ignores letter case."""
-    parts = [re.sub(r"[^\w .+=@-]|^[ .-]|[ .]$", "_", part[:60]) for part in re.split(r"[/\\]", key) if part.strip(".")]
+    parts = [_UNSAFE.sub("_", part[:60]) for part in key.replace("\\", "/").split("/") if part.strip(".")]
     *folders, stem = parts[-8:] or ["image"]
     # Only files end like files, so a folder never takes a file's name.
-    folders = [re.sub(r"\.(?=(png|jpg|csv|txt)$)", "_", folder, flags=re.I) for folder in folders]
-    base = "/".join([*folders, re.sub(IMAGE_EXTENSION + "$", "", stem) or "image"])
+    folders = [_FILE_ENDING.sub("_", folder) for folder in folders]
+    base = "/".join([*folders, _IMAGE_ENDING.sub("", stem) or "image"])
     name = base + extension
     if name.casefold() in taken:
         name = f"{base}~{len(taken)}{extension}"  # no other name holds a tilde

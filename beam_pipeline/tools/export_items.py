@@ -84,7 +84,10 @@ def _dataset_items(version: Version, split: str | None) -> Iterator[Item]:
         layout = version.manifest.layout(shard.split)
         stored, key_name = layout.image, layout.roles.get("filename")
         assert stored is not None
-        for record, number in zip(parsed(version.payloads(shard), version.file(shard.name)), numbers, strict=False):
+        sides = [name for name, side in zip(stored.sides, stored.shape, strict=True) if not side]
+        needed = None if layout.annotations else set(filter(None, (stored.name, key_name, layout.label_name, *sides)))
+        records = parsed(version.payloads(shard), version.file(shard.name), needed)
+        for record, number in zip(records, numbers, strict=False):
             image = record[stored.name].first if stored.is_file else stored_pixels(record, stored)
             name = record[key_name].first.decode() if key_name else f"{number:08d}"
             label = _listed_label(record.get(layout.label_name or ""), version.manifest)
