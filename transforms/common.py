@@ -27,6 +27,10 @@ class StepFn(Unhinted, beam.DoFn):
     def infer_output_type(self, _: object) -> object:
         return beam.typehints.Any
 
+    def __dir__(self) -> list[str]:
+        """Beam inspects every listed method for state and timers, again and again: a fifth of a small build's time."""
+        return []
+
     def __getstate__(self) -> tuple[dict[str, object], dict[str, object]]:
         """Every step takes the flags for S3 and the like along to its worker."""
         return self.__dict__, options.current()

@@ -1,7 +1,9 @@
 import argparse
 import gc
+import sys
 import time
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any, Literal
 
 from beam_pipeline.cli.build_flags import add_arguments, build_options
@@ -14,6 +16,7 @@ from beam_pipeline.wording import byte_size, counted, first_few
 
 __all__ = ["add_arguments", "run"]
 
+_BEAMS_EXTRAS = ("pandas", "pymongo")  # Beam imports them if it can, which is slow, and no build needs them
 _SHOWN = 10
 _SHOWN_SPLITS = 20
 
@@ -22,11 +25,24 @@ def run(arguments: argparse.Namespace) -> None:
     launch("build", build_options(arguments), arguments)
 
 
+@contextmanager
+def _hidden(packages: Iterable[str]) -> Iterator[None]:
+    """Within the block they seem not to be installed."""
+    hidden = [name for name in packages if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def launch(verb: Literal["build", "rebuild"], options: dict[str, Any], arguments: argparse.Namespace) -> None:
     started = time.monotonic()
     # Beam's import makes a great many objects that live for ever; the collector need not visit them.
     gc.disable()
-    from beam_pipeline.launch import job
+    with _hidden(_BEAMS_EXTRAS):
+        from beam_pipeline.launch import job
 
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)

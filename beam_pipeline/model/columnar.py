@@ -21,7 +21,7 @@ class _Call:
 
 def by_columns(items: Sequence[Any]) -> object:
     """A value to pickle in place of `items`. It unpickles as an equal sequence."""
-    if len(items) < _WORTH_IT:
+    if len(items) < _WORTH_IT or isinstance(items[0], str | int | dict):
         return items
     kinds = set(map(type, items))
     if len(kinds) > 1:

@@ -3,7 +3,7 @@
 import operator
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -137,12 +137,9 @@ class Matcher:
         remote = {item.path: item.version for item in bucket if isinstance(item, RemoteFile)}
         rows = _without_missing(rows, self._find_versions(_slots(rows), remote), matched.rejects)
         rows = self._with_masks(rows, matched.rejects)
-        doubtful = [slot for row in rows for slot in row.slots if self._needs_hashing(slot, candidates(row))]
-        matched.rows = _without_missing(rows, self._hash_contents(doubtful), matched.rejects)
-        if known:
-            for row in matched.rows:
-                for slot in row.slots:
-                    slot.old = _first_of_same_bytes(slot, (old for old in candidates(row) if old.is_reusable))
+        if known or self._run.checksum:
+            rows = _without_missing(rows, self._find_old_records(rows, candidates), matched.rejects)
+        matched.rows = rows
         matched.survey.add_rows(matched.rows, self._recipes, self._run.spec.shuffle)
         matched.survey.add_others(matched.rejects, [item for item in bucket if isinstance(item, PassedOver)])
         if self._run.dry_run:
@@ -158,16 +155,30 @@ class Matcher:
 
     def _find_versions(self, slots: list[Slot], remote: dict[str, FileVersion]) -> list[Slot]:
         """Fill in each slot's version, and return the slots whose image is not there."""
-        looked_up = self._inputs.versions([slot.ref for slot in slots if not is_found_by_listing(slot.ref, self._run)])
+        were_listed = [is_found_by_listing(slot.ref, self._run) for slot in slots]
+        looked_up = self._inputs.versions([slot.ref for slot, was in zip(slots, were_listed, strict=True) if not was])
         missing = []
-        for slot in slots:
-            version = remote.get(slot.ref.path)
-            if not is_found_by_listing(slot.ref, self._run):
-                version = next(looked_up)
+        for slot, was_listed in zip(slots, were_listed, strict=True):
+            version = remote.get(slot.ref.path) if was_listed else next(looked_up)
             if version is None:
                 missing.append(slot)
             else:
                 slot.version = version
+        return missing
+
+    def _find_old_records(self, rows: list[Row], candidates: Callable[[Row], list[OldRecord]]) -> list[Slot]:
+        """Fill in each slot's old record, and return the slots whose image has gone meanwhile."""
+        doubtful: list[tuple[Slot, list[OldRecord]]] = []
+        for row in rows:
+            olds = candidates(row)
+            reusable = [old for old in olds if old.is_reusable]
+            for slot in row.slots:
+                slot.old = _first_of_same_bytes(slot, reusable)
+                if (slot.old is None or self._run.checksum) and self._needs_hashing(slot, olds):
+                    doubtful.append((slot, reusable))
+        missing = self._hash_contents([slot for slot, _ in doubtful])
+        for slot, reusable in doubtful:
+            slot.old = _first_of_same_bytes(slot, reusable)
         return missing
 
     def _with_masks(self, rows: list[Row], rejects: list[Reject]) -> list[Row]:

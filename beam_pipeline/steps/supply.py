@@ -35,11 +35,14 @@ class RecordSupply:
             self._batch_rows = min(self._batch_rows, max(1, _BATCH_OUTPUT_BYTES // (recipe.size.area * 3)))
 
     def records(self, rows: list[Row]) -> Generator[Made, None, None]:
+        new = [row for row in rows if row.needs_decoding]
+        if len(new) == len(rows):
+            return self._decode(rows)
+        return self._mixed(rows, new)
+
+    def _mixed(self, rows: list[Row], new: list[Row]) -> Generator[Made, None, None]:
         wanted = [old for row in rows if not row.needs_decoding for old in _old_images(row)]
-        with (
-            closing(self._decode([row for row in rows if row.needs_decoding])) as decoded,
-            closing(stored_images(wanted)) as copied,
-        ):
+        with closing(self._decode(new)) as decoded, closing(stored_images(wanted)) as copied:
             for row in rows:
                 if row.needs_decoding:
                     yield next(decoded)
@@ -66,7 +69,8 @@ class RecordSupply:
     def _batches(self, rows: list[Row]) -> Iterator[list[Row]]:
         start = held = 0
         for end, row in enumerate(rows, 1):
-            held += sum(slot.source_bytes for slot in row.slots)
+            for slot in row.slots:
+                held += slot.source_bytes
             if held >= _BATCH_SOURCE_BYTES or end - start >= self._batch_rows or end == len(rows):
                 yield rows[start:end]
                 start, held = end, 0

@@ -15,7 +15,7 @@ from beam_pipeline.dataset.manifest import Finding, Occurrence
 from beam_pipeline.model.annotation import IGNORED
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.fields.image import ImageInfo
-from beam_pipeline.model.labels import JsonLabel, members_of
+from beam_pipeline.model.labels import JsonLabel
 from beam_pipeline.steps.baseline import OldShard
 from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.write import Written
@@ -103,9 +103,10 @@ class Tally:
 def tally_shard(written: Written) -> Tally:
     tally, split = Tally(), written.report.shard.split
     if written.has_classes:
-        for entry in written.entries:
-            for member in dict.fromkeys(members_of(entry.label)):
-                tally.labels[split, member] += 1
+        labels = [entry.label for entry in written.entries]
+        members = Counter[Value]([label for label in labels if isinstance(label, int | str)])
+        members.update(member for label in labels if isinstance(label, list) for member in dict.fromkeys(label))
+        tally.labels.update({(split, member): count for member, count in members.items()})
     for marks in (entry.marks for entry in written.entries if entry.marks):
         for class_id, area in zip(marks.classes, marks.areas, strict=True):
             if written.has_masks:

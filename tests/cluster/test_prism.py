@@ -147,3 +147,13 @@ def test_objects_and_masks(prism):
         assert spawn(*command, f"local-{out}").status == 0
         outcome = prism.run(*command, out)
         assert (outcome.status, shard_hashes(out)) == (0, shard_hashes(f"local-{out}")), outcome.err
+
+
+def test_shard_by_keeps_the_old_shards_under_new_numbers(prism, bucket):
+    for day in (2, 1):
+        labelled_images(6, folder=f"days/{day}")
+        build("days/*/list.txt", "local", shard_by="source")
+        outcome = prism.run(
+            "build", "days/*/list.txt", "-o", f"{bucket}/out", "--size", 8, "--shard-by", "source", "--json"
+        )
+        assert (outcome.json["encoded"], shard_hashes(f"{bucket}/out")) == (6, shard_hashes("local")), outcome.err

@@ -21,6 +21,7 @@ from tests.helpers import (
     flip_byte,
     labelled_images,
     manifest,
+    pack,
     put,
     put_image,
     put_list,
@@ -219,20 +220,24 @@ _SETTINGS = {
     "split": [None, "train=0.6,val=0.4"],
     "compression": ["none", "gzip"],
     "checksum": [False, True],
-    "shard_by": [None, "label", "source"],
 }
 _files, _labels = st.integers(0, 9), st.sampled_from(["cat", "dog", "ant", "owl"])
 _edits = st.one_of(
     st.tuples(st.just("add"), _files, _labels),
     st.tuples(st.just("relabel"), _files, _labels),
     st.tuples(st.sampled_from(["remove", "edit", "break", "delete"]), _files, st.none()),
+    st.tuples(st.just("pack"), st.none(), st.sampled_from([None, "data.zip", "data.tar"])),
+    st.tuples(st.just("set"), st.just("shard_by"), st.sampled_from([None, "label", "source"])),
     st.sampled_from([("set", name, value) for name, values in _SETTINGS.items() for value in values]),
 )
 
 
 class Nightly(RuleBasedStateMachine):
+    has_boxes = False
+
     @initialize()
     def start(self):
+        self.archive = None
         for folder in ("data", "out"):
             shutil.rmtree(folder, ignore_errors=True)
         self.rows = [(f"{number}.png", "cat") for number in range(5)]
@@ -247,14 +252,27 @@ class Nightly(RuleBasedStateMachine):
         path = put(f"data/{name}.png", b"junk") if is_broken else put_image(f"data/{name}.png", self.clock)
         os.utime(path, (2e9 - self.clock,) * 2)
 
+    def source(self):
+        """The rows as a list or as boxes, loose or in an archive."""
+        rows = [*self.rows, ("anchor.png", "dog")]
+        name, options = put_list(rows).name, {}
+        if self.has_boxes:
+            boxes = "".join(f"{path},{label},1,1,{5 + len(path)},9\n" for path, label in rows)
+            name = put("data/boxes.csv", "filename,class,xmin,ymin,xmax,ymax\n" + boxes).name
+            options = {"schema": "detection", "encoding": "png", "shard_by": self.options.get("shard_by") and "source"}
+        return {"sources": f"{pack('data', self.archive) if self.archive else 'data'}/{name}", **options}
+
     def build(self):
-        rebuild(sources=put_list([*self.rows, ("anchor.png", "dog")]), **self.options)
+        self.last = self.options | self.source()
+        rebuild(**self.last)
 
     @rule(edits=st.lists(_edits, min_size=1, max_size=4))
     def change_and_build(self, edits):
         for action, which, value in edits:
             if action == "add":
                 self.rows.insert(which, (f"{which}.png", value))
+            elif action == "pack":
+                self.archive = value
             elif action == "set":
                 self.options[which] = value
             elif action in ("edit", "break"):
@@ -268,9 +286,14 @@ class Nightly(RuleBasedStateMachine):
     @rule(keep=st.integers(1, 2))
     def prune_and_find_nothing_to_do(self, keep):
         prune(os.path.abspath("out"), keep)
-        again = build(**self.options)
+        again = build(**self.last)
         assert (again.changed, again.encoded) == (False, 0)
 
 
-def test_any_series_of_changes_equals_a_fresh_build():
-    run_state_machine_as_test(Nightly, settings=settings(max_examples=8, stateful_step_count=7))
+class NightlyBoxes(Nightly):
+    has_boxes = True
+
+
+@pytest.mark.parametrize("machine", [Nightly, NightlyBoxes])
+def test_any_series_of_changes_equals_a_fresh_build(machine):
+    run_state_machine_as_test(machine, settings=settings(max_examples=5, stateful_step_count=7))

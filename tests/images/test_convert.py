@@ -268,3 +268,18 @@ def test_a_profile_that_is_no_profile_is_passed_over():
     tags[34675], tags.tagtype[34675] = 1.5, 11  # the profile's tag, as a float
     inks = Image.fromarray(PICTURE).convert("CMYK")
     assert np.array_equal(prepare_image(encoded(inks, "TIFF", tiffinfo=tags)), prepare_image(encoded(inks, "TIFF")))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_the_short_way_for_plain_pngs_agrees_with_pillow_and_leaves_the_rest_to_it(channels):
+    from beam_pipeline.images.decode import plain_png
+
+    original = pixels(3, channels=channels)
+    data = encoded(original)
+    assert np.array_equal(plain_png(data).pixels, original)
+    for place in range(8, len(data)):
+        assert plain_png(data[:place]) is None
+        assert plain_png(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]) is None
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    assert plain_png(encoded(original, exif=turned)) is None

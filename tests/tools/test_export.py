@@ -120,3 +120,12 @@ def test_file_names_are_not_taken_for_pixels(cli, foreign):
         "export", foreign("theirs", [{"image": b"x" * 188 + b".jpg", "height": 8, "width": 8}]), "-o", "back"
     )
     assert status == 1 and "holds no image" in err
+
+
+def test_a_large_export_goes_through_the_pool_and_keeps_every_pixel(cli):
+    images = np.random.default_rng(0).integers(0, 256, (2100, 5, 7, 3), np.uint8)
+    np.save("images.npy", images)
+    build("images.npy", size=None)
+    assert cli("export", "out", "-o", "back", "--json").json["exported"] == len(images)
+    for number, image in enumerate(images):
+        assert np.array_equal(Image.open(f"back/images.npy_{number}.png"), image)
