@@ -24,7 +24,7 @@ _PLAIN_PNG = re.compile(
     rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(?P<width>....)(?P<height>....)\x08(?P<colour>[\0\x02\x06])\0\0\0", re.S
 ).match
 _PNG_MODES = {b"\0": "L", b"\x02": "RGB", b"\x06": "RGBA"}
-_IDLE_CHUNKS = (b"IHDR", b"gAMA", b"cHRM", b"sRGB", b"pHYs", b"tIME", b"bKGD")
+_IDLE_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"pHYs", b"tIME", b"bKGD")
 _SMALL_PNG = 512 * 512
 
 
@@ -84,14 +84,14 @@ def plain_png(data: bytes) -> Decoded | None:
     if not 0 < size.area <= _SMALL_PNG:
         return None
     packed = []
-    for kind, chunk in png_chunks(data):
+    for number, (kind, chunk) in enumerate(png_chunks(data)):
         if not has_right_checksum(chunk):
             return None
         if kind == b"IEND":
             break
         if kind == b"IDAT":
             packed.append(chunk[8:-4])
-        elif packed or kind not in _IDLE_CHUNKS:
+        elif packed or (number and kind not in _IDLE_CHUNKS):
             return None
     else:
         return None

@@ -90,12 +90,17 @@ def expanded(argument: str, options: ReadOptions) -> Iterator[str]:
         yield from (posixpath.join(argument, name) for name in names)
     elif not storage.has_wildcard(argument) or storage.exists(path) or os.path.isdir(path):
         yield from [posixpath.join(argument, name) for name in _packed_files(path)] or [argument]
-    elif not (matches := (options.shard_by == BY_SOURCE and _matching_folders(path)) or _matches(path)):
-        yield argument
-    elif os.path.isabs(argument) or storage.is_remote(path):
-        yield from matches
+    elif options.shard_by == BY_SOURCE and (folders := _matching_folders(path)):
+        for batch in _as_given(sorted([*folders, *_archives_beside_folders(argument, path)]), argument):
+            yield from expanded(batch, options)
     else:
-        yield from map(os.path.relpath, matches)
+        yield from _as_given(_matches(path), argument) or [argument]
+
+
+def _as_given(paths: list[str], argument: str) -> list[str]:
+    if os.path.isabs(argument) or storage.is_remote(argument):
+        return paths
+    return list(map(os.path.relpath, paths))
 
 
 def _matches(pattern: str) -> list[str]:
@@ -111,12 +116,28 @@ def _matches(pattern: str) -> list[str]:
 
 
 def _matching_folders(pattern: str) -> list[str]:
-    """By the pattern's last name, as in batches/*."""
-    parent, wanted = storage.parent(pattern), storage.base_name(pattern)
-    if parent != storage.glob_base(pattern):
-        return []
-    names = [name.removesuffix("/") for name in storage.at(parent).children(parent) if name.endswith("/")]
-    return [storage.join(parent, name) for name in fnmatch.filter(names, wanted) if not is_clutter(name)]
+    """As in batches/* or batches/*/images. A pattern with ** is one for files."""
+    base = storage.glob_base(pattern)
+    folders = [] if "**" in pattern else [base]
+    for wanted in pattern[len(base) :].strip("/").split("/"):
+        folders = [
+            storage.join(folder, name.removesuffix("/"))
+            for folder in folders
+            for name in storage.at(folder).children(folder)
+            if fnmatch.fnmatchcase(name, wanted + "/") and not is_clutter(name.removesuffix("/"))
+        ]
+    return folders
+
+
+def _archives_beside_folders(argument: str, pattern: str) -> list[str]:
+    files = [match for match in storage.expand(pattern) if not is_clutter(storage.base_name(match))]
+    for file in files:
+        if not archives.ENDINGS.search(storage.base_name(file)):
+            raise UsageError(
+                f"{argument} matches both folders and the file {storage.shortened(file)}, so it is not clear which are "
+                "the sources of --shard-by source; narrow the pattern to one kind, as in 'days/2*' or 'days/*.csv'"
+            )
+    return files
 
 
 def _is_archive(path: str, folder: str) -> bool:

@@ -10,7 +10,7 @@ from beam_pipeline import storage
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import DETECTION
-from beam_pipeline.model.lots import BY_SOURCE
+from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources.annotated.box_lists import box_columns, open_box_list
@@ -18,7 +18,7 @@ from beam_pipeline.sources.annotated.coco import CocoSource, open_coco, takes_ke
 from beam_pipeline.sources.annotated.masks import MaskedSource, mask_column, mask_pattern, with_masks
 from beam_pipeline.sources.annotated.yolo import open_yolo
 from beam_pipeline.sources.arguments import Argument, Sources, listed_paths, named_sources
-from beam_pipeline.sources.arrays import open_arrays
+from beam_pipeline.sources.arrays import ArraySource, open_arrays
 from beam_pipeline.sources.cifar import open_cifar
 from beam_pipeline.sources.folders import FolderSource
 from beam_pipeline.sources.kinds import Kind, expanded, kind_of, with_member
@@ -56,6 +56,8 @@ def resolve_sources(
     for number, source in enumerate(sources):
         source.number, source.archives = number, setup if setup.used else None
     _check_together(sources, options)
+    if options.shard_by not in (None, BY_SOURCE, BY_LABEL) and (bare := next(filter(_has_no_columns, sources), None)):
+        raise UsageError(f"--shard-by {options.shard_by}: {bare.name} has no columns; use --shard-by source or label")
     return sources
 
 
@@ -173,6 +175,14 @@ def _with_labels(arguments: list[Argument], kinds: list[Kind], files: list[str])
         argument._replace(options=replace(argument.options, labels=tuple(map(storage.absolute, own))))
         for argument, own in zip(arguments, labels, strict=True)
     ]
+
+
+def _has_no_columns(source: Source) -> bool:
+    if isinstance(source, MaskedSource):
+        return _has_no_columns(source.images)
+    if isinstance(source, FolderSource):
+        return not source.tables and not storage.is_in_archive(source.path)  # a WebDataset's JSON files are features
+    return source.schema == DETECTION or isinstance(source, ArraySource)
 
 
 def _check_together(sources: list[Source], options: ReadOptions) -> None:

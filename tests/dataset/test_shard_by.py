@@ -1,4 +1,5 @@
 import os
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 from beam_pipeline import DataError, Records, UsageError, load
-from tests.helpers import build, manifest, put, put_image, shard_hashes, shard_paths, tf_features, tf_payloads
+from tests.helpers import build, manifest, pack, put, put_image, shard_hashes, shard_paths, tf_features, tf_payloads
 
 
 def put_day(day, count=6):
@@ -24,7 +25,7 @@ def inodes():
 
 
 def days_by_shard():
-    return [sorted({tf_features(one)["Day"][0] for one in tf_payloads([path])}) for path in shard_paths()]
+    return [sorted({int(tf_features(one)["Day"][0]) for one in tf_payloads([path])}) for path in shard_paths()]
 
 
 @pytest.mark.parametrize("options", [{}, {"shuffle": False}, {"compression": "gzip"}])
@@ -88,6 +89,33 @@ def test_the_column_must_be_a_feature_with_a_value():
     (reject,) = build(table, shard_by="day", max_rejects=1).rejects
     assert (reject.line, reject.reason) == (8, "the row needs one value in the --shard-by column 'day'")
     assert build("data/1", "by-class", shard_by="label").shards == {"train": 2}
+
+
+def test_the_values_are_text_so_that_no_day_changes_how_another_is_read():
+    rows = [(path, label, day) for day in ("1.1", "1.10", "0101", "beta") for path, label, _ in put_day(1, 2)]
+    build(put_table(rows[:4]), shard_by="day")
+    before = inodes()
+    build(put_table(rows), shard_by="day")
+    assert before < inodes() and [one["lot"]["value"] for one in manifest()["shards"]] == [
+        "0101",
+        "1.1",
+        "1.10",
+        "beta",
+    ]
+    with pytest.raises(UsageError, match="as in --shard-by Day"):
+        build("data/list.csv", shard_by="3")
+    with pytest.raises(UsageError, match="has no columns"):
+        build("data/1", shard_by="day")
+
+
+def test_a_glob_takes_archives_beside_folders_and_refuses_other_files():
+    put_day(1), put_day(2), put_day(3)
+    pack("data/3", "data/3.zip"), shutil.rmtree("data/3")
+    assert build("data/*", shard_by="source").written == 18
+    assert build("data/*/a", "deeper", shard_by="source").shards == {"train": 2}
+    put_table([("1/a/0.png", "a", 1)])
+    with pytest.raises(UsageError, match=r"both folders and the file data/list\.csv"):
+        build("data/*", shard_by="source")
 
 
 def test_many_tiny_shards_are_warned_of_and_too_many_refused():

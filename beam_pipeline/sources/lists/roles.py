@@ -1,10 +1,11 @@
 """Decide what each column of a list is for."""
 
 import re
+import shlex
 from dataclasses import dataclass, field, replace
 
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE
+from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE, names_column
 from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources.labels import KINDS, LabelColumn, LabelRule, are_flags, folder_rule, label_rule
 from beam_pipeline.sources.lists.features import FeatureRule, feature_rule
@@ -94,16 +95,28 @@ def assign_roles(grid: Grid, clues: Clues, options: ReadOptions) -> Roles:
         roles.label = _label_rule(grid, roles, clues, options.label_type)
     for index in free:
         if index not in roles.labels and index not in roles.ignored:
-            rule = feature_rule(grid, index, declared.get(index))
+            rule = feature_rule(grid, index, declared.get(index, "bytes" if index in lots else None))
             if any(rule.name == other.name for other in roles.features):
                 raise DataError(f"{grid.name}: two columns are called {rule.name!r}; rename one in the header")
             roles.features.append(rule)
-    if lots and not any(rule.column in lots for rule in roles.features):
-        raise UsageError(
-            f"--shard-by {by}: that column of {grid.name} is not stored as a feature. If it is the label, use "
-            "--shard-by label; otherwise name the label with --label-column, or use --label-type none"
-        )
+    for index in lots:
+        _check_lot_column(grid, index, roles, str(by))
     return roles
+
+
+def _check_lot_column(grid: Grid, column: int, roles: Roles, given: str) -> None:
+    """Rows get their lot from the feature that `given` names. That is text, so no other day can change its type."""
+    name = next((rule.name for rule in roles.features if rule.column == column), None)
+    if name is not None:
+        if not names_column(given, name):
+            raise UsageError(f"--shard-by {given}: give that column's name, as in --shard-by {shlex.quote(name)}")
+        return
+    if column == roles.split:
+        raise UsageError(f"--shard-by {given}: that is the split, and each split has its own shards anyway; drop it")
+    raise UsageError(
+        f"--shard-by {given}: that column of {grid.name} is not stored as a feature. If it is the label, use "
+        "--shard-by label; otherwise name the label with --label-column, or use --label-type none"
+    )
 
 
 def _find_split(grid: Grid, free: list[int], roles: Roles, options: ReadOptions, clues: Clues) -> None:
