@@ -324,6 +324,20 @@ def nightly(bench: Bench) -> None:
     bench.check("% of the full build", 100 * second / first, at_most=7)
 
 
+def thirty_nights(bench: Bench) -> None:
+    """Thirty versions, each with 100 more photos"""
+    photos = bench.photos(10_000)
+    lines, days, each = photos.read_text().splitlines(keepends=True), [], bench.count(100)
+    fresh(bench.out)()
+    for night in range(30):
+        days.append(photos.with_name(f"night{night:02}.txt"))
+        days[-1].write_text("".join(lines[night * each : (night + 1) * each]))
+        last = Contender("night", [*SHARDWRIGHT, "build", *days, "-o", bench.out, "--shard-by", "source", "--json"])
+        last.run()
+    stored = {file.stat().st_ino: file.stat().st_size for file in bench.out.glob("v*/**/*") if file.is_file()}
+    bench.check("times the space of the last", sum(stored.values()) / json.loads(last.output)["bytes"], at_most=1.05)
+
+
 def rebuild_memory(bench: Bench) -> None:
     """Rebuilding 200,000 small PNGs against 50,000"""
     counts, peaks = [bench.count(50_000), bench.count(200_000)], []
@@ -400,6 +414,7 @@ CASES = (
     rebuild_raw,
     rebuild_jpeg,
     nightly,
+    thirty_nights,
     rebuild_memory,
     read,
     serial,

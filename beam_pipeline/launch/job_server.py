@@ -1,8 +1,8 @@
 """Talk to a portable runner's job server, before and while it has the job."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -41,17 +41,28 @@ def before_submitting(runner: Any, check: Callable[[set[str]], None]) -> None:
     runner.create_job_service = connect_and_check
 
 
-@contextmanager
-def without_grpc_tracebacks() -> Iterator[None]:
+class _WithoutGrpcTracebacks:
     """When a server dies, each of Beam's threads that listens to it prints one. The launcher says it once."""
-    usual = threading.excepthook
 
-    def hook(failure: threading.ExceptHookArgs) -> None:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0  # builds may overlap
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._usual, threading.excepthook = threading.excepthook, self._hook
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                threading.excepthook = self._usual
+
+    def _hook(self, failure: threading.ExceptHookArgs) -> None:
         if not isinstance(failure.exc_value, grpc.RpcError):
-            usual(failure)
+            self._usual(failure)
 
-    threading.excepthook = hook
-    try:
-        yield
-    finally:
-        threading.excepthook = usual
+
+without_grpc_tracebacks = _WithoutGrpcTracebacks()

@@ -79,7 +79,8 @@ class Watcher:
         self._next_poll = time.monotonic() + _POLL_SECONDS
 
     def __enter__(self) -> Self:
-        self._quiet.enter_context(without_grpc_tracebacks())
+        if not self._runner.is_in_memory:
+            self._quiet.enter_context(without_grpc_tracebacks)
         self._tracker = self._tracking.enter_context(progress.tracking(self._run))
         return self
 

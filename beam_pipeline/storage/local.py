@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import glob
-import io
 import itertools
 import os
 import re
@@ -13,6 +12,7 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import FileIO
 from typing import BinaryIO
 
 from beam_pipeline.errors import StorageError
@@ -70,7 +70,7 @@ class LocalStorage(Storage):
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         try:
             if length is None and not start:
-                with io.FileIO(path) as whole:
+                with FileIO(path) as whole:
                     return whole.readall()
             with open(path, "rb") as file:
                 if start:

@@ -77,12 +77,12 @@ def test_one_run_finds_every_reject(cli):
 def test_a_read_error_fails_the_run_and_is_no_reject(cli, monkeypatch):
     labelled_images(3)
 
-    def failing(path, *arguments, **options):
+    def failing(path):
         if path.endswith("1.png"):
             raise OSError(errno.EIO, "Input/output error")
-        return open(path, *arguments, **options)
+        return open(path, "rb", buffering=0)
 
-    monkeypatch.setattr("beam_pipeline.storage.local.open", failing, raising=False)
+    monkeypatch.setattr("beam_pipeline.storage.local.FileIO", failing)
     status, _, err = cli(*BUILD, "--max-rejects", "100%")
     assert (status, err) == (1, f"error: cannot read {os.path.abspath('data/1.png')}: Input/output error\n")
 

@@ -12,7 +12,18 @@ from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.history import make_current
 from beam_pipeline.steps import commit
 from beam_pipeline.storage.local import LocalStorage
-from tests.helpers import build, by_filename, labelled_images, manifest, put, put_image, put_list, shard_hashes
+from tests.helpers import (
+    build,
+    by_filename,
+    encoded,
+    labelled_images,
+    manifest,
+    pixels,
+    put,
+    put_image,
+    put_list,
+    shard_hashes,
+)
 
 
 @pytest.mark.parametrize("checksum", [False, True])
@@ -163,7 +174,8 @@ def test_a_setting_of_the_wrong_type(given):
     "target", ["fit.resize", "convert._encode", "decode._turn", "colour.with_channels", "colour._plain_mode"]
 )
 def test_a_fault_in_our_own_code_fails_the_build_and_is_not_held_against_the_image(monkeypatch, target):
-    labelled_images(3)
+    for name, _ in labelled_images(3):
+        put(f"data/{name}", encoded(pixels(0), icc_profile=b"so that it takes the long way"))
     with monkeypatch.context() as patch:
         patch.setattr(f"beam_pipeline.images.{target}", lambda *_: 1 / 0)
         with pytest.raises(ShardwrightError, match=r"cannot convert .*\.png \(ZeroDivisionError.*not in the image"):

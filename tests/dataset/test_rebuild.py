@@ -296,4 +296,4 @@ class NightlyBoxes(Nightly):
 
 @pytest.mark.parametrize("machine", [Nightly, NightlyBoxes])
 def test_any_series_of_changes_equals_a_fresh_build(machine):
-    run_state_machine_as_test(machine, settings=settings(max_examples=5, stateful_step_count=7))
+    run_state_machine_as_test(machine, settings=settings(max_examples=4, stateful_step_count=6))

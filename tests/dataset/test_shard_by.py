@@ -53,8 +53,8 @@ def test_days_come_and_go_and_no_other_shard_is_rewritten(options, cli):
     assert "12 removed" in cli("diff", "out").out
 
 
-def test_thirty_nights_take_the_space_of_one(cli):
-    for day in range(30):
+def test_many_nights_take_the_space_of_one(cli):
+    for day in range(8):
         put_table([row[:2] for row in put_day(day, 2)], f"data/{day:02}.csv", "path,label")
         result = build("data/*.csv", shard_by="source", size=128)
         assert (result.encoded, result.warnings) == (2, [])

@@ -9,7 +9,7 @@ from cykooz_resizer import CpuExtensions, Resizer
 from PIL import Image, ImageCms, ImageFile, ImageOps, TiffImagePlugin
 
 from beam_pipeline import DataError, Spec, prepare_image
-from beam_pipeline.images import fit
+from beam_pipeline.images import simd
 from beam_pipeline.images.convert import convert_file
 from beam_pipeline.images.decode import plain_jpeg
 from tests.helpers import encoded, pixels, psnr
@@ -99,7 +99,7 @@ def test_resizing_gives_the_same_bytes_without_simd(monkeypatch):
     fast = [prepare_image(data, size=29, **options) for data, options in cases]
     plain = Resizer()
     plain.cpu_extensions = CpuExtensions.none
-    monkeypatch.setattr(fit._per_thread, "resizer", plain)
+    monkeypatch.setattr(simd._per_thread, "resizer", plain)
     assert all(np.array_equal(a, prepare_image(data, size=29, **o)) for a, (data, o) in zip(fast, cases, strict=True))
 
 

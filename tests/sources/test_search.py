@@ -99,7 +99,7 @@ def test_the_search_is_bounded(monkeypatch):
     monkeypatch.setattr(LocalStorage, "some_children", lambda *given: listed.append(given) or real(*given))
     with pytest.raises(DataError, match="in no folder nearby"):
         found(put("list.csv", ROWS))
-    assert len(listed) == 10
+    assert len(listed) == 10 + 1  # the advice looks for an archive
 
 
 @pytest.mark.parametrize(
