@@ -17,6 +17,7 @@ real)
   ensure_environment "$here/.venv" tensorflow heic test
   ensure_environment "$here/.venv-torch" test-torch
   ensure_environment "$here/.venv-garden" test-garden
+  ensure_environment "$here/.venv-dali" test-dali
   marks=real
   ;;
 cluster)

@@ -59,6 +59,7 @@ setup(
             "uv",
         ],
         "test-s3": ["boto3>=1.36,<2", "moto[server]"],
+        "test-dali": ["nvidia-dali-cuda120"],
         "test-garden": ["tf-models-official==2.20.0"],
         "test-torch": ["torch"],
         "lint": ["mypy", "ruff", "types-protobuf", "types-PyYAML", "types-requests", "types-tqdm"],

@@ -1,7 +1,7 @@
 """Numbers and lists as messages and pages show them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def counted(count: int, noun: str) -> str:
@@ -36,3 +36,28 @@ def gist_of(reason: str) -> str:
     """Reasons that differ only in their names and numbers are one kind."""
     gist, *_ = re.split("[:;] ", reason)
     return re.sub(r"\B'.*?'\B|\b[0-9][0-9,.x]*", "…", gist)[:120]
+
+
+def change_word(change: str) -> str:
+    """For a key of `changes` in the JSON."""
+    return "changed split" if change == "moved" else change
+
+
+def changes_text(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {change_word(change)}" for change, count in counts.items())
+
+
+def setting_text(value: object) -> str:
+    """A recorded setting, as its flag would spell it."""
+    match value:
+        case bool():
+            return "on" if value else "off"
+        case dict() if value:
+            return ",".join(f"{name}={setting_text(member)}" for name, member in value.items())
+        case list():
+            return ",".join(map(setting_text, value))
+        case float():
+            return f"{value:g}"
+        case None | {}:
+            return "none"
+    return str(value)

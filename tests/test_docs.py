@@ -21,7 +21,8 @@ from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.model.entry import Entry
 from examples.draw_demo import draw_set
 from examples.draw_scenes import draw_scenes
-from tests.helpers import REPOSITORY, build, labelled_images, manifest, put
+from tests.helpers import REPOSITORY, build, labelled_images, manifest, put, shard_paths, tf_payloads
+from tests.recipes import RECIPES, draw_inputs, follow
 
 PAGES = {path.name: path for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]}
 
@@ -34,7 +35,7 @@ def blocks(page):
     return re.findall(r"^```(sh|python)\n(.*?)^```", text(page), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page != "recipes.md"])
 def test_the_examples_run(cli, monkeypatch, page):
     monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", True)
     draw_set(Path("demo"), 8), shutil.copytree(REPOSITORY / "examples", "examples")
@@ -44,7 +45,8 @@ def test_the_examples_run(cli, monkeypatch, page):
     put("train-labels-idx1-ubyte.gz", gzip.compress(struct.pack(">2I", 0x801, 2) + b"\1\2"))
     for language, code in blocks(page):
         if language == "python":
-            exec(code, {})
+            if page != "coming-from-a-script.md":  # a queue reader needs a graph, so those have a test of their own
+                exec(code, {})
             continue
         for program, *words in filter(None, (shlex.split(line, comments=True) for line in code.splitlines())):
             if program == "python":
@@ -53,6 +55,28 @@ def test_the_examples_run(cli, monkeypatch, page):
             else:
                 outcome = cli(*words)
                 assert (program, outcome.status) == ("shardwright", 0), outcome.err
+
+
+@pytest.mark.parametrize("title", [title for title in RECIPES if title != "A cluster"])  # that one runs on Prism
+def test_the_recipes_print_what_their_page_says(cli, monkeypatch, title):
+    draw_inputs(monkeypatch)
+    follow(title, cli)
+
+
+def test_the_lines_for_old_readers_give_every_record():
+    import tensorflow as tf
+
+    labelled_images(6), build(shards=2)
+    with_tf_data, with_queue = (code for language, code in blocks("coming-from-a-script.md") if language == "python")
+    exec(with_tf_data, names := {})
+    expected = sorted(tf_payloads(shard_paths()))
+    assert sorted(names["records"].as_numpy_iterator()) == expected
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        exec(with_queue, names)
+        threads = tf.compat.v1.train.start_queue_runners(session, coordinator := tf.train.Coordinator())
+        read = [session.run(names["record"]) for _ in expected]
+        coordinator.request_stop(), coordinator.join(threads)
+    assert sorted(read) == expected
 
 
 @pytest.mark.parametrize("page", PAGES)

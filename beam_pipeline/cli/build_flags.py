@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from beam_pipeline.cli.build_help import add_help
 from beam_pipeline.cli.config import PAIRS, read_config
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.settings import flag_name, rules_of
@@ -15,12 +16,16 @@ from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK
 from beam_pipeline.wording import counted
 
 _SWITCH = argparse.BooleanOptionalAction
-_NOT_OPTIONS = ("help", "config", "json", "verbose", "quiet")
+_NOT_OPTIONS = ("help", "help_all", "config", "json", "verbose", "quiet")
+_LABEL_TYPE_HELP = (
+    "what the label is: int, a class name, free text, a float, several (multi), flags of 0 and 1 (multi-hot), "
+    "the image's folder, or none (default auto)"
+)
 _GROUPS = {
     "images": None,
     "records": None,
     "splits and shards": None,
-    "reading": "Needed only where the layout is not found by itself.",
+    "reading": "Needed only if a source is not read rightly without them. A COLUMN is a name, or a number from 1.",
     "running and rebuilding": None,
 }
 
@@ -28,8 +33,9 @@ _GROUPS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [SPLIT=]SOURCE... -o OUT [options] [-- BEAM_FLAGS]"
     parser.epilog = "example: shardwright build train.txt -o out --size 224 --split train=0.9,val=0.1"
+    add_help(parser)
     add: Callable[..., object] = parser.add_argument
-    add("sources", nargs="*", metavar="SOURCE", help="a label list, a folder, a glob or an array; local or gs://")
+    add("sources", nargs="*", metavar="SOURCE", help="a list, folder, glob, archive, array, table or annotation file")
     add("-o", "--out", help="the folder that holds the dataset's versions")
     add("--config", metavar="FILE", help="read sources and settings from a TOML file; flags overrule it")
 
@@ -44,20 +50,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             add(type=rule.kind or str, choices=rule.choices, metavar=rule.metavar)
 
     add = groups["splits and shards"].add_argument
-    add("--split-by", metavar="COLUMN", help="keep rows with the same value here in one split")
+    add("--split-by", metavar="COLUMN", help="keep rows with the same value, such as a patient, in one split")
 
     add = groups["reading"].add_argument
     add("--root", action="append", metavar="DIR", help="where relative paths start; once, or once for each source")
-    add("--list-encoding", metavar="NAME", help="such as gbk or cp1252 (default UTF-8; UTF-16 is recognised)")
-    add("--delimiter", metavar="NAME", help=", ".join(DELIMITERS))
+    add("--list-encoding", metavar="NAME", help="the text encoding of lists, such as gbk (default UTF-8 or UTF-16)")
+    add("--delimiter", metavar="NAME", help="what separates the columns: " + ", ".join(DELIMITERS))
     add("--header", action=_SWITCH, help="whether the list has a header")
-    add("--path-column", metavar="COLUMN", help="a name, or a number from 1")
-    add("--label-column", metavar="COLUMN", help="likewise; several may be joined by commas")
-    add("--split-column", metavar="COLUMN", help="likewise, or none")
-    add("--label-type", metavar="TYPE", choices=LABEL_TYPES, help=", ".join(LABEL_TYPES))
+    add("--path-column", metavar="COLUMN", help="the column that names or holds the images")
+    add("--label-column", metavar="COLUMN", help="the column that holds the label, or several joined by commas")
+    add("--split-column", metavar="COLUMN", help="the column that names each row's split; none ignores such a column")
+    add("--label-type", metavar="TYPE", choices=LABEL_TYPES, help=_LABEL_TYPE_HELP)
     add("--path-pattern", metavar="PATTERN", help="make paths of ids, as in 'train/{}.jpg' or '{label}/{}.png'")
     add("--replace-prefix", action="append", metavar="OLD=NEW", help="swap the start of paths, as in 'D:\\data='")
-    add("--feature", action="append", metavar="COLUMN=TYPE", help=", ".join(FEATURE_TYPES))
+    add(
+        "--feature",
+        action="append",
+        metavar="COLUMN=TYPE",
+        help="store a further column as " + ", ".join(FEATURE_TYPES),
+    )
     add("--image", action=_SWITCH, help="--no-image converts a table that names no images")
     add(
         "--labels",
@@ -72,7 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where the class masks are, as in masks or 'gt/{}_mask.png'; once, or once for each source",
     )
     add("--mask-column", metavar="COLUMN", help="the column that names each image's class mask")
-    add("--shape", metavar="HxWxC", help="of pixels in an array or a list, such as 28x28, 32x32x3 or 3x32x32")
+    add("--shape", metavar="HxWxC", help="the shape of flat pixels in an array or a list, such as 28x28 or 3x32x32")
 
     add_running_arguments(groups["running and rebuilding"].add_argument)
 
@@ -82,12 +93,12 @@ def add_running_arguments(add: Callable[..., object]) -> None:
     add(
         "--max-shrink",
         metavar="P%",
-        help=f"how much smaller than the last version it may be (default {DEFAULT_MAX_SHRINK}%)",
+        help=f"refuse to publish a version that has lost more of its records than this (default {DEFAULT_MAX_SHRINK}%)",
     )
     add("--fail-on-leakage", action=_SWITCH, help="fail if identical images are in two splits or under two labels")
     add("--checksum", action=_SWITCH, help="find changes by content, not by size and time")
-    add("--full", action=_SWITCH, help="reuse nothing")
-    add("--keep", type=int, metavar="N", help="afterwards, prune to N versions")
+    add("--full", action=_SWITCH, help="decode every image again")
+    add("--keep", type=int, metavar="N", help="after the build, delete all but N versions")
     add("--workers", type=int, metavar="N", help="decoder processes (default: every core; 1 per worker on a cluster)")
     add("--dry-run", action=_SWITCH, help="show the plan and write nothing")
     add("--wait", action=_SWITCH, help="--no-wait returns once a cluster has the job")

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Literal
 
+from beam_pipeline import storage
 from beam_pipeline.cli.build_flags import add_arguments, build_options
 from beam_pipeline.cli.output import print_json, say, short, show, show_table
 from beam_pipeline.cli.progress_bar import ProgressBar
 from beam_pipeline.dataset.names import LEFT_OUT, version_name
 from beam_pipeline.errors import ShardwrightError
 from beam_pipeline.model.result import BuildResult
-from beam_pipeline.wording import byte_size, counted, first_few
+from beam_pipeline.model.sample import DEFAULT_SPLIT, line_suffix
+from beam_pipeline.tfrecord.files import is_record_name
+from beam_pipeline.wording import byte_size, changes_text, counted, first_few
 
 __all__ = ["add_arguments", "run"]
 
@@ -88,7 +91,7 @@ def _rejects(result: BuildResult) -> list[str]:
         return []
     lines = [f"Rejected {counted(result.rejected, 'row')}:"]
     for reject in result.rejects:
-        parts = f"{short(reject.source)}:{reject.line}", short(reject.path), reject.reason
+        parts = short(reject.source) + line_suffix(reject), short(reject.path), reject.reason
         lines.append("  " + ": ".join(filter(None, parts)))
     if not result.rejects_path:
         return lines
@@ -134,6 +137,25 @@ def _objects(result: BuildResult) -> list[str]:
     return lines
 
 
+def _split_note(result: BuildResult, split: str) -> str:
+    note = "in " + counted(result.shards[split], "shard")
+    return f"{note}, without labels" if split in result.unlabelled_splits else note
+
+
+def _where(result: BuildResult, folder: str, out: str) -> list[str]:
+    def worth_reading(split: str) -> tuple[bool, bool, bool, int]:
+        count = result.splits[split]
+        return count > 0, split not in result.unlabelled_splits, split == DEFAULT_SPLIT, count
+
+    split = max(result.splits, key=worth_reading)
+    lines = [f"Where: {short(folder)}", f"Read:  shardwright.load({short(out)!r}, split={split!r})"]
+    if is_record_name(storage.base_name(out.rstrip("/"))):
+        names = [name for name in storage.at(folder).children(folder) if name.startswith(f"{split}-")]
+        shards = storage.join(short(folder), names[0] if len(names) == 1 else f"{split}-*")
+        lines.append(f"Note:  {short(out)} is a folder. Other readers need the records in it: {shards}")
+    return lines
+
+
 def _summarise(result: BuildResult, out: str, seconds: float) -> None:
     show(*_sources(result))
     if not result.listed:
@@ -143,21 +165,20 @@ def _summarise(result: BuildResult, out: str, seconds: float) -> None:
             show("The job is staged or handed over; it publishes the version itself when it runs.")
         return
     show(_headline(result, seconds))
-    splits = [(split, count, "in " + counted(result.shards[split], "shard")) for split, count in result.splits.items()]
+    splits = [(split, count, _split_note(result, split)) for split, count in result.splits.items()]
     show_table(splits[:_SHOWN_SPLITS])
     if len(splits) > _SHOWN_SPLITS:
         show(f"  and {counted(len(splits) - _SHOWN_SPLITS, 'more split')}")
     show("  " + _counts(result))
     show(*_objects(result))
-    if changes := [f"{count:,} {change}" for change, count in result.changes.items() if count]:
-        show(f"Since {version_name(result.parent or 0)}: {', '.join(changes)}")
+    if changes := {change: count for change, count in result.changes.items() if count}:
+        show(f"Since {version_name(result.parent or 0)}: {changes_text(changes)}")
     if result.new_classes:
         show(f"New classes, after the old ones: {first_few(result.new_classes, _SHOWN)}")
     show(*(f"Note: {reason}" for reason in result.reasons))
     if result.pruned:
         show(f"{'Would prune' if result.dry_run else 'Pruned'} {', '.join(map(version_name, result.pruned))}")
     if result.path:
-        split = max(result.splits, key=lambda split: (split == "train", result.splits[split]))
-        show(f"Where: {short(result.path)}", f"Read:  shardwright.load({short(out)!r}, split={split!r})")
+        show(*_where(result, result.path, out))
     if result.tfds_problem and result.changed:
         show(f"TFDS cannot open this dataset: {result.tfds_problem}")

@@ -2,7 +2,9 @@ import argparse
 
 from beam_pipeline import storage
 from beam_pipeline.cli.output import add_dataset, print_json, show, show_table
+from beam_pipeline.model.settings import setting_changes
 from beam_pipeline.tools.comparison import compare
+from beam_pipeline.wording import change_word, changes_text
 
 _SHOWN = 10
 
@@ -18,23 +20,20 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(found.as_dict())
         return
-    totals = ", ".join(f"{len(keys):,} {change}" for change, keys in found.keys.items())
+    totals = changes_text({change: len(keys) for change, keys in found.keys.items()})
     show(f"{found.before.name} -> {found.after.name}: {totals}")
     for change, keys in found.keys.items():
-        _show_part(change, [(key,) for key in keys])
+        _show_part(change_word(change), [(key,) for key in keys])
     for name, pairs in found.counts.items():
         _show_part(name, [(key, f"{was or 0} -> {now or 0}") for key, (was, now) in pairs.items()])
     for name, pairs in found.making.items():
-        _show_part(name, [(key, f"{_spelled(was)} -> {_spelled(now)}") for key, (was, now) in pairs.items()])
-
-
-def _spelled(value: object) -> object:
-    return "none" if value is None else value
+        before, after = ({key: pair[side] for key, pair in pairs.items()} for side in (0, 1))
+        _show_part(name, [(key, f"{was} -> {now}") for key, (was, now) in setting_changes(before, after).items()])
 
 
 def _show_part(name: str, rows: list[tuple[str, ...]]) -> None:
     if len(rows) > _SHOWN:
-        show(f"{name.capitalize()} (the first {_SHOWN}; --json lists all)")
+        show(f"{name.capitalize()} (the first {_SHOWN} of {len(rows):,}; --json lists all)")
     elif rows:
         show(name.capitalize())
     show_table(rows[:_SHOWN])

@@ -95,22 +95,47 @@ class PixelSettings:
     size: int | str | tuple[int, int] | None = setting(
         None,
         Rule(
-            help="N, WIDTHxHEIGHT or native (default 224; native for arrays and --encoding original)", parse=_parse_size
+            help="N, WIDTHxHEIGHT or native (default 224; native for arrays, annotations and originals)",
+            parse=_parse_size,
         ),
     )
     fit: str = setting(
         "stretch",
-        Rule(help="for another aspect ratio (default stretch); with inside and cover, sizes vary", choices=FITS),
+        Rule(
+            help="for images of another shape: stretch (default), crop to the centre, pad with a border, or keep the "
+            "shape and fit the long side (inside) or the short side (cover)",
+            choices=FITS,
+        ),
     )
-    filter: str = setting("bicubic", Rule(help="for resizing (default bicubic)", choices=FILTERS))
+    filter: str = setting(
+        "bicubic", Rule(help="the resizing filter (default bicubic); all but nearest antialias", choices=FILTERS)
+    )
     channels: int | None = setting(
-        None, Rule(help="default 3; arrays and --encoding original keep their own", kind=int, choices=CHANNELS)
+        None,
+        Rule(
+            help="3 for colour (default), 1 for grey, 4 with transparency; arrays and originals keep their own",
+            kind=int,
+            choices=CHANNELS,
+        ),
     )
     encoding: str | None = setting(
-        None, Rule(help="default raw; jpeg for the imagenet and tfds schemas", group="records", choices=ENCODINGS)
+        None,
+        Rule(
+            help="store each image as uint8 pixels (raw, the default), as floats from 0 to 1 in bytes or in a list, as a "
+            "JPEG (the default for the imagenet and tfds schemas), as a PNG, or as its original file",
+            group="records",
+            choices=ENCODINGS,
+        ),
     )
     quality: int = setting(
-        95, Rule(help="of --encoding jpeg (default 95)", group="records", metavar="N", kind=int, limits=(1, 100))
+        95,
+        Rule(
+            help="the quality of --encoding jpeg, up to 100 (default 95)",
+            group="records",
+            metavar="N",
+            kind=int,
+            limits=(1, 100),
+        ),
     )
     background: str | Colour = setting(
         "white",
@@ -125,12 +150,18 @@ class PixelSettings:
     )
     value_range: str | tuple[float, float] | None = setting(
         None,
-        Rule(help="black and white in 16-bit and float images, and in arrays", metavar="LOW,HIGH", parse=parse_range),
+        Rule(
+            help="the values that are black and white in 16-bit images, float images and arrays",
+            metavar="LOW,HIGH",
+            parse=parse_range,
+        ),
     )
     mask_values: str | Mapping[int | str, int] | None = setting(
         None,
         Rule(
-            help="from a mask's values or #rrggbb colours to class ids", metavar="0=0,255=1", parse=_parse_mask_values
+            help="map a mask's values, or its #rrggbb colours, to class ids",
+            metavar="0=0,255=1",
+            parse=_parse_mask_values,
         ),
     )
     preprocess: str | Callable[..., Any] | Preprocess | None = setting(

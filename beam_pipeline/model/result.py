@@ -5,8 +5,8 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from beam_pipeline.model.sample import Reject
-from beam_pipeline.wording import byte_size, first_few
+from beam_pipeline.model.sample import Reject, line_suffix
+from beam_pipeline.wording import byte_size, changes_text, first_few
 
 SHOWN_REJECTS = 20
 
@@ -46,6 +46,7 @@ class BuildResult:
     workers: int = 0
     beyond_limit: int = 0
     objects: dict[str, Any] = field(default_factory=dict)
+    unlabelled_splits: list[str] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {"rejects": [reject._asdict() for reject in self.rejects]}
@@ -59,7 +60,7 @@ class BuildResult:
             "objects": "{written:,} of {listed:,} listed".format(**self.objects) if self.objects else "",
             "classes": f"{self.classes:,}" if self.classes else "",
             "images": f"{self.encoded:,} {'to decode' if self.dry_run else 'decoded'}, {self.reused:,} reused",
-            "changes": ", ".join(f"{count:,} {change}" for change, count in self.changes.items() if count),
+            "changes": changes_text({change: count for change, count in self.changes.items() if count}),
             "rejects": "\n".join(reject_lines(self)),
             "warnings": "\n".join(self.warnings),
         }
@@ -83,4 +84,4 @@ def result_from_dict(fields: dict[str, Any]) -> BuildResult:
 
 
 def reject_lines(result: BuildResult) -> list[str]:
-    return [f"{reject.source}:{reject.line}: {reject.path}: {reject.reason}" for reject in result.rejects]
+    return [f"{reject.source}{line_suffix(reject)}: {reject.path}: {reject.reason}" for reject in result.rejects]

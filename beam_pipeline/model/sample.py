@@ -53,6 +53,13 @@ class Reject(NamedTuple):
     reason: str
 
 
+def line_suffix(reject: Reject) -> str:
+    """What follows the source's name in a message. A folder, an archive or a glob of images has no lines."""
+    folder = re.sub(r"^(\.*/)+|^\.+$", "", reject.source).rstrip("/")
+    holds_it = not folder or "*" in folder or f"/{folder}/" in f"/{reject.path}"
+    return "" if reject.path and reject.source and holds_it else f":{reject.line}"
+
+
 class ObjectReject(Reject):
     """An object that is in no record. It does not count against --max-rejects."""
 

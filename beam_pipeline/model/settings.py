@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, TypeVar, cast
 
 from beam_pipeline.errors import UsageError, check_choice
+from beam_pipeline.wording import setting_text
 
 _T = TypeVar("_T")
 
@@ -73,3 +74,11 @@ def parse_percentage(flag: str, text: str) -> Fraction:
 def different_values(before: Mapping[str, object], after: Mapping[str, object]) -> dict[str, tuple[object, object]]:
     pairs = {name: (before.get(name), after.get(name)) for name in {**before, **after}}
     return {name: (was, now) for name, (was, now) in pairs.items() if was != now}
+
+
+def setting_changes(before: Mapping[str, object], after: Mapping[str, object]) -> dict[str, tuple[str, str]]:
+    """In words. Only JPEG has a quality, so that is no change of its own when the encoding changes."""
+    changed = different_values(before, after)
+    if "encoding" in changed:
+        changed.pop("quality", None)
+    return {name: (setting_text(was), setting_text(now)) for name, (was, now) in changed.items()}

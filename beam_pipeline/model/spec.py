@@ -95,7 +95,9 @@ class Spec(PixelSettings):
     schema: str = setting(
         "standard",
         Rule(
-            help="the features' names (default standard, or as the annotations need)", group=_RECORDS, choices=SCHEMAS
+            help="which features a record has, and their names (default standard, or as annotations need)",
+            group=_RECORDS,
+            choices=SCHEMAS,
         ),
     )
     instance_masks: bool = setting(False, Rule(help="also store a mask for each object", group=_RECORDS, kind=bool))
@@ -110,7 +112,10 @@ class Spec(PixelSettings):
         ),
     )
     classes: Sequence[str] | None = setting(
-        None, Rule(help="class names in id order, one per line", group=_RECORDS, metavar="FILE", parse=_parse_classes)
+        None,
+        Rule(
+            help="a file of class names in id order, one a line", group=_RECORDS, metavar="FILE", parse=_parse_classes
+        ),
     )
     label_offset: int = setting(
         0,
@@ -132,23 +137,28 @@ class Spec(PixelSettings):
         ),
     )
     stratify: bool = setting(
-        False, Rule(help="exact shares per class; samples can move as the data grows", group=_SPLITS, kind=bool)
+        False,
+        Rule(
+            help="give each class its exact shares; images may change split as the data grows", group=_SPLITS, kind=bool
+        ),
     )
     seed: int = setting(
         0,
         Rule(
-            help="of the shuffle (default 0); it never moves a sample between splits",
+            help="the seed of the shuffle (default 0); it has no effect on the splits",
             group=_SPLITS,
             metavar="N",
             kind=int,
             limits=(-(2**63), 2**63 - 1),
         ),
     )
-    shuffle: bool = setting(True, Rule(help="across and within shards (default on)", group=_SPLITS, kind=bool))
+    shuffle: bool = setting(
+        True, Rule(help="shuffle the records across and within shards (default on)", group=_SPLITS, kind=bool)
+    )
     shards: int | None = setting(
         None,
         Rule(
-            help="per split (default: each under about 256 MB and 10,000 records)",
+            help="the number of shards in a split (default: enough to keep each under 256 MB and 10,000 records)",
             group=_SPLITS,
             metavar="N",
             kind=int,
@@ -166,7 +176,7 @@ class Spec(PixelSettings):
         ),
     )
     compression: str = setting(
-        "none", Rule(help="of whole shards (default none)", group=_RECORDS, choices=("none", "gzip"))
+        "none", Rule(help="compress whole shards (default none)", group=_RECORDS, choices=("none", "gzip"))
     )
     limit: int | str | None = setting(
         None,

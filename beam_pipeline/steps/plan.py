@@ -42,6 +42,7 @@ class Plan:
     columns: dict[str, ColumnInfo]
     layouts: dict[str, Layout]  # by split, as are the rows
     rows: dict[str, int]
+    unlabelled_splits: list[str]
     sharding: Sharding
     estimated_bytes: int
     counts: Counts
@@ -126,6 +127,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         columns={stored_names[name]: info for name, info in columns.items()},
         layouts=layouts,
         rows=dict.fromkeys(splits, 0) | survey.rows,
+        unlabelled_splits=sorted(survey.rows.keys() - survey.labelled_splits),
         sharding=Sharding(survey, run),
         estimated_bytes=survey.estimated_bytes.total(),
         counts=survey.counts,

@@ -11,7 +11,7 @@ from beam_pipeline.dataset.diff import CHANGES
 from beam_pipeline.dataset.manifest import Manifest, Shard
 from beam_pipeline.model.annotation import DETECTION, IGNORED
 from beam_pipeline.model.result import BuildResult
-from beam_pipeline.model.settings import different_values
+from beam_pipeline.model.settings import setting_changes
 from beam_pipeline.steps.baseline import Baseline
 from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.rejects import AllRejects
@@ -66,6 +66,7 @@ def make_result(gathered: Gathered) -> BuildResult:
         sources=msgspec.to_builtins(run.sources),
         rejects=gathered.rejects.first,
         dry_run=run.dry_run,
+        unlabelled_splits=plan.unlabelled_splits,
         workers=len({report.worker for report in gathered.reports}),
     )
     if run.dry_run:
@@ -111,33 +112,33 @@ def _reasons(gathered: Gathered, encoded: int) -> list[str]:
     if altered := [shard.name for shard in touched if gathered.plan.sharding.successor(shard) in remade]:
         reasons.append(f"{baseline.current}/{min(altered)} or its index was deleted or written to after its commit")
     if repaired := sum(report.repaired for report in gathered.reports):
-        reasons.append(f"{repaired:,} old records could not be copied and were decoded again")
+        reasons.append(f"decoded {counted(repaired, 'image')} again, since the old records could not be copied")
     if baseline.lost_file:
         reasons.append(f"{baseline.current}/{baseline.lost_file} was deleted or written to after its commit")
     is_alike = _hashes(report.shard for report in gathered.reports) == _hashes(old.shard for old in published)
     if remade and not reasons and is_alike:
         reasons.append("files were touched or rejects changed, but the records are the same; see --checksum")
-    if resumable := len(baseline.shards) - len(published):
-        reasons.append(f"an unpublished build had left {resumable:,} finished shards to resume from")
+    if resumed := gathered.plan.counts.resumed:
+        reasons.append(f"reused {counted(resumed, 'image')} from an earlier build that did not publish")
     return reasons
 
 
 def _changed_settings(gathered: Gathered, parent: Manifest, is_anything_redone: bool) -> list[str]:
-    changed = different_values(parent.settings, gathered.settings)
+    changed = setting_changes(parent.settings, gathered.settings)
     if is_anything_redone:  # a library that touched no record is no reason
-        changed |= different_values(parent.codecs, gathered.run.codecs)
+        changed |= setting_changes(parent.codecs, gathered.run.codecs)
     reasons = [_changed_setting(name, was, now) for name, (was, now) in changed.items()]
     if gathered.plan.classes[: len(parent.classes)] != parent.classes:
         reasons.append("the class list changed, and ids with it")
     return reasons
 
 
-def _changed_setting(name: str, was: object, now: object) -> str:
+def _changed_setting(name: str, was: str, now: str) -> str:
     if name != "preprocess":
-        return f"{name} changed from {was} to {now}"
-    if was and now:
+        return f"{name.replace('_', '-')} changed from {was} to {now}"
+    if "none" not in (was, now):
         return "the --preprocess function was edited or replaced"
-    return f"--preprocess was {'added' if now else 'dropped'}"
+    return f"--preprocess was {'added' if was == 'none' else 'dropped'}"
 
 
 def _hashes(shards: Iterable[Shard]) -> dict[str, str]:

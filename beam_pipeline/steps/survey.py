@@ -71,6 +71,7 @@ class ValueSurvey:
 class Counts:
     listed: int = 0
     to_decode: int = 0
+    resumed: int = 0  # images that an unpublished build had converted
     remote: int = 0  # files that decoders must fetch
     repeated: int = 0
     in_two_splits: int = 0
@@ -91,6 +92,7 @@ class Survey:
     lot_rows: Counter[Lot] = field(default_factory=Counter)
     estimated_bytes: Counter[Lot] = field(default_factory=Counter)
     blocks: Counter[Block] = field(default_factory=Counter)  # only without a shuffle
+    labelled_splits: set[str] = field(default_factory=set)
     class_names: set[str] = field(default_factory=set)
     label: ValueSurvey = field(default_factory=ValueSurvey)
     columns: dict[str, ValueSurvey] = field(default_factory=dict)
@@ -115,6 +117,7 @@ class Survey:
         self.estimated_bytes.update(other.estimated_bytes)
         self.blocks.update(other.blocks)
         self.class_names |= other.class_names
+        self.labelled_splits |= other.labelled_splits
         self.label.merge(other.label)
         for name, column in other.columns.items():
             self.columns.setdefault(name, ValueSurvey()).merge(column)
@@ -136,6 +139,8 @@ class Survey:
             by_lot[row.split, row.lot].append(row)
         for (split, value), members in by_lot.items():
             self.lot_rows[Lot(split, value)] += len(members)
+            if any(row.label is not None or row.annotation for row in members):
+                self.labelled_splits.add(split)
             self.estimated_bytes[Lot(split, value)] += _estimated_bytes(members, recipes)
         self._add_images(rows)
         self._add_labels(rows)
@@ -155,6 +160,8 @@ class Survey:
         self.counts.remote += sum("://" in ref.path and not ref.pixels for ref in refs)
         containers = (slot.ref.container for row in rows for slot in row.slots if slot.old is None)
         self.packed.update(one.archive for one in containers if isinstance(one, MemberOf) and one.archive.spool)
+        olds = filter(None, (row.image.old for row in rows))
+        self.counts.resumed += sum(old.published_split is None and not old.entry.reason for old in olds)
         self.counts.to_decode += sum(row.needs_decoding for row in rows)
 
     def _add_labels(self, rows: list[Row]) -> None:

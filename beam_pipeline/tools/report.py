@@ -16,11 +16,11 @@ from beam_pipeline.dataset.names import LEFT_OUT, REJECTS, version_name
 from beam_pipeline.dataset.versions import Version, read_version
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.features import Value
-from beam_pipeline.model.sample import Reject
-from beam_pipeline.model.settings import different_values
+from beam_pipeline.model.sample import Reject, line_suffix
+from beam_pipeline.model.settings import setting_changes
 from beam_pipeline.tools.overlay import class_colour
 from beam_pipeline.tools.thumbnails import Picture, draw, pictures_by_label, pictures_of
-from beam_pipeline.wording import byte_size, counted, first_few, gist_of
+from beam_pipeline.wording import byte_size, change_word, counted, first_few, gist_of
 
 SIGNATURE = "<!doctype html>\n<!-- shardwright report -->\n"
 _THUMBNAILS = 1200
@@ -64,6 +64,8 @@ def render_report(version: Version) -> str:
     pages.filters |= {
         "number": "{:,}".format,
         "counted": counted,
+        "change_word": change_word,
+        "line_suffix": line_suffix,
         "byte_size": byte_size,
         "base_name": storage.base_name,
         "version_name": version_name,
@@ -166,7 +168,7 @@ def _reject_kinds(version: Version, file: str) -> list[_RejectKind]:
         kind.count += 1
         if len(kind.examples) < 3:
             kind.examples.append(reject)
-    return sorted(kinds.values(), key=lambda kind: -kind.count)[:_ROWS]
+    return sorted(kinds.values(), key=lambda kind: -kind.count)
 
 
 def _changed_settings(version: Version) -> dict[str, str]:
@@ -177,9 +179,9 @@ def _changed_settings(version: Version) -> dict[str, str]:
         was = read_version(storage.join(storage.parent(version.path), version_name(now.parent))).manifest
     except (FileNotFoundError, DataError):  # pruned or damaged
         return {}
-    changed = different_values(was.settings | was.codecs, now.settings | now.codecs)
+    changed = setting_changes(was.settings | was.codecs, now.settings | now.codecs)
     rows = {name: f"{before} → {after}" for name, (before, after) in changed.items()}
     old_classes = set(was.classes)
     if new := [name for name in now.classes if name not in old_classes]:
-        rows["new classes"] = first_few(new, _ROWS)
+        rows[f"new classes ({len(new):,})"] = first_few(new, _ROWS)
     return rows

@@ -24,6 +24,7 @@ from tests.helpers import (
     tf_payloads,
     wait_until,
 )
+from tests.recipes import draw_inputs, follow
 from tests.services import upload
 
 BUILD = ("build", "data/list.txt", "-o", "out", *FLAGS)
@@ -157,3 +158,8 @@ def test_shard_by_keeps_the_old_shards_under_new_numbers(prism, bucket):
             "build", "days/*/list.txt", "-o", f"{bucket}/out", "--size", 8, "--shard-by", "source", "--json"
         )
         assert (outcome.json["encoded"], shard_hashes(f"{bucket}/out")) == (6, shard_hashes("local")), outcome.err
+
+
+def test_the_recipe_for_a_cluster(monkeypatch):
+    draw_inputs(monkeypatch)
+    follow("A cluster", spawn, f"--runner=PrismRunner --prism_location={PRISM}")

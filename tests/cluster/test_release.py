@@ -16,7 +16,19 @@ from pyarrow import parquet
 from beam_pipeline import Records
 from tests.cluster.environments import run
 from tests.cluster.release_probe import CASES
-from tests.helpers import REPOSITORY, encoded, pixels, put, put_image, put_list, shard_hashes
+from tests.helpers import (
+    REPOSITORY,
+    build,
+    encoded,
+    labelled_images,
+    pixels,
+    put,
+    put_image,
+    put_list,
+    shard_hashes,
+    spawn,
+    tree,
+)
 
 RELEASE = "86568ea"
 
@@ -113,3 +125,12 @@ def test_signatures_flags_json_keys_and_exit_codes_only_grow(place):
     promised, kept = (set(probe(place, who, "surface", f"{who}-verbs")) for who in ("release", "checkout"))
     assert {"build --no-exif", "build --fit pad", "verify OUT: .ok", "load(split) at 1, 'train'"} <= promised
     assert sorted(promised - kept) == []
+
+
+@pytest.mark.parametrize("words", [("verify",), ("inspect",), ("build", "data/list.txt", "-o")])
+def test_the_release_refuses_format_2_clearly_and_leaves_it_as_it_is(place, words):
+    labelled_images(2), build(shard_by="source")
+    before = tree("out")
+    status, _, err = spawn(*words, "out", env=os.environ | {"PYTHONPATH": str(place / "installed")})
+    assert status == 1 and "format 2" in err and "upgrade shardwright" in err and "Traceback" not in err
+    assert tree("out") == before

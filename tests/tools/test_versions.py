@@ -22,7 +22,7 @@ def test_diff(cli):
     assert found["classes"] == {"0": [3, 1], "2": [3, 4], "5": [None, 1]}
     assert cli("diff", "out", "2", "v000001", "--json").json["keys"]["added"] == ["0.png"]
     assert cli("diff", "out").out.startswith(
-        "v000001 -> v000002: 1 added, 1 removed, 1 edited, 1 relabelled, 1 moved\n"
+        "v000001 -> v000002: 1 added, 1 removed, 1 edited, 1 relabelled, 1 changed split\n"
     )
 
 

@@ -1,0 +1,67 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from beam_pipeline import DataError
+from beam_pipeline.cli import _parse
+from tests.helpers import build, labelled_images, put, put_image, put_list, tf_payloads
+
+
+def help_text(cli, capsys, flag):
+    with pytest.raises(SystemExit) as stop:
+        cli("build", flag)
+    assert stop.value.code == 0
+    return capsys.readouterr().out
+
+
+def test_help_is_short_and_true_and_help_all_is_whole(cli, capsys):
+    short, whole = help_text(cli, capsys, "--help"), help_text(cli, capsys, "--help-all")
+    flags = {flag for action in _parse(["build"]).parser._actions for flag in action.option_strings}
+    shown = set(re.findall(r"--[a-z][a-z-]+", short))
+    assert 10 < len(shown) < 15 and shown <= flags and max(map(len, short.splitlines())) < 80
+    assert all(flag in whole for flag in flags)
+    for example in re.findall(r"^  shardwright (.*)", short, re.M):
+        assert _parse(example.split()).out == "out"
+
+
+def test_settings_and_changes_are_told_in_the_users_words(cli):
+    labelled_images(8), build(encoding="jpeg")
+    command = "build", "data/list.txt", "-o", "out", "--size", 8, "--split", "train=0.5,val=0.5", "--no-shuffle"
+    summary = cli(*command).out
+    cli("report", "out", "-o", "report.html")
+    for told in (summary, cli("diff", "out").out, Path("report.html").read_text()):
+        assert "changed split" in told and "train=0.5,val=0.5" in told
+        assert not re.search(r"quality|\bmoved|False", told)
+    assert "shuffle changed from on to off" in summary
+
+
+@pytest.mark.parametrize("source", ["data", "./data/", "data/*/*.png"])
+def test_a_folder_has_no_line_numbers(cli, source):
+    put_image("data/cat/a.png"), put("data/cat/b.png", b"junk")
+    assert re.search(r"[^0-9]: data/cat/b.png: not an image", cli("build", source, "-o", "out").err)
+
+
+def test_the_hint_is_for_a_labelled_split_and_a_file_name_gets_its_shards_path(cli):
+    rows = labelled_images(6)
+    put_list([(name,) for name, _ in rows[2:]], "data/pool.txt"), put_list(rows[:2], "data/val.txt")
+    summary = cli("build", "test=data/pool.txt", "data/val.txt", "-o", "val.tfrecords", "--size", 8).out
+    assert "split='val'" in summary and re.search(r"test +4 +in 1 shard, without labels", summary)
+    assert len(tf_payloads([summary.split()[-1]])) == 2
+
+
+def test_resuming_is_mentioned_only_where_it_happened():
+    put_list([*labelled_images(3), ("gone.png", 0)])
+    for out, size, reasons in (("a", 8, ["reused 3 images from an earlier build that did not publish"]), ("b", 6, [])):
+        with pytest.raises(DataError):
+            build(out=out)
+        assert build(out=out, size=size, max_rejects=1).reasons == reasons
+
+
+def test_the_report_gives_totals_where_it_shows_only_some(cli):
+    labelled_images(1)
+    lists = [put_list([("0.png", 0), ("gone.png", 0)], f"data/{number}.txt") for number in range(15)]
+    build([f"s{number}={path}" for number, path in enumerate(lists)], max_rejects=15)
+    cli("report", "out", "-o", "report.html")
+    page = Path("report.html").read_text()
+    assert all(words in page for words in ("and 3 more<", "and 3 more splits", "and 12 more<", "splits in all"))
