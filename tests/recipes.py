@@ -20,8 +20,8 @@ def draw_inputs(monkeypatch):
 
 
 def _steady(text):
-    """Times vary with the machine, and sizes with the codecs' versions."""
-    return re.sub(r"[0-9.]+ (s|kB|MB)\b", "…", text).strip()
+    """Times vary with the machine, and sizes with the codecs, whose versions `selftest` prints."""
+    return re.sub(r"[0-9.]+ (s|kB|MB)\b|\(pixel-rules.*\)", "…", text).strip()
 
 
 def follow(title, cli, beam_flags=""):

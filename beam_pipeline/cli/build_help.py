@@ -48,7 +48,7 @@ examples:
 
 
 class _HelpAll(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> NoReturn:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> NoReturn:
         show(*argparse.ArgumentParser.format_help(parser).splitlines())
         parser.exit()
 

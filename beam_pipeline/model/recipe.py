@@ -121,8 +121,8 @@ class PixelSettings:
     encoding: str | None = setting(
         None,
         Rule(
-            help="store each image as uint8 pixels (raw, the default), as floats from 0 to 1 in bytes or in a list, as a "
-            "JPEG (the default for the imagenet and tfds schemas), as a PNG, or as its original file",
+            help="store each image as uint8 pixels (raw, the default), as floats from 0 to 1 in bytes or a list, "
+            "as a JPEG (the default for the imagenet and tfds schemas), as a PNG, or as its original file",
             group="records",
             choices=ENCODINGS,
         ),
