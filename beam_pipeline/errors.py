@@ -25,6 +25,13 @@ class StorageError(ShardwrightError):
     """A disk or service failed. This is never blamed on a sample."""
 
 
+class Question(DataError):
+    """A message of several lines. A line break within one of them is the user's own text."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+
 class Rejected(DataError):
     """One sample is bad; the build carries on and counts it."""
 

@@ -17,7 +17,7 @@ from typing import NoReturn
 
 from beam_pipeline import __version__
 from beam_pipeline.cli.output import print_json, say, show
-from beam_pipeline.errors import ShardwrightError, UsageError
+from beam_pipeline.errors import Question, ShardwrightError, UsageError
 
 # Only the chosen verb's module is imported, so the tools start without Beam.
 VERBS = {
@@ -94,7 +94,8 @@ def run(words: Sequence[str]) -> int:
     except (ShardwrightError, OSError) as error:
         if is_verbose:
             traceback.print_exc()
-        say(f"error: {error}")
+        first, *others = error.args if isinstance(error, Question) else [error]
+        say(f"error: {first}", *others)
         if wants_json:
             counts = {}
             if isinstance(error, ShardwrightError) and error.result:

@@ -30,6 +30,7 @@ common options:
                          jpeg      about a sixth of the size, with slight loss
                          png       compressed without loss
                          original  the file as it is, not resized
+                       Annotated images keep their size and file by default.
   --split SHARES       divide the training rows, as in train=0.9,val=0.1
   --root DIR           where the images are, if they are not found
   --label-column NAME  which column holds the label, if that is not clear

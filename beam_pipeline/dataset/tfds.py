@@ -43,7 +43,7 @@ def tfds_problem(manifest: Manifest) -> str | None:
     extents: dict[str, Extent | None] = {**manifest.features, "the label": manifest.label}
     for name, extent in extents.items():
         if extent and not extent.always and not extent.is_list:
-            return f"it has no defaults, and some records lack {name}; {_remedy(manifest, name)}"
+            return f"some records lack {name}, which TFDS does not allow; {_remedy(manifest, name)}"
     return None
 
 

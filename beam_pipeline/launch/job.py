@@ -205,8 +205,10 @@ def _settings(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:
     if isinstance(of_spec.get("classes"), str | os.PathLike):
         of_spec["classes"] = _class_file(storage.absolute(of_spec["classes"]), reading.list_encoding)
     spec = dataclasses.replace(spec, **of_spec)
-    if reading.split_by is not None and (spec.split is None or spec.stratify):
-        raise UsageError("--split-by needs --split, and cannot go with --stratify")
+    if reading.split_by is not None and spec.split is None:
+        raise UsageError("--split-by needs --split, such as --split train=0.9,val=0.1")
+    if reading.split_by is not None and spec.stratify:
+        raise UsageError("--split-by cannot go with --stratify; drop one of them")
     return spec, reading
 
 

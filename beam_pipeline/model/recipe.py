@@ -122,7 +122,8 @@ class PixelSettings:
         None,
         Rule(
             help="store each image as uint8 pixels (raw, the default), as floats from 0 to 1 in bytes or a list, "
-            "as a JPEG (the default for the imagenet and tfds schemas), as a PNG, or as its original file",
+            "as a JPEG (the default for the imagenet and tfds schemas), as a PNG, or as its original file (the "
+            "default for annotated images, unless they are resized)",
             group="records",
             choices=ENCODINGS,
         ),

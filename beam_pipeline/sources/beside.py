@@ -98,7 +98,7 @@ def _list_of(source: FolderSource, top: str, options: ReadOptions) -> Draft | No
     for place in dict.fromkeys([top, ""]):
         children = storage.at(folder).some_children(storage.join(source.path, place), most)
         names += [posixpath.join(place, name) for name in children if _may_be_list(name) and name not in METADATA]
-    for name in names[:_TRIED_LISTS]:
+    for name in [name for name in names if "submission" not in name.lower()][:_TRIED_LISTS]:  # its labels are made up
         shown = posixpath.normpath(posixpath.join(source.name, name))
         if storage.is_remote(source.name):
             shown = storage.join(source.name, name)

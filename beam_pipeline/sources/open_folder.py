@@ -3,6 +3,8 @@
 import itertools
 import os
 import posixpath
+import re
+import shlex
 from contextlib import suppress
 
 from beam_pipeline import storage
@@ -25,6 +27,12 @@ def _annotated_layout(argument: Argument, path: str) -> Source | None:
             with suppress(DataError):  # class folders have such a file too, but no label files
                 return open_yolo(argument._replace(name=posixpath.join(argument.name, name)), file)
     return open_devkit(argument.name, path, argument.options.schema)
+
+
+def _images_and_masks(path: str) -> list[str] | None:
+    """The two folders, if their names say that they are such a pair."""
+    folders = sorted(name[:-1] for name in storage.at(path).some_children(path, 20) if name.endswith("/"))
+    return folders if re.fullmatch(r"im(age|g)s?/(label|mask)s?", "/".join(folders), re.I) else None
 
 
 def open_images(images: list[Argument]) -> Source:
@@ -62,6 +70,11 @@ def open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
         source.warnings.append(
             f"{name}: its YOLO label files are not read. For that, build from a data.yaml beside them, with lines "
             "such as `train: images` and `names: [cat, dog]`"
+        )
+    if wants_annotations and source.labelled and (pair := _images_and_masks(path)):
+        images, masks = (shlex.quote(posixpath.join(name, folder)) for folder in pair)
+        source.warnings.append(
+            f"{name}: its two folders are taken for classes. If one holds masks, build from `{images} --masks {masks}`"
         )
     add_labels_beside(source, tops, options, memory)
     if (

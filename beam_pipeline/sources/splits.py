@@ -41,6 +41,7 @@ def assign_splits(opened: list[Opened], is_divided: bool, are_batches: bool) -> 
         if not by_default:
             raise UsageError("--split divides the rows of train, and no source goes there; drop a SPLIT= or --split")
         for source in by_default:
+            source.layout += f"; --split divides it, although its name says {source.split}"
             source.split = DEFAULT_SPLIT
     in_train = {_SHARD_NUMBER.sub("", source.path) for source in sources if source.split == DEFAULT_SPLIT}
     if by_default and len(in_train) > 1 and not are_batches:

@@ -5,6 +5,7 @@ import re
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
+from beam_pipeline.wording import first_few
 
 _SPREADSHEET = "a spreadsheet; save it as CSV, and build from that"
 _KINDS = {
@@ -41,5 +42,6 @@ def no_images(name: str, path: str) -> DataError:
     names = [name for name, _ in itertools.islice(store.walk(path), 1000)]
     held = ""
     if names:
-        held = f"; it holds other files, such as {names[0]!r}. If one is a list or an array, name that as the source"
+        held = f"; it holds other files, such as {first_few(list(map(repr, names)), 4)}. If one is a list or an array, "
+        held += "name that as the source"
     return DataError(f"{name}: there are no images in {path}{held}")

@@ -12,6 +12,7 @@ from beam_pipeline.sources.lists.grid import Grid
 from beam_pipeline.sources.lists.paths import DRIVE, PathColumn
 from beam_pipeline.sources.lists.probe import probe
 from beam_pipeline.sources.lists.search import Search
+from beam_pipeline.sources.names import split_in_any_spelling
 from beam_pipeline.sources.values import cell_text, is_blank, is_number, items
 from beam_pipeline.storage import archives
 
@@ -73,7 +74,9 @@ def _advice(grid: Grid, guess: PathColumn, search: Search, text: str, path: str)
             flags = shlex.join(["--replace-prefix", "=".join(paths.rule.prefixes[0])])
         return f"Files of those names exist without the folders before them: try {flags}"
     root = guess.rule.root
-    if packed := next(filter(archives.ENDINGS.search, storage.at(root).some_children(root, 1000)), None):
+    if beside := list(filter(archives.ENDINGS.search, storage.at(root).some_children(root, 1000))):
+        split = split_in_any_spelling(storage.base_name(grid.name))
+        packed = max(beside, key=lambda name: split_in_any_spelling(name) == split)
         return f"If they are in {packed}, use --root {shlex.quote(storage.shortened(root + packed))}"
     if DRIVE.match(text.replace("\\", "/")):
         return "Swap another machine's folder for yours with --replace-prefix OLD=NEW"

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from beam_pipeline.errors import DataError
+from beam_pipeline.errors import DataError, Question
 from beam_pipeline.sources.labels import are_flags, label_rule
 from beam_pipeline.sources.lists.grid import LABEL_HEADERS, Grid, plain_name
 from beam_pipeline.sources.names import is_plain_folder, spells_splits
@@ -16,7 +16,7 @@ _LIKE_CONTEXT = re.compile(r"(^|_)(id|age|sex|gender|site|date|time|k?fold|width
 _SHOWN = 12
 
 
-class WhichLabel(DataError):
+class WhichLabel(Question):
     likeliest = ""  # the column's title
 
 
@@ -65,7 +65,7 @@ def _question(grid: Grid, columns: list[int], given: str) -> DataError:
     kinds = {all(is_number(cell) or is_blank(cell) for cell in grid.column(index)) for index in columns[:200]}
     if len(kinds) == 1:
         choices.append("--label-type multi if they are all labels")
-    question = WhichLabel("\n".join([*lines, f"Use {'; '.join(choices)}; or --label-type none"]))
+    question = WhichLabel(*lines, f"Use {'; '.join(choices)}; or --label-type none")
     question.likeliest = grid.title(likeliest)
     return question
 
