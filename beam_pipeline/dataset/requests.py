@@ -50,7 +50,7 @@ def read_request(out: str, version: Version) -> Request:
         request = None
     if request is None or request.created != version.manifest.created:
         raise DataError(
-            f"{version.name} does not record how it was built, as happens with shardwright 1.0, WriteDataset and data in "
-            f"memory. Repeat that call from Python, or {advice}"
+            f"{version.name} does not record how it was built, as happens with shardwright 1.0, WriteDataset and "
+            f"data in memory. Repeat that call from Python, or {advice}"
         )
     return request
