@@ -37,4 +37,4 @@ def test_dali_reads_the_shards_through_their_indexes():
 
 def test_dali_cannot_read_gzip():
     outcome = read_with_dali(compression="gzip")
-    assert outcome.status != 0 and "TFRecord" in outcome.err, outcome.err
+    assert outcome.status != 0 and "Error reading from a file" in outcome.err, outcome.err
