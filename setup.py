@@ -29,7 +29,7 @@ setup(
         "google-crc32c>=1.7,<2",
         "ijson>=3.3,<4",
         "jinja2>=3.1,<4",
-        "msgspec>=0.20,<1",
+        "msgspec>=0.21,<1",
         "numpy>=2.0,<3",
         "pillow>=12.1.1,<14",
         "protobuf>=5.29.6,<7",

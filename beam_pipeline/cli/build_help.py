@@ -38,6 +38,7 @@ common options:
   --max-rejects N|P%   how many bad rows may be left out (default 0)
   --limit N|P%         build only some of the rows, as a trial
   --dry-run            show what would be built, and write nothing
+  --json               print the result as one JSON object
   --help-all           show every option
 
 examples:

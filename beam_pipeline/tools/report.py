@@ -20,7 +20,7 @@ from beam_pipeline.model.sample import Reject, line_suffix
 from beam_pipeline.model.settings import setting_changes
 from beam_pipeline.tools.overlay import class_colour
 from beam_pipeline.tools.thumbnails import Picture, draw, pictures_by_label, pictures_of
-from beam_pipeline.wording import byte_size, change_word, counted, first_few, gist_of
+from beam_pipeline.wording import byte_size, change_word, counted, first_few, gist_of, setting_text
 
 SIGNATURE = "<!doctype html>\n<!-- shardwright report -->\n"
 _THUMBNAILS = 1200
@@ -64,6 +64,7 @@ def render_report(version: Version) -> str:
     pages.filters |= {
         "number": "{:,}".format,
         "counted": counted,
+        "setting_text": setting_text,
         "change_word": change_word,
         "line_suffix": line_suffix,
         "byte_size": byte_size,
@@ -183,5 +184,5 @@ def _changed_settings(version: Version) -> dict[str, str]:
     rows = {name: f"{before} → {after}" for name, (before, after) in changed.items()}
     old_classes = set(was.classes)
     if new := [name for name in now.classes if name not in old_classes]:
-        rows[f"new classes ({len(new):,})"] = first_few(new, _ROWS)
+        rows["new classes"] = first_few(new, _ROWS) + f" ({len(new):,} in all)" * (len(new) > _ROWS)
     return rows

@@ -19,7 +19,7 @@ def test_help_is_short_and_true_and_help_all_is_whole(cli, capsys):
     short, whole = help_text(cli, capsys, "--help"), help_text(cli, capsys, "--help-all")
     flags = {flag for action in _parse(["build"]).parser._actions for flag in action.option_strings}
     shown = set(re.findall(r"--[a-z][a-z-]+", short))
-    assert 10 < len(shown) < 15 and shown <= flags and max(map(len, short.splitlines())) < 80
+    assert 10 < len(shown) < 16 and shown <= flags and max(map(len, short.splitlines())) < 80
     assert all(flag in whole for flag in flags)
     for example in re.findall(r"^  shardwright (.*)", short, re.M):
         assert _parse(example.split()).out == "out"
@@ -47,7 +47,7 @@ def test_the_hint_is_for_a_labelled_split_and_a_file_name_gets_its_shards_path(c
     put_list([(name,) for name, _ in rows[2:]], "data/pool.txt"), put_list(rows[:2], "data/val.txt")
     summary = cli("build", "test=data/pool.txt", "data/val.txt", "-o", "val.tfrecords", "--size", 8).out
     assert "split='val'" in summary and re.search(r"test +4 +in 1 shard, without labels", summary)
-    assert len(tf_payloads([summary.split()[-1]])) == 2
+    assert len(tf_payloads([re.search(r"records in it: (.*)", summary)[1]])) == 2
 
 
 def test_resuming_is_mentioned_only_where_it_happened():

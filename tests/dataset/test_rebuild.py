@@ -92,7 +92,7 @@ def test_rearranging_decodes_nothing(rows, options):
     build(shards=4)
     result = rebuild(**options)
     assert (result.changed, result.encoded) == (True, 0)
-    assert result.reasons[0].startswith(f"{next(iter(options))} changed from")
+    assert result.reasons[0].startswith(f"{next(iter(options)).replace('_', '-')} changed from")
 
 
 def test_other_pixels_or_codecs_redo_everything_and_say_why(rows, monkeypatch):
