@@ -1,4 +1,4 @@
-"""Pickle a list of structs a column at a time, which is several times quicker than one struct after another."""
+"""Pickle a list of structs a column at a time, which is about a fifth quicker than one struct after another."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -40,7 +40,6 @@ class SplitShards:
     def __init__(self, spans: Iterable[Span]) -> None:
         self._in_order = list(spans)
         self.spans = {span.value: span for span in self._in_order}
-        self.count = sum(span.shards for span in self._in_order)
 
     def lot_shard(self, number: int) -> LotShard:
         span = self._in_order[bisect.bisect_right(self._in_order, number, key=lambda span: span.first) - 1]

@@ -91,7 +91,7 @@ class Row(Struct, gc=False):
 
     @property
     def needs_decoding(self) -> bool:
-        for slot in self.slots:  # noqa: SIM110 (a generator takes four times as long)
+        for slot in self.slots:  # noqa: SIM110 (this runs several times a row, and a generator is slower)
             if slot.old is None:
                 return True
         return False

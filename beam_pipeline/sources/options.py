@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from beam_pipeline.errors import UsageError, check_choice
 from beam_pipeline.model.geometry import Shape
+from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE
 from beam_pipeline.model.recipe import CHANNELS
 
 LABEL_TYPES = ("auto", "int", "name", "text", "float", "multi", "multi-hot", "folder", "none")
@@ -62,6 +63,11 @@ class ReadOptions:
                 "".encode(self.list_encoding)  # refuses codecs that are not for text
         except LookupError:
             raise UsageError(f"--list-encoding {self.list_encoding} is unknown; try gbk, shift_jis or cp1252") from None
+
+    @property
+    def shard_column(self) -> str | None:
+        """What --shard-by names, if that is a column."""
+        return None if self.shard_by in (BY_SOURCE, BY_LABEL) else self.shard_by
 
     @property
     def wants_annotations(self) -> bool:

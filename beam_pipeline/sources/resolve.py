@@ -10,7 +10,7 @@ from beam_pipeline import storage
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import DETECTION
-from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE
+from beam_pipeline.model.lots import BY_SOURCE
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources.annotated.box_lists import box_columns, open_box_list
@@ -56,7 +56,7 @@ def resolve_sources(
     for number, source in enumerate(sources):
         source.number, source.archives = number, setup if setup.used else None
     _check_together(sources, options)
-    if options.shard_by not in (None, BY_SOURCE, BY_LABEL) and (bare := next(filter(_has_no_columns, sources), None)):
+    if options.shard_column and (bare := next(filter(_has_no_columns, sources), None)):
         raise UsageError(f"--shard-by {options.shard_by}: {bare.name} has no columns; use --shard-by source or label")
     return sources
 

@@ -115,7 +115,7 @@ class Encoder:
             raise
         except Exception as error:
             raise _not_the_images_fault(row, error) from error
-        if [read for read in reads if not read.is_steady]:
+        if not all(read.is_steady for read in reads):
             made.entry.stamp = UNSTEADY
             if made.entry.is_reject:  # its content was hashed earlier, from other bytes than those that were rejected
                 made.entry.content = ""

@@ -93,7 +93,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
     form = next((form for form in Form if form in survey.forms), Form.ENCODED)
     label, columns = _label_info(survey, spec), _column_infos(survey)
     label_kind = label.kind if label else None
-    annotations = annotation_info(survey.annotations, survey.rows.total(), baseline.class_source, run)
+    annotations = annotation_info(survey.annotations, survey.lot_rows.total(), baseline.class_source, run)
     if annotations and label:
         raise UsageError("annotated images cannot share a dataset with labelled ones; give those --label-type none")
     classes = class_list(survey.class_names, label_kind, baseline.class_source, run)
@@ -147,7 +147,7 @@ def _label_info(survey: Survey, spec: Spec) -> LabelInfo | None:
         raise UsageError(f"--label-offset and --classes need integer labels or class names, not {kind} labels")
     if spec.label_offset < 0 and kind == "name":
         raise UsageError("class names count from 0, so --label-offset cannot be negative")
-    always = seen.rows == survey.rows.total()
+    always = seen.rows == survey.lot_rows.total()
     return LabelInfo(
         kind=kind, is_list=seen.is_list, length=seen.length, always=always, first_id=max(spec.label_offset, 0)
     )
@@ -159,7 +159,7 @@ def _column_infos(survey: Survey) -> dict[str, ColumnInfo]:
             type=_one_kind(f"feature {name!r}", seen, f"--feature {shlex.quote(name)}=bytes"),
             is_list=seen.is_list,
             length=seen.length,
-            always=seen.rows == survey.rows.total(),
+            always=seen.rows == survey.lot_rows.total(),
         )
         for name, seen in sorted(survey.columns.items())
     }

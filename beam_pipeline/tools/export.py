@@ -50,7 +50,7 @@ class _Catalogue:
     def __init__(self, contents: Contents, wanted_format: str | None) -> None:
         self._label, self._wanted = contents.label, wanted_format
         info = contents.annotations
-        self.coco = CocoFiles(info.class_ids().names if info else {}, info.keypoints if info else ())
+        self.coco = CocoFiles(info.class_ids().names, info.keypoints) if info else CocoFiles({}, ())
         self.rows: dict[str, list[dict[str, str]]] = {LIST: [], UNLABELLED: []}
         self.taken: set[str] = set()
         self.channels: set[int] = set()
@@ -69,7 +69,7 @@ class _Catalogue:
             self.coco.add(item.split, name, _size_of(image), item.objects)
         # Among labelled rows, one without a label would be a reject.
         self.rows[UNLABELLED if self._label and not row["label"] else LIST].append(row)
-        self.channels.add(3 if isinstance(image, bytes) else image.shape[2])
+        self.channels.add(3 if isinstance(image, bytes) else shape_of(image).channels)
         return [*files, ImageFile.of(name, image)]
 
 

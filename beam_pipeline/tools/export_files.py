@@ -68,7 +68,7 @@ class FileWriter:
 
 
 def _tiny_png(image: Pixels) -> bytes:
-    """Uncompressed, since it fills a disk block either way. Pillow takes five times as long over such a file."""
+    """Uncompressed, since it fills a disk block either way. For such a file, Pillow's set-up is most of the time."""
     height, width, channels = image.shape
     lines = np.zeros((height, 1 + width * channels), np.uint8)  # each starts with its filter, and 0 is none
     lines[:, 1:] = image.reshape(height, -1)

@@ -139,11 +139,10 @@ def _class_table(version: Version) -> _ClassTable | None:
     if manifest.annotations:
         each = min(each, 6)
     pictures = pictures_by_label(version, {label: min(each, item.total) for label, item in listed.items()})
-    draw(
-        version,
-        itertools.chain.from_iterable(pictures.values()),
-        (128 if manifest.annotations else 96) if each > 4 else 56,
-    )
+    side = 128 if manifest.annotations else 96
+    if each <= 4:  # there are many classes, and the page's size is bounded
+        side = 56
+    draw(version, itertools.chain.from_iterable(pictures.values()), side)
     totals = [item.total for item in classes]
     return _ClassTable(
         len(classes), min(totals), max(totals), [(item, pictures[label]) for label, item in listed.items()]

@@ -9,7 +9,6 @@ import msgspec
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
-from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE
 from beam_pipeline.sources.arguments import OF_THE_SPEC
 from beam_pipeline.sources.lists.grid import Grid
 from beam_pipeline.sources.lists.paths import PathColumn
@@ -59,7 +58,7 @@ def flags_of(options: ReadOptions) -> dict[str, str]:
         for some in (options, ReadOptions())
     )
     ignored = set(OF_THE_SPEC)
-    if options.shard_by not in (BY_SOURCE, BY_LABEL):  # it names a column, which gives that column a role
+    if options.shard_column:  # it gives that column a role
         ignored.remove("shard_by")
     return {name: value for name, value in spelled.items() if value != usual[name] and name not in ignored}
 

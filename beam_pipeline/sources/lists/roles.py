@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, field, replace
 
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE, names_column
+from beam_pipeline.model.lots import names_column
 from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources.labels import KINDS, LabelColumn, LabelRule, are_flags, folder_rule, label_rule
 from beam_pipeline.sources.lists.features import FeatureRule, feature_rule
@@ -78,7 +78,7 @@ def assign_roles(grid: Grid, clues: Clues, options: ReadOptions) -> Roles:
     _find_split(grid, free, roles, options, clues)
     free = [index for index in free if index != roles.split]
     open_columns = [index for index in free if index not in declared and index != roles.group]
-    lots = [grid.find("--shard-by", by)] if (by := options.shard_by) not in (None, BY_SOURCE, BY_LABEL) else []
+    lots = [grid.find("--shard-by", options.shard_column)] if options.shard_column else []
     if len(open_columns) > len(lots) or roles.labels:  # it is a feature, unless only it can be the label
         open_columns = [index for index in open_columns if index not in lots]
     roles.ignored = _ids(grid, open_columns, clues, has_label=bool(roles.labels))
@@ -100,7 +100,7 @@ def assign_roles(grid: Grid, clues: Clues, options: ReadOptions) -> Roles:
                 raise DataError(f"{grid.name}: two columns are called {rule.name!r}; rename one in the header")
             roles.features.append(rule)
     for index in lots:
-        _check_lot_column(grid, index, roles, str(by))
+        _check_lot_column(grid, index, roles, str(options.shard_column))
     return roles
 
 
