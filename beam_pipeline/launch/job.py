@@ -20,11 +20,12 @@ from beam_pipeline.dataset.names import BUILDS
 from beam_pipeline.dataset.requests import read_request
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import UsageError
+from beam_pipeline.launch.failures import in_own_words
 from beam_pipeline.launch.in_memory import is_in_memory, saved
 from beam_pipeline.launch.notebook import in_notebook
 from beam_pipeline.launch.recording import memory_of, options_of, request_of
 from beam_pipeline.launch.runners import Runner, choose_runner
-from beam_pipeline.launch.watch import Callbacks, Watcher, in_own_words
+from beam_pipeline.launch.watch import Callbacks, Watcher
 from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.spec import Spec

@@ -1,22 +1,20 @@
-"""Wait for a job: report its progress, collect its result, and find the real cause if it fails."""
+"""Wait for a job: report its progress, and collect its result."""
 
 import json
-import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Self
 
-import grpc
-
-from beam_pipeline import errors, storage
+from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import from_json
 from beam_pipeline.dataset.versions import read_version
 from beam_pipeline.errors import DataError, ShardwrightError, StorageError
+from beam_pipeline.launch.failures import in_own_words
 from beam_pipeline.launch.job_server import without_grpc_tracebacks
 from beam_pipeline.launch.runners import Runner
 from beam_pipeline.model.result import BuildResult, reject_lines, result_from_dict
@@ -26,40 +24,6 @@ from beam_pipeline.steps.run import Run
 _TICK_SECONDS = 0.2
 _POLL_SECONDS = 5
 _STOP_SECONDS = 3
-_OUR_ERROR = re.compile(r"beam_pipeline\.errors\.(\w+): (.*?)(?: \[while running |\nTraceback|\n\n|\n\t|\Z)", re.S)
-_ANY_ERROR = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.M)
-
-
-@contextmanager
-def in_own_words() -> Iterator[None]:
-    """Runners wrap a step's error, or pass on only its text."""
-    try:
-        yield
-    except Exception as error:
-        raise _cause(error) from error
-
-
-def _cause(error: BaseException) -> ShardwrightError:
-    chain: list[BaseException] = []
-    link: BaseException | None = error
-    while link is not None and link not in chain:
-        chain.append(link)
-        link = link.__cause__ or link.__context__
-    for link in chain:
-        if isinstance(link, ShardwrightError):
-            message, _, _ = str(link).partition(" [while running ")
-            return _of_kind(type(link).__name__, message)
-    if isinstance(error, grpc.Call):
-        return ShardwrightError(f"the connection failed: {error.code().name.lower().replace('_', ' ')}")
-    if found := _OUR_ERROR.findall(str(error)):
-        return _of_kind(*found[-1])
-    *_, last = [f"{type(error).__name__}: {error}", *_ANY_ERROR.findall(str(error))]
-    return ShardwrightError(f"the job failed: {last.strip()[:2000]} (--verbose shows the runner's log)")
-
-
-def _of_kind(name: str, message: str) -> ShardwrightError:
-    kind: type[ShardwrightError] = getattr(errors, name, DataError)
-    return kind(message.strip())
 
 
 @dataclass
