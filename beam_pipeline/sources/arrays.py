@@ -228,9 +228,19 @@ def _source_of(name: str, images: ArrayFile, labels: ArrayName | None, options: 
     )
     if labels:
         _add_labels(source, _Labels.open(labels, options.list_encoding))
-    else:
-        source.layout += "no labels"
+        return source
+    source.layout += "no labels"
+    if options.label_type != "none" and (sibling := _sibling_labels(images.path)):
+        flag = f"--labels {shlex.quote(storage.shortened(sibling))}"
+        source.warnings.append(f"{name} gets no labels; add {flag} if those are its labels, or else --label-type none")
     return source
+
+
+def _sibling_labels(images: str) -> str | None:
+    """As train-labels-idx1-ubyte lies beside train-images-idx3-ubyte."""
+    name = storage.base_name(images).replace("images", "labels").replace("idx3", "idx1")
+    path = storage.join(storage.parent(images), name)
+    return path if path != images and storage.exists(path) else None
 
 
 def _add_labels(source: ArraySource, labels: _Labels) -> None:

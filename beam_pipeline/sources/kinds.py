@@ -94,7 +94,20 @@ def expanded(argument: str, options: ReadOptions) -> Iterator[str]:
         for batch in _as_given(sorted([*folders, *_archives_beside_folders(argument, path)]), argument):
             yield from expanded(batch, options)
     else:
-        yield from _as_given(_matches(path), argument) or [argument]
+        matches = _matches(path)
+        _check_no_folder_is_lost(argument, path, matches)
+        yield from _as_given(matches, argument) or [argument]
+
+
+def _check_no_folder_is_lost(argument: str, pattern: str, matches: list[str]) -> None:
+    """A folder beside an archive may hold more images, or the same ones unpacked."""
+    archive = next((match for match in matches if archives.ENDINGS.search(storage.base_name(match))), None)
+    if archive and (folders := _matching_folders(pattern)):
+        raise UsageError(
+            f"{argument} matches both the archive {storage.shortened(archive)} and the folder "
+            f"{storage.shortened(min(folders))}; narrow the pattern to the archives, or name each source, or use "
+            "--shard-by source to take them all"
+        )
 
 
 def _as_given(paths: list[str], argument: str) -> list[str]:

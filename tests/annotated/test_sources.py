@@ -136,6 +136,14 @@ def test_yolo_from_another_machine_with_odd_names_and_rows():
         build_annotated(given)
 
 
+def test_yolo_labels_beside_the_images_below_a_folder_called_images():
+    given = as_yolo()
+    shutil.copytree("data/labels", "data/images", dirs_exist_ok=True), shutil.rmtree("data/labels")
+    put("data/images/train/gone.txt", "0 0.5 0.5 0.1 0.1\n")
+    build_annotated(given)
+    assert stored_boxes() == drawn_boxes() and left_out() == [("gone.txt", 1, "its file has no image")]
+
+
 def test_open_images_rows_are_grouped_over_the_whole_file():
     as_csv()
     rows = "a,red,0.05,0.2,0.2,0.6,1", "b,blue,0.2,0.5,0.25,0.75,0", "a,green,0.35,0.65,0.1,0.9,0", "c,,,,,,"

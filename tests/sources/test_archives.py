@@ -175,3 +175,10 @@ def test_a_folder_of_tars(pets):
     os.mkdir("inner"), pack("d/train/cat", "inner/cat.tar"), pack("d/train/dog", "inner/dog.tar")
     assert "--label-type folder" in doubts("inner")
     assert [one.label for one in samples("inner", label_type="folder")] == ["cat", "cat", "dog"]
+
+
+def test_a_glob_does_not_drop_the_folders_beside_its_archives(pets):
+    pack("d/val", "d/more.zip"), os.remove("d/all.csv")
+    with pytest.raises(UsageError, match=r"both the archive d/more\.zip and the folder d/train"):
+        build("d/*")
+    assert build("d/*.zip").written == 1

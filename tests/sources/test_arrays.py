@@ -6,7 +6,7 @@ import pytest
 
 from beam_pipeline import DataError, UsageError
 from beam_pipeline.sources import arrays
-from tests.helpers import build, manifest, put, tf_records
+from tests.helpers import build, doubts, manifest, put, tf_records
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (7, 6, 5, 3), np.uint8)
 LABELS = np.array([2, 0, 1, 1, 0, 2, 2])
@@ -104,3 +104,11 @@ def test_faulty_arrays_are_explained():
             build(source, **options)
     with pytest.raises(UsageError, match="does not fit"):
         build("flat.npy", shape="28x28")
+
+
+def test_forgotten_labels_beside_the_images_are_named():
+    images = put("t10k-images-idx3-ubyte", idx(IMAGES[..., 0]))
+    assert not doubts(images)
+    put("t10k-labels-idx1-ubyte", idx(LABELS))
+    assert "add --labels t10k-labels-idx1-ubyte" in doubts(images)
+    assert not doubts(images, label_type="none")

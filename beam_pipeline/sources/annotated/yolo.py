@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import yaml
@@ -42,6 +42,17 @@ def _label_path(image: str) -> str:
     return f"{above}/labels/{below}.txt" if found else f"{below}.txt"
 
 
+class _ImageSet(NamedTuple):
+    split: str
+    place: str  # its folder or list
+    has_labels_beside: bool = False  # even if a folder above is called images
+
+    def label_path(self, image: str) -> str:
+        if self.has_labels_beside:
+            return posixpath.splitext(image)[0] + ".txt"
+        return _label_path(image)
+
+
 def _images_in(place: str) -> Iterator[str]:
     """A folder, or a list of paths."""
     if storage.at(place).is_folder(place):
@@ -72,45 +83,44 @@ def _joined(folder: str, name: str) -> str:
 
 @dataclass(kw_only=True)
 class YoloSource(Source):
-    sets: list[tuple[str, str]]  # a split, and its folder or list
+    sets: list[_ImageSet]
     shift: int
     keypoint_shape: tuple[int, int]
     wants_outlines: bool
 
     def places(self) -> list[str]:
-        return [self.path, *(place for _, place in self.sets)]
+        return [self.path, *(one.place for one in self.sets)]
 
     def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver | ObjectReject]:
         root, lines = storage.parent(self.path) + "/", itertools.count(1)
-        for split, place in self.sets:
-            images, used = _images_in(place), set()
+        for image_set in self.sets:
+            images, used = _images_in(image_set.place), set()
             while batch := list(itertools.islice(images, _AT_ONCE)):
-                labels = list(map(_label_path, batch))
+                labels = list(map(image_set.label_path, batch))
                 used.update(labels)
-                read = storage.in_parallel(place, self._objects, labels)
+                read = storage.in_parallel(image_set.place, self._objects, labels)
                 for image, label, objects in zip(batch, labels, read, strict=True):
                     key = image.removeprefix(root) if image.startswith(root) else "/".join(image.split("/")[-3:])
                     yield Sample(
                         normal_text(key),
                         image,
-                        split=self.split or split,
+                        split=self.split or image_set.split,
                         source=self.name,
                         line=next(lines),
                         source_number=self.number,
                         annotation=Annotation(label, objects, is_relative=True),
                     )
-            yield from self._strays(place, used)
+            yield from self._strays(image_set, used)
 
-    def _strays(self, place: str, used: set[str]) -> Iterator[ObjectReject]:
-        folder = storage.parent(_label_path(storage.join(place, "x.jpg")))
-        if storage.at(place).is_folder(place):
-            for path in (
-                storage.join(folder, name) for name, _ in storage.at(folder).walk(folder) if not is_clutter(name)
-            ):
-                if path.endswith(".txt") and path not in used and not path.endswith("/classes.txt"):
-                    yield from (
-                        ObjectReject(path, one.line, "", "its file has no image") for one in self._objects(path)
-                    )
+    def _strays(self, image_set: _ImageSet, used: set[str]) -> Iterator[ObjectReject]:
+        if not storage.at(image_set.place).is_folder(image_set.place):
+            return
+        folder = storage.parent(image_set.label_path(storage.join(image_set.place, "x.jpg")))
+        for name, _ in storage.at(folder).walk(folder):
+            path = storage.join(folder, name)
+            is_label_file = name.endswith(".txt") and not is_clutter(name) and not path.endswith("/classes.txt")
+            if is_label_file and path not in used:
+                yield from (ObjectReject(path, one.line, "", "its file has no image") for one in self._objects(path))
 
     def _objects(self, path: str) -> tuple[Instance, ...]:
         if not storage.exists(path):
@@ -157,7 +167,9 @@ def _document(name: str, path: str) -> dict[str, Any]:
 
 
 def _class_names(name: str, given: object) -> dict[int, str]:
-    pairs = list(given.items() if isinstance(given, dict) else enumerate(given) if isinstance(given, list) else ())
+    if isinstance(given, list):
+        given = dict(enumerate(given))
+    pairs = list(given.items()) if isinstance(given, dict) else []
     if not all(str(number).isdecimal() and isinstance(text, str) for number, text in pairs):
         raise DataError(f"{name}: `names` must be a list of names, or map numbers to names")
     return {int(number): normal_text(text) for number, text in pairs}
@@ -176,13 +188,20 @@ def _place(folders: list[str], entry: str) -> str | None:
     return next((path for path in possible if storage.exists(path) or storage.at(path).is_folder(path)), None)
 
 
-def _without_labels(place: str) -> str | None:
-    images = list(itertools.islice(_images_in(place), 1000))
-    if any(storage.exists(_label_path(image)) for image in images):
+def _image_set(split: str, place: str) -> _ImageSet:
+    usual, beside = _ImageSet(split, place), _ImageSet(split, place, has_labels_beside=True)
+    if _without_labels(usual) and not _without_labels(beside):
+        return beside
+    return usual
+
+
+def _without_labels(image_set: _ImageSet) -> str | None:
+    images = list(itertools.islice(_images_in(image_set.place), 1000))
+    if any(storage.exists(image_set.label_path(image)) for image in images):
         return None
     if not any(map(storage.exists, images)):
-        return f"no image of {storage.shortened(place)} is there"
-    return f"no image has a label file, such as {storage.shortened(_label_path(images[0]))}"
+        return f"no image of {storage.shortened(image_set.place)} is there"
+    return f"no image has a label file, such as {storage.shortened(image_set.label_path(images[0]))}"
 
 
 def open_yolo(argument: Argument, path: str) -> YoloSource:
@@ -195,15 +214,15 @@ def open_yolo(argument: Argument, path: str) -> YoloSource:
         entries = document.get(split) or []
         for entry in entries if isinstance(entries, list) else [entries]:
             if isinstance(entry, str) and "://" not in entry and (place := _place(folders, entry)):
-                sets.append((split, place))
+                sets.append(_image_set(split, place))
             elif entry not in ("null", "~"):
                 warnings.append(
                     f"{name}: {split} is left out, since {entry if isinstance(entry, str) else 'it'} does not exist"
                 )
     if not sets:
         raise DataError(f"{name}: none of the folders that it names lies beside it; say where they start with --root")
-    unlabelled = {split: problem for split, place in sets if (problem := _without_labels(place))}
-    if len(unlabelled) == len(dict(sets)):
+    unlabelled = {one.split: problem for one in sets if (problem := _without_labels(one))}
+    if len(unlabelled) == len({one.split for one in sets}):
         raise DataError(f"{name}: {min(unlabelled.values())}")
     warnings += [f"{name}: {split} gets no objects, since {problem}" for split, problem in unlabelled.items()]
     names = _class_names(name, document.get("names"))

@@ -39,6 +39,8 @@ class ListFile:
             return self.syntax
         delimiter = self.syntax.delimiter
         words = [next((f"{word}-separated" for word, mark in DELIMITERS.items() if mark == delimiter), "text")]
+        if self.width == 1:
+            words = ["one column"]
         if self.encoding != "utf-8":
             words.append(self.encoding)
         if self.header:
