@@ -6,7 +6,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks.cases import CASES, Bench
+from benchmarks.bench import Bench
+from benchmarks.cases import CASES
 from benchmarks.chart import chart
 
 cases = {case.__name__: case for case in CASES}

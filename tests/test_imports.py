@@ -15,7 +15,7 @@ from tests.helpers import REPOSITORY, build, labelled_images, spawn
 PACKAGE = REPOSITORY / "beam_pipeline"
 # A folder may import from itself and from those before it.
 LAYERS = [
-    {"errors", "wording"},
+    {"errors", "overlap", "wording"},
     {"model"},
     {"storage"},
     {"tfrecord"},

@@ -2,7 +2,7 @@ import argparse
 
 from beam_pipeline import storage
 from beam_pipeline.cli.output import add_dataset, print_json, show, show_table
-from beam_pipeline.model.settings import setting_changes
+from beam_pipeline.model.settings import changes_in_words
 from beam_pipeline.tools.comparison import compare
 from beam_pipeline.wording import change_word, changes_text
 
@@ -27,8 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
     for name, pairs in found.counts.items():
         _show_part(name, [(key, f"{was or 0} -> {now or 0}") for key, (was, now) in pairs.items()])
     for name, pairs in found.making.items():
-        before, after = ({key: pair[side] for key, pair in pairs.items()} for side in (0, 1))
-        _show_part(name, [(key, f"{was} -> {now}") for key, (was, now) in setting_changes(before, after).items()])
+        _show_part(name, [(key, f"{was} -> {now}") for key, (was, now) in changes_in_words(pairs).items()])
 
 
 def _show_part(name: str, rows: list[tuple[str, ...]]) -> None:

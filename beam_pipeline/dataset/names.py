@@ -29,10 +29,6 @@ def number_of_shard(name: str) -> int:
     return int(number)
 
 
-def files_of_shard(name: str) -> tuple[str, str, str]:
-    return name, offsets_name(name), entries_name(name)
-
-
 def offsets_name(shard: str) -> str:
     return f"index/{_stem(shard)}.idx"
 

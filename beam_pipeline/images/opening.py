@@ -3,7 +3,6 @@
 import functools
 import importlib
 import io
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +12,7 @@ from beam_pipeline.errors import Rejected, ShardwrightError
 from beam_pipeline.images.mend import has_right_checksum, png_chunks
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_PIXELS, MAX_SIDE
+from beam_pipeline.overlap import WhileAnyoneUses
 
 # Only these plugins ever see a file. EPS, for one, would start Ghostscript.
 _PLUGINS = {
@@ -37,29 +37,15 @@ _MAX_CHUNK_BYTES = 16 << 20  # of a PNG's profile or text, unpacked
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels; shrink it first"
 
 
-class _StrictPillow:
+@WhileAnyoneUses
+@contextmanager
+def strict_pillow() -> Iterator[None]:
     """Holds Pillow's global switches where we need them, and gives them back to the host program after."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, PngImagePlugin.MAX_TEXT_CHUNK
-                PngImagePlugin.MAX_TEXT_CHUNK = _MAX_CHUNK_BYTES
-                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = MAX_PIXELS, False
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, PngImagePlugin.MAX_TEXT_CHUNK = self._saved
-
-
-strict_pillow = _StrictPillow()
+    saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, PngImagePlugin.MAX_TEXT_CHUNK
+    PngImagePlugin.MAX_TEXT_CHUNK = _MAX_CHUNK_BYTES
+    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = MAX_PIXELS, False
+    yield
+    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, PngImagePlugin.MAX_TEXT_CHUNK = saved
 
 
 @contextmanager

@@ -1,14 +1,15 @@
 """Talk to a portable runner's job server, before and while it has the job."""
 
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import grpc
 from apache_beam.portability.api import beam_job_api_pb2
 
 from beam_pipeline.errors import ShardwrightError
+from beam_pipeline.overlap import WhileAnyoneUses
 
 _ANSWER_SECONDS = 5
 
@@ -41,28 +42,16 @@ def before_submitting(runner: Any, check: Callable[[set[str]], None]) -> None:
     runner.create_job_service = connect_and_check
 
 
-class _WithoutGrpcTracebacks:
+@WhileAnyoneUses
+@contextmanager
+def without_grpc_tracebacks() -> Iterator[None]:
     """When a server dies, each of Beam's threads that listens to it prints one. The launcher says it once."""
+    usual = threading.excepthook
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0  # builds may overlap
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._usual, threading.excepthook = threading.excepthook, self._hook
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                threading.excepthook = self._usual
-
-    def _hook(self, failure: threading.ExceptHookArgs) -> None:
+    def hook(failure: threading.ExceptHookArgs) -> None:
         if not isinstance(failure.exc_value, grpc.RpcError):
-            self._usual(failure)
+            usual(failure)
 
-
-without_grpc_tracebacks = _WithoutGrpcTracebacks()
+    threading.excepthook = hook
+    yield
+    threading.excepthook = usual

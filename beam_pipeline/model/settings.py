@@ -77,8 +77,13 @@ def different_values(before: Mapping[str, object], after: Mapping[str, object]) 
 
 
 def setting_changes(before: Mapping[str, object], after: Mapping[str, object]) -> dict[str, tuple[str, str]]:
-    """In words. Only JPEG has a quality, so that is no change of its own when the encoding changes."""
-    changed = different_values(before, after)
-    if "encoding" in changed:
-        changed.pop("quality", None)
-    return {name: (setting_text(was), setting_text(now)) for name, (was, now) in changed.items()}
+    return changes_in_words(different_values(before, after))
+
+
+def changes_in_words(changed: Mapping[str, tuple[object, object]]) -> dict[str, tuple[str, str]]:
+    """Only JPEG has a quality, so that is no change of its own when the encoding changes."""
+    return {
+        name: (setting_text(was), setting_text(now))
+        for name, (was, now) in changed.items()
+        if name != "quality" or "encoding" not in changed
+    }

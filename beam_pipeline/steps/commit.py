@@ -15,7 +15,7 @@ from beam_pipeline.dataset.head import Head, read_head, update_head
 from beam_pipeline.dataset.history import surplus
 from beam_pipeline.dataset.label_maps import label_maps
 from beam_pipeline.dataset.manifest import Manifest
-from beam_pipeline.dataset.names import LEFT_OUT, MANIFEST, REJECTS, files_of_shard, version_name, version_number
+from beam_pipeline.dataset.names import LEFT_OUT, MANIFEST, REJECTS, version_name, version_number
 from beam_pipeline.dataset.requests import write_request
 from beam_pipeline.dataset.tfds import tfds_files, tfds_problem
 from beam_pipeline.errors import ShardwrightError, StorageError
@@ -157,7 +157,7 @@ def _claim_if_changed(gathered: Gathered, result: BuildResult) -> NewVersion | N
             report.shard.bytes if file == report.shard.name else None,
         )
         for report in gathered.reports
-        for source, file in zip(files_of_shard(report.kept_from or report.shard.name), report.shard.files, strict=True)
+        for source, file in zip(report.files_now, report.shard.files, strict=True)
     ]
     return NewVersion(name, manifest, baseline.current, survivors, copies, written)
 

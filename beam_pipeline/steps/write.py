@@ -42,6 +42,11 @@ class ShardReport:
     def is_kept(self) -> bool:
         return self.kept_from is not None
 
+    @property
+    def files_now(self) -> list[str]:
+        """The names of its files in `folder`."""
+        return list(msgspec.structs.replace(self.shard, name=self.kept_from or self.shard.name).files)
+
 
 @dataclass
 class Written:

@@ -95,8 +95,10 @@ def _likely_columns(grid: Grid) -> list[int]:
 
 
 def _pattern(grid: Grid, pattern: str | None, column: int) -> tuple[str | int, ...]:
+    """Its texts, and between them the column of each gap. An empty gap is the path's own column."""
+
+    def column_of(gap: str) -> int:
+        return grid.find("--path-pattern", gap) if gap else column
+
     parts = re.split(r"\{([^{}]*)\}", pattern) if pattern else []
-    return tuple(
-        part if place % 2 == 0 else grid.find("--path-pattern", part) if part else column
-        for place, part in enumerate(parts)
-    )
+    return tuple(column_of(part) if place % 2 else part for place, part in enumerate(parts))
