@@ -1,6 +1,7 @@
 """Masks follow their image's geometry by taking the nearest value. They are never interpolated."""
 
 import io
+import struct
 import zlib
 
 import msgspec
@@ -10,12 +11,16 @@ from PIL import Image
 from pycocotools import mask as coco
 
 from beam_pipeline.errors import Rejected
+from beam_pipeline.images.mend import png_chunks
 from beam_pipeline.images.opening import decoder_verdict, open_image, strict_pillow
 from beam_pipeline.model.annotation import IGNORED, PACKED_RUNS, PICTURE, POLYGONS, Instance
 from beam_pipeline.model.geometry import Geometry, Size
 
 Mask = NDArray[np.uint8]  # height, width
 _UNKNOWN = -1
+_PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\r"  # with the length of the header
+_GREY = 0
+_FULL_PALETTE = bytes(3 * 256)  # with fewer colours, Pillow would pack several pixels into a byte
 
 
 def fitted(mask: Mask, geometry: Geometry, border: int) -> Mask:
@@ -33,10 +38,15 @@ def fitted(mask: Mask, geometry: Geometry, border: int) -> Mask:
 
 
 def as_png(mask: Mask) -> bytes:
-    """Run-length coding suits a mask, and is several times quicker than the default."""
-    file = io.BytesIO()
-    Image.fromarray(np.ascontiguousarray(mask)).save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
-    return file.getvalue()
+    """Run-length coding suits a mask. Choosing a filter for each row would double the time, and shrink nothing."""
+    height, width = mask.shape
+    indices = Image.fromarray(np.ascontiguousarray(mask))
+    indices.putpalette(_FULL_PALETTE)
+    indices.save(file := io.BytesIO(), "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    # Pillow leaves the rows of only a palette image unfiltered, so they get a grey image's header here.
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, _GREY, 0, 0, 0)
+    rest = (chunk for kind, chunk in png_chunks(file.getvalue()) if kind in (b"IDAT", b"IEND"))
+    return b"".join([_PNG_START, header, zlib.crc32(header).to_bytes(4), *rest])
 
 
 def from_png(data: bytes) -> Mask:
