@@ -38,7 +38,7 @@ def fitted(mask: Mask, geometry: Geometry, border: int) -> Mask:
 
 
 def as_png(mask: Mask) -> bytes:
-    """Run-length coding suits a mask. Choosing a filter for each row would double the time, and shrink nothing."""
+    """Run-length coding suits a mask. Choosing a filter for each row would take half as long again, and gain little."""
     height, width = mask.shape
     indices = Image.fromarray(np.ascontiguousarray(mask))
     indices.putpalette(_FULL_PALETTE)

@@ -230,7 +230,7 @@ def _source_of(name: str, images: ArrayFile, labels: ArrayName | None, options: 
         _add_labels(source, _Labels.open(labels, options.list_encoding))
         return source
     source.layout += "no labels"
-    if options.label_type != "none" and (sibling := _sibling_labels(images.path)):
+    if options.label_type != "none" and not images.member and (sibling := _sibling_labels(images.path)):
         flag = f"--labels {shlex.quote(storage.shortened(sibling))}"
         source.warnings.append(f"{name} gets no labels; add {flag} if those are its labels, or else --label-type none")
     return source

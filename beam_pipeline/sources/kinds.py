@@ -102,12 +102,20 @@ def expanded(argument: str, options: ReadOptions) -> Iterator[str]:
 def _check_no_folder_is_lost(argument: str, pattern: str, matches: list[str]) -> None:
     """A folder beside an archive may hold more images, or the same ones unpacked."""
     archive = next((match for match in matches if archives.ENDINGS.search(storage.base_name(match))), None)
-    if archive and (folders := _matching_folders(pattern)):
+    if archive and (folder := next(filter(_holds_images, sorted(_matching_folders(pattern))), None)):
         raise UsageError(
             f"{argument} matches both the archive {storage.shortened(archive)} and the folder "
-            f"{storage.shortened(min(folders))}; narrow the pattern to the archives, or name each source, or use "
+            f"{storage.shortened(folder)}; narrow the pattern to the archives, or name each source, or use "
             "--shard-by source to take them all"
         )
+
+
+def _holds_images(folder: str) -> bool:
+    """Loose or packed. A dataset does not count, since it may be this build's own output."""
+    if is_dataset(folder):
+        return False
+    names = (name for name, _ in storage.at(folder).walk(folder) if not is_clutter(name))
+    return any(map(has_image_extension, names)) or bool(_packed_files(folder))
 
 
 def _as_given(paths: list[str], argument: str) -> list[str]:

@@ -20,7 +20,7 @@ from beam_pipeline.model.fingerprints import content_id, fingerprint
 from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.refs import BY_CONTENT, NO_ROW, FileVersion
 from beam_pipeline.model.rows import OldRecord, Row, Slot
-from beam_pipeline.model.sample import Listed, PassedOver, Reject, objects_of_rejected
+from beam_pipeline.model.sample import Listed, ObjectReject, PassedOver, Reject, objects_of_rejected
 from beam_pipeline.steps.baseline import OldShard, old_records
 from beam_pipeline.steps.check import Checker, ClassCuts
 from beam_pipeline.steps.parking import park_cells
@@ -151,6 +151,7 @@ class Matcher:
             ]
             after = [fact for row in matched.rows for fact in _foreseen_facts(row, candidates(row))]
             matched.foreseen = diff.differences(before, after)
+            matched.rejects += [reject for row in matched.rows for reject in _unreadable_objects(row)]
         return matched
 
     def _find_versions(self, slots: list[Slot], remote: dict[str, FileVersion]) -> list[Slot]:
@@ -271,3 +272,11 @@ def _foreseen_facts(row: Row, olds: list[OldRecord]) -> list[diff.Facts]:
     if row.slots and (old := row.image.old or _first_of_same_bytes(row.image, olds)):
         entry.content, entry.source_format, entry.reason = old.entry.content, old.entry.source_format, old.entry.reason
     return diff.shard_facts([entry], row.split)
+
+
+def _unreadable_objects(row: Row) -> list[ObjectReject]:
+    """Those that a build will leave out whatever their image is like."""
+    if row.annotation is None:
+        return []
+    source, objects = row.annotation.source, row.annotation.objects
+    return [ObjectReject(source, one.line, row.path, one.problem) for one in objects if one.problem]

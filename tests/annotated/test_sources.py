@@ -128,7 +128,7 @@ def test_yolo_from_another_machine_with_odd_names_and_rows():
     put("data/data.yaml", "path: D:\\work\\set\ntrain: ../images/train\nnames: [no, 010, x]\ndownload: touch ran\n")
     Path("data/labels/train/c.txt").unlink()
     put("data/labels/train/b.txt", "2 0.35 0.5 0.3 0.5\r\n\r\n7 0.5 0.5 0.1 0.1\r\n1 0.5 0.5\r\n")
-    build_annotated(given)
+    assert build_annotated(given, dry_run=True).objects == build_annotated(given).objects
     assert stored_boxes() == drawn_boxes() and Records("out").classes == {1: "no", 2: "010", 3: "x"}
     assert [line for _, line, _ in left_out()] == [3, 4] and not Path("ran").exists()
     shutil.rmtree("data/labels")
@@ -138,10 +138,21 @@ def test_yolo_from_another_machine_with_odd_names_and_rows():
 
 def test_yolo_labels_beside_the_images_below_a_folder_called_images():
     given = as_yolo()
-    shutil.copytree("data/labels", "data/images", dirs_exist_ok=True), shutil.rmtree("data/labels")
-    put("data/images/train/gone.txt", "0 0.5 0.5 0.1 0.1\n")
+    os.rename("data/labels/train/a.txt", "data/images/train/a.txt")
+    put("data/images/train/gone.txt", "0 0.5 0.5 0.1 0.1\n"), put("data/images/train/b.txt", "0 0.5 0.5 0.1 0.1\n")
+    put("data/images/train/list.txt", "a.png\nb.png\n")
     build_annotated(given)
-    assert stored_boxes() == drawn_boxes() and left_out() == [("gone.txt", 1, "its file has no image")]
+    assert stored_boxes() == drawn_boxes()
+    assert left_out() == [("b.txt", 1, "its image has another label file"), ("gone.txt", 1, "its file has no image")]
+    shutil.rmtree("data/labels")
+    assert "YOLO label files are not read" in doubts("data/images/train")
+
+
+def test_captions_beside_the_images_are_no_yolo_labels():
+    given = as_yolo()
+    shutil.rmtree("data/labels"), put("data/images/train/a.txt", "a photo of 2 cats")
+    with pytest.raises(DataError, match="no image has a label file"):
+        build_annotated(given)
 
 
 def test_open_images_rows_are_grouped_over_the_whole_file():

@@ -182,3 +182,9 @@ def test_a_glob_does_not_drop_the_folders_beside_its_archives(pets):
     with pytest.raises(UsageError, match=r"both the archive d/more\.zip and the folder d/train"):
         build("d/*")
     assert build("d/*.zip").written == 1
+
+
+def test_a_glob_of_archives_passes_over_empty_folders_and_its_own_output(pets):
+    os.makedirs("zips/empty"), pack("d/train", "zips/a.zip")
+    assert build("zips/*", "zips/out").written == 3
+    assert not build("zips/*", "zips/out").changed

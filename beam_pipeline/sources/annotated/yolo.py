@@ -42,15 +42,30 @@ def _label_path(image: str) -> str:
     return f"{above}/labels/{below}.txt" if found else f"{below}.txt"
 
 
+def _rows_of(path: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with its line."""
+    lines = numbered_lines(path, text_encoding(head(path), None))
+    return ((line, text.split()) for line, text in lines if text.strip())
+
+
+def _looks_like_labels(path: str) -> bool:
+    """A text file among images may as well be a caption, a list or a licence."""
+    if not storage.exists(path):
+        return False
+    return any(len(fields) >= 5 and all(map(is_number, fields)) for _, fields in itertools.islice(_rows_of(path), 20))
+
+
+def _label_file(image: str) -> str | None:
+    """The usual one, or else one beside the image."""
+    usual, beside = _label_path(image), posixpath.splitext(image)[0] + ".txt"
+    if storage.exists(usual):
+        return usual
+    return beside if beside != usual and _looks_like_labels(beside) else None
+
+
 class _ImageSet(NamedTuple):
     split: str
     place: str  # its folder or list
-    has_labels_beside: bool = False  # even if a folder above is called images
-
-    def label_path(self, image: str) -> str:
-        if self.has_labels_beside:
-            return posixpath.splitext(image)[0] + ".txt"
-        return _label_path(image)
 
 
 def _images_in(place: str) -> Iterator[str]:
@@ -66,12 +81,10 @@ def _images_in(place: str) -> Iterator[str]:
 
 
 def has_yolo_labels(folder: str) -> bool:
-    """Whether one of a folder's first files is a text file of numbers in rows of five, with an image of its name."""
+    """Whether one of a folder's first images has a label file."""
     names = [name for name, _ in itertools.islice(storage.at(folder).walk(folder), 200) if has_image_extension(name)]
-    for label in (_label_path(storage.join(folder, name)) for name in names[:3]):
-        if storage.exists(label) and re.match(rb"[0-9]+( [01]\.[0-9]+){4}", storage.at(label).read(label, 0, 200)):
-            return True
-    return False
+    labels = (_label_file(storage.join(folder, name)) for name in names[:3])
+    return any(label and _looks_like_labels(label) for label in labels)
 
 
 def _joined(folder: str, name: str) -> str:
@@ -89,44 +102,47 @@ class YoloSource(Source):
     wants_outlines: bool
 
     def places(self) -> list[str]:
-        return [self.path, *(one.place for one in self.sets)]
+        return [self.path, *(place for _, place in self.sets)]
 
     def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver | ObjectReject]:
         root, lines = storage.parent(self.path) + "/", itertools.count(1)
-        for image_set in self.sets:
-            images, used = _images_in(image_set.place), set()
+        for split, place in self.sets:
+            images, used = _images_in(place), set()
             while batch := list(itertools.islice(images, _AT_ONCE)):
-                labels = list(map(image_set.label_path, batch))
-                used.update(labels)
-                read = storage.in_parallel(image_set.place, self._objects, labels)
-                for image, label, objects in zip(batch, labels, read, strict=True):
+                annotations = storage.in_parallel(place, self._annotation, batch)
+                for image, annotation in zip(batch, annotations, strict=True):
+                    used.add(annotation.source)
                     key = image.removeprefix(root) if image.startswith(root) else "/".join(image.split("/")[-3:])
                     yield Sample(
                         normal_text(key),
                         image,
-                        split=self.split or image_set.split,
+                        split=self.split or split,
                         source=self.name,
                         line=next(lines),
                         source_number=self.number,
-                        annotation=Annotation(label, objects, is_relative=True),
+                        annotation=annotation,
                     )
-            yield from self._strays(image_set, used)
+            yield from self._strays(place, used)
 
-    def _strays(self, image_set: _ImageSet, used: set[str]) -> Iterator[ObjectReject]:
-        if not storage.at(image_set.place).is_folder(image_set.place):
+    def _strays(self, place: str, used: set[str]) -> Iterator[ObjectReject]:
+        """The objects of label files that no image took."""
+        if not storage.at(place).is_folder(place):
             return
-        folder = storage.parent(image_set.label_path(storage.join(image_set.place, "x.jpg")))
-        for name, _ in storage.at(folder).walk(folder):
-            path = storage.join(folder, name)
-            is_label_file = name.endswith(".txt") and not is_clutter(name) and not path.endswith("/classes.txt")
-            if is_label_file and path not in used:
-                yield from (ObjectReject(path, one.line, "", "its file has no image") for one in self._objects(path))
+        for folder in dict.fromkeys([storage.parent(_label_path(storage.join(place, "x.jpg"))), place]):
+            names = (
+                name for name, _ in storage.at(folder).walk(folder) if name.endswith(".txt") and not is_clutter(name)
+            )
+            for path in (storage.join(folder, name) for name in names):
+                if path not in used and _looks_like_labels(path):
+                    reason = (
+                        "its image has another label file" if _label_path(path) in used else "its file has no image"
+                    )
+                    yield from (ObjectReject(path, line, "", reason) for line, _ in _rows_of(path))
 
-    def _objects(self, path: str) -> tuple[Instance, ...]:
-        if not storage.exists(path):
-            return ()
-        lines = numbered_lines(path, text_encoding(head(path), None))
-        return tuple(self._object(line, text.split()) for line, text in lines if text.strip())
+    def _annotation(self, image: str) -> Annotation:
+        if not (path := _label_file(image)):
+            return Annotation(_label_path(image), (), is_relative=True)
+        return Annotation(path, tuple(self._object(line, fields) for line, fields in _rows_of(path)), is_relative=True)
 
     def _object(self, line: int, fields: list[str]) -> Instance:
         if not all(map(is_number, fields)) or (own := whole_number(fields[0])) is None or not 0 <= own < 2**62:
@@ -188,20 +204,13 @@ def _place(folders: list[str], entry: str) -> str | None:
     return next((path for path in possible if storage.exists(path) or storage.at(path).is_folder(path)), None)
 
 
-def _image_set(split: str, place: str) -> _ImageSet:
-    usual, beside = _ImageSet(split, place), _ImageSet(split, place, has_labels_beside=True)
-    if _without_labels(usual) and not _without_labels(beside):
-        return beside
-    return usual
-
-
-def _without_labels(image_set: _ImageSet) -> str | None:
-    images = list(itertools.islice(_images_in(image_set.place), 1000))
-    if any(storage.exists(image_set.label_path(image)) for image in images):
+def _without_labels(place: str) -> str | None:
+    images = list(itertools.islice(_images_in(place), 1000))
+    if any(map(_label_file, images)):
         return None
     if not any(map(storage.exists, images)):
-        return f"no image of {storage.shortened(image_set.place)} is there"
-    return f"no image has a label file, such as {storage.shortened(image_set.label_path(images[0]))}"
+        return f"no image of {storage.shortened(place)} is there"
+    return f"no image has a label file, such as {storage.shortened(_label_path(images[0]))}"
 
 
 def open_yolo(argument: Argument, path: str) -> YoloSource:
@@ -214,15 +223,15 @@ def open_yolo(argument: Argument, path: str) -> YoloSource:
         entries = document.get(split) or []
         for entry in entries if isinstance(entries, list) else [entries]:
             if isinstance(entry, str) and "://" not in entry and (place := _place(folders, entry)):
-                sets.append(_image_set(split, place))
+                sets.append(_ImageSet(split, place))
             elif entry not in ("null", "~"):
                 warnings.append(
                     f"{name}: {split} is left out, since {entry if isinstance(entry, str) else 'it'} does not exist"
                 )
     if not sets:
         raise DataError(f"{name}: none of the folders that it names lies beside it; say where they start with --root")
-    unlabelled = {one.split: problem for one in sets if (problem := _without_labels(one))}
-    if len(unlabelled) == len({one.split for one in sets}):
+    unlabelled = {split: problem for split, place in sets if (problem := _without_labels(place))}
+    if len(unlabelled) == len(dict(sets)):
         raise DataError(f"{name}: {min(unlabelled.values())}")
     warnings += [f"{name}: {split} gets no objects, since {problem}" for split, problem in unlabelled.items()]
     names = _class_names(name, document.get("names"))
