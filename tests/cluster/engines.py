@@ -66,6 +66,7 @@ class Prism(NamedTuple):
 @contextmanager
 def prism_server(pool):
     port = free_port()
-    with serving([PRISM, "-job_port", port, "-serve_http=false"], port) as process:
+    # Its log goes to pytest, which shows it when a test fails.
+    with serving([PRISM, "-job_port", port, "-serve_http=false"], port, stdout=None, stderr=None) as process:
         endpoint = f"localhost:{port}"
         yield Prism(["--runner=PortableRunner", f"--job_endpoint={endpoint}", *pool.flags], process, endpoint)
