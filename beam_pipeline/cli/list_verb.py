@@ -9,6 +9,7 @@ from beam_pipeline.model.sample import PassedOver
 from beam_pipeline.sources.escaping import list_text
 from beam_pipeline.sources.folders import FolderSource
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.records import RecordSource
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.wording import counted
 
@@ -21,6 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     source = resolve_sources(arguments.folder, ReadOptions(label_type=arguments.label_type))[0]
+    if isinstance(source, RecordSource):
+        raise UsageError(
+            f"{arguments.folder} holds records, and `list` takes a folder of images; "
+            "`shardwright inspect` shows the records, and `shardwright export` writes them out with a list"
+        )
     if not isinstance(source, FolderSource):
         raise UsageError(f"{arguments.folder} is no folder of labelled images; --label-type none lists any")
     target = storage.absolute(arguments.out) if arguments.out and not is_stdout(arguments.out) else None

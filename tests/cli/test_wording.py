@@ -85,3 +85,10 @@ def test_advice_names_the_test_list_the_right_archive_and_the_masks():
     pack("pairs", "tars/deep/er/img_train.tar"), pack("pairs", "tars/deep/er/img_val.tar")
     with pytest.raises(DataError, match=r"--root tars/deep/er/img_val\.tar"):
         build("tars/deep/er/val.txt")
+
+
+def test_list_sends_a_dataset_to_the_verbs_that_read_one(cli):
+    put_image("data/cat/a.png")
+    build("data")
+    refused = cli("list", "out")
+    assert refused.status == 2 and "`shardwright inspect`" in refused.err

@@ -134,3 +134,39 @@ def test_one_classs_folder_is_no_rival_to_the_pattern():
 def test_val_picks_valid():
     touch(*(f"{folder}/{n}.png" for folder in ("train", "valid") for n in (1, 2, 3)))
     assert found(put("val.csv", ROWS))[0] == "valid/1.png"
+
+
+DIGITS = "".join(f"{row % 3}," + ",".join("0" * 784) + "\n" for row in range(12))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("s/one/,1\ns/two/,0\n", "rows name folders, which exist"),
+        ("emotion,pixels\n" + "".join(f"{row % 3}," + f"{row} " * 2304 + "\n" for row in range(4)), "--shape 48x48"),
+        (DIGITS, "--shape 28x28"),
+        ("index,label\n0,7\n1,7\n2,7\n", "none of the sampled images exists"),
+        (",study,label\n0,scan_a,x\n1,scan_b,y\n2,scan_c,x\n", "names 'scan_a'"),
+    ],
+    ids=["folders", "a column of pixels", "a column for each pixel", "row numbers", "absent images"],
+)
+def test_labels_and_row_numbers_do_not_name_a_neighbours_images(text, message):
+    touch("s/one/a.png", "s/two/a.png", *(f"../other/{n}.png" for n in range(3)))
+    with pytest.raises(DataError, match=message):
+        found(put("list.csv", text))
+
+
+@pytest.mark.parametrize(
+    ("text", "folder", "options"),
+    [
+        ("1,cat\n2,dog\n3,cat\n", "../photos", {}),
+        ("id,label\n1,cat\n1,dog\n1,hen\n1,ox\n2,cat\n", "../photos", {}),
+        ("ant,1\nbee,2\ncat,3\n", "images", {}),
+        ("ant,1\nbee,2\ncat,3\n", "../photos", {"path_column": 2}),
+        ("ant,1\nbee,2\ncat,3\n", "../photos", {"root": ".."}),
+    ],
+    ids=["distinct", "named", "below the list", "path column", "root"],
+)
+def test_numbers_name_images_where_more_speaks_for_it(text, folder, options):
+    touch(*(f"{folder}/{n}.png" for n in (1, 2, 3)))
+    assert found(put("list.csv", text), **options)[0] == f"{folder}/1.png"

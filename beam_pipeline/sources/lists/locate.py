@@ -17,7 +17,7 @@ from beam_pipeline.sources.lists.paths import ANY_FOLDER, PathColumn, PathRule
 from beam_pipeline.sources.lists.probe import probe
 from beam_pipeline.sources.lists.search import Search
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.values import cell_text, is_blank
+from beam_pipeline.sources.values import cell_text, is_blank, is_number
 
 _SEARCHED_GUESSES = 6
 
@@ -42,11 +42,26 @@ def locate(grids: list[Grid], list_path: str, argument: Argument, exclude: str) 
                     found = search.find(grid, guess) or found
             return Located(grid, found.with_suffixes(grid.name))
     for grid, guess in [guess for guess in guesses if guess.paths.rule.root == rules[0].root][:_SEARCHED_GUESSES]:
-        if elsewhere := search.find(grid, guess):
+        if elsewhere := search.find(
+            grid, guess, may_leave_home=not _may_match_by_chance(grid, guess, argument.options)
+        ):
             return Located(grid, elsewhere.with_suffixes(grid.name))
     if not guesses:
         raise not_found(grids[0], None, search)
     raise not_found(*guesses[0], search)
+
+
+def _may_match_by_chance(grid: Grid, guess: PathColumn, options: ReadOptions) -> bool:
+    """Labels and row numbers match the files of any neighbouring dataset that numbers its images."""
+    column = guess.column
+    if options.path_column is not None or guess.pattern or grid.named(PATH_HEADERS, [column]):
+        return False
+    cells = [cell for cell in grid.column(column) if not is_blank(cell)]
+    if not all(map(is_number, cells)):
+        return False
+    is_likeliest = _likely_columns(grid)[0] == column and not grid.named(LABEL_HEADERS + INDEX_HEADERS, [column])
+    are_mostly_distinct = len(set(map(cell_text, cells))) * 2 > len(cells)
+    return not (is_likeliest and are_mostly_distinct)
 
 
 def _path_rules(list_path: str, options: ReadOptions) -> list[PathRule]:

@@ -35,13 +35,15 @@ class Search:
             self._bases.append(parent)
         self._around = Surroundings(home, exclude)
 
-    def find(self, grid: Grid, guess: PathColumn) -> Probed | None:
+    def find(self, grid: Grid, guess: PathColumn, may_leave_home: bool = True) -> Probed | None:
         """Raises if the images lie in two places."""
         guess = replace(guess, was_searched=True)
         found = self._in_folders(grid, guess)
         found += self._spread(grid, guess, [one.paths for one in found if len(one.hits) == one.tried])
         if not found:
             found = next(filter(None, self._without_prefix(grid, guess, keeps_folder=True)), [])
+        if not may_leave_home:
+            found = [one for one in found if one.paths.rule.root.startswith(self._home)]
         return self._choose(grid, found) if found else None
 
     def by_bare_names(self, grid: Grid, guess: PathColumn) -> list[Probed]:
