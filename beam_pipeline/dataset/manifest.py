@@ -179,6 +179,10 @@ class Manifest(Struct, kw_only=True):
             raise ValueError(f"`splits` lacks {min(unknown)!r}, which has shards")
 
     @property
+    def ignores_exif(self) -> bool:
+        return not self.settings.get("exif", True)
+
+    @property
     def storing(self) -> Storing:
         try:
             return msgspec.convert(self.settings, Storing)

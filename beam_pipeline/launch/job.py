@@ -30,6 +30,7 @@ from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.arguments import Sources, named_sources
+from beam_pipeline.sources.class_names import known_classes
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.sources.source import Source
@@ -144,7 +145,7 @@ def _launch(
         shard_by=spec.shard_by,
     )
     found = _open_sources(run, sources, reading)
-    run = _with_schema(run, found)
+    run = _with_orientation(_with_schema(run, found), found)
     read_from = [place for source in found for place in source.places()]
     runner.check_paths([*read_from, run.out])
     if run.dry_run:
@@ -161,7 +162,7 @@ def _launch(
         has_archives=any(source.archives for source in found),
         has_remote_images=any(map(storage.is_remote, read_from)),
         request=run.request and msgspec.structs.replace(run.request, layouts=layouts, lists=lists),
-        known_classes=tuple(dict.fromkeys(name for source in found for name in source.classes)),
+        known_classes=known_classes(found, reading.has_classes),
         label_type=label_types.pop() if len(label_types) == 1 else reading.label_type,
     )
     doubts = [warning for source in found for warning in source.warnings]
@@ -218,6 +219,19 @@ def _class_file(path: str, encoding: str | None) -> list[str]:
     if re.search(r"^item\s*:?\s*\{", text := "\n".join(names), re.M):
         return names_of_label_map(text, path)
     return names
+
+
+def _with_orientation(run: Run, sources: list[Source]) -> Run:
+    """Boxes in records lie on the pixels as they are stored."""
+    unturned = [source for source in sources if source.forbids_turning]
+    if len(unturned) == len(sources):
+        return dataclasses.replace(run, spec=dataclasses.replace(run.spec, exif=False))
+    if unturned and run.spec.exif:
+        unturned[0].warnings.append(
+            f"{unturned[0].name}: an image that EXIF turns would be turned away from its boxes; build these records "
+            "by themselves, or use --no-exif"
+        )
+    return run
 
 
 def _with_schema(run: Run, sources: list[Source]) -> Run:

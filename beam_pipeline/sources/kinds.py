@@ -86,7 +86,7 @@ def expanded(argument: str, options: ReadOptions) -> Iterator[str]:
     path = storage.absolute(argument)
     if has_image_extension(path) or _is_file(path):
         yield argument
-    elif options.wants_annotations and not storage.has_wildcard(argument) and (names := coco_files_in(path)):
+    elif options.wants_annotations and not storage.has_wildcard(argument) and (names := _coco_files(path)):
         yield from (posixpath.join(argument, name) for name in names)
     elif not storage.has_wildcard(argument) or storage.exists(path) or os.path.isdir(path):
         yield from [posixpath.join(argument, name) for name in _packed_files(path)] or [argument]
@@ -97,6 +97,16 @@ def expanded(argument: str, options: ReadOptions) -> Iterator[str]:
         matches = _matches(path)
         _check_no_folder_is_lost(argument, path, matches)
         yield from _as_given(matches, argument) or [argument]
+
+
+def _coco_files(folder: str) -> list[str]:
+    """Packing a folder puts its name before every member."""
+    names = coco_files_in(folder)
+    if not names and storage.exists(folder):
+        match [name for name in storage.at(folder).children(folder) if not is_clutter(name)]:
+            case [top] if top.endswith("/"):
+                return [top + name for name in coco_files_in(storage.join(folder, top.removesuffix("/")))]
+    return names
 
 
 def _check_no_folder_is_lost(argument: str, pattern: str, matches: list[str]) -> None:

@@ -22,6 +22,7 @@ from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text
 from beam_pipeline.model.schemas import SCHEMAS
 from beam_pipeline.sources.annotated.stored import has_objects, stored_objects
+from beam_pipeline.sources.class_names import name_of
 from beam_pipeline.sources.options import ReadOptions, parse_shape
 from beam_pipeline.sources.source import WHOLE, Part, Source
 from beam_pipeline.tfrecord import foreign
@@ -118,7 +119,9 @@ class RecordSource(Source):
         if self.label_type == "name" and feature.kind == BYTES:
             values = [normal_text(value.decode(errors="replace")) for value in values]
         elif self.label_type == "name":
-            values = [self.classes[value - self.label_offset] if self.classes else str(value) for value in values]
+            values = [
+                name_of(value - self.label_offset, self.classes) if self.classes else str(value) for value in values
+            ]
         elif self.classes:
             values = [value - self.label_offset for value in values]
         label: Label = values[0] if len(values) == 1 and name not in self.lists else tuple(values)
@@ -167,9 +170,12 @@ def open_dataset(name: str, version: Version, options: ReadOptions) -> RecordSou
         label_offset=label.first_id if label else 0,
         wants_outlines=options.instance_masks,
     )
+    if source.label_type == "int" and options.label_type == "name":
+        source.label_type = "name"
     if manifest.annotations:
         source.schema, source.class_ids = DETECTION, manifest.class_names()
         source.keypoint_names = manifest.annotations.keypoints
+        source.forbids_turning = manifest.ignores_exif
     if source.classes and source.label_offset:
         source.warnings.append(f"{name}: its ids start at {source.label_offset}; --label-offset keeps them so")
     return source
@@ -220,6 +226,7 @@ def open_record_file(name: str, path: str, options: ReadOptions) -> RecordSource
             )
         ],
         schema=DETECTION if roles else None,
+        forbids_turning=bool(roles),  # TensorFlow's decoders ignore EXIF
         wants_outlines=options.instance_masks,
         shape=options.shape,
         lists=frozenset(one for one in first if "/object/" in one),

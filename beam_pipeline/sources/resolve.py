@@ -13,7 +13,7 @@ from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.model.lots import BY_SOURCE
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT
-from beam_pipeline.sources.annotated.box_lists import box_columns, open_box_list
+from beam_pipeline.sources.annotated.box_lists import open_box_list
 from beam_pipeline.sources.annotated.coco import CocoSource, open_coco, takes_keypoints
 from beam_pipeline.sources.annotated.masks import MaskedSource, mask_column, mask_pattern, with_masks
 from beam_pipeline.sources.annotated.yolo import open_yolo
@@ -22,6 +22,7 @@ from beam_pipeline.sources.arrays import ArraySource, open_arrays
 from beam_pipeline.sources.cifar import open_cifar
 from beam_pipeline.sources.folders import FolderSource
 from beam_pipeline.sources.kinds import Kind, expanded, kind_of, with_member
+from beam_pipeline.sources.lists.box_columns import box_columns
 from beam_pipeline.sources.lists.draft import Draft, draft_list
 from beam_pipeline.sources.lists.layout import Memory
 from beam_pipeline.sources.lists.opening import open_lists
@@ -144,7 +145,7 @@ def _open_one(argument: Argument, kind: Kind, exclude: str, memory: Memory) -> l
     if kind is Kind.RECORDS:
         return [open_record_file(name, where.path, options)]
     if kind is Kind.COCO:
-        return [open_coco(argument, where.path, exclude)]
+        return [open_coco(argument, where.path, exclude, memory)]
     if kind is Kind.YOLO:
         return [open_yolo(argument, where.path)]
     if kind is Kind.CIFAR:

@@ -42,6 +42,7 @@ class Source(ABC):
     schema: str | None = None  # that its annotations need
     class_ids: dict[int, str] = field(default_factory=dict)  # of objects or masks, where the source declares them
     keypoint_names: tuple[str, ...] = ()
+    forbids_turning: bool = False  # its annotations refer to the stored pixels, whatever their EXIF says
     number: int = 0
     rounds: int = 0  # of `refine`, for a source so large that several workers should read it
     has_parts: bool = False  # without any round

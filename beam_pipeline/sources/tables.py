@@ -4,13 +4,14 @@ import itertools
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.sample import DEFAULT_SPLIT, PassedOver, Sample, has_image_extension, normal_text
+from beam_pipeline.sources.class_names import Names, agreed_names, name_of
 from beam_pipeline.sources.lists.grid import Grid
 from beam_pipeline.sources.lists.layout import ListLayout, flags_of
 from beam_pipeline.sources.lists.objects import PARQUET, parquet_file, parquet_records
@@ -20,7 +21,7 @@ from beam_pipeline.sources.lists.sampling import SAMPLE_ROWS
 from beam_pipeline.sources.lists.source import ListSource
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.source import WHOLE, Part
-from beam_pipeline.sources.values import RawCell
+from beam_pipeline.sources.values import RawCell, is_number
 from beam_pipeline.wording import counted
 
 _UNLABELLED = -1  # in a column of Hugging Face's classes
@@ -54,6 +55,7 @@ class TableSource(ListSource):
     """Several files with the same columns, of which the first in `reading` holds the images."""
 
     files: tuple[str, ...]
+    names: dict[str, Names]  # of each file's classes, if its integer labels are to be read as those
 
     def layouts(self) -> dict[str, object]:
         return {}
@@ -84,11 +86,20 @@ class TableSource(ListSource):
                     if not image:
                         raise Rejected(f"row {part.rows_before + row + 1} of this file holds no image")
                     sample = self._sample(row, line, [None, *(fields.pop(name, None) for name in others)], fields)
+                    label = self._label(sample.label, path)
                 except Rejected as reason:
                     yield Sample(key, path, source=self.name, line=line, problem=str(reason), source_number=self.number)
                     continue
-                label = None if self.classes and sample.label == _UNLABELLED else sample.label
                 yield sample._replace(key=normal_text(key), path=path, label=label, image=image)
+
+    def _label(self, label: Any, path: str) -> Any:
+        if self.classes and label == _UNLABELLED:
+            return None
+        if not self.names:
+            return label
+        if isinstance(label, tuple):
+            return tuple(name_of(member, self.names[path]) for member in label)
+        return name_of(label, self.names[path])
 
 
 def _group_sizes(path: str) -> list[int]:
@@ -103,29 +114,40 @@ def open_table(names: list[str], column: str, options: ReadOptions) -> TableSour
         others = [other for other in file.schema_arrow.names if other != column]
         records = parquet_records(file, range(file.num_row_groups), columns=others)
         rows = list(itertools.islice(records, SAMPLE_ROWS)) or [{}]
-        metadata = file.schema_arrow.metadata or {}
     header = list(dict.fromkeys([column, *(key for row in rows for key in row)]))
     grid = Grid(name, header, [[row.get(key) for key in header] for row in rows], list(range(1, len(rows) + 1)), None)
-    roles = assign_roles(grid, Clues(image_columns=range(1), has_paths=False), options)
+    clues = Clues(image_columns=range(1), has_paths=False)
+    roles, own_names = assign_roles(grid, clues, options), {}
+    kind, classes = (roles.label.kind, roles.label.classes) if roles.label else ("none", ())
+    if kind in ("int", "name") and len(roles.labels) == 1:
+        title = grid.title(roles.labels[0])
+        lists = dict(
+            zip(files, storage.in_parallel(files[0], lambda path: _class_names(path, title), files), strict=True)
+        )
+        if kind == "int":
+            classes = agreed_names(lists.items(), options.has_classes)
+        elif all(lists.values()) and all(map(is_number, filter(None, grid.column(roles.labels[0])))):
+            roles, own_names = assign_roles(grid, clues, replace(options, label_type="auto")), lists
+            classes = tuple(dict.fromkeys(itertools.chain.from_iterable(lists.values())))
     layout = ListFile(files[0], "utf-8", PARQUET, tuple(header), len(header))
-    classes = roles.label.classes if roles.label else ()
-    if roles.label and roles.label.kind == "int" and len(roles.labels) == 1:
-        classes = _class_names(metadata, grid.title(roles.labels[0]))
     return TableSource(
         name=name,
         path=files[0],
         layout="; ".join([PARQUET, f"images: {column}", *roles.describe(grid)]),
         split=DEFAULT_SPLIT if roles.split is None else None,
-        label_type=roles.label.kind if roles.label else "none",
+        label_type=kind,
         classes=classes,
         has_parts=True,
         warnings=[f"{name}: {rule.doubt}" for rule in (roles.label, *roles.features) if rule and rule.doubt],
         reading=ListLayout(flags=flags_of(options), file=layout, roles=roles),
         files=files,
+        names=own_names,
     )
 
 
-def _class_names(metadata: dict[bytes, bytes], column: str) -> tuple[str, ...]:
+def _class_names(path: str, column: str) -> Names:
+    with parquet_file(path) as file:
+        metadata = file.schema_arrow.metadata or {}
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         feature: Any = json.loads(metadata[b"huggingface"])["info"]["features"][column]
         return tuple(map(str, feature.get("feature", feature)["names"]))

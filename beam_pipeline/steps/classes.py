@@ -28,8 +28,19 @@ def class_list(names: set[str], label_kind: str | None, last: Manifest | None, r
     if label_kind != "int":
         return []
     if last and last.label_kind == "int":
-        return [*last.classes, *run.known_classes[len(last.classes) :]]
+        _check_not_renumbered(last.classes, run.known_classes)
+        return [*run.known_classes, *last.classes[len(run.known_classes) :]]
     return list(run.known_classes)
+
+
+def _check_not_renumbered(before: list[str], now: tuple[str, ...]) -> None:
+    """A source may rename the class of an integer label, but not give it another."""
+    for number, (was, name) in enumerate(zip(before, now, strict=False)):
+        if was != name and was in now:
+            raise DataError(
+                f"the class {was!r} had the id {number}, and its source now gives it {now.index(was)}; keep the old "
+                "ids with --label-type name, or accept the new ones with --classes"
+            )
 
 
 def _check_ids_stay(names: set[str], kind: str | None, last: Manifest) -> None:

@@ -30,6 +30,9 @@ from beam_pipeline.steps.survey import Counts, Survey, ValueSurvey
 from beam_pipeline.storage.archives import ArchiveFile
 from beam_pipeline.wording import counted
 
+_COORDINATES = re.compile(r"(\b|_)(b?box(es)?|[xy]_?(min|max)|keypoints?)(\b|_)", re.I)
+_STORED_MASK = re.compile(r"segmentation(/.*/encoded|_mask)$")  # as Model Garden and TFDS name it
+
 _KIND_WORDS = {BYTES: "text", "name": "a class name", INT64: "an integer", "int": "an integer", FLOAT: "a float"}
 
 
@@ -217,16 +220,21 @@ def _warnings(survey: Survey, stored: dict[str, str]) -> list[str]:
         for name, new in stored.items()
         if new == f"source/{name}"
     ]
-    warnings += lookalike_warnings(survey.class_names)
+    warnings += lookalike_warnings(
+        {*survey.class_names, *survey.annotations.named, *survey.annotations.numbered.values()}
+    )
     for path in survey.paths_in_two_splits:
         warnings.append(f"{counted(survey.counts.in_two_splits, 'path')} listed in two splits, such as {path}")
     return warnings
 
 
 def _box_warnings(columns: Iterable[str], spec: Spec, form: Form) -> list[str]:
-    boxes = [name for name in columns if re.search(r"(\b|_)(b?box(es)?|[xy]_?(min|max)|keypoints?)(\b|_)", name, re.I)]
-    if not boxes or form is Form.NONE or not spec.recipe(form).size:
+    if form is Form.NONE or not spec.recipe(form).size:
         return []
-    return [
-        f"the feature {boxes[0]!r} looks like coordinates, but does not move with the pixels; see --schema detection"
-    ]
+    for name in columns:
+        if _COORDINATES.search(name):
+            doubt = f"the feature {name!r} looks like coordinates, but does not move with the pixels"
+            return [f"{doubt}; see --schema detection"]
+        if _STORED_MASK.search(name):
+            return [f"the feature {name!r} holds a mask, which does not move with the pixels; use --size native"]
+    return []

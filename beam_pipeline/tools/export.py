@@ -109,7 +109,10 @@ def export(target: Version | list[str], folder: str, options: ExportOptions) -> 
     contents = contents_of(target, options)
     catalogue, items = _Catalogue(contents, options.format), itertools.islice(contents.items, options.limit)
     _write_files(itertools.chain.from_iterable(map(catalogue.files, items)), FileWriter(folder, contents.value_range))
-    return _write_lists(catalogue, contents, folder)
+    exported = _write_lists(catalogue, contents, folder)
+    if contents.ignores_exif:
+        exported.build_flags.append("--no-exif")
+    return exported
 
 
 def _write_lists(catalogue: _Catalogue, contents: Contents, folder: str) -> Exported:

@@ -58,6 +58,7 @@ class Contents:
     value_range: tuple[float, float] = (0, 1)  # black and white, in pixels that are not uint8
     classes: list[str] = field(default_factory=list)
     annotations: AnnotationInfo | None = None
+    ignores_exif: bool = False
 
 
 def contents_of(target: Version | list[str], options: ExportOptions) -> Contents:
@@ -75,6 +76,7 @@ def _dataset_contents(version: Version, options: ExportOptions) -> Contents:
         manifest.label,
         classes=manifest.classes,
         annotations=manifest.annotations,
+        ignores_exif=manifest.ignores_exif,
     )
 
 
@@ -109,13 +111,15 @@ def _listed_label(stored: Feature | None, manifest: Manifest) -> list[Value] | N
 
 def _foreign_contents(paths: list[str], options: ExportOptions) -> Contents:
     extremes: list[float] = []
-    labels = []
+    labels, has_boxes = [], False
     for item in itertools.islice(_foreign_items(paths, options), _LOOKED_AT):
+        has_boxes |= item.objects is not None
         if item.label is not None:
             labels.append(item.label)
         if not isinstance(item.image, bytes) and item.image.dtype != np.uint8:
             extremes += [float(item.image.min()), float(item.image.max())]
-    return Contents(_foreign_items(paths, options), _foreign_label(labels, options), _value_range(extremes, options))
+    label, value_range = _foreign_label(labels, options), _value_range(extremes, options)
+    return Contents(_foreign_items(paths, options), label, value_range, ignores_exif=has_boxes)
 
 
 def _foreign_items(paths: Sequence[str], options: ExportOptions) -> Iterator[Item]:

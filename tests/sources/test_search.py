@@ -147,8 +147,9 @@ DIGITS = "".join(f"{row % 3}," + ",".join("0" * 784) + "\n" for row in range(12)
         (DIGITS, "--shape 28x28"),
         ("index,label\n0,7\n1,7\n2,7\n", "none of the sampled images exists"),
         (",study,label\n0,scan_a,x\n1,scan_b,y\n2,scan_c,x\n", "names 'scan_a'"),
+        ("id,filename,label\n0,scan_a,x\n1,scan_b,y\n2,scan_c,x\n", "names 'scan_a'"),
     ],
-    ids=["folders", "a column of pixels", "a column for each pixel", "row numbers", "absent images"],
+    ids=["folders", "a column of pixels", "a column for each pixel", "row numbers", "absent images", "a second id"],
 )
 def test_labels_and_row_numbers_do_not_name_a_neighbours_images(text, message):
     touch("s/one/a.png", "s/two/a.png", *(f"../other/{n}.png" for n in range(3)))
@@ -170,3 +171,28 @@ def test_labels_and_row_numbers_do_not_name_a_neighbours_images(text, message):
 def test_numbers_name_images_where_more_speaks_for_it(text, folder, options):
     touch(*(f"{folder}/{n}.png" for n in (1, 2, 3)))
     assert found(put("list.csv", text), **options)[0] == f"{folder}/1.png"
+
+
+def test_names_beside_the_list_outrank_ids_that_match_a_neighbour():
+    touch(*(f"../other/{n}.png" for n in range(3)), *(f"images/scan_{n}.jpg" for n in "abc"))
+    put("list.csv", "id,photo,label\n0,scan_a,x\n1,scan_b,y\n2,scan_c,x\n")
+    assert found("list.csv")[0] == "images/scan_a.jpg"
+
+
+def test_numbers_that_are_found_only_outside_the_lists_folder_warn_until_it_is_named():
+    touch(*(f"../photos/{n}.png" for n in (1, 2, 3)))
+    assert "only by their numbers" in doubts(put("list.csv", ROWS))
+    assert doubts("list.csv", root="../photos") == ""
+
+
+def test_a_folder_that_was_passed_over_is_offered():
+    touch(*(f"../photos/{n}.png" for n in range(3)))
+    with pytest.raises(DataError, match=r"--root \S*photos") as caught:
+        found(put("list.csv", "index,label\n0,a\n1,b\n2,a\n"))
+    assert found("list.csv", root=str(caught.value).split("--root ")[1])[0] == "../photos/0.png"
+
+
+def test_a_coordinate_names_no_image():
+    touch(*(f"../images/{n}.png" for n in range(10)))
+    put("b.csv", "frame,xmin,ymin,xmax,ymax,class\n0,5,1,20,20,a\n0,6,1,20,20,b\n1,7,1,20,20,a\n1,8,1,20,20,b\n")
+    assert sorted(found("b.csv", schema="detection")) == ["../images/0.png", "../images/1.png"]

@@ -2,80 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from beam_pipeline.errors import DataError, Rejected
+from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.model.annotation import DETECTION, Annotation, Corners, Instance
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text
 from beam_pipeline.sources.annotated.joined import Fragment, JoinedSource
+from beam_pipeline.sources.lists.box_columns import BoxColumns, box_columns
 from beam_pipeline.sources.lists.dialect import Dialect
+from beam_pipeline.sources.lists.doubts import place_doubts
 from beam_pipeline.sources.lists.draft import Draft
-from beam_pipeline.sources.lists.grid import LABEL_HEADERS, Grid
+from beam_pipeline.sources.lists.grid import Grid
+from beam_pipeline.sources.lists.layout import ImagePlace, flags_of
 from beam_pipeline.sources.lists.paths import PathColumn
 from beam_pipeline.sources.lists.rows import ListFile
-from beam_pipeline.sources.names import SPLIT_LIKE
+from beam_pipeline.sources.names import SPLIT_LIKE, is_split_column
 from beam_pipeline.sources.notation import Notation
+from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.source import Part
-from beam_pipeline.sources.values import RawCell, cell_text, is_blank, is_number, items, whole_number
+from beam_pipeline.sources.values import RawCell, cell_text, is_blank, is_number, whole_number
 from beam_pipeline.wording import first_few
 
-_CORNER_HEADERS = (("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"), ("left", "top", "right", "bottom"))
-_EXTENT_HEADERS = (
-    ("x", "y", "w", "h"),
-    ("x", "y", "width", "height"),
-    ("bbox_x", "bbox_y", "bbox_width", "bbox_height"),
-    ("bbox",),  # all four in one cell
-)
-_FLAG_HEADERS = {
-    "is_crowd": ("iscrowd",),
-    "difficult": ("difficult",),
-    "truncated": ("truncated", "is_truncated"),
-    "group_of": ("group_of", "is_group_of"),
-}
 
-
-class BoxColumns(NamedTuple):
-    box: tuple[int, ...]
-    is_extent: bool  # the last two are a width and a height
-    label: int | None = None
-    size: tuple[int, ...] = ()
-    split: int | None = None
-    flags: tuple[tuple[str, int], ...] = ()
-
-    def numbers(self, cells: list[RawCell]) -> list[RawCell]:
-        if len(self.box) == 1:
-            return list(items(cells[self.box[0]]))
-        return [cells[index] for index in self.box]
-
-    def used(self) -> set[int | None]:
-        return {*self.box, self.label, *self.size, self.split, *(index for _, index in self.flags)}
-
-
-def _columns(grid: Grid, names: tuple[str, ...], among: list[int]) -> tuple[int, ...]:
-    """One for each name, or none."""
-    found = [grid.named((name,), among) for name in names]
-    return tuple(first for first, *_ in found) if all(found) else ()
-
-
-def box_columns(grid: Grid) -> BoxColumns | None:
-    everything = list(range(min(grid.width, 200)))
-    for names in (*_CORNER_HEADERS, *_EXTENT_HEADERS):
-        if box := _columns(grid, names, everything):
-            rest = [index for index in everything if index not in box]
-            flags = ((flag, grid.named(headers, rest)) for flag, headers in _FLAG_HEADERS.items())
-            return BoxColumns(
-                box,
-                names in _EXTENT_HEADERS,
-                min(
-                    grid.named(("class_name", "label_name"), rest)[:1] or grid.named(LABEL_HEADERS, rest)[:1],
-                    default=None,
-                ),
-                _columns(grid, ("width", "height"), rest) or _columns(grid, ("image_width", "image_height"), rest),
-                min(grid.named(("split",), rest), default=None),
-                tuple((flag, found[0]) for flag, found in flags if found),
-            )
-    return None
+def _is_set(flag: RawCell) -> bool:
+    """Open Images has -1 for "not known"."""
+    return whole_number(flag) == 1 or cell_text(flag).lower() in ("true", "yes")
 
 
 def _instance(line: int, numbers: list[RawCell], label: RawCell, is_extent: bool, notation: Notation) -> Instance:
@@ -98,7 +49,11 @@ class BoxListSource(JoinedSource):
     file: ListFile
     paths: PathColumn
     columns: BoxColumns | None  # None: boxes follow the path
+    flags: dict[str, str]  # the reading options that were given
     is_relative: bool = False
+
+    def layouts(self) -> dict[str, object]:
+        return ImagePlace(flags=self.flags, paths=self.paths).recorded(self.path)
 
     def places(self) -> list[str]:
         return [self.path, self.paths.rule.root]
@@ -139,7 +94,7 @@ class BoxListSource(JoinedSource):
         elif not all(is_blank(cells[index]) for index in columns.box):
             label = "object" if columns.label is None else cells[columns.label]
             numbers = columns.numbers(cells)
-            flags = tuple((flag, int(whole_number(cells[index]) == 1)) for flag, index in columns.flags)
+            flags = tuple((flag, int(_is_set(cells[index]))) for flag, index in columns.flags)
             yield _instance(line, numbers, label, columns.is_extent, Notation(delimiter == ";"))._replace(flags=flags)
 
 
@@ -152,12 +107,26 @@ def _groups(rest: str, delimiter: str | None) -> list[list[str]]:
     return [cells] if any(cells) else []
 
 
+def _split_column(grid: Grid, columns: BoxColumns, options: ReadOptions) -> int | None:
+    if options.split_column == "none":
+        return None
+    if options.split_column is not None:
+        return grid.find("--split-column", options.split_column)
+    if columns.split is not None:
+        return columns.split
+    free = (index for index in range(grid.width) if index not in columns.used())
+    return next((index for index in free if is_split_column(grid.column(index))), None)
+
+
 def open_box_list(draft: Draft) -> BoxListSource:
     grid, file, paths, options = draft.grid, draft.file, draft.paths, draft.argument.options
     columns, is_relative, warnings = box_columns(grid), False, []
+    if draft.join:
+        raise UsageError(f"--labels does not go with a list of boxes; put the classes in a column of {grid.name}")
     if paths and columns:
         if options.label_column is not None:
             columns = columns._replace(label=grid.find("--label-column", options.label_column))
+        columns = columns._replace(split=_split_column(grid, columns, options))
         numbers = [float(cell) for row in grid.full_rows() for cell in columns.numbers(row) if is_number(cell)]
         is_relative = bool(numbers) and max(numbers) <= 1.05
         layout = f"a box in each row, {'as x, y, width and height, ' * columns.is_extent}"
@@ -168,6 +137,8 @@ def open_box_list(draft: Draft) -> BoxListSource:
                 f"{grid.name}: all boxes get one class; if {first_few(others, 4)} holds classes, use --label-column"
             )
         layout += "one for all" if columns.label is None else grid.title(columns.label)
+        if columns.split is not None:
+            layout += f"; split: {grid.title(columns.split)}"
     elif paths and isinstance(file.syntax, Dialect) and not file.header:
         file = replace(file, syntax=replace(file.syntax, last=paths.column + 1), width=paths.column + 2)
         layout = "boxes after the path, each xmin,ymin,xmax,ymax,class"
@@ -176,13 +147,14 @@ def open_box_list(draft: Draft) -> BoxListSource:
     return BoxListSource(
         name=grid.name,
         path=file.path,
-        layout=f"{file.describe()}; {layout}",
+        layout=f"{file.describe()}; {paths.describe(grid)}; {layout}",
         split=None if columns and columns.split is not None else DEFAULT_SPLIT,
         schema=DETECTION,
-        warnings=warnings,
+        warnings=[*warnings, *(f"{grid.name}: {doubt}" for doubt in place_doubts(draft))],
         repeats_images=True,
         file=file,
         paths=paths,
         columns=columns,
+        flags=flags_of(options),
         is_relative=is_relative,
     )

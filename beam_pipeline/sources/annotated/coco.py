@@ -33,6 +33,7 @@ from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text
 from beam_pipeline.sources.annotated.joined import Fragment, JoinedSource
 from beam_pipeline.sources.arguments import Argument
 from beam_pipeline.sources.lists.grid import Grid
+from beam_pipeline.sources.lists.layout import ImagePlace, Memory, flags_of
 from beam_pipeline.sources.lists.locate import locate
 from beam_pipeline.sources.lists.paths import PathColumn
 from beam_pipeline.sources.lists.sampling import SAMPLE_ROWS
@@ -128,8 +129,12 @@ def _box(item: dict[str, Any]) -> Corners:
 class CocoSource(JoinedSource):
     paths: PathColumn
     names: dict[str, str]  # of the categories, by their ids as text
+    flags: dict[str, str]  # the reading options that were given
     wants_outlines: bool
     keypoints_path: str = ""  # of a second file
+
+    def layouts(self) -> dict[str, object]:
+        return ImagePlace(flags=self.flags, paths=self.paths).recorded(self.path)
 
     def parts(self, is_parallel: bool = False) -> list[Part]:
         return [Part(_IMAGES), Part(_OBJECTS), *([Part(_KEYPOINTS)] if self.keypoints_path else [])]
@@ -184,15 +189,15 @@ class CocoSource(JoinedSource):
             return Instance(line, problem="its category_id, bbox, segmentation or keypoints is malformed")
 
 
-def open_coco(argument: Argument, path: str, exclude: str) -> CocoSource:
+def open_coco(argument: Argument, path: str, exclude: str, memory: Memory) -> CocoSource:
     categories = [one for one in _items(path, "categories") if isinstance(one, dict) and "id" in one]
     if not categories:
         raise DataError(f"{argument.name} has no categories, so it is no file of objects; give instances or keypoints")
-    names = {cell_text(one["id"]): normal_text(cell_text(one.get("name", one["id"]))) for one in categories}
+    names = {cell_text(one["id"]): normal_text(cell_text(one.get("name", one["id"])).strip()) for one in categories}
     images = itertools.islice(_items(path, "images"), SAMPLE_ROWS)
     rows = [[one.get("file_name")] for one in images if isinstance(one, dict)]
     grid = Grid(argument.name, ["file_name"], rows, list(range(1, len(rows) + 1)), None)
-    _, paths = locate([grid], path, argument, exclude)
+    _, paths = locate([grid], path, argument, exclude, memory.root_of(path, argument.options))
     keypoints: list[str] = []
     with suppress(TypeError):
         keypoints = max((list(map(str, one.get("keypoints") or ())) for one in categories), key=len)
@@ -208,6 +213,7 @@ def open_coco(argument: Argument, path: str, exclude: str) -> CocoSource:
         keypoint_names=tuple(keypoints),
         paths=paths,
         names=names,
+        flags=flags_of(argument.options),
         wants_outlines=argument.options.instance_masks,
     )
 

@@ -14,7 +14,7 @@ from beam_pipeline.model.annotation import DETECTION, SEGMENTATION, Annotation, 
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.sample import DEFAULT_SPLIT, PassedOver, Sample, has_image_extension, normal_text
 from beam_pipeline.sources.folders import split_of_folder
-from beam_pipeline.sources.names import is_clutter
+from beam_pipeline.sources.names import SPLIT_LIKE, is_clutter
 from beam_pipeline.sources.source import WHOLE, Part, Source
 from beam_pipeline.sources.text import read_names
 from beam_pipeline.sources.values import is_number
@@ -130,7 +130,7 @@ class VocSource(Source):
             for split, path in self.sets.items()
         }
         if both := listed.pop("trainval", None):  # it repeats train and val
-            known = {*listed.get("train", ()), *listed.get("val", ())}
+            known = {stem for split, stems in listed.items() if split != "test" for stem in stems}
             listed.setdefault("train", [stem for stem in both if stem not in known])
         splits = defaultdict(list)
         for split, stems in listed.items():
@@ -189,8 +189,10 @@ def open_devkit(name: str, path: str, schema: str | None) -> VocSource | None:
     lists = storage.join(
         path, inside.get("imagesets", "ImageSets"), "Segmentation" if schema == SEGMENTATION else "Main"
     )
-    sets = {split: f"{lists}/{split}.txt" for split in ("train", "val", "test", "trainval")}
-    sets = {split: file for split, file in sets.items() if storage.exists(file)}
+    sets: dict[str, str] = {}
+    for word in SPLIT_LIKE:
+        if storage.exists(file := f"{lists}/{word}.txt"):
+            sets.setdefault(word.removesuffix("ing"), file)  # training is train, and testing is test
     return VocSource(
         name=name,
         path=path,

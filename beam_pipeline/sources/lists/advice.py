@@ -20,7 +20,7 @@ _FEWEST_PIXELS = 64
 _NUMBERED = re.compile(rf"({IMAGE_EXTENSION})#[0-9]+\Z")
 
 
-def not_found(grid: Grid, guess: PathColumn | None, search: Search) -> DataError:
+def not_found(grid: Grid, guess: PathColumn | None, search: Search, last_root: str | None = None) -> DataError:
     if other := _other_kind_of_list(grid):
         return DataError(f"{grid.name} {other}")
     top = grid.top or grid
@@ -33,9 +33,10 @@ def not_found(grid: Grid, guess: PathColumn | None, search: Search) -> DataError
         path = guess.rule.resolve(text).path
     except Rejected as reason:
         return DataError(f"{grid.name}:{line}: {text[:120]!r}: {reason}")
+    place = f"in {last_root}, where the last build found them" if last_root else f"at {path[:300]}"
     return DataError(
         f"{grid.name}: none of the sampled images exists. Line {line} names {text[:120]!r}, "
-        f"which was looked for at {path[:300]}. {_advice(grid, guess, search, text, path)}"
+        f"which was looked for {place}. {_advice(grid, guess, search, text, path)}"
     )
 
 
@@ -67,6 +68,9 @@ def _advice(grid: Grid, guess: PathColumn, search: Search, text: str, path: str)
             return f"The files exist without the {ending}; remove those endings, as `sed -E 's/#[0-9]+//'` does"
     if storage.at(path).is_folder(path.rstrip("/")):
         return "The rows name folders, which exist, but a row must name one image; list the files in them"
+    if passed_over := search.find(grid, guess):
+        flags = passed_over.paths.as_flags(grid)
+        return f"Files of those names lie elsewhere; if they are the right ones, build with {flags}"
     if found := search.by_bare_names(grid, guess):
         paths = found[0].paths
         flags = paths.as_flags(grid)

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
+from beam_pipeline import storage
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.lists.draft import Draft
 from beam_pipeline.sources.lists.probe import probe
@@ -37,7 +38,19 @@ def doubts(draft: Draft, roles: Roles) -> Iterator[str]:
                     f"the column {rule.name!r} seems to name splits, but all rows go to one. Use --split-column "
                     f"{shlex.quote(rule.name)} to follow it, or --split-column none"
                 )
-    if paths and paths.was_searched:
-        folder = posixpath.basename(paths.rule.root.rstrip("/"))
-        if draft.argument.likely_split == "test" and split_in_any_spelling(folder) == "train":
-            yield f"this test list's images were found only in {paths.rule.root}; give --root if that is wrong"
+    yield from place_doubts(draft)
+
+
+def place_doubts(draft: Draft) -> Iterator[str]:
+    """About a folder of images that the search has found."""
+    paths = draft.paths
+    if not paths or not paths.was_searched:
+        return
+    root, home = paths.rule.root, storage.parent(draft.file.path).rstrip("/") + "/"
+    if draft.argument.likely_split == "test" and split_in_any_spelling(posixpath.basename(root.rstrip("/"))) == "train":
+        yield f"this test list's images were found only in {root}; give --root if that is wrong"
+    elif draft.argument.options.root is None and not root.startswith(home) and paths.holds_numbers(draft.grid):
+        yield (
+            "its images were matched only by their numbers, and outside its own folder. If they are the right ones, "
+            f"say so with {paths.as_flags(draft.grid)}"
+        )

@@ -43,7 +43,7 @@ def draft_list(argument: Argument, path: str, memory: Memory, exclude: str = "")
     known = memory.layout_of(path)
     if known and known.flags == flags_of(argument.options) and (recalled := _recalled(argument, path, known)):
         return recalled
-    draft = _with_labels(_guessed(argument, path, exclude))
+    draft = _with_labels(_guessed(argument, path, exclude, memory))
     draft.had_single_names = memory.had_single_names and (not known or known.file.header == draft.file.header)
     return draft
 
@@ -79,7 +79,7 @@ def _recalled(argument: Argument, path: str, known: ListLayout) -> Draft | None:
     return None
 
 
-def _guessed(argument: Argument, path: str, exclude: str) -> Draft:
+def _guessed(argument: Argument, path: str, exclude: str, memory: Memory) -> Draft:
     name, options = argument.name, argument.options
     if options.shape and options.image:
         with suppress(DataError):  # the shape may be meant for an array among the sources
@@ -90,7 +90,7 @@ def _guessed(argument: Argument, path: str, exclude: str) -> Draft:
     opened = _open(name, path, options)
     grids = opened.guesses()
     if options.image:
-        grid, paths = locate(grids, path, argument, exclude)
+        grid, paths = locate(grids, path, argument, exclude, memory.root_of(path, options))
         return Draft(argument, *opened.settle(grid, paths), paths)
     top = grids[0].top or grids[0]
     if options.header is None and not top.header and could_be_header(top.rows):

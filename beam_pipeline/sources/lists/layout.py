@@ -20,10 +20,19 @@ from beam_pipeline.sources.values import RawCell, is_number
 
 
 @dataclass(frozen=True, kw_only=True)
-class ListLayout:
+class ImagePlace:
+    """Where a source's images were found."""
+
     flags: dict[str, str]  # the reading options that were given
-    file: ListFile
     paths: PathColumn | None = None
+
+    def recorded(self, source_path: str) -> dict[str, object]:
+        return {source_path: msgspec.to_builtins(self)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListLayout(ImagePlace):
+    file: ListFile
     pixels: PixelColumns | None = None
     joined_header: tuple[str, ...] | None = None  # of --labels
     roles: Roles
@@ -75,3 +84,13 @@ class Memory:
             return msgspec.convert(self.layouts[path], ListLayout)
         except (KeyError, msgspec.ValidationError):
             return None
+
+    def root_of(self, path: str, options: ReadOptions) -> str | None:
+        """The folder that had a source's images, unless the flags have changed since."""
+        try:
+            place = msgspec.convert(self.layouts[path], ImagePlace)
+        except (KeyError, msgspec.ValidationError):
+            return None
+        if place.paths and place.flags == flags_of(options):
+            return place.paths.rule.root
+        return None

@@ -12,9 +12,10 @@ from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.arguments import Argument
 from beam_pipeline.sources.lists.advice import not_found
+from beam_pipeline.sources.lists.box_columns import box_columns
 from beam_pipeline.sources.lists.grid import INDEX_HEADERS, LABEL_HEADERS, PATH_HEADERS, Grid
 from beam_pipeline.sources.lists.paths import ANY_FOLDER, PathColumn, PathRule
-from beam_pipeline.sources.lists.probe import probe
+from beam_pipeline.sources.lists.probe import Probed, probe
 from beam_pipeline.sources.lists.search import Search
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.values import cell_text, is_blank, is_number
@@ -27,11 +28,23 @@ class Located(NamedTuple):
     paths: PathColumn
 
 
-def locate(grids: list[Grid], list_path: str, argument: Argument, exclude: str) -> Located:
-    """`grids` are the sampled rows in each possible dialect, and `exclude` is the build's own output."""
+def locate(grids: list[Grid], list_path: str, argument: Argument, exclude: str, last_root: str | None) -> Located:
+    """`grids` are the sampled rows in each possible dialect, and `exclude` is the build's own output.
+
+    `last_root` is where the last build found the images. Files of the same names elsewhere must not stand in for them.
+    """
     rules = _path_rules(list_path, argument.options)
     guesses = [guess for rule in rules for guess in _guesses(grids, rule, argument.options)]
-    search = Search(argument, rules[0].root, exclude)
+    home = rules[0].root
+    search = Search(argument, home, exclude)
+
+    def searched(grid: Grid, guess: PathColumn) -> Probed | None:
+        if last_root:
+            return search.find(grid, guess, lambda root: root == last_root)
+        if _may_match_by_chance(grid, guess, argument.options):
+            return search.find(grid, guess, lambda root: root.startswith(home))
+        return search.find(grid, guess)
+
     for grid, guess in guesses:
         found = probe(grid, guess)
         if not found.hits and grid.top:  # a download that has only begun has the first images
@@ -39,29 +52,28 @@ def locate(grids: list[Grid], list_path: str, argument: Argument, exclude: str) 
         if found.hits:
             if not found.is_mostly_found:  # perhaps only an example lies beside the list
                 with suppress(DataError):
-                    found = search.find(grid, guess) or found
+                    found = searched(grid, guess) or found
             return Located(grid, found.with_suffixes(grid.name))
-    for grid, guess in [guess for guess in guesses if guess.paths.rule.root == rules[0].root][:_SEARCHED_GUESSES]:
-        if elsewhere := search.find(
-            grid, guess, may_leave_home=not _may_match_by_chance(grid, guess, argument.options)
-        ):
+    likeliest = [guess for guess in guesses if guess.paths.rule.root == home][:_SEARCHED_GUESSES]
+    for grid, guess in sorted(likeliest, key=lambda one: one.paths.holds_numbers(one.grid)):
+        if elsewhere := searched(grid, guess):
             return Located(grid, elsewhere.with_suffixes(grid.name))
     if not guesses:
         raise not_found(grids[0], None, search)
-    raise not_found(*guesses[0], search)
+    raise not_found(*guesses[0], search, last_root)
 
 
 def _may_match_by_chance(grid: Grid, guess: PathColumn, options: ReadOptions) -> bool:
-    """Labels and row numbers match the files of any neighbouring dataset that numbers its images."""
+    """Whether the column is as likely to hold labels or row numbers as the numbers of images."""
     column = guess.column
-    if options.path_column is not None or guess.pattern or grid.named(PATH_HEADERS, [column]):
+    if options.path_column is not None or not guess.holds_numbers(grid):
         return False
-    cells = [cell for cell in grid.column(column) if not is_blank(cell)]
-    if not all(map(is_number, cells)):
+    if column != _likely_columns(grid)[0] or grid.named(LABEL_HEADERS + INDEX_HEADERS, [column]):
+        return True
+    if grid.named(PATH_HEADERS, [column]) or box_columns(grid):  # an image has a row for each box
         return False
-    is_likeliest = _likely_columns(grid)[0] == column and not grid.named(LABEL_HEADERS + INDEX_HEADERS, [column])
-    are_mostly_distinct = len(set(map(cell_text, cells))) * 2 > len(cells)
-    return not (is_likeliest and are_mostly_distinct)
+    cells = [cell_text(cell) for cell in grid.column(column)]
+    return len(set(cells)) * 2 <= len(cells)
 
 
 def _path_rules(list_path: str, options: ReadOptions) -> list[PathRule]:
@@ -104,9 +116,15 @@ def _likely_columns(grid: Grid) -> list[int]:
         return sorted(with_extension, key=lambda index: named.index(index) if index in named else len(named))
     # Labels and row numbers also match files that are named by numbers, so they are the last resort.
     unlikely = grid.named(LABEL_HEADERS, everything) + grid.named(INDEX_HEADERS, everything)
-    others = sorted(everything[:4], key=lambda index: (index in unlikely, -len(set(texts[index]))))
+    boxes = box_columns(grid)
+    others = [index for index in everything[:4] if not (boxes and index in boxes.used())]
+    others.sort(key=lambda index: (index in unlikely, -len(set(texts[index]))))
     most = max((len(set(texts[index])) for index in others), default=0)
-    return named or [index for index in others if len(set(texts[index])) * 2 > most]
+    others = [index for index in others if len(set(texts[index])) * 2 > most]
+    if not named:
+        return others
+    worded = [index for index in others if index not in (*named, *unlikely) and not all(map(is_number, texts[index]))]
+    return named + worded
 
 
 def _pattern(grid: Grid, pattern: str | None, column: int) -> tuple[str | int, ...]:

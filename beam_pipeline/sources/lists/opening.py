@@ -73,9 +73,7 @@ def _source(draft: Draft, roles: Roles, drafts: list[Draft]) -> ListSource:
     parts, form, example = [draft.file.describe()], Form.NONE, ""
     if paths:
         form, example = Form.ENCODED, paths.rule.root
-        added = f" + {' or '.join(filter(None, paths.rule.suffixes))}" if paths.rule.suffixes else ""
-        searched = f", found as with {paths.as_flags(grid)}" if paths.was_searched else ""
-        parts.append(f"path: {grid.title(paths.column)}{added}{searched}")
+        parts.append(paths.describe(grid))
         texts = (text for text in map(paths.text, named_rows(grid, paths)) if not text.startswith("http"))
         if not paths.rule.is_spread:
             example = next((paths.rule.resolve(text).path for text in texts), example)

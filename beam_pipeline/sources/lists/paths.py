@@ -16,7 +16,7 @@ from beam_pipeline.errors import Rejected
 from beam_pipeline.model.sample import has_image_extension, normal_text
 from beam_pipeline.sources.lists.grid import Grid
 from beam_pipeline.sources.names import is_clutter
-from beam_pipeline.sources.values import RawCell, cell_text
+from beam_pipeline.sources.values import RawCell, cell_text, is_blank, is_number
 from beam_pipeline.storage import exists
 
 SUFFIXES = ("", ".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif")
@@ -135,6 +135,18 @@ class PathColumn:
             return exists(self.rule.resolve(self.text(cells)).path)
         except (Rejected, IndexError):
             return False
+
+    def holds_numbers(self, grid: Grid) -> bool:
+        """Bare numbers match the files of any dataset that numbers its images."""
+        return not self.pattern and all(is_blank(cell) or is_number(cell) for cell in grid.column(self.column))
+
+    def describe(self, grid: Grid) -> str:
+        text = f"path: {grid.title(self.column)}"
+        if self.rule.suffixes:
+            text += f" + {' or '.join(filter(None, self.rule.suffixes))}"
+        if self.was_searched:
+            text += f", found as with {self.as_flags(grid)}"
+        return text
 
     def as_flags(self, grid: Grid) -> str:
         flags = ["--root", storage.shortened(self.rule.root.rstrip("/") or "/")]

@@ -4,7 +4,7 @@ import itertools
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from beam_pipeline import storage
@@ -35,15 +35,15 @@ class Search:
             self._bases.append(parent)
         self._around = Surroundings(home, exclude)
 
-    def find(self, grid: Grid, guess: PathColumn, may_leave_home: bool = True) -> Probed | None:
-        """Raises if the images lie in two places."""
+    def find(self, grid: Grid, guess: PathColumn, accepts: Callable[[str], bool] | None = None) -> Probed | None:
+        """`accepts` says which roots count. Raises if the images lie in two places."""
         guess = replace(guess, was_searched=True)
         found = self._in_folders(grid, guess)
         found += self._spread(grid, guess, [one.paths for one in found if len(one.hits) == one.tried])
         if not found:
             found = next(filter(None, self._without_prefix(grid, guess, keeps_folder=True)), [])
-        if not may_leave_home:
-            found = [one for one in found if one.paths.rule.root.startswith(self._home)]
+        if accepts:
+            found = [one for one in found if accepts(one.paths.rule.root)]
         return self._choose(grid, found) if found else None
 
     def by_bare_names(self, grid: Grid, guess: PathColumn) -> list[Probed]:

@@ -4,8 +4,6 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import msgspec
-
 from beam_pipeline.errors import Rejected
 from beam_pipeline.inputs.array_files import changed_meanwhile
 from beam_pipeline.inputs.files import file_version
@@ -25,7 +23,7 @@ class ListSource(Source):
     example_path: str = ""
 
     def layouts(self) -> dict[str, object]:
-        return {self.path: msgspec.to_builtins(self.reading)}
+        return self.reading.recorded(self.path)
 
     def places(self) -> list[str]:
         return list(filter(None, (self.path, self.example_path, self.join.file.path if self.join else "")))

@@ -1,0 +1,128 @@
+"""Annotated sources in which a reading that seems to work would lose or misplace something."""
+
+import shutil
+
+import pytest
+
+from beam_pipeline import Records, UsageError
+from tests.annotated.scenes import (
+    SCENES,
+    as_coco,
+    as_csv,
+    as_masks,
+    as_voc,
+    build_annotated,
+    coco_document,
+    put_json,
+    stored_boxes,
+)
+from tests.helpers import build, pack, put, shard_hashes
+
+BOXES = "filename,class,xmin,ymin,xmax,ymax,{}\na.png,cat,2,2,12,10,{}\nb.png,cat,2,2,12,10,{}\n"
+
+
+@pytest.mark.parametrize("folders", [["train", "valid"], ["."]])
+def test_a_zipped_coco_folder_keeps_its_annotations(folders):
+    as_coco()
+    for folder in folders:
+        shutil.copytree("data/images", f"top/project/{folder}", dirs_exist_ok=True)
+        put_json(coco_document(), f"top/project/{folder}/_annotations.coco.json")
+    build_annotated({"sources": "top/project"}, out="loose")
+    assert build_annotated({"sources": pack("top", "project.zip")}).objects["written"] == 3 * len(folders)
+    assert shard_hashes() == shard_hashes("loose")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "splits"),
+    [
+        (("subset", "train", "Test"), {}, {"train": 1, "test": 1}),
+        (("fold", "f0", "f1"), {"split_column": "fold"}, {"f0": 1, "f1": 1}),
+        (("split", "train", "test"), {"split_column": "none"}, {"train": 2}),
+    ],
+)
+def test_a_table_of_boxes_finds_its_splits_as_a_list_does(cells, options, splits):
+    given = as_csv()
+    put(given["sources"], BOXES.format(*cells))
+    assert build_annotated(given, classes=None, **options).splits == splits
+
+
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("True", "False"), ("TRUE", ""), ("yes", "no"), ("1.0", "-1")])
+def test_flags_in_any_spelling(yes, no):
+    given = as_csv()
+    put(given["sources"], BOXES.format("iscrowd", yes, no))
+    build_annotated(given, classes=None, shuffle=False)
+    assert [list(objects["is_crowd"]) for _, objects in Records("out")] == [[1], [0]]
+
+
+def test_a_table_of_boxes_refuses_a_second_list_of_labels():
+    given = as_csv()
+    put("more.csv", "filename,label\na.png,x\nb.png,y\nc.png,x\n")
+    with pytest.raises(UsageError, match="--labels"):
+        build_annotated(given, labels=["more.csv"])
+
+
+@pytest.mark.parametrize(("file", "split"), [("valid", "valid"), ("validation", "validation"), ("testing", "test")])
+def test_voc_splits_in_any_usual_spelling(file, split):
+    given = as_voc()
+    put("data/ImageSets/Main/train.txt", "a\n"), put(f"data/ImageSets/Main/{file}.txt", "b\n")
+    assert build_annotated(given).splits == {"train": 1, split: 1}
+
+
+def test_voc_trainval_does_not_repeat_valid_in_train():
+    given = as_voc()
+    put("data/ImageSets/Main/trainval.txt", "a\nb\nc\n"), put("data/ImageSets/Main/valid.txt", "b\n")
+    assert build_annotated(given).splits == {"train": 2, "valid": 1}
+
+
+def turned_dataset():
+    """Its files ask to be turned, and its boxes were drawn on the unturned pixels."""
+    build_annotated(as_csv([scene._replace(orientation=3) for scene in SCENES]), out="first", exif=False)
+
+
+def assert_as_first():
+    assert sorted(stored_boxes().values()) == sorted(stored_boxes("first").values())
+    pictures = [sorted(image.tobytes() for image, _ in Records(out)) for out in ("out", "first")]
+    assert pictures[0] == pictures[1]
+
+
+@pytest.mark.parametrize("source", ["first", "first/latest/train-*"])
+def test_the_images_of_detection_records_are_not_turned_away_from_their_boxes(source):
+    turned_dataset()
+    build_annotated({"sources": source})
+    assert_as_first()
+
+
+@pytest.mark.parametrize("source", ["first", "first/latest/train-*"])
+def test_nor_are_they_by_the_command_that_export_prints(source, cli):
+    turned_dataset()
+    exported = cli("export", source, "-o", "files", "--json").json
+    assert cli("build", *exported["lists"], *exported["build_flags"], "-o", "out").status == 0
+    assert_as_first()
+
+
+def test_records_beside_other_sources_ask_for_no_exif():
+    turned_dataset()
+    assert "--no-exif" in "".join(
+        build_annotated({"sources": ["first", "data/boxes.csv"]}, schema="detection").warnings
+    )
+
+
+def test_a_mask_that_is_carried_as_a_feature_warns_if_the_image_is_resized():
+    build_annotated(as_masks(), out="first")
+    assert "does not move with the pixels" in "".join(build("first/latest/train-*").warnings)
+
+
+def test_object_classes_that_look_alike_warn():
+    given = as_csv()
+    put(given["sources"], BOXES.format("note", "", "").replace("cat", "Cat", 1))
+    assert "look alike" in "".join(build_annotated(given, classes=None).warnings)
+
+
+def test_spaces_around_a_coco_name_are_no_part_of_it():
+    given, document = as_coco(), coco_document()
+    build_annotated(given, out="clean")
+    for category in document["categories"]:
+        category["name"] = f" {category['name']} "
+    put_json(document)
+    build_annotated(given)
+    assert shard_hashes() == shard_hashes("clean")

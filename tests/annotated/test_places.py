@@ -1,0 +1,40 @@
+"""A rebuild looks for images where the last build found them."""
+
+import shutil
+
+import pytest
+
+from beam_pipeline import DataError
+from tests.annotated.scenes import as_coco, as_csv, build_annotated
+from tests.helpers import manifest, put, shard_hashes
+
+
+def as_labels():
+    as_csv()
+    return {"sources": put("data/labels.csv", "file,label\na.png,x\nb.png,y\nc.png,x\n"), "size": 8}
+
+
+each_kind = pytest.mark.parametrize("make", [as_labels, as_coco, as_csv])
+
+
+@each_kind
+@pytest.mark.parametrize("other", ["neighbour", "data/thumbnails"])
+def test_other_files_of_the_same_names_do_not_stand_in_for_missing_images(make, other, cli):
+    given = make()
+    build_annotated(given)
+    shutil.move("data/images", other)
+    refused = cli("rebuild", "out")
+    assert refused.status == 1 and "data/images" in refused.err and f"--root {other}" in refused.err
+    with pytest.raises(DataError, match="last build found them"):
+        build_annotated(given)
+    assert manifest()["version"] == 1
+    before = shard_hashes()
+    build_annotated(given, root=other)
+    assert shard_hashes() == before
+
+
+@each_kind
+def test_a_new_copy_of_the_images_does_not_stop_a_rebuild(make, cli):
+    build_annotated(make())
+    shutil.copytree("data/images", "data/copy")
+    assert cli("rebuild", "out", "--json").json["encoded"] == 0

@@ -1,0 +1,86 @@
+"""Integer labels that come with names: an id must mean one class in every source and every version."""
+
+import json
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from beam_pipeline import DataError, Records
+from tests.helpers import build, by_filename, encoded, manifest, pixels, put, put_image
+
+
+def table(path, names, prefix):
+    """One image of each class, named after it."""
+    images = [{"bytes": encoded(pixels(len(name))), "path": f"{prefix}-{name}.png"} for name in names]
+    features = {"info": {"features": {"label": {"names": names, "_type": "ClassLabel"}}}}
+    rows = pa.table({"image": images, "label": range(len(names))})
+    parquet.write_table(rows.replace_schema_metadata({"huggingface": json.dumps(features)}), put(path, b""))
+    return path
+
+
+def dataset(folder, names, prefix):
+    for number, name in enumerate(names):
+        put_image(f"{folder}-files/{number}/{prefix}-{name}.png", number)
+    build(f"{folder}-files", folder, classes=names)
+    return folder
+
+
+def datasets(first, second):
+    return [dataset("one", first, "a"), dataset("two", second, "b")]
+
+
+def splits(first, second):
+    return [table("hf/train.parquet", first, "a"), table("hf/test.parquet", second, "b")]
+
+
+def files_of_one_split(first, second):
+    return [table("hf/train-0.parquet", first, "a"), table("hf/train-1.parquet", second, "b")]
+
+
+def assert_named_rightly(count):
+    classes, records = manifest()["classes"], by_filename()
+    assert len(records) == count
+    for key, record in records.items():
+        assert key.endswith(f"-{classes[record['label'][0]]}.png")
+
+
+@pytest.mark.parametrize("make", [datasets, splits, files_of_one_split])
+def test_sources_that_number_their_classes_differently_are_refused_with_a_cure(make):
+    sources = make(["cat", "dog"], ["dog", "hen"])
+    with pytest.raises(DataError, match="--label-type name"):
+        build(sources)
+    build(sources, label_type="name")
+    assert_named_rightly(4)
+
+
+@pytest.mark.parametrize("make", [datasets, splits, files_of_one_split])
+def test_classes_says_that_only_the_spelling_differs(make):
+    build(make(["cat", "dog"], ["chat", "chien"]), classes=["a", "b"])
+    assert sorted(record["label"][0] for record in by_filename().values()) == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("make", [datasets, splits, files_of_one_split])
+def test_a_longer_class_list_continues_a_shorter_one(make):
+    build(make(["dog", "cat"], ["dog", "cat", "ant"]))
+    assert_named_rightly(5)
+
+
+def test_a_repeated_name_keeps_its_ids():
+    build(table("t.parquet", ["crane", "crane", "ox"], "a"))
+    assert Records("out").classes == {0: "crane", 1: "crane", 2: "ox"}
+
+
+def test_a_source_that_renumbers_its_classes_stops_the_rebuild():
+    build(table("t.parquet", ["cat", "dog"], "a"))
+    with pytest.raises(DataError, match="'cat' had the id 0"):
+        build(table("t.parquet", ["ant", "cat", "dog"], "a"))
+    build("t.parquet", label_type="name")
+    assert_named_rightly(3)
+    assert manifest()["classes"] == ["cat", "dog", "ant"]
+
+
+def test_a_renamed_class_keeps_its_id():
+    build(table("t.parquet", ["cat", "dog"], "a"))
+    build(table("t.parquet", ["kitten", "dog"], "a"))
+    assert manifest()["classes"] == ["kitten", "dog"]
