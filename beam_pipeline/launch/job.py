@@ -113,8 +113,9 @@ def rebuild(out: str, *, beam_args: Sequence[str] = (), wait: bool = True, **giv
         raise UsageError(f"{out} was built without --preprocess; to add it, run `shardwright build`")
     options = options_of(request) | given
     callbacks = Callbacks(**_take(options, Callbacks))
+    of_reading = _take(options, ReadOptions)  # first, since `Run` has a `label_type` too
     of_run = _take(options, Run)
-    spec, reading = _settings(Spec(), options)
+    spec, reading = _settings(Spec(), options | of_reading)
     run = Run(out=out, spec=spec, request=request, **of_run)
     # The paths in a list may start at the folder that the build was run from.
     with chdir(request.working_folder if os.path.isdir(request.working_folder) else "/"):

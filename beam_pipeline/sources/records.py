@@ -101,6 +101,14 @@ class RecordSource(Source):
 
     def _annotation(self, record: Record, roles: Mapping[str, str], line: int, image: bytes | Pixels) -> Annotation:
         header = file_header(image) if isinstance(image, bytes) else None
+        stated = foreign.declared_sides(record)
+        is_turned = header and (stated.width, stated.height) == (header.height, header.width)
+        if header and is_turned and header.width != header.height:
+            raise Rejected(
+                f"the record states {stated.width}x{stated.height} pixels, but its image is stored as "
+                f"{header.width}x{header.height}, so its boxes may be for the image turned; correct the size, or "
+                "build from the original annotations"
+            )
         objects = []
         for one in stored_objects(record, roles, line):
             area = one.area / (header.width * header.height) if header and one.area else None

@@ -33,6 +33,7 @@ from beam_pipeline.sources.records import open_dataset, open_record_file
 from beam_pipeline.sources.source import Source
 from beam_pipeline.sources.splits import Opened, assign_splits
 from beam_pipeline.sources.tables import image_column, open_table
+from beam_pipeline.sources.unheeded import unheeded_flags
 from beam_pipeline.storage import archives
 from beam_pipeline.storage.archives import ENDINGS, ArchiveSetup
 
@@ -57,6 +58,7 @@ def resolve_sources(
     for number, source in enumerate(sources):
         source.number, source.archives = number, setup if setup.used else None
     _check_together(sources, options)
+    sources[0].warnings += unheeded_flags(sources, options)
     if options.shard_column and (bare := next(filter(_has_no_columns, sources), None)):
         raise UsageError(f"--shard-by {options.shard_by}: {bare.name} has no columns; use --shard-by source or label")
     return sources

@@ -27,10 +27,22 @@ def class_list(names: set[str], label_kind: str | None, last: Manifest | None, r
         return list(dict.fromkeys([*inherited, *run.known_classes, *sorted(names)]))
     if label_kind != "int":
         return []
-    if last and last.label_kind == "int":
-        _check_not_renumbered(last.classes, run.known_classes)
-        return [*run.known_classes, *last.classes[len(run.known_classes) :]]
-    return list(run.known_classes)
+    known = run.known_classes
+    if not last or last.label_kind != "int":
+        return list(known)
+    if all(name == str(number) for number, name in enumerate(known)):  # multi-hot flags have only numbers for names
+        return [*last.classes, *known[len(last.classes) :]]
+    _check_not_renumbered(last.classes, known)
+    return [*known, *last.classes[len(known) :]]
+
+
+def renaming_warnings(classes: list[str], last: Manifest | None, run: Run) -> list[str]:
+    if not last or run.spec.classes is not None or last.label_kind != "int":
+        return []
+    for was, name in zip(last.classes, classes, strict=False):
+        if was != name and was not in classes and run.known_classes:
+            return [f"the class {was!r} is now called {name!r}, as in its source; --classes sets other names"]
+    return []
 
 
 def _check_not_renumbered(before: list[str], now: tuple[str, ...]) -> None:

@@ -22,7 +22,7 @@ from beam_pipeline.model.schemas import SCHEMAS, feature_names, roles_in_use
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.baseline import Baseline
-from beam_pipeline.steps.classes import class_list, lookalike_warnings
+from beam_pipeline.steps.classes import class_list, lookalike_warnings, renaming_warnings
 from beam_pipeline.steps.object_classes import annotation_info
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.sharding import Sharding
@@ -137,7 +137,12 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         annotations=annotations,
         packed=sorted(survey.packed),
         has_parent=baseline.manifest is not None,
-        warnings=[*baseline.warnings, *_warnings(survey, stored_names), *_box_warnings(columns, spec, form)],
+        warnings=[
+            *baseline.warnings,
+            *_warnings(survey, stored_names),
+            *renaming_warnings(classes, baseline.class_source, run),
+            *_box_warnings(columns, spec, form),
+        ],
     )
 
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from beam_pipeline import Records, UsageError
+from beam_pipeline import Records, UsageError, make_example
 from tests.annotated.scenes import (
     SCENES,
     as_coco,
@@ -16,7 +16,7 @@ from tests.annotated.scenes import (
     put_json,
     stored_boxes,
 )
-from tests.helpers import build, pack, put, shard_hashes
+from tests.helpers import build, encoded, pack, pixels, put, shard_hashes
 
 BOXES = "filename,class,xmin,ymin,xmax,ymax,{}\na.png,cat,2,2,12,10,{}\nb.png,cat,2,2,12,10,{}\n"
 
@@ -126,3 +126,26 @@ def test_spaces_around_a_coco_name_are_no_part_of_it():
     put_json(document)
     build_annotated(given)
     assert shard_hashes() == shard_hashes("clean")
+
+
+def test_images_of_one_name_that_would_share_a_mask_warn():
+    given = as_masks()
+    shutil.copytree("data/images", "nested/day")
+    assert "same mask" not in "".join(build_annotated(given, sources="nested").warnings)
+    shutil.copytree("data/images", "nested/night")
+    assert "day/a.png and night/a.png get the same mask" in "".join(build_annotated(given, sources="nested").warnings)
+
+
+def test_a_record_whose_size_is_that_of_its_image_turned_is_a_reject():
+    import tensorflow as tf
+
+    box = {
+        f"image/object/bbox/{side}": [at] for side, at in {"xmin": 0.1, "ymin": 0.1, "xmax": 0.4, "ymax": 0.9}.items()
+    }
+    with tf.io.TFRecordWriter("theirs.tfrecord") as file:
+        for stored, stated in [((40, 20), (40, 20)), ((20, 20), (20, 20)), ((40, 20), (20, 40))]:
+            sides = dict(zip(["image/width", "image/height"], stated, strict=True))
+            image = {"image/encoded": encoded(pixels(0, *stored)), "image/object/class/text": ["cat"]}
+            file.write(make_example({**image, **sides, **box}))
+    result = build_annotated({"sources": "theirs.tfrecord"}, max_rejects="100%")
+    assert (result.written, result.rejected) == (2, 1)

@@ -40,6 +40,14 @@ def test_a_build_from_python_is_recorded_too(cli):
     assert cli("rebuild", "out", "--json").json.items() >= {"changed": False, "written": 4, "error": None}.items()
 
 
+@pytest.mark.parametrize("label_type", ["text", "float", "name", "multi", "none"])
+def test_rebuild_reads_the_labels_as_the_build_did(cli, label_type):
+    put_image("data/a.png"), put_image("data/b.png", 1), put_list([("a.png", "0007"), ("b.png", "12")])
+    build(label_type=label_type)
+    result = cli("rebuild", "out", "--json").json
+    assert (result["changed"], result["error"], result["warnings"]) == (False, None, [])
+
+
 def test_the_releases_dataset_needs_one_ordinary_build_even_if_that_changes_nothing(cli):
     labelled_images(3)
     cli(*BUILD), shutil.rmtree("out/.shardwright-builds")

@@ -82,5 +82,14 @@ def test_a_source_that_renumbers_its_classes_stops_the_rebuild():
 
 def test_a_renamed_class_keeps_its_id():
     build(table("t.parquet", ["cat", "dog"], "a"))
-    build(table("t.parquet", ["kitten", "dog"], "a"))
+    assert "'cat' is now called 'kitten'" in "".join(build(table("t.parquet", ["kitten", "dog"], "a")).warnings)
     assert manifest()["classes"] == ["kitten", "dog"]
+    assert not build("t.parquet", classes=["young", "old"]).warnings
+
+
+@pytest.mark.parametrize("names", [["cat", "dog", "bird"], ["2", "0", "1"]])
+def test_the_numbers_of_multi_hot_flags_do_not_replace_names(names):
+    put_image("a.png"), put_image("b.png", 1), put("l.csv", "path,label\na.png,0 1 0\nb.png,1 0 1\n")
+    build("l.csv", label_type="multi-hot", classes=names)
+    result = build("l.csv", label_type="multi-hot")
+    assert (result.changed, manifest()["classes"]) == (False, names)

@@ -112,17 +112,30 @@ def mask_pattern(source: Source, given: str) -> MaskPattern:
     if not has_gap:
         before, endings = given + "/", [suffix + ending for suffix in _SUFFIXES for ending in _ENDINGS]
     samples = (item for part in source.parts() for item in source.read(part) if isinstance(item, Sample) and item.key)
-    some = list(itertools.islice(samples, 2000))
-    some = some[:: len(some) // 12 | 1]  # an odd step, since images and masks may alternate
+    first = list(itertools.islice(samples, 2000))
+    some = first[:: len(first) // 12 | 1]  # an odd step, since images and masks may alternate
     patterns = [MaskPattern(before, ending, keeps) for ending in endings for keeps in (True, False)]
     for pattern in patterns:
         paths = [path for sample in some if (path := pattern.path_of(sample.key)) != sample.path]
         if any(storage.in_parallel(before, storage.exists, paths)):
+            source.warnings += _sharing_warnings(first, pattern)
             return pattern
     example = patterns[0].path_of(some[0].key) if some else given
     raise DataError(
         f"--masks: no mask was found, such as {example}; give their folder, or a pattern as in 'm/{{}}_gt.png'"
     )
+
+
+def _sharing_warnings(samples: list[Sample], pattern: MaskPattern) -> list[str]:
+    owners: dict[str, str] = {}
+    for sample in samples:
+        mask = pattern.path_of(sample.key)
+        if mask != sample.path and owners.setdefault(mask, sample.key) != sample.key:
+            return [
+                f"{owners[mask]} and {sample.key} get the same mask, {storage.shortened(mask)}. If each has its own, "
+                "put the masks in subfolders like those of the images, or build from a list of both paths"
+            ]
+    return []
 
 
 def with_masks(source: Source, masks: MaskColumn | MaskPattern) -> MaskedSource:
