@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, ShardwrightError
+from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.arguments import Argument
 from beam_pipeline.sources.folders import METADATA, FolderSource, split_of_folder
 from beam_pipeline.sources.lists.draft import Draft, draft_list
@@ -29,7 +30,9 @@ def add_labels_beside(source: FolderSource, tops: list[str], options: ReadOption
     """`tops` are the source's split folders, or one empty name."""
     if source.pattern or source.files or options.label_type in ("none", "folder"):
         return
-    if _add_sidecars(source, options):
+    if _add_sidecars(source, tops, options):
+        if source.label_type == "none":
+            _name_lists(source, tops, tops, options)
         return
     drafts: dict[str, Draft] = {}
     for top in dict.fromkeys(["", *tops]):
@@ -53,14 +56,23 @@ def add_labels_beside(source: FolderSource, tops: list[str], options: ReadOption
         source.warnings.append(f"the metadata is not read, so the images get no labels: {error}")
     _describe_tables(source)
     unlabelled = [top for top in tops if top not in source.labelled and not {top, ""} & drafts.keys()]
+    _name_lists(source, tops, unlabelled, options)
+
+
+def _name_lists(source: FolderSource, tops: list[str], unlabelled: list[str], options: ReadOptions) -> None:
     if lists := {top: draft for top in unlabelled if (draft := _list_of(source, top, options))}:
         source.warnings.append(_advice(source, tops, lists))
 
 
-def _add_sidecars(source: FolderSource, options: ReadOptions) -> bool:
+def _has_metadata(source: FolderSource, tops: list[str]) -> bool:
+    names = (posixpath.join(top, name) for top in {"", *tops} for name in METADATA)
+    return any(storage.exists(storage.join(source.path, name)) for name in names)
+
+
+def _add_sidecars(source: FolderSource, tops: list[str], options: ReadOptions) -> bool:
     """Outside a tar, text and JSON beside images are more often annotations."""
     is_tar = storage.is_in_archive(source.path) and ".zip" not in source.path.lower()
-    possible = (CLASS, TEXT, JSON) if is_tar else (CLASS,)
+    possible = (CLASS, TEXT, JSON) if is_tar and not _has_metadata(source, tops) else (CLASS,)
     images = (storage.join(source.path, name) for name in filter(source.is_sample, source.names()))
     first = list(itertools.islice(images, 200 if is_tar or not storage.is_remote(source.path) else 3))
     found = find_sidecars(first, possible, options)
@@ -97,7 +109,10 @@ def _list_of(source: FolderSource, top: str, options: ReadOptions) -> Draft | No
     names, most = [], _REMOTE_NAMES if storage.is_remote(folder) else _LOCAL_NAMES
     for place in dict.fromkeys([top, ""]):
         children = storage.at(folder).some_children(storage.join(source.path, place), most)
-        names += [posixpath.join(place, name) for name in children if _may_be_list(name) and name not in METADATA]
+        images = {posixpath.splitext(name)[0] for name in children if has_image_extension(name)}
+        lists = [name for name in children if _may_be_list(name) and name not in METADATA]
+        lists.sort(key=lambda name: posixpath.splitext(name)[0] in images)  # 7.json is about 7.jpg, so it is tried last
+        names += [posixpath.join(place, name) for name in lists]
     for name in [name for name in names if "submission" not in name.lower()][:_TRIED_LISTS]:  # its labels are made up
         shown = posixpath.normpath(posixpath.join(source.name, name))
         if storage.is_remote(source.name):

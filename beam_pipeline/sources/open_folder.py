@@ -66,6 +66,7 @@ def open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
         source.warnings.append(
             f"{name}: the XML files in its class folders are not read; for that, use --schema detection"
         )
+    add_labels_beside(source, tops, options, memory)
     if wants_annotations and not source.labelled and has_yolo_labels(path):
         source.warnings.append(
             f"{name}: its YOLO label files are not read. For that, build from a data.yaml beside them, with lines "
@@ -76,7 +77,6 @@ def open_folder(argument: Argument, exclude: str, memory: Memory) -> Source:
         source.warnings.append(
             f"{name}: its two folders are taken for classes. If one holds masks, build from `{images} --masks {masks}`"
         )
-    add_labels_beside(source, tops, options, memory)
     if (
         storage.lists_ranges(source.path)
         and not source.tables

@@ -166,6 +166,31 @@ def test_webdataset():
     assert (first.label, second.label, second.features["txt"]) == (7, 9, "caption 1") and "no label" in third.problem
 
 
+@pytest.mark.parametrize(("ending", "text"), [("json", '{"version": "5"}'), ("txt", "a caption")])
+def test_a_metadata_file_gives_the_labels_in_a_tar_as_in_a_folder(ending, text):
+    for number in range(3):
+        put_image(f"d/{number}.png", number), put(f"d/{number}.{ending}", text)
+    put("d/metadata.csv", "file_name,label\n0.png,cat\n1.png,dog\n2.png,cat\n")
+    for options in ({}, {"label_column": "label"}):
+        found = samples(pack("d", "a.tar"), **options)
+        assert [(one.label, one.features) for one in found] == [("cat", None), ("dog", None), ("cat", None)]
+
+
+def test_a_list_is_named_where_the_files_beside_a_tars_images_hold_no_label():
+    for number in range(6):
+        put_image(f"d/{number}.png", number), put(f"d/{number}.json", '{"version": "5"}')
+    put("d/labels.csv", "path,label\n" + "".join(f"{number}.png,cat\n" for number in range(6)))
+    assert "labels.csv lists them" in doubts("d")
+    assert "labels.csv lists them" in doubts(pack("d", "a.tar"))
+
+
+def test_yolo_files_beside_a_tars_images_are_warned_of():
+    for number in range(3):
+        put_image(f"d/{number}.png", number), put(f"d/{number}.txt", "0 0.5 0.5 0.2 0.2\n")
+    assert "data.yaml" in doubts("d")
+    assert "data.yaml" in doubts(pack("d", "a.tar"))
+
+
 def test_an_archive_is_no_output(pets):
     with pytest.raises(UsageError, match="archive is only read"):
         build("d", pack("d", "a.zip") + "/out")
