@@ -164,6 +164,7 @@ def _launch(
         has_remote_images=any(map(storage.is_remote, read_from)),
         request=run.request and msgspec.structs.replace(run.request, layouts=layouts, lists=lists),
         known_classes=known_classes(found, reading.has_classes),
+        has_declared_classes=any(source.declares_classes for source in found),
         label_type=label_types.pop() if len(label_types) == 1 else reading.label_type,
     )
     doubts = [warning for source in found for warning in source.warnings]

@@ -20,6 +20,7 @@ from beam_pipeline.sources.lists.opening import open_lists
 from beam_pipeline.sources.lists.probe import probe
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.sidecars import CLASS, JSON, TEXT, find_sidecars
+from beam_pipeline.wording import first_few
 
 _may_be_list = re.compile(r"(?!readme|licen[cs]e|\.).*\.(csv|tsv|txt|lst|jsonl?|parquet)(\.gz)?", re.I).fullmatch
 _TRIED_LISTS = 4
@@ -30,9 +31,10 @@ def add_labels_beside(source: FolderSource, tops: list[str], options: ReadOption
     """`tops` are the source's split folders, or one empty name."""
     if source.pattern or source.files or options.label_type in ("none", "folder"):
         return
-    if _add_sidecars(source, tops, options):
-        if source.label_type == "none":
-            _name_lists(source, tops, tops, options)
+    _add_sidecars(source, tops, options)
+    if source.sidecars:
+        labelled = source.sidecars.tops if source.sidecars.label else frozenset()
+        _name_lists(source, tops, [top for top in tops if top not in labelled], options)
         return
     drafts: dict[str, Draft] = {}
     for top in dict.fromkeys(["", *tops]):
@@ -64,24 +66,43 @@ def _name_lists(source: FolderSource, tops: list[str], unlabelled: list[str], op
         source.warnings.append(_advice(source, tops, lists))
 
 
-def _has_metadata(source: FolderSource, tops: list[str]) -> bool:
-    names = (posixpath.join(top, name) for top in {"", *tops} for name in METADATA)
-    return any(storage.exists(storage.join(source.path, name)) for name in names)
+def _first_images(source: FolderSource, top: str, most: int) -> list[str]:
+    folder = storage.join(source.path, top).rstrip("/") if top else source.path
+    names = (posixpath.join(top, name) for name, _ in storage.at(folder).walk(folder))
+    return [storage.join(source.path, name) for name in itertools.islice(filter(source.is_sample, names), most)]
 
 
-def _add_sidecars(source: FolderSource, tops: list[str], options: ReadOptions) -> bool:
+def _add_sidecars(source: FolderSource, tops: list[str], options: ReadOptions) -> None:
     """Outside a tar, text and JSON beside images are more often annotations."""
     is_tar = storage.is_in_archive(source.path) and ".zip" not in source.path.lower()
-    possible = (CLASS, TEXT, JSON) if is_tar and not _has_metadata(source, tops) else (CLASS,)
-    images = (storage.join(source.path, name) for name in filter(source.is_sample, source.names()))
-    first = list(itertools.islice(images, 200 if is_tar or not storage.is_remote(source.path) else 3))
-    found = find_sidecars(first, possible, options)
-    if not found or (source.labelled and not (is_tar and CLASS in found.endings)):
-        return False
+    if source.labelled and not is_tar:
+        return
+    most = 200 if is_tar or not storage.is_remote(source.path) else 3
+    images = {top: _first_images(source, top, most) for top in tops}
+    found = find_sidecars(images, (CLASS, TEXT, JSON) if is_tar else (CLASS,), options)
+    if not found or (source.labelled and CLASS not in found.endings):
+        return
+    names = (posixpath.join(top, name) for top in dict.fromkeys(["", *tops]) for name in METADATA)
+    metadata = [name for name in names if storage.exists(storage.join(source.path, name))]
+    has_sure_label = found.label and (found.label_field != "txt" or options.label_column is not None)
+    if metadata and not has_sure_label:
+        source.warnings.append(
+            f"{source.name}: the {', '.join(found.endings)} files beside the images are not read, since there is "
+            f"{metadata[0]}. To read them instead, give --label-column with one of {first_few(found.fields, 5)}"
+        )
+        return
+    if found.label_field and not found.label:
+        raise DataError(
+            f"--label-column {found.label_field}: the files beside the images have only {', '.join(found.fields)}"
+        )
     source.sidecars, source.label_type = found, found.label.kind if found.label else "none"
     source.layout = f"{source.layout.partition(';')[0]} {found.describe()}"
     source.warnings = [f"{source.name}: {found.label.doubt}"] if found.label and found.label.doubt else []
-    return True
+    source.warnings += [
+        f"the labels come from the files beside the images, and {posixpath.join(source.name, name)} is not read. To "
+        "use it instead, name it as the source"
+        for name in metadata
+    ]
 
 
 def _describe_tables(source: FolderSource) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.model.sample import DEFAULT_SPLIT, has_image_extension
+from beam_pipeline.sources.annotated.voc import has_xml_beside
 from beam_pipeline.sources.folders import METADATA, FolderSource, split_of_folder
 from beam_pipeline.sources.labels import folder_rule, is_numbered
 from beam_pipeline.sources.names import is_clutter, is_plain_folder, parent_folder
@@ -134,13 +135,15 @@ def find_layout(source: FolderSource, options: ReadOptions) -> list[str]:
     return list(classes)
 
 
-def sole_wrapper(archive: str) -> str | None:
+def sole_wrapper(archive: str, options: ReadOptions) -> str | None:
     """Packing a folder puts its name before every member. One class's folder would not hold several folders."""
     store = storage.at(archive)
     match [name for name in store.children(archive) if not is_clutter(name)]:
         case [only] if only.endswith("/") and not split_of_folder(only[:-1]):
             inner = store.children(storage.join(archive, only))
             if sum(name.endswith("/") and not is_clutter(name) for name in inner) > 1 or set(METADATA) & set(inner):
+                return only[:-1]
+            if options.wants_annotations and has_xml_beside(storage.join(archive, only[:-1])):
                 return only[:-1]
     return None
 

@@ -165,7 +165,7 @@ class FolderSource(Source):
                     raise Rejected("the image lies outside the split folders; move it into one")
                 top = folders.pop(0)
                 sample = sample._replace(split=self.split or str(split_of_folder(top)))
-            if self.sidecars:
+            if self.sidecars and (top in self.sidecars.tops or top in self.labelled):
                 return self.sidecars.filled(sample)
             if self.label and self.label_is_parent:
                 return sample._replace(label=self.label.parse(parent_folder(path)))

@@ -172,6 +172,7 @@ def open_dataset(name: str, version: Version, options: ReadOptions) -> RecordSou
         form=Form.ENCODED if files[0].stored and files[0].stored.is_file else Form.PIXELS,
         label_type=label.kind if label else "none",
         classes=tuple(manifest.classes) if label else (),
+        declares_classes=bool(label and manifest.classes),
         has_parts=True,
         files=files,
         lists=frozenset(lists),

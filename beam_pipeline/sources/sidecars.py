@@ -49,6 +49,8 @@ def _as_feature(name: str, value: RawCell) -> RawCell:
 @dataclass(frozen=True)
 class Sidecars:
     endings: tuple[str, ...]
+    tops: frozenset[str]  # the split folders that have them; "" if the source has no split folders
+    fields: tuple[str, ...]
     label_field: str | None
     label: LabelRule | None
     skipped: frozenset[str]
@@ -64,8 +66,8 @@ class Sidecars:
         return sample._replace(label=label, features=features or None)
 
 
-def find_sidecars(images: list[str], possible: tuple[str, ...], options: ReadOptions) -> Sidecars | None:
-    """`images` are the first few."""
+def find_sidecars(images: dict[str, list[str]], possible: tuple[str, ...], options: ReadOptions) -> Sidecars | None:
+    """`images` are the first few of each split folder."""
 
     def fields_of(endings: tuple[str, ...], paths: list[str]) -> list[dict[str, RawCell]]:
         found = []
@@ -74,10 +76,12 @@ def find_sidecars(images: list[str], possible: tuple[str, ...], options: ReadOpt
                 found.append(_fields(path, endings))
         return found
 
-    endings = tuple(ending for ending in possible if any(fields_of((ending,), images[:3])))
+    first = [path for paths in images.values() for path in paths[:3]]
+    endings = tuple(ending for ending in possible if any(fields_of((ending,), first)))
     if not endings:
         return None
-    rows = fields_of(endings, images)
+    rows_by_top = {top: rows for top, paths in images.items() if any(rows := fields_of(endings, paths))}
+    rows = [row for rows in rows_by_top.values() for row in rows]
     names = list(dict.fromkeys(name for row in rows for name in row))
     named = [name for name in names if rank(name, LABEL_HEADERS) is not None]
     field = next(
@@ -90,10 +94,10 @@ def find_sidecars(images: list[str], possible: tuple[str, ...], options: ReadOpt
     )
     if options.label_column is not None:
         field = str(options.label_column)
-        if field not in names:
-            raise DataError(f"--label-column {field}: the files beside the images have only {', '.join(names)}")
     rule = None
-    if field:
+    if field and field in names:
         header = "text" if field == "txt" else plain_name(field)
-        rule = label_rule(LabelColumn([row.get(field) for row in rows], images[0], header), options.label_type)
-    return Sidecars(endings, field, rule, frozenset(name for name, kind in options.feature.items() if kind == "skip"))
+        example = images[next(iter(rows_by_top))][0]
+        rule = label_rule(LabelColumn([row.get(field) for row in rows], example, header), options.label_type)
+    skipped = frozenset(name for name, kind in options.feature.items() if kind == "skip")
+    return Sidecars(endings, frozenset(rows_by_top), tuple(names), field, rule, skipped)

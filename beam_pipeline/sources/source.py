@@ -39,6 +39,7 @@ class Source(ABC):
     form: Form = Form.ENCODED
     label_type: str = "none"
     classes: tuple[str, ...] = ()  # where the source itself fixes their order
+    declares_classes: bool = False  # by name, unlike multi-hot flags, which have only their places
     schema: str | None = None  # that its annotations need
     class_ids: dict[int, str] = field(default_factory=dict)  # of objects or masks, where the source declares them
     keypoint_names: tuple[str, ...] = ()

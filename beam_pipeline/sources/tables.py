@@ -137,6 +137,7 @@ def open_table(names: list[str], column: str, options: ReadOptions) -> TableSour
         split=DEFAULT_SPLIT if roles.split is None else None,
         label_type=kind,
         classes=classes,
+        declares_classes=bool(classes and roles.label and not roles.label.hot),
         has_parts=True,
         warnings=[f"{name}: {rule.doubt}" for rule in (roles.label, *roles.features) if rule and rule.doubt],
         reading=ListLayout(flags=flags_of(options), file=layout, roles=roles),

@@ -30,7 +30,7 @@ def class_list(names: set[str], label_kind: str | None, last: Manifest | None, r
     known = run.known_classes
     if not last or last.label_kind != "int":
         return list(known)
-    if all(name == str(number) for number, name in enumerate(known)):  # multi-hot flags have only numbers for names
+    if not run.has_declared_classes:
         return [*last.classes, *known[len(last.classes) :]]
     _check_not_renumbered(last.classes, known)
     return [*known, *last.classes[len(known) :]]

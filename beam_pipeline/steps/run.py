@@ -47,6 +47,7 @@ class Run:
     sources: list[SourceInfo] = field(default_factory=list)
     source_paths: tuple[str, ...] = ()  # by number, and the same from any working folder
     known_classes: tuple[str, ...] = ()  # in an order that the sources fix
+    has_declared_classes: bool = False  # else those of integer labels are just the places of multi-hot flags
     known_ids: dict[int, str] = field(default_factory=dict)  # the classes of objects or masks that sources declare
     keypoint_names: tuple[str, ...] = ()
     request: Request | None = None  # what to record for `rebuild`

@@ -1,6 +1,8 @@
 """Annotated sources in which a reading that seems to work would lose or misplace something."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -15,8 +17,9 @@ from tests.annotated.scenes import (
     coco_document,
     put_json,
     stored_boxes,
+    voc_text,
 )
-from tests.helpers import build, encoded, pack, pixels, put, shard_hashes
+from tests.helpers import build, doubts, encoded, pack, pixels, put, shard_hashes
 
 BOXES = "filename,class,xmin,ymin,xmax,ymax,{}\na.png,cat,2,2,12,10,{}\nb.png,cat,2,2,12,10,{}\n"
 
@@ -149,3 +152,38 @@ def test_a_record_whose_size_is_that_of_its_image_turned_is_a_reject():
             file.write(make_example({**image, **sides, **box}))
     result = build_annotated({"sources": "theirs.tfrecord"}, max_rejects="100%")
     assert (result.written, result.rejected) == (2, 1)
+
+
+def labelled_beside(folder):
+    for scene in SCENES:
+        scene.save(f"{folder}/{scene.name}.png"), put(f"{folder}/{scene.name}.xml", voc_text(scene))
+
+
+@pytest.mark.parametrize("archive", ["a.zip", "a.tar"])
+def test_xml_beside_the_images_in_an_archives_one_top_folder(archive):
+    labelled_beside("d/photos")
+    build_annotated({"sources": "d/photos"}, out="first")
+    build_annotated({"sources": pack("d", archive)})
+    assert shard_hashes() == shard_hashes("first")
+
+
+def test_xml_in_class_folders_is_warned_of_in_a_tar_with_cls_files():
+    labelled_beside("d/cat"), labelled_beside("d/dog")
+    for image in Path("d").rglob("*.png"):
+        image.with_suffix(".cls").write_text("1")
+    assert "XML files in its class folders are not read" in doubts(pack("d", "a.tar"))
+
+
+@pytest.mark.parametrize("source", ["d", "d/VOCdevkit", "a.tar"])
+def test_a_voc_year_is_found_in_its_devkit(source):
+    build_annotated({"sources": as_voc()["sources"]}, out="first")
+    shutil.copytree("data", "d/VOCdevkit/VOC2012"), pack("d", "a.tar")
+    build_annotated({"sources": source})
+    assert shard_hashes() == shard_hashes("first")
+
+
+@pytest.mark.parametrize("source", ["d", "d/VOCdevkit", "a.tar"])
+def test_several_voc_years_are_named(source):
+    as_voc()
+    shutil.copytree("data", "d/VOCdevkit/VOC2007"), shutil.copytree("data", "d/VOCdevkit/VOC2012"), pack("d", "a.tar")
+    assert re.search(r"Pascal VOC.*/VOCdevkit/VOC2007 \S*/VOCdevkit/VOC2012`", doubts(source))

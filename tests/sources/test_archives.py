@@ -174,6 +174,28 @@ def test_a_metadata_file_gives_the_labels_in_a_tar_as_in_a_folder(ending, text):
     for options in ({}, {"label_column": "label"}):
         found = samples(pack("d", "a.tar"), **options)
         assert [(one.label, one.features) for one in found] == [("cat", None), ("dog", None), ("cat", None)]
+        assert f"the .{ending} files beside the images are not read" in doubts("a.tar", **options)
+
+
+@pytest.mark.parametrize("key", ["label", "animal"])
+def test_a_metadata_file_does_not_displace_the_labels_beside_a_tars_images(key):
+    for number, animal in enumerate(["cat", "dog"]):
+        put_image(f"d/{number}.png", number), put(f"d/{number}.json", json.dumps({key: animal}))
+    put("d/metadata.csv", "file_name,width,height\n0.png,8,8\n1.png,8,8\n")
+    options = {} if key == "label" else {"label_column": key}
+    assert [one.label for one in samples(pack("d", "a.tar"), **options)] == ["cat", "dog"]
+    assert "a.tar/metadata.csv is not read" in doubts("a.tar", **options)
+
+
+def test_a_tars_split_with_no_files_beside_its_images_hides_none_of_another_split():
+    for number in range(4):
+        put_image(f"d/test/{number}.png", number)
+        put_image(f"d/train/{number}.png", number + 4), put(f"d/train/{number}.cls", str(number))
+    found = samples(pack("d", "a.tar"))
+    assert [(one.split, one.label, one.problem) for one in found] == [
+        *[("test", None, None)] * 4,
+        *(("train", number, None) for number in range(4)),
+    ]
 
 
 def test_a_list_is_named_where_the_files_beside_a_tars_images_hold_no_label():

@@ -93,3 +93,11 @@ def test_the_numbers_of_multi_hot_flags_do_not_replace_names(names):
     build("l.csv", label_type="multi-hot", classes=names)
     result = build("l.csv", label_type="multi-hot")
     assert (result.changed, manifest()["classes"]) == (False, names)
+
+
+@pytest.mark.parametrize("before", [["1", "2", "3"], ["0", "1", "3", "2"]])
+def test_classes_that_are_called_by_digits_are_not_renumbered(before):
+    build(table("t.parquet", before, "a"))
+    with pytest.raises(DataError, match="its source now gives it"):
+        build(table("t.parquet", ["0", "1", "2", "3"], "a"))
+    assert manifest()["classes"] == before

@@ -205,6 +205,21 @@ def open_devkit(name: str, path: str, schema: str | None) -> VocSource | None:
     )
 
 
+def years_in_devkit(path: str) -> list[str]:
+    """The relative names of the folders such as `VOC2012` in a `VOCdevkit`, which is `path` or all that it holds."""
+
+    def folders_in(top: str) -> list[str]:
+        names = storage.at(path).some_children(storage.join(path, top), 20)
+        return [top + name for name in names if name.endswith("/") and not is_clutter(name[:-1])]
+
+    folders = folders_in("")
+    if [name.lower() for name in folders] == ["vocdevkit/"]:
+        folders = folders_in(folders[0])
+    elif storage.base_name(path).lower() != "vocdevkit":
+        return []
+    return [name[:-1] for name in folders if open_devkit(name, storage.join(path, name[:-1]), None)]
+
+
 def open_beside(name: str, path: str, has_split_folders: bool) -> VocSource:
     layout, split = "Pascal VOC; XML files beside the images", None if has_split_folders else DEFAULT_SPLIT
     return VocSource(
