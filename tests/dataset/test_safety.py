@@ -20,6 +20,7 @@ from tests.helpers import build, labelled_images, manifest, put, put_image, shar
 
 # A build that stops for good once it has finished two shards.
 STALLING = """
+import signal
 import time
 from beam_pipeline.cli import main
 from beam_pipeline.steps import progress, write
@@ -33,6 +34,8 @@ def make(self, name, rows, make=write.ShardMaker.make, done=[]):
     return make(self, name, rows)
 
 write.ShardMaker.make = make
+# A test run that was started in the background would pass Ctrl-C on as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 main()
 """
 
