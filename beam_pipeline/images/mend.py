@@ -16,7 +16,7 @@ _MAX_CHUNKS = 1000  # other than those of pixel data
 _NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 _END_OF_IMAGE = b"\xff\xd9"
 _BASELINE, _EXTENDED, _PROGRESSIVE, _SCAN = 0xC0, 0xC1, 0xC2, 0xDA
-_JPEG_MARKER = re.compile(rb"\xff+([^\0\xd0-\xd8\xff])")
+_JPEG_MARKER = re.compile(rb"\xff+(?P<code>[^\0\xd0-\xd8\xff])")
 # How shardwright 1.0 rejected such files.
 _may_be_mendable = re.compile(
     r"truncated or damaged (JPEG: Premature end of JPEG file"
@@ -101,7 +101,7 @@ def _has_every_scan(jpeg: bytes) -> bool:
     finished: dict[int, set[int]] = defaultdict(set)  # the coefficients of each component
     position, components, is_progressive = 2, 0, False
     while found := _JPEG_MARKER.search(jpeg, position):
-        marker, start = found[1][0], found.end()
+        marker, start = ord(found["code"]), found.end()
         position = start + max(2, int.from_bytes(jpeg[start : start + 2]))
         segment = jpeg[start + 2 : position]
         if len(segment) < 6:

@@ -79,10 +79,13 @@ class _OpenArray:
         """Rows that lie close together come in one request, and the requests overlap."""
         array, size = self._array, self._row_bytes
         runs: list[list[int]] = []
+        next_row = 0
         for number in sorted(set(numbers)):
-            if not runs or (number - runs[-1][-1] - 1) * size > _GAP_BYTES:
+            skipped_bytes = (number - next_row) * size
+            if not runs or skipped_bytes > _GAP_BYTES:
                 runs.append([])
             runs[-1].append(number)
+            next_row = number + 1
 
         def fetch(run: list[int]) -> dict[int, bytes]:
             first, count = run[0], run[-1] - run[0] + 1

@@ -52,8 +52,9 @@ class BuildResult:
         return asdict(self) | {"rejects": [reject._asdict() for reject in self.rejects]}
 
     def _facts(self) -> dict[str, str]:
+        state = "new" if self.changed else "unchanged"
         facts = {
-            "version": f"{self.version} ({'new' if self.changed else 'unchanged'})" if self.version else "",
+            "version": f"{self.version} ({state})" if self.version else "",
             "where": self.path or self.job or "",
             "records": f"{self.written:,} of {self.listed:,} listed, {byte_size(self.bytes)}",
             "splits": first_few([f"{split} {count:,}" for split, count in self.splits.items()], SHOWN_REJECTS),

@@ -205,7 +205,8 @@ def _names_or_words(column: LabelColumn, texts: set[str], several: LabelRule) ->
     if not recombined or len(recombined) < len(phrases) / 2:
         return LabelRule("name", is_guess=True)
     of_whole_labels = [text for text in recombined if labels[text] <= labels.keys()]
-    example = f"a label such as {recombined[0][:80]!r} is read as"
+    first_phrase = recombined[0]
+    example = f"a label such as {first_phrase[:80]!r} is read as"
     if column.header == "labels" and not column.had_single_names:
         if of_whole_labels:
             return several

@@ -89,13 +89,19 @@ class ObjectsField(_Unshared):
                 return (sum(point.visibility > 0 for point in placed.keypoints),)
         return (dict(placed.source.flags).get(role, 0),)
 
+    def _values_per_object(self, role: str) -> int:
+        if role in _FOR_EACH_KEYPOINT:
+            return len(self._keypoints)
+        if role == "boxes":
+            return len(Corners._fields)
+        return 1
+
     def check(self, record: Record) -> None:
         super().check(record)
         values = {role: record.get(one.name, Feature(None, ())).values for role, one in self._declared.items()}
         count = len(values["object_labels"])
         for role, found in values.items():
-            each = len(self._keypoints) if role in _FOR_EACH_KEYPOINT else 4 if role == "boxes" else 1
-            if len(found) != count * each:
+            if len(found) != count * self._values_per_object(role):
                 raise BadRecord(f"{self._roles[role]!r} has {len(found)} values, but there are {count} objects")
             if role in _FROM_0_TO_1 and not all(0 <= value <= 1 for value in found):
                 raise BadRecord(f"{self._roles[role]!r} has a value outside 0 to 1")

@@ -123,8 +123,9 @@ def _with_thousands(rule: FeatureRule, present: list[str], grid: Grid, is_declar
     if grouping.is_certain:
         return replace(rule, kind="number", notation=grouping.notation)
     flag = f"--feature {shlex.quote(rule.name)}"
+    kind_as_read = "bytes" if rule.kind == BYTES else "float"
     doubt = (
         f"{grouping.example} in the column {rule.name!r} may have a thousands separator, but is not read so. "
-        f"Use {flag}=int64 if it has one, and else {flag}={'bytes' if rule.kind == BYTES else 'float'}"
+        f"Use {flag}=int64 if it has one, and else {flag}={kind_as_read}"
     )
     return replace(rule, doubt=doubt)
