@@ -1,3 +1,5 @@
+"""A list gives its rows however it was saved, or says why it cannot."""
+
 import csv
 import gzip
 import io
@@ -5,7 +7,6 @@ import json
 import os
 import re
 import tracemalloc
-import unicodedata
 
 import pyarrow as pa
 import pytest
@@ -13,33 +14,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from beam_pipeline import DataError, Sample, UsageError
+from beam_pipeline import DataError, Sample
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
 from tests.helpers import put, samples
+from tests.sources.small_lists import NAMES, pairs, read, rows
 
-NAMES = ["a.jpg", "b c.jpg", "d.jpg"]
+pytestmark = pytest.mark.usefixtures("listed_images")
+
 CLEAN = [("a.jpg", 0), ("b c.jpg", 1), ("d.jpg", 1)]
-
-
-@pytest.fixture(autouse=True)
-def _images(_in_own_folder):
-    for name in NAMES:
-        put(f"data/{name}", b"")
-
-
-def read(text, name="list.txt", **options):
-    return samples(put(f"data/{name}", text), **options)
-
-
-def pairs(text, **options):
-    return [(sample.key, sample.problem or sample.label) for sample in read(text, **options)]
-
-
-def rows(template, header="", labels=(0, 1, 1), names=NAMES):
-    return header + "".join(
-        template.format(p=p, l=label, n=n) + "\n" for n, (p, label) in enumerate(zip(names, labels, strict=True))
-    )
 
 
 SAME_AS_CLEAN = {
@@ -121,48 +104,6 @@ def test_parquet():
 
 
 @pytest.mark.parametrize(
-    ("text", "options", "labels"),
-    [
-        (rows("{p} {l}", labels=["cat", "golden retriever", "cat"]), {}, ["cat", "golden retriever", "cat"]),
-        (rows('{p},"{l}"', labels=["tench, Tinca", "x", "x"]), {}, ["tench, Tinca", "x", "x"]),
-        (rows("{p} {l}", labels=["0.5", "2", "-1e-2"]), {}, [0.5, 2.0, -0.01]),
-        (rows("{p};{l}", labels=["0,5", "2", "1,25"]), {"label_type": "float"}, [0.5, 2.0, 1.25]),
-        (rows("{p} {l}", labels=["1 5", "2", "3 4 7"]), {}, [(1, 5), (2,), (3, 4, 7)]),
-        (rows("{p},{l}", labels=["1,5", "2", "3,4,7"]), {}, [(1, 5), (2,), (3, 4, 7)]),
-        (rows("{p},{l}", labels=["cat,dog", "cat", "a,b,c"]), {}, [("cat", "dog"), ("cat",), ("a", "b", "c")]),
-        (rows("{p},{l}", labels=["sea lion|dog", "dog", ""]), {}, [("sea lion", "dog"), ("dog",), ()]),
-        (rows('{p},"{l}"', labels=["['a', 'b']", "[]", "['b']"]), {}, [("a", "b"), (), ("b",)]),
-        (rows("{p},{l}", "image,tags\n", ["haze primary", "clear", ""]), {}, [("haze", "primary"), ("clear",), ()]),
-        (rows("{p} {l}", labels=["0 1 1", "1 0 0", "0 0 0"]), {}, [(1, 2), (0,), ()]),
-        (rows("{p} {l}", "3\nhat tie cap\n", ["-1 1 1", "1 -1 -1", "-1 -1 -1"]), {}, [("tie", "cap"), ("hat",), ()]),
-        (rows("{p} {l}", labels=["1 2", "3 4", "5 6"]), {"label_type": "multi"}, [(1, 2), (3, 4), (5, 6)]),
-        (rows("{p} {l}", labels=["1 2", "3 4", "5 6"]), {"label_column": 3}, [2, 4, 6]),
-        (rows("{p},{l}", "file,text\n", ["007", '"a ""b"", c"', "x"]), {}, [b"007", b'a "b", c', b"x"]),
-        (
-            rows("{p}\t{l}", labels=['"Hi', "5 o'clock", 'there"']),
-            {"label_type": "text"},
-            [b'"Hi', b"5 o'clock", b'there"'],
-        ),
-        (rows("{p} {l}", labels=["a,  b", "1 2", "#c"]), {"label_type": "text"}, [b"a,  b", b"1 2", b"#c"]),
-        (rows("{p},{l}", "file,text\n", ['"two\nlines"', "x", "y"]), {}, [b"two\nlines", b"x", b"y"]),
-        (rows("{p},{l}", "file,text\n", ["x", "", "y"]), {}, [b"x", b"", b"y"]),
-        (rows("{p}\t{l}", labels=['"Hi"', '12" pipe', "x"]), {"label_type": "text"}, [b'"Hi"', b'12" pipe', b"x"]),
-        (rows("{p},{l}", labels=['"a, b"', '12" pipe', '"x"']), {"label_type": "text"}, [b"a, b", b'12" pipe', b"x"]),
-        (rows("{p};{l}", labels=["1.200", "950", "12.000"]), {}, [1200, 950, 12000]),
-        (rows("{p};{l}", labels=["1,200", "950", "2,345"]), {}, [1200, 950, 2345]),
-        (rows('{p},"{l}"', labels=["1,200", "950", "2,345"]), {"label_type": "int"}, [1200, 950, 2345]),
-        (rows("{p},{l}", labels=["1.200", "950", "2.345"]), {}, [1.2, 950.0, 2.345]),
-        (rows("{p}"), {}, [None] * 3),
-        (rows("{p} {l}"), {"label_type": "name"}, ["0", "1", "1"]),
-        (rows("{p} {l}"), {"label_type": "folder"}, ["data"] * 3),
-        (rows("{p} {l}", labels=["猫", "狗", "狗"]).encode("gbk"), {"list_encoding": "gbk"}, ["猫", "狗", "狗"]),
-    ],
-)
-def test_labels(text, options, labels):
-    assert pairs(text, **options) == list(zip(NAMES, labels, strict=True))
-
-
-@pytest.mark.parametrize(
     ("text", "advice"),
     [
         (rows("{p} {l}", labels=["1 2", "3 4", "5 6"]), "--label-column"),
@@ -221,89 +162,6 @@ def test_a_bad_first_row_is_not_taken_for_a_header(first):
 def test_a_name_that_starts_with_a_hash_is_no_comment():
     put("data/#1.jpg", b"")
     assert pairs("#1.jpg 4\n#2.jpg 5\na.jpg 0\n") == [("#1.jpg", 4), ("a.jpg", 0)]
-
-
-def test_the_folder_is_the_label_of_a_single_column_unless_it_is_generic():
-    for name in ("pie/1.jpg", "tart/2.jpg", "images/3.jpg"):
-        put(f"data/{name}", b"")
-    assert pairs("path\npie/1\ntart/2\n") == [("pie/1.jpg", "pie"), ("tart/2.jpg", "tart")]
-    assert pairs("images/3.jpg\n") == [("images/3.jpg", None)]
-
-
-def test_numeric_ids_are_not_confused_with_labels_or_an_index():
-    for number in range(6):
-        put(f"data/{number}.png", b"")
-    expected = [("5.png", 0), ("4.png", 1), ("3.png", 1)]
-    assert pairs("id,label\n5,0\n4,1\n3,1\n") == expected
-    assert pairs(",label,id\n0,0,5\n1,1,4\n2,1,3\n") == expected
-    assert pairs("5 0\n4 1\n3 1\n") == expected
-
-
-def test_ids_with_mixed_or_rival_extensions():
-    put("data/e.png", b"")
-    assert pairs("a 0\ne 1\n") == [("a.jpg", 0), ("e.png", 1)]
-    put("data/a.tif", b"")
-    with pytest.raises(DataError, match="--path-pattern"):
-        read("a 0\nd 1\n")
-    assert pairs("a 0\n", path_pattern="{}.tif") == [("a.tif", 0)]
-
-
-def test_paths():
-    put("elsewhere/cat/1.png", b"")
-    key = [("cat/1.png", "cat")]
-    assert pairs("id,label\n1,cat\n", path_pattern="{label}/{}.png", root="elsewhere") == key
-    assert pairs("/cat/1.png cat\n", root="elsewhere") == key
-    assert pairs("d:\\x\\cat\\1.png cat\n", root="elsewhere", replace_prefix={"D:\\x": ""}) == key
-    assert pairs(f"{os.path.abspath('elsewhere')}/cat/1.png cat\n", root="elsewhere") == key
-    assert pairs("../elsewhere/cat/1.png cat\n") == [("../elsewhere/cat/1.png", "cat")]
-    assert pairs("elsewhere/cat/1.png cat\n") == [("elsewhere/cat/1.png", "cat")]  # from the working directory
-    assert "download" in pairs("a.jpg 0\nhttps://example.invalid/b.jpg 1\n")[1][1]
-
-
-def test_either_unicode_spelling_finds_the_file_and_gives_one_key():
-    composed = "café.jpg"
-    on_disk = put(f"data/{unicodedata.normalize('NFD', composed)}", b"")
-    for form in ("NFC", "NFD"):
-        (sample,) = read(f"{unicodedata.normalize(form, composed)} 0\n")
-        assert sample.key == composed and os.path.samefile(sample.path, on_disk)
-
-
-def test_split_columns():
-    for text in (
-        "train,a.jpg,0\nTEST,d.jpg,1\n",
-        "a.jpg 0 train\nd.jpg 1 test\n",
-        "set,file,y\ntrain,a.jpg,0\ntest,d.jpg,1\n",
-    ):
-        assert [(sample.split, sample.label) for sample in read(text)] == [("train", 0), ("test", 1)]
-    assert [sample.split for sample in read("path,label,fold\na.jpg,0,f1\n", split_column="fold")] == ["f1"]
-    assert "cannot name a split" in read("path,label,split\na.jpg,0,../up\n")[0].problem
-
-
-def test_a_source_goes_to_the_split_in_its_name():
-    expected = {"val.txt": "val", "my_test-2.csv": "test", "contest.txt": "train", "train_val.txt": "train"}
-    assert {name: read("a.jpg 0\n", name)[0].split for name in expected} == expected
-    assert samples("extra=data/val.txt")[0].split == "extra"
-    assert [sample.split for sample in samples("data/*[l2].*")] == ["test", "train", "val"]
-    with pytest.raises(UsageError, match="cannot name a split"):
-        samples("a-b=data/val.txt")
-
-
-def test_further_columns_become_features():
-    text = 'path,label,age,zip,note,box\na.jpg,0,31,01234,hi,"[1, 2.5]"\nd.jpg,1,NA,99999,,[]\n'
-    assert [sample.features for sample in read(text)] == [
-        {"age": 31, "zip": "01234", "note": "hi", "box": [1, 2.5]},
-        {"age": None, "zip": "99999", "note": None, "box": []},
-    ]
-    declared = read(text, feature={"age": "float", "zip": "int64", "note": "skip", "box": "bytes"})
-    assert declared[0].features == {"age": 31.0, "zip": 1234, "box": "[1, 2.5]"}
-    assert "--feature age=bytes" in read("path,label,age\na.jpg,0,1\na.jpg,0,2\na.jpg,0,old\n")[2].problem
-    with pytest.raises(UsageError, match="no list has such a column"):
-        read(text, feature={"aeg": "float"})
-
-
-def test_lists_that_disagree_on_the_kind_of_label_are_refused():
-    with pytest.raises(DataError, match=r"int labels .* name labels"):
-        samples([put("data/one.txt", "a.jpg 0\n"), put("data/two.txt", "a.jpg cat\n")])
 
 
 def test_memory_does_not_follow_the_length_of_the_list():
