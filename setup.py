@@ -21,7 +21,6 @@ setup(
     entry_points={"console_scripts": ["shardwright = beam_pipeline.cli:main"]},
     install_requires=[
         "apache-beam>=2.76,<2.79",
-        "charset-normalizer>=3.4,<4",
         "cloudpickle>=3.0,<4",
         # It has no wheel for Linux on ARM, where Pillow resizes.
         "cykooz.resizer>=4.0,<5; platform_machine != 'aarch64'",
@@ -37,6 +36,7 @@ setup(
         "pycocotools>=2.0.10,<3",
         "pyyaml>=6.0,<7",
         "simplejpeg>=1.9,<2",
+        "tomli-w>=1.0,<2",
         "tqdm>=4.66,<5",
         "zstandard>=0.23,<1",
     ],

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "1.1.0"
 
 if TYPE_CHECKING:
-    from beam_pipeline.errors import DataError, ShardwrightError, UsageError
+    from beam_pipeline.errors import DataError, Question, ShardwrightError, UsageError
     from beam_pipeline.launch.job import build
     from beam_pipeline.model.result import BuildResult
     from beam_pipeline.model.sample import Reject, Sample
@@ -28,6 +28,7 @@ __all__ = [
     "BuildResult",
     "DataError",
     "EncodeExamples",
+    "Question",
     "ReadSamples",
     "Records",
     "Reject",
@@ -46,6 +47,7 @@ _HOMES = {
     "BuildResult": "model.result",
     "DataError": "errors",
     "EncodeExamples": "transforms.encode",
+    "Question": "errors",
     "ReadSamples": "transforms.read",
     "Records": "readers.numpy_records",
     "Reject": "model.sample",

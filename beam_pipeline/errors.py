@@ -1,7 +1,8 @@
 """Errors whose message is meant for the user as it stands."""
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING
+import shlex
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from beam_pipeline.model.result import BuildResult
@@ -25,11 +26,36 @@ class StorageError(ShardwrightError):
     """A disk or service failed. This is never blamed on a sample."""
 
 
+class Choice(NamedTuple):
+    """One answer to a `Question`. It has been tried on a sample of the sources."""
+
+    reading: str
+    sources: list[Any]  # for `build`, in place of those that it was given
+    options: dict[str, Any]  # keyword arguments to add to the call
+    command: list[str]  # the whole command
+
+
 class Question(DataError):
-    """A message of several lines. A line break within one of them is the user's own text."""
+    """The sources can be read in several ways, so nothing was written. The command line exits 2."""
+
+    def __init__(self, problem: str, evidence: Sequence[str] = (), choices: Sequence[Choice] = ()) -> None:
+        super().__init__(problem, evidence, choices)
+        self.problem, self.evidence, self.choices = problem, list(evidence), list(choices)
+
+    def lines(self) -> list[str]:
+        """A line break within one of them is the user's own text."""
+        lines = [
+            self.problem,
+            *(f"  {line}" for line in self.evidence),
+            "Choose one:" if self.choices[1:] else "To go on:",
+        ]
+        for choice in self.choices:
+            how = shlex.join(choice.command) or f"sources={choice.sources!r}, **{choice.options!r}"
+            lines += [f"  if {choice.reading}:", f"    {how}"]
+        return lines
 
     def __str__(self) -> str:
-        return "\n".join(self.args)
+        return "\n".join(self.lines())
 
 
 class Rejected(DataError):

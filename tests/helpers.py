@@ -11,14 +11,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import beam_pipeline
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.sources import parts
-from beam_pipeline.sources.annotated.joined import JoinedSource
+from beam_pipeline.errors import Question
+from beam_pipeline.sources.arguments import named_sources
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.read import parts
+from beam_pipeline.sources.read.joined import JoinedSource
 from beam_pipeline.sources.resolve import resolve_sources
 
 REPOSITORY = Path(__file__).parent.parent
@@ -94,8 +97,12 @@ def build(sources="data/list.txt", out="out", **options):
     return beam_pipeline.build(sources, out, **{"size": 8, "workers": 1, **options})
 
 
+def readers(sources, **options):
+    return resolve_sources(named_sources(sources), ReadOptions(**options)).sources
+
+
 def samples(sources, **options):
-    found = resolve_sources(sources, ReadOptions(**options))
+    found = readers(sources, **options)
     listed = []
     for piece in parts.first_pieces(found, is_parallel=False):
         if not isinstance(piece.source, JoinedSource) or not piece.part.start:  # that kind reads all its parts at once
@@ -103,11 +110,21 @@ def samples(sources, **options):
     return [sample for batch in listed for sample in batch.samples]
 
 
-def doubts(sources, **options):
-    """The warnings about how sources are read, as one text."""
-    return "\n".join(
-        warning for found in resolve_sources(sources, ReadOptions(**options)) for warning in found.warnings
-    )
+def question(sources, **options):
+    with pytest.raises(Question) as caught:
+        readers(sources, **options)
+    return caught.value
+
+
+def offered(sources, **options):
+    """The options that each choice of the question adds."""
+    return [choice.options for choice in question(sources, **options).choices]
+
+
+def answered(sources, reading, **options):
+    """The samples under the first choice that has some words in its reading."""
+    choice = next(choice for choice in question(sources, **options).choices if reading in choice.reading)
+    return samples(choice.sources, **options | choice.options)
 
 
 def shard_hashes(out="out", version=None):

@@ -72,6 +72,13 @@ def test_directions():
     assert checked > 200
 
 
+def test_readers_import_no_detector():
+    readers = [(module, nodes) for module, nodes in modules() if module.startswith("sources/read/")]
+    imported = {node.module for _, nodes in readers for node in nodes if isinstance(node, ast.ImportFrom)}
+    assert len(readers) > 15 and "beam_pipeline.sources.description" in imported
+    assert not [name for name in imported if ".detect" in name or name.endswith((".sources", ".resolve"))]
+
+
 def test_no_two_classes_share_a_name():
     names = Counter(node.name for _, nodes in modules() for node in nodes if isinstance(node, ast.ClassDef))
     assert len(names) > 50 and [name for name, count in names.items() if count > 1] == []
@@ -79,7 +86,7 @@ def test_no_two_classes_share_a_name():
 
 def test_the_public_api():
     """Names may be added to this list, and never taken from it."""
-    names = """BuildResult DataError EncodeExamples ReadSamples Records Reject Sample ShardwrightError Spec UsageError
+    names = """BuildResult DataError EncodeExamples Question ReadSamples Records Reject Sample ShardwrightError Spec UsageError
         WriteDataset build load make_example prepare_image"""
     assert [getattr(beam_pipeline, name).__name__ for name in beam_pipeline.__all__] == names.split()
     assert all(getattr(shardwright, name) is getattr(beam_pipeline, name) for name in shardwright.__all__)

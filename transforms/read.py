@@ -1,6 +1,5 @@
 """Sources to Samples."""
 
-import logging
 from typing import Any
 
 import apache_beam as beam
@@ -8,13 +7,13 @@ from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
 from beam_pipeline.model.sample import Listed, Sample
-from beam_pipeline.sources import parts
-from beam_pipeline.sources.annotated.joined import JoinedSource
-from beam_pipeline.sources.arguments import Sources
+from beam_pipeline.sources.arguments import Sources, named_sources
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.parts import Piece
+from beam_pipeline.sources.read import parts
+from beam_pipeline.sources.read.joined import JoinedSource
+from beam_pipeline.sources.read.parts import Piece
+from beam_pipeline.sources.read.source import Source
 from beam_pipeline.sources.resolve import resolve_sources
-from beam_pipeline.sources.source import Source
 from beam_pipeline.transforms.common import Concatenate, FlatMap, Just, Map, Pick, Step, declared
 from beam_pipeline.transforms.shuffle import Gather, Scatter, Spread
 
@@ -37,7 +36,7 @@ class ReadSources(Step):
 
 
 class _ReadJoined(Step):
-    def __init__(self, source: JoinedSource) -> None:
+    def __init__(self, source: JoinedSource[Any]) -> None:
         super().__init__()
         self._source = source
 
@@ -74,9 +73,7 @@ class ReadSamples(Step):
     def __init__(self, sources: Sources, **options: Any) -> None:
         super().__init__()
         self._options = ReadOptions(**options)
-        self._sources = resolve_sources(sources, self._options)
-        for warning in (warning for source in self._sources for warning in source.warnings):
-            logging.getLogger("shardwright").warning("%s", warning)
+        self._sources = resolve_sources(named_sources(sources), self._options).sources
 
     def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Sample]:
         return declared(begin | ReadSources(self._sources) | Pick("samples") | FlatMap(iter), Any)

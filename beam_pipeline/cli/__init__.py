@@ -23,6 +23,7 @@ from beam_pipeline.errors import Question, ShardwrightError, UsageError
 VERBS = {
     "build": "turn label lists, folders or arrays into sharded TFRecords; run it again to rebuild",
     "rebuild": "build again, from the sources and options that the dataset records",
+    "describe": "print how each source would be read, as TOML that --config accepts",
     "list": "write the label list of a folder",
     "inspect": "show counts, classes, features and sample records",
     "verify": "check every record, hash and index",
@@ -50,7 +51,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     module.add_arguments(parser)
     parser.add_argument("--json", action="store_true", default=False, help="print the result as one JSON object")
     parser.add_argument("--verbose", action="store_true", default=False, help="show logs and tracebacks")
-    end = words.index("--") if verb in ("build", "rebuild", "selftest") and "--" in words else len(words)
+    end = words.index("--") if verb in ("build", "rebuild", "describe", "selftest") and "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[1:end])
     arguments.run, arguments.parser, arguments.beam_flags = module.run, parser, words[end + 1 :]
     return arguments
@@ -94,15 +95,17 @@ def run(words: Sequence[str]) -> int:
     except (ShardwrightError, OSError) as error:
         if is_verbose:
             traceback.print_exc()
-        first, *others = error.args if isinstance(error, Question) else [error]
+        first, *others = error.lines() if isinstance(error, Question) else [error]
         say(f"error: {first}", *others)
         if wants_json:
             counts = {}
             if isinstance(error, ShardwrightError) and error.result:
                 counts = error.result.as_dict()
+            if isinstance(error, Question):
+                counts = {"choices": [{"reading": one.reading, "command": one.command} for one in error.choices]}
             with suppress(ShardwrightError, OSError):  # the error may be that stdout cannot be written
                 print_json(counts | {"error": str(error)})
-        return 2 if isinstance(error, UsageError) else 1
+        return 2 if isinstance(error, UsageError | Question) else 1
 
 
 def _replace_closed_streams() -> None:

@@ -2,16 +2,18 @@
 
 import argparse
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from beam_pipeline.cli.build_help import add_help
 from beam_pipeline.cli.config import PAIRS, read_config
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import Question, UsageError
+from beam_pipeline.launch.commands import with_commands
 from beam_pipeline.model.settings import flag_name, rules_of
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.arguments import Named, named_sources
-from beam_pipeline.sources.options import DELIMITERS, FEATURE_TYPES, LABEL_TYPES
+from beam_pipeline.sources.options import CHOICES, DELIMITERS, FEATURE_TYPES, LABEL_TYPES
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK
 from beam_pipeline.wording import counted
 
@@ -34,6 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [SPLIT=]SOURCE... -o OUT [options] [-- BEAM_FLAGS]"
     parser.epilog = "example: shardwright build train.txt -o out --size 224 --split train=0.9,val=0.1"
     add_help(parser)
+    add_flags(parser)
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
     add: Callable[..., object] = parser.add_argument
     add("sources", nargs="*", metavar="SOURCE", help="a list, folder, glob, archive, array, table or annotation file")
     add("-o", "--out", help="the folder that holds the dataset's versions")
@@ -59,7 +65,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--header", action=_SWITCH, help="whether the list has a header")
     add("--path-column", metavar="COLUMN", help="the column that names or holds the images")
     add("--label-column", metavar="COLUMN", help="the column that holds the label, or several joined by commas")
-    add("--split-column", metavar="COLUMN", help="the column that names each row's split; none ignores such a column")
+    add(
+        "--split-column",
+        metavar="COLUMN",
+        help="the column that names each row's split, perhaps with codes, as in part:0=train,1=test; "
+        "`folder` follows folders such as val/, and `none` follows nothing",
+    )
     add("--label-type", metavar="TYPE", choices=LABEL_TYPES, help=_LABEL_TYPE_HELP)
     add("--path-pattern", metavar="PATTERN", help="make paths of ids, as in 'train/{}.jpg' or '{label}/{}.png'")
     add("--replace-prefix", action="append", metavar="OLD=NEW", help="swap the start of paths, as in 'D:\\data='")
@@ -84,6 +95,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--mask-column", metavar="COLUMN", help="the column that names each image's class mask")
     add("--shape", metavar="HxWxC", help="the shape of flat pixels in an array or a list, such as 28x28 or 3x32x32")
+    add(
+        "--ignore", action="append", metavar="GLOB", help="files of a folder or archive that are no part of the dataset"
+    )
+    add("--paired-images", action=_SWITCH, help="take images that pair with others by name as photos too")
+    add("--unannotated", choices=CHOICES["unannotated"], help="leave out or keep images without a VOC or YOLO file")
+    add("--decimal", choices=CHOICES["decimal"], help="the decimal mark of a list's numbers")
+    add("--box-format", choices=CHOICES["box_format"], help="what the four numbers of a box in a list are")
+    add("--box-units", choices=CHOICES["box_units"], help="whether those numbers are pixels, or run from 0 to 1")
 
     add_running_arguments(groups["running and rebuilding"].add_argument)
 
@@ -120,13 +139,27 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return given
 
 
-def build_options(arguments: argparse.Namespace) -> dict[str, Any]:
+@contextmanager
+def commands_for(verb: str, arguments: argparse.Namespace) -> Iterator[None]:
+    """A question's commands are the user's own, with what each answer adds."""
+    try:
+        yield
+    except Question as question:
+        options = build_options(arguments, needs_out=False)
+        if not arguments.config:
+            raise with_commands(question, verb, options) from None
+        given = {name: options[name] for name in given_options(arguments) if name in options}
+        config = {} if "sources" in given else read_config(arguments.config, _options_of(arguments.parser))
+        raise with_commands(question, verb, {"config": arguments.config, **given}, config) from None
+
+
+def build_options(arguments: argparse.Namespace, needs_out: bool = True) -> dict[str, Any]:
     """The keyword arguments for `build`."""
     options = given_options(arguments)
     repeatable = {name: options.pop(name) for name in ("root", "masks") if name in options}
     if arguments.config:
         options = read_config(arguments.config, _options_of(arguments.parser)) | options
-    if "sources" not in options or "out" not in options:
+    if "sources" not in options or (needs_out and "out" not in options):
         raise UsageError("name a source and an output folder, as in `shardwright build train.txt -o out`")
     for name, values in repeatable.items():
         if len(set(values)) > 1:

@@ -34,6 +34,7 @@ common options:
   --split SHARES       divide the training rows, as in train=0.9,val=0.1
   --root DIR           where the images are, if they are not found
   --label-column NAME  which column holds the label, if that is not clear
+  --ignore GLOB        files of a folder that are no part of the dataset
   --masks DIR          the folder of class masks, for a segmenter
   --max-rejects N|P%   how many bad rows may be left out (default 0)
   --limit N|P%         build only some of the rows, as a trial

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Any, Literal
 
 from beam_pipeline import storage
-from beam_pipeline.cli.build_flags import add_arguments, build_options
+from beam_pipeline.cli.build_flags import add_arguments, build_options, commands_for
 from beam_pipeline.cli.output import print_json, say, short, show, show_table
 from beam_pipeline.cli.progress_bar import ProgressBar
 from beam_pipeline.dataset.names import LEFT_OUT, version_name
@@ -25,7 +25,8 @@ _SHOWN_SPLITS = 20
 
 
 def run(arguments: argparse.Namespace) -> None:
-    launch("build", build_options(arguments), arguments)
+    with commands_for("build", arguments):
+        launch("build", build_options(arguments), arguments)
 
 
 @contextmanager

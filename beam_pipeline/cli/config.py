@@ -10,6 +10,7 @@ from typing import Any
 from beam_pipeline import storage
 from beam_pipeline.errors import UsageError
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named, named_sources
+from beam_pipeline.sources.description import with_paths
 
 PAIRS = ("rename", "replace_prefix", "feature")
 _SWITCH = argparse.BooleanOptionalAction
@@ -47,7 +48,7 @@ def _checked(name: str, document: dict[str, Any], actions: dict[str, argparse.Ac
 
 
 def _source(name: str, given: str | dict[str, Any], actions: dict[str, argparse.Action]) -> str | dict[str, Any]:
-    if isinstance(given, str):
+    if isinstance(given, str) or "kind" in given:  # a description is checked as it is read
         return given
     place = {key: given.pop(key) for key in ("path", "split") if key in given}
     if "path" not in place or not all(isinstance(value, str) for value in place.values()):
@@ -66,7 +67,7 @@ def _has_right_type(option: str, action: argparse.Action | None, value: object) 
         return isinstance(action, _SWITCH) and isinstance(value, bool)
     if option in PAIRS:
         return isinstance(value, dict) and are_texts
-    if option in ("sources", "labels", "classes", "beam_args"):
+    if option in ("sources", "labels", "classes", "ignore", "beam_args"):
         return are_texts and (isinstance(value, list) or (isinstance(value, str) and option != "beam_args"))
     if action and action.type is int:
         return isinstance(value, int)
@@ -95,7 +96,12 @@ def _from_folder(options: dict[str, Any], folder: str) -> dict[str, Any]:
         options["labels"] = [resolve(path) for path in options["labels"]]
     if "sources" in options:
         options["sources"] = [
-            Named(one.split, resolve(one.name), _from_folder(one.own_options, folder)).as_given()
+            Named(
+                one.split,
+                resolve(one.name),
+                _from_folder(one.own_options, folder),
+                with_paths(one.description, resolve),
+            ).as_given()
             for one in named_sources(options["sources"])
         ]
     return options

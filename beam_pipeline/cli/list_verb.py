@@ -3,13 +3,14 @@ import os
 
 from beam_pipeline import storage
 from beam_pipeline.cli.output import is_stdout, print_json, say, short, to_stdout
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import DataError, Question, UsageError
+from beam_pipeline.launch.commands import with_commands
 from beam_pipeline.model.labels import json_label
-from beam_pipeline.model.sample import PassedOver
+from beam_pipeline.model.sample import PassedOver, Sample
+from beam_pipeline.sources.arguments import named_sources
+from beam_pipeline.sources.description import DatasetDescription, FolderDescription, RecordsDescription
 from beam_pipeline.sources.escaping import list_text
-from beam_pipeline.sources.folders import FolderSource
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.records import RecordSource
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.wording import counted
 
@@ -18,16 +19,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="class folders, perhaps under split folders; or a glob")
     parser.add_argument("-o", "--out", metavar="FILE", help="write here, with paths from FILE's folder, not from DIR")
     parser.add_argument("--label-type", choices=("auto", "name", "folder", "none"), default="auto", help="as for build")
+    parser.add_argument("--ignore", action="append", metavar="GLOB", help="as for build")
+    parser.add_argument("--paired-images", action="store_true", help="as for build")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    source = resolve_sources(arguments.folder, ReadOptions(label_type=arguments.label_type))[0]
-    if isinstance(source, RecordSource):
+    options = {
+        "label_type": arguments.label_type,
+        "ignore": arguments.ignore or (),
+        "paired_images": arguments.paired_images,
+    }
+    try:
+        source, *others = resolve_sources(named_sources(arguments.folder), ReadOptions(**options)).sources
+    except Question as question:
+        choices = [
+            one
+            for one in question.choices
+            if one.sources == [arguments.folder] and one.options.keys() <= options.keys()
+        ]
+        if not choices:
+            raise DataError(f"{question.problem}; see `shardwright describe`") from None
+        raise with_commands(
+            Question(question.problem, question.evidence, choices), "list", options | {"out": arguments.out}
+        ) from None
+    if isinstance(source.description, RecordsDescription | DatasetDescription):
         raise UsageError(
             f"{arguments.folder} holds records, and `list` takes a folder of images; "
             "`shardwright inspect` shows the records, and `shardwright export` writes them out with a list"
         )
-    if not isinstance(source, FolderSource):
+    if others or not isinstance(source.description, FolderDescription):
         raise UsageError(f"{arguments.folder} is no folder of labelled images; --label-type none lists any")
     target = storage.absolute(arguments.out) if arguments.out and not is_stdout(arguments.out) else None
     if target and (present := storage.at(target).stat(target)) and present.size:
@@ -38,6 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
     for item in source.read():
         if isinstance(item, PassedOver):
             passed_over += item.files
+        elif not isinstance(item, Sample):
+            continue
         elif item.problem:
             problems.append(f"{short(item.path)}: {item.problem}")
         else:
@@ -53,7 +75,6 @@ def run(arguments: argparse.Namespace) -> int:
     elif not target:
         with to_stdout() as stream:
             stream.buffer.write(data)
-    say(*(f"warning: {warning}" for warning in source.warnings))
     say(*(f"left out: {problem}" for problem in problems))
     say(f"{counted(len(rows), 'image')} listed, {counted(passed_over, 'other file')} passed over")
     return 1 if problems else 0

@@ -22,8 +22,10 @@ class Request(Struct, kw_only=True):
     sources: list[str | dict[str, Any]]  # as `build` takes them, with absolute paths
     options: dict[str, Any]  # its keyword arguments
     working_folder: str = ""
-    layouts: list[SourceInfo] = []  # in words
-    lists: dict[str, object] = {}  # the `ListLayout` of each list, by its path
+    descriptions: list[object] = []  # how each source was read
+    # Release 1.1 wrote these two instead.
+    layouts: list[SourceInfo] = []
+    lists: dict[str, object] = {}
 
 
 def request_path(out: str, name: str) -> str:

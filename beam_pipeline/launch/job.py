@@ -2,10 +2,9 @@
 
 import dataclasses
 import os
-import re
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, chdir
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager
 from typing import Any
 
 import apache_beam as beam
@@ -14,29 +13,38 @@ import msgspec
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.head import read_head
-from beam_pipeline.dataset.label_maps import names_of_label_map
 from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.dataset.names import BUILDS
 from beam_pipeline.dataset.requests import read_request
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import Question, UsageError
+from beam_pipeline.launch.commands import with_commands
 from beam_pipeline.launch.failures import in_own_words
 from beam_pipeline.launch.in_memory import is_in_memory, saved
 from beam_pipeline.launch.notebook import in_notebook
-from beam_pipeline.launch.recording import memory_of, options_of, request_of
+from beam_pipeline.launch.recording import (
+    memory_of,
+    not_at_default,
+    options_of,
+    options_of_run,
+    request_of,
+    with_absolute_choices,
+    with_descriptions,
+)
 from beam_pipeline.launch.runners import Runner, choose_runner
+from beam_pipeline.launch.sources import settings_of, spec_for, take_fields
 from beam_pipeline.launch.watch import Callbacks, Watcher
 from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.sources.arguments import Sources, named_sources
-from beam_pipeline.sources.class_names import known_classes
+from beam_pipeline.sources.arguments import Named, named_sources
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.read.class_names import known_classes
+from beam_pipeline.sources.read.source import Source
 from beam_pipeline.sources.resolve import resolve_sources
-from beam_pipeline.sources.source import Source
-from beam_pipeline.sources.text import read_names
 from beam_pipeline.steps.plan import check_forms
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
+from beam_pipeline.storage import archives
 from beam_pipeline.storage.archives import ArchiveSetup
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
@@ -73,9 +81,13 @@ def build(
     are being listed; `on_submit(link)` once Dataflow has the job; `on_warning(text)` for a warning that should not
     wait for the result, which has it too.
 
-    Raises `UsageError`, `DataError` or another `ShardwrightError`; a refused build's counts are in its `result`.
+    Raises `Question` if a source can be read in several ways, and else `UsageError`, `DataError` or another
+    `ShardwrightError`; a refused build's counts are in its `result`.
     """
-    spec, reading = _settings(spec or Spec(), options)
+    given = {"out": out, **not_at_default(spec or Spec()), **options, "beam_args": beam_args}
+    spec, reading = settings_of(spec or Spec(), options)
+    if options:
+        raise TypeError(f"build() got an unexpected keyword argument {min(options)!r}")
     run = Run(
         out=storage.absolute(out),
         spec=spec,
@@ -92,11 +104,19 @@ def build(
             if not wait:
                 raise UsageError("data in memory is gone when the call returns; save it to files, or drop wait=False")
             run.check_destination()
-            sources, reading = stack.enter_context(saved(sources, reading, run))
+            files, reading = stack.enter_context(saved(sources, reading, run))
+            named = named_sources(files)
         else:
-            run = dataclasses.replace(run, request=request_of(sources, reading, options.get("classes"), run))
+            named = named_sources(sources)
+            run = dataclasses.replace(run, request=request_of(named, reading, given.get("classes"), run))
         progress = stack.enter_context(in_notebook(on_progress))
-        return _launch(run, sources, reading, beam_args, wait, Callbacks(progress, on_submit, on_warning))
+        try:
+            return _launch(run, named, reading, beam_args, wait, Callbacks(progress, on_submit, on_warning))
+        except Question as question:
+            if is_in_memory(sources):  # its files are gone, so only the options can be offered
+                choices = [choice._replace(sources=sources) for choice in question.choices]
+                raise Question(question.problem, question.evidence, choices) from None
+            raise with_commands(question, "build", given | options_of_run(run)) from None
 
 
 def rebuild(out: str, *, beam_args: Sequence[str] = (), wait: bool = True, **given: Any) -> BuildResult:
@@ -112,140 +132,89 @@ def rebuild(out: str, *, beam_args: Sequence[str] = (), wait: bool = True, **giv
     if "preprocess" in given and not recorded:
         raise UsageError(f"{out} was built without --preprocess; to add it, run `shardwright build`")
     options = options_of(request) | given
-    callbacks = Callbacks(**_take(options, Callbacks))
-    of_reading = _take(options, ReadOptions)  # first, since `Run` has a `label_type` too
-    of_run = _take(options, Run)
-    spec, reading = _settings(Spec(), options | of_reading)
-    run = Run(out=out, spec=spec, request=request, **of_run)
+    callbacks, asked = Callbacks(**take_fields(options, Callbacks)), {"out": out, **options, "beam_args": beam_args}
+    spec, reading = settings_of(Spec(), options)  # first, since `Run` has a `label_type` too
+    run = Run(out=out, spec=spec, request=request, **options)
     # The paths in a list may start at the folder that the build was run from.
     with chdir(request.working_folder if os.path.isdir(request.working_folder) else "/"):
-        return _launch(run, request.sources, reading, beam_args, wait, callbacks)
-
-
-def _take(options: dict[str, Any], kind: type) -> dict[str, Any]:
-    """Remove and return the options that are fields of a dataclass."""
-    return {field.name: options.pop(field.name) for field in dataclasses.fields(kind) if field.name in options}
+        try:
+            return _launch(run, named_sources(request.sources), reading, beam_args, wait, callbacks, is_rebuild=True)
+        except Question as question:
+            raise with_commands(with_absolute_choices(question), "build", asked) from None
 
 
 def _launch(
-    run: Run, sources: Sources, reading: ReadOptions, beam_args: Sequence[str], wait: bool, callbacks: Callbacks
+    run: Run,
+    named: list[Named],
+    options: ReadOptions,
+    beam_args: Sequence[str],
+    wait: bool,
+    callbacks: Callbacks,
+    is_rebuild: bool = False,
 ) -> BuildResult:
-    named = named_sources(sources)
-    places = [run.out, reading.root, *(one.name for one in named), *(one.own_options.get("root") for one in named)]
+    places = [run.out, options.root, *(one.name for one in named), *(one.own_options.get("root") for one in named)]
     runner = choose_runner(beam_args, [os.fspath(path) for path in places if path])
     if not wait:
         runner.check_outlives_launcher()
     runner.configure_file_systems()
     run.check_destination()  # the first step does so too, but on a cluster that is minutes later
-    spec = run.spec
-    reading = dataclasses.replace(
-        reading,
-        schema=spec.schema,
-        instance_masks=spec.instance_masks,
-        has_classes=bool(spec.classes),
-        shard_by=spec.shard_by,
-    )
-    found = _open_sources(run, sources, reading)
-    run = _with_orientation(_with_schema(run, found), found)
-    read_from = [place for source in found for place in source.places()]
+    with _archive_setup(run, options) as setup:
+        reading = resolve_sources(named, options, run.out, memory_of(run.out), setup, is_rebuild)
+        found, spec = reading.sources, spec_for(run.spec, reading)
+        check_forms({source.form for source in found}, spec)
+        read_from = [place for source in found for place in source.places()]
     runner.check_paths([*read_from, run.out])
     if run.dry_run:
         runner = choose_runner((), ())
-    layouts = [SourceInfo(source.name, source.split, source.layout) for source in found]
-    lists = {path: layout for source in found for path, layout in source.layouts().items()}
-    label_types = {one.own_options.get("label_type", reading.label_type) for one in named} - {"none"}
+    label_types = {one.own_options.get("label_type", options.label_type) for one in named} - {"none"}
     run = dataclasses.replace(
         run,
+        spec=spec,
         workers=run.workers or runner.default_workers(),
-        sources=layouts,
+        sources=[SourceInfo(source.name, source.split, source.in_words()) for source in found],
         source_paths=tuple(source.path for source in found),
         class_roots=tuple(root for source in found for root in source.class_roots()),
         has_archives=any(source.archives for source in found),
         has_remote_images=any(map(storage.is_remote, read_from)),
-        request=run.request and msgspec.structs.replace(run.request, layouts=layouts, lists=lists),
-        known_classes=known_classes(found, reading.has_classes),
+        request=run.request and with_descriptions(run.request, reading.recorded),
+        known_classes=known_classes(found, options.has_classes),
         has_declared_classes=any(source.declares_classes for source in found),
-        label_type=label_types.pop() if len(label_types) == 1 else reading.label_type,
+        known_ids={number: name for source in found for number, name in source.class_ids.items()},
+        keypoint_names=max((source.keypoint_names for source in found), key=len),
+        label_type=label_types.pop() if len(label_types) == 1 else options.label_type,
     )
-    doubts = [warning for source in found for warning in source.warnings]
-    if callbacks.on_warning:
-        for warning in doubts:
-            callbacks.on_warning(warning)
     with tempfile.TemporaryDirectory() as scratch:
         if runner.is_local:
             result = _run_here(run, found, runner, scratch, callbacks)
         else:
             result = _run_on_cluster(run, found, runner, scratch, wait, callbacks)
-    result.warnings = [*doubts, *result.warnings, *runner.warnings]
+    result.warnings += runner.warnings
     return result
 
 
-def _open_sources(run: Run, sources: Sources, reading: ReadOptions) -> list[Source]:
+@contextmanager
+def _archive_setup(run: Run, options: ReadOptions) -> Iterator[ArchiveSetup]:
+    """The indexes of archives that are no longer read are deleted, and so is the work of a build that fails here."""
     indexes = storage.join(run.out, BUILDS, "archives")
-    setup = ArchiveSetup(run.work, indexes, reading.list_encoding, run.id)
+    setup = ArchiveSetup(run.work, indexes, options.list_encoding, run.id)
     if run.dry_run:
-        setup = ArchiveSetup(encoding=reading.list_encoding, build=run.id)
+        setup = ArchiveSetup(encoding=options.list_encoding, build=run.id)
+    store, before = storage.at(indexes), archives.setup.set(setup)
+    known = set() if run.dry_run else {storage.join(indexes, name) for name in store.children(indexes)}
     try:
-        found = resolve_sources(sources, reading, run.out, run.spec.split is not None, memory_of(run.out), setup)
-        check_forms({source.form for source in found}, _with_schema(run, found).spec)
+        yield setup
     except BaseException:
         if setup.used and not run.dry_run:
+            for new in set(map(setup.index_path, setup.used)) - known:
+                store.delete(new)
             workspace.remove_work(run.work)
-            storage.at(run.out).remove_if_empty(run.out)
+            for folder in (indexes, storage.parent(indexes), run.out):
+                store.remove_if_empty(folder)
         raise
-    if setup.used and not run.dry_run:
-        kept = {storage.join(indexes, name) for name in storage.at(indexes).children(indexes)}
-        for stale in kept - set(map(setup.index_path, setup.used)):
-            storage.at(stale).delete(stale)
-    return found
-
-
-def _settings(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:
-    rest = dict(options)
-    of_spec, of_reading = _take(rest, Spec), _take(rest, ReadOptions)
-    if rest:
-        raise TypeError(f"build() got an unexpected keyword argument {min(rest)!r}")
-    reading = ReadOptions(**of_reading)
-    if isinstance(of_spec.get("classes"), str | os.PathLike):
-        of_spec["classes"] = _class_file(storage.absolute(of_spec["classes"]), reading.list_encoding)
-    spec = dataclasses.replace(spec, **of_spec)
-    if reading.split_by is not None and spec.split is None:
-        raise UsageError("--split-by needs --split, such as --split train=0.9,val=0.1")
-    if reading.split_by is not None and spec.stratify:
-        raise UsageError("--split-by cannot go with --stratify; drop one of them")
-    return spec, reading
-
-
-def _class_file(path: str, encoding: str | None) -> list[str]:
-    names = read_names(path, encoding)
-    if re.search(r"^item\s*:?\s*\{", text := "\n".join(names), re.M):
-        return names_of_label_map(text, path)
-    return names
-
-
-def _with_orientation(run: Run, sources: list[Source]) -> Run:
-    """Boxes in records lie on the pixels as they are stored."""
-    unturned = [source for source in sources if source.forbids_turning]
-    if len(unturned) == len(sources):
-        return dataclasses.replace(run, spec=dataclasses.replace(run.spec, exif=False))
-    if unturned and run.spec.exif:
-        unturned[0].warnings.append(
-            f"{unturned[0].name}: an image that EXIF turns would be turned away from its boxes; build these records "
-            "by themselves, or use --no-exif"
-        )
-    return run
-
-
-def _with_schema(run: Run, sources: list[Source]) -> Run:
-    """Annotations choose the schema, unless another than the default was given."""
-    needed = next((source.schema for source in sources if source.schema), None)
-    if needed and run.spec.schema == "standard":
-        run = dataclasses.replace(run, spec=dataclasses.replace(run.spec, schema=needed))
-    return dataclasses.replace(
-        run,
-        known_ids={number: name for source in sources for number, name in source.class_ids.items()},
-        keypoint_names=max((source.keypoint_names for source in sources), key=len),
-    )
+    finally:
+        archives.setup.reset(before)
+    for stale in known - set(map(setup.index_path, setup.used)):
+        store.delete(stale)
 
 
 def _pipeline(run: Run, sources: list[Source], runner: Runner, scratch: str) -> beam.Pipeline:

@@ -11,36 +11,62 @@ import msgspec
 from beam_pipeline import storage
 from beam_pipeline.dataset.requests import Request, read_request
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.errors import DataError, ShardwrightError, StorageError
+from beam_pipeline.errors import DataError, Question, ShardwrightError, StorageError
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.sources.arguments import Named, Sources, listed_paths, named_sources
-from beam_pipeline.sources.lists.layout import Memory
+from beam_pipeline.sources.arguments import READING_OPTIONS, Named, listed_paths, named_sources
+from beam_pipeline.sources.description import with_paths
+from beam_pipeline.sources.detect.memory import Memory, Recorded
+from beam_pipeline.sources.detect.upgrade import recorded_layouts
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.steps.run import Run
 
 _OF_THE_RUN = ("checksum", "max_shrink", "keep", "fail_on_leakage")
-_RECORDED = {*_OF_THE_RUN, *(field.name for kind in (Spec, ReadOptions) for field in dataclasses.fields(kind))}
+_RECORDED = {*_OF_THE_RUN, *READING_OPTIONS, *(field.name for field in dataclasses.fields(Spec))}
 
 
-def request_of(sources: Sources, reading: ReadOptions, classes: object, run: Run) -> Request:
+def request_of(named: list[Named], reading: ReadOptions, classes: object, run: Run) -> Request:
     """`classes` is as it was given, so that a rebuild follows a class file that is edited."""
-    options = _not_at_default(run.spec) | _not_at_default(reading)
-    options |= {name: value for name, value in _not_at_default(run).items() if name in _OF_THE_RUN}
+    given = not_at_default(reading) | not_at_default(run.spec) | options_of_run(run)
+    options = {name: value for name, value in given.items() if name in _RECORDED}
     if options.get("max_shrink") == "100%":  # this lets one build through, and must not switch the guard off for good
         del options["max_shrink"]
     if isinstance(classes, str | os.PathLike):
         options["classes"] = storage.absolute(classes)
     if step := run.spec.recipe().preprocess:
         options["preprocess"] = step.recorded()
-    named = [
-        Named(one.split, storage.absolute(one.name), _with_absolute_paths(one.own_options)).as_given()
-        for one in named_sources(sources)
-    ]
     return Request(
-        sources=msgspec.to_builtins(named, enc_hook=_plain),
+        sources=msgspec.to_builtins(list(map(_as_absolute, named)), enc_hook=_plain),
         options=msgspec.to_builtins(_with_absolute_paths(options), enc_hook=_plain),
         working_folder=os.getcwd(),
     )
+
+
+def with_descriptions(request: Request, recorded: list[Recorded]) -> Request:
+    return msgspec.structs.replace(request, descriptions=msgspec.to_builtins(recorded), layouts=[], lists={})
+
+
+def options_of_run(run: Run) -> dict[str, object]:
+    return {
+        name: value
+        for name, value in not_at_default(run).items()
+        if name in (*_OF_THE_RUN, "full", "dry_run", "workers")
+    }
+
+
+def with_absolute_choices(question: Question) -> Question:
+    """For commands that will be run from another folder."""
+    choices = [
+        choice._replace(
+            sources=list(map(_as_absolute, named_sources(choice.sources))), options=_with_absolute_paths(choice.options)
+        )
+        for choice in question.choices
+    ]
+    return Question(question.problem, question.evidence, choices)
+
+
+def _as_absolute(one: Named) -> str | dict[str, Any]:
+    description = with_paths(one.description, storage.absolute)
+    return Named(one.split, storage.absolute(one.name), _with_absolute_paths(one.own_options), description).as_given()
 
 
 def _with_absolute_paths(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,13 +87,22 @@ def memory_of(out: str) -> Memory:
         raise
     except ShardwrightError:
         return Memory()
-    label, layouts = version.manifest.label, {}
+    request = Request(sources=[], options={}, layouts=version.manifest.sources)
     with suppress(DataError):
-        layouts = read_request(out, version).lists
-    return Memory(layouts, had_single_names=bool(label and label.kind == "name" and not label.is_list))
+        request = read_request(out, version)
+    if request.descriptions:
+        with suppress(msgspec.ValidationError):
+            return Memory(msgspec.convert(request.descriptions, list[Recorded]))
+    folder = request.working_folder or os.getcwd()
+    paths = (
+        one.source if storage.is_remote(one.source) else os.path.join(folder, one.source) for one in request.layouts
+    )
+    return Memory(
+        list(recorded_layouts(request.lists)), dict(zip(map(storage.absolute, paths), request.layouts, strict=True))
+    )
 
 
-def _not_at_default(settings: Any) -> dict[str, object]:
+def not_at_default(settings: Any) -> dict[str, object]:
     values = {field: getattr(settings, field.name) for field in dataclasses.fields(settings)}
     return {field.name: value for field, value in values.items() if value != field.default and value != {}}
 

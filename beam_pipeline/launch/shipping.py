@@ -14,7 +14,6 @@ _NEEDED = (
     "google-cloud-storage>=3.4,<4",
     "google-crc32c",
     "msgspec>=0.20",
-    "charset-normalizer>=3.4,<4",
     "cloudpickle",
     "ijson",
     "pycocotools",

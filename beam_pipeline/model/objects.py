@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.model.annotation import Annotation, Corners, Instance, Keypoint
+from beam_pipeline.model.annotation import CROPPED, Annotation, Corners, Instance, Keypoint
 from beam_pipeline.model.geometry import Geometry, Size
 
 _OVERSHOOT, _OVERSHOOT_PIXELS = 0.05, 2  # of a side, or else in pixels: so far a box may pass the edge
@@ -82,7 +82,7 @@ def _placed(instance: Instance, class_id: int, unit: Size, geometry: Geometry, k
     left, right = max(box.xmin, crop.left), min(box.xmax, crop.left + crop.width)
     top, bottom = max(box.ymin, crop.top), min(box.ymax, crop.top + crop.height)
     if left >= right or top >= bottom:
-        raise Rejected("it lies outside the crop" if geometry.crops else "the box lies outside the image")
+        raise Rejected(CROPPED if geometry.crops else "the box lies outside the image")
     area = (right - left) * (bottom - top)
     if instance.area is not None:
         kept_share = area / ((box.xmax - box.xmin) * (box.ymax - box.ymin)) if geometry.crops else 1

@@ -5,7 +5,7 @@ import unicodedata
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.model.annotation import Annotation
+from beam_pipeline.model.annotation import WITH_ITS_IMAGE, Annotation
 from beam_pipeline.model.refs import InnerImage
 
 DEFAULT_SPLIT = "train"
@@ -61,7 +61,7 @@ def line_suffix(reject: Reject) -> str:
 
 
 class ObjectReject(Reject):
-    """An object that is in no record. It does not count against --max-rejects."""
+    """An object that is in no record."""
 
 
 class PassedOver(NamedTuple):
@@ -83,7 +83,7 @@ class Listed(NamedTuple):
 def objects_of_rejected(annotation: Annotation | None, path: str) -> list[ObjectReject]:
     if annotation is None:
         return []
-    return [ObjectReject(annotation.source, one.line, path, "its image was rejected") for one in annotation.objects]
+    return [ObjectReject(annotation.source, one.line, path, WITH_ITS_IMAGE) for one in annotation.objects]
 
 
 def normal_text(text: str) -> str:

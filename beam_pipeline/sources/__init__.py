@@ -1,1 +1,1 @@
-"""Lists, folders and arrays to Samples."""
+"""Lists, folders, annotations and packed files to Samples: `detect` describes a source, and `read` reads it."""

@@ -2,43 +2,40 @@
 
 import dataclasses
 import os
+import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import check_split_name
-from beam_pipeline.sources.names import split_in_any_spelling
+from beam_pipeline.sources.description import Description, from_table
 from beam_pipeline.sources.options import PathLike, ReadOptions
 
-OneSource = PathLike | Mapping[str, Any]  # a dict has a `path`, and perhaps a `split` and reading options
+# A dict has a `path`, and perhaps a `split` and reading options. If it has a `kind`, it is a whole description.
+OneSource = PathLike | Mapping[str, Any]
 Sources = PathLike | Sequence[OneSource] | Mapping[str, OneSource | Sequence[OneSource]]
 
-OF_THE_SPEC = ("schema", "instance_masks", "has_classes", "shard_by")
-READING_OPTIONS = tuple(field.name for field in dataclasses.fields(ReadOptions) if field.name not in OF_THE_SPEC)
+OF_THE_SPEC = ("schema", "instance_masks", "mask_values", "exif", "max_rejects", "shard_by")
+_FROM_THE_SPEC = (*OF_THE_SPEC, "has_classes", "class_aliases", "is_divided")
+READING_OPTIONS = tuple(field.name for field in dataclasses.fields(ReadOptions) if field.name not in _FROM_THE_SPEC)
 
 
 class Named(NamedTuple):
     split: str | None
     name: str
     own_options: dict[str, Any]
+    description: Description | None = None  # if the user has pinned one
 
     def as_given(self) -> str | dict[str, Any]:
         """In a form that `named_sources` takes again."""
-        if not self.own_options:
-            return "=".join(filter(None, (self.split, self.name)))
-        return {"path": self.name, "split": self.split, **self.own_options}
-
-
-class Argument(NamedTuple):
-    """One file or folder, with all the options that apply to it."""
-
-    split: str | None
-    name: str
-    options: ReadOptions
-
-    @property
-    def likely_split(self) -> str | None:
-        return self.split or split_in_any_spelling(os.path.basename(self.name))
+        if self.description:
+            table: dict[str, Any] = msgspec.to_builtins(self.description)
+            return table
+        if self.own_options or (not self.split and _split_before(self.name)):
+            return {"path": self.name, "split": self.split, **self.own_options}
+        return "=".join(filter(None, (self.split, self.name)))
 
 
 def listed_paths(given: PathLike | Sequence[PathLike]) -> list[str]:
@@ -65,15 +62,33 @@ def _as_list(given: OneSource | Sequence[OneSource]) -> list[OneSource]:
 
 def _named(given: OneSource, split: str | None) -> Named:
     if isinstance(given, Mapping):
-        options = dict(given)
-        name, split = options.pop("path", None), options.pop("split", None) or split
-        if not isinstance(name, str | os.PathLike):
-            raise UsageError("a source with options of its own needs a `path`")
-        if unknown := options.keys() - READING_OPTIONS:
-            raise UsageError(f"{name} cannot have its own {min(unknown)!r}, only {', '.join(READING_OPTIONS)}")
-        return Named(split and check_split_name(split), os.fspath(name), options)
+        return _from_table(dict(given), split)
     argument = os.fspath(given)
-    before, equals, name = argument.partition("=")
-    if not split and equals and "/" not in before and not os.path.exists(argument):
-        return Named(check_split_name(before), name, {})
+    if argument.startswith("{") and "=" in argument and not os.path.exists(argument):
+        try:
+            return _from_table(tomllib.loads(f"source = {argument}")["source"], split)
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(f"{argument} is neither a file nor a TOML table ({error})") from None
+    if not split and (before := _split_before(argument)):
+        return Named(check_split_name(before), argument.removeprefix(before + "="), {})
     return Named(split, argument, {})
+
+
+def _split_before(argument: str) -> str | None:
+    before, equals, _ = argument.partition("=")
+    return before if equals and "/" not in before and not os.path.exists(argument) else None
+
+
+def _from_table(table: dict[str, Any], split: str | None) -> Named:
+    name, split = table.pop("path", None), table.pop("split", None) or split
+    if not isinstance(name, str | os.PathLike):
+        raise UsageError("a source with options of its own needs a `path`")
+    name, split = os.fspath(name), split and check_split_name(split)
+    if "kind" in table:
+        try:
+            return Named(split, name, {}, from_table(table | {"path": name, "split": split}))
+        except msgspec.ValidationError as error:
+            raise UsageError(f"the description of {name} is faulty ({error}); see `shardwright describe`") from None
+    if unknown := table.keys() - READING_OPTIONS:
+        raise UsageError(f"{name} cannot have its own {min(unknown)!r}, only {', '.join(READING_OPTIONS)}")
+    return Named(split, name, table)

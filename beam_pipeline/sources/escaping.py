@@ -13,6 +13,7 @@ from urllib.parse import unquote
 ENCODED = " (percent-encoded)"  # ends the name of such a column
 NAMES_MARK = "# names" + ENCODED  # the first line of such a class list
 
+_NAMES_HEADER = re.compile(r"(\W*(id|index|class(es)?|labels?|names?|categor(y|ies))[\W_]*)+", re.I)
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 # The start of a formula, which in some locales may also follow a semicolon; control codes; spaces at either end.
 _UNSAFE = r"""(?:^|(?<=;))[\s"]*[=+\-@]|[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff]|^\s|\s\Z"""
@@ -44,7 +45,14 @@ def _cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def is_header_or_comment(line: str, is_first: bool) -> bool:
+    """In a class list."""
+    return bool(re.match(r"#.|// ", line) or (is_first and _NAMES_HEADER.fullmatch(line)))
+
+
 def names_text(names: Sequence[str]) -> str:
-    if any(_is_unsafe(name) or name == NAMES_MARK for name in names):
+    """The mark says that every line below it is a name, whatever it looks like."""
+    is_numbered = all(re.match(r"[0-9]+\s*[,;:]", name) for name in names)
+    if is_numbered or any(_is_unsafe(name) or is_header_or_comment(name, not n) for n, name in enumerate(names)):
         names = [NAMES_MARK, *map(_encoded, names)]
     return "".join(f"{name}\n" for name in names)

@@ -4,16 +4,24 @@ import codecs
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from beam_pipeline.errors import UsageError, check_choice
 from beam_pipeline.model.geometry import Shape
 from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE
 from beam_pipeline.model.recipe import CHANNELS
+from beam_pipeline.model.settings import flag_name
+from beam_pipeline.sources.description import BoxFormat, BoxUnits
 
 LABEL_TYPES = ("auto", "int", "name", "text", "float", "multi", "multi-hot", "folder", "none")
 FEATURE_TYPES = ("int64", "float", "bytes", "int64-list", "float-list", "bytes-list", "skip")
 DELIMITERS = {"space": " ", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
+CHOICES = {
+    "decimal": ("point", "comma"),
+    "box_format": get_args(BoxFormat),
+    "box_units": get_args(BoxUnits),
+    "unannotated": ("skip", "keep"),
+}
 
 PathLike = str | os.PathLike[str]
 
@@ -39,14 +47,28 @@ class ReadOptions:
     shape: str | Sequence[int] | None = None
     masks: PathLike | None = None
     mask_column: str | int | None = None
+    ignore: str | Sequence[str] = ()
+    decimal: str | None = None
+    box_format: str | None = None
+    box_units: str | None = None
+    unannotated: str | None = None
+    paired_images: bool = False
     # These follow from Spec, and `build` repeats them here because they decide what is read.
     schema: str | None = None
     instance_masks: bool = False
+    mask_values: str | None = None
+    exif: bool = True
+    max_rejects: int | str = 0
     has_classes: bool = False
+    class_aliases: Mapping[str, str] = field(default_factory=dict)
+    is_divided: bool = False  # by --split
     shard_by: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("--label-type", self.label_type, LABEL_TYPES)
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) is not None:
+                check_choice(flag_name(name), value, choices)
         if self.masks is not None and self.mask_column is not None:
             raise UsageError("give --masks or --mask-column, not both")
         for name, kind in self.feature.items():
@@ -70,9 +92,8 @@ class ReadOptions:
         return None if self.shard_by in (BY_SOURCE, BY_LABEL) else self.shard_by
 
     @property
-    def wants_annotations(self) -> bool:
-        """Whether annotations that lie in a folder of images are to be read."""
-        return self.masks is None and self.label_type == "auto"
+    def ignored(self) -> tuple[str, ...]:
+        return (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore)
 
 
 def parse_shape(shape: str | Sequence[int]) -> tuple[int, ...]:

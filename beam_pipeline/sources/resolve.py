@@ -1,228 +1,216 @@
-"""From `[SPLIT=]SOURCE` arguments to sources, with the checks that need no full read."""
+"""From the sources that the user named to readers, or else to a question whose answers have been tried."""
 
-import re
-import shlex
+import dataclasses
+import itertools
+import math
 import uuid
-from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.annotation import DETECTION
-from beam_pipeline.model.lots import BY_SOURCE
-from beam_pipeline.model.refs import Form
-from beam_pipeline.model.sample import DEFAULT_SPLIT
-from beam_pipeline.sources.annotated.box_lists import open_box_list
-from beam_pipeline.sources.annotated.coco import CocoSource, open_coco, takes_keypoints
-from beam_pipeline.sources.annotated.masks import MaskedSource, mask_column, mask_pattern, with_masks
-from beam_pipeline.sources.annotated.yolo import open_yolo
-from beam_pipeline.sources.arguments import Argument, Sources, listed_paths, named_sources
-from beam_pipeline.sources.arrays import ArraySource, open_arrays
-from beam_pipeline.sources.cifar import open_cifar
-from beam_pipeline.sources.folders import FolderSource
-from beam_pipeline.sources.kinds import Kind, expanded, kind_of, with_member
-from beam_pipeline.sources.lists.box_columns import box_columns
-from beam_pipeline.sources.lists.draft import Draft, draft_list
-from beam_pipeline.sources.lists.layout import Memory
-from beam_pipeline.sources.lists.opening import open_lists
-from beam_pipeline.sources.lists.source import ListSource
-from beam_pipeline.sources.open_folder import open_folder, open_images
+from beam_pipeline.errors import Choice, DataError, Question, UsageError
+from beam_pipeline.sources.arguments import READING_OPTIONS, Named
+from beam_pipeline.sources.description import with_paths
+from beam_pipeline.sources.detect import together, upgrade
+from beam_pipeline.sources.detect.flags import check_flags
+from beam_pipeline.sources.detect.kinds import Described, describe_sources
+from beam_pipeline.sources.detect.memory import Memory, Recorded, flags_of
+from beam_pipeline.sources.detect.question import Ambiguous, Answer, Context
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.records import open_dataset, open_record_file
-from beam_pipeline.sources.source import Source
-from beam_pipeline.sources.splits import Opened, assign_splits
-from beam_pipeline.sources.tables import image_column, open_table
-from beam_pipeline.sources.unheeded import unheeded_flags
+from beam_pipeline.sources.read.kinds import open_source
+from beam_pipeline.sources.read.source import Source
 from beam_pipeline.storage import archives
-from beam_pipeline.storage.archives import ENDINGS, ArchiveSetup
+from beam_pipeline.storage.archives import ArchiveSetup
+
+_MAX_DEPTH = 4  # of questions that follow one another
+_MAX_TRIALS = 120
+_MAX_CHOICES = 24
+_TRIED_ROWS, _TRIED_SOURCES = 200, 4
+_OF_ONE_SOURCE = {"root", "masks", "labels", "path_pattern", "replace_prefix"}
+
+
+class Reading(NamedTuple):
+    sources: list[Source]
+    recorded: list[Recorded]  # one for each source
+
+    @property
+    def schema(self) -> str | None:
+        """That the annotations need."""
+        return next((source.schema for source in self.sources if source.schema), None)
+
+    @property
+    def forbids_turning(self) -> bool:
+        """Boxes in records lie on the pixels as they are stored."""
+        return all(source.forbids_turning for source in self.sources)
+
+
+class _Call(NamedTuple):
+    """What the user said, or would say with some answers."""
+
+    named: list[Named]
+    options: ReadOptions
+    readings: tuple[str, ...] = ()
+    changed: Mapping[str, Any] = {}
+
+
+class _Outcome(NamedTuple):
+    call: _Call
+    reading: Reading | None  # none: it asks again
+    needs_user: bool = False  # as one of the questions on the way did
+
+    @property
+    def result(self) -> str:
+        """Answers with the same result are one choice."""
+        if self.reading is None:
+            return str(self.call)
+        return str([self.call.options.mask_values, *(source.description for source in self.reading.sources)])
 
 
 def resolve_sources(
-    given: Sources,
+    named: list[Named],
     options: ReadOptions,
     out: str = "",
-    is_divided: bool = False,
     memory: Memory | None = None,
     setup: ArchiveSetup | None = None,
-) -> list[Source]:
-    """`is_divided` says that --split will divide the training rows."""
+    is_rebuild: bool = False,
+) -> Reading:
     setup = setup or ArchiveSetup(encoding=options.list_encoding, build=uuid.uuid4().hex)
     before = archives.setup.set(setup)
     try:
-        opened = _open_all(given, options, out, memory or Memory())
+        reading = _Resolver(Context(out, memory or Memory()), is_rebuild).resolve(_Call(named, options))
     finally:
         archives.setup.reset(before)
-    assign_splits(opened, is_divided, are_batches=options.shard_by is not None)
-    sources = _without_second_files([source for source, _ in opened])
-    for number, source in enumerate(sources):
-        source.number, source.archives = number, setup if setup.used else None
-    _check_together(sources, options)
-    sources[0].warnings += unheeded_flags(sources, options)
-    if options.shard_column and (bare := next(filter(_has_no_columns, sources), None)):
-        raise UsageError(f"--shard-by {options.shard_by}: {bare.name} has no columns; use --shard-by source or label")
-    return sources
+    for number, source in enumerate(reading.sources):
+        source.number, source.archives, source.output = number, setup if setup.used else None, out
+        source.wants_outlines, source.class_aliases = options.instance_masks, options.class_aliases
+    return reading
 
 
-def _open_all(given: Sources, options: ReadOptions, out: str, memory: Memory) -> list[Opened]:
-    exclude = out and out + "/"
-    arguments = []
-    for named in named_sources(given):
-        own = replace(options, **{"labels": (), **named.own_options})
-        arguments += [Argument(named.split, name, own) for name in expanded(named.name, own)]
-    kinds = list(map(kind_of, arguments))
-    arguments = [_without_labels(one) if one.options.masks is not None else one for one in arguments]
-    arguments = _with_labels(arguments, kinds, listed_paths(options.labels))
-    lists = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind is Kind.LIST]
-    open_ones = iter(_open_lists([draft_list(one, storage.absolute(one.name), memory, exclude) for one in lists]))
-    opened: list[Opened] = []
-    loose: dict[str | None, list[Argument]] = defaultdict(list)  # images that the shell has expanded from a glob
-    tables: dict[object, list[Argument]] = defaultdict(list)  # the files of one split in one folder
-    for argument, kind in zip(arguments, kinds, strict=True):
-        if kind is Kind.IMAGE:
-            loose[argument.split].append(argument)
-        elif kind is Kind.TABLE:
-            together = argument.name if options.shard_by == BY_SOURCE else storage.parent(argument.name)
-            tables[argument.split, argument.likely_split, together, str(argument.options)].append(argument)
-        elif kind is Kind.LIST:
-            opened.append(Opened(_masked(next(open_ones), argument), argument.split))
-        else:
-            opened += [
-                Opened(_masked(one, argument), argument.split) for one in _open_one(argument, kind, exclude, memory)
-            ]
-    opened += [Opened(_masked(open_images(images), images[0]), split) for split, images in loose.items()]
-    for first, *others in tables.values():
-        column = str(image_column(storage.absolute(first.name), first.options))
-        opened.append(Opened(open_table([one.name for one in (first, *others)], column, first.options), first.split))
-    return opened
+class _Resolver:
+    def __init__(self, context: Context, is_rebuild: bool) -> None:
+        self._context, self._is_rebuild, self._trials_left = context, is_rebuild, _MAX_TRIALS
+
+    def resolve(self, call: _Call) -> Reading:
+        try:
+            return self._read(call)
+        except Ambiguous as error:
+            question = error
+        outcomes = list(self._outcomes(call, question, _MAX_DEPTH))
+        for outcome in outcomes:
+            if outcome.reading and question.may_be_recalled and self._is_as_before(outcome.reading, outcome.needs_user):
+                return outcome.reading
+        distinct = {outcome.result: outcome for outcome in reversed(outcomes)}.values()
+        in_order = (outcome for outcome in outcomes if any(outcome is one for one in distinct))
+        if not (choices := list(itertools.islice(filter(None, map(_as_choice, in_order)), _MAX_CHOICES))):
+            raise DataError("; ".join([str(question), *question.evidence]))
+        raise Question(str(question), question.evidence, choices)
+
+    def _read(self, call: _Call) -> Reading:
+        named, options, memory = call.named, call.options, self._context.memory
+        pinned = [one._replace(description=with_paths(one.description, storage.absolute)) for one in named]
+        found = together.with_objects_alike(describe_sources(pinned, options, self._context))
+        if options.is_divided:
+            found = together.with_rows_to_divide(found)
+        if not self._is_rebuild:  # there, the flags are those of a build that has run
+            check_flags(named, options, found)
+        sources = together.with_distinct_ids([open_source(description) for _, description in found])
+        together.check_together(sources, options)
+        for argument, _ in found:
+            if summary := memory.summaries.get(argument.path):
+                own = [source for source, (other, _) in zip(sources, found, strict=True) if other is argument]
+                upgrade.check_nothing_was_dropped(argument, summary, own)
+        return Reading(sources, [_recorded(pair, source, named) for pair, source in zip(found, sources, strict=True)])
+
+    def _outcomes(self, call: _Call, question: Ambiguous, depth: int) -> Iterator[_Outcome]:
+        """What each answer leads to. An answer that fails is left out, and one that asks again is answered in turn."""
+        for answer in question.answers:
+            for answered in _with_answer(call, answer, question.origin):
+                if self._trials_left <= 0 or answered[:2] == call[:2]:
+                    continue
+                self._trials_left -= 1
+                try:
+                    found = [_Outcome(answered, self._read(answered))]
+                except Ambiguous as again:
+                    found = (
+                        list(self._outcomes(answered, again, depth - 1)) if depth > 1 else [_Outcome(answered, None)]
+                    )
+                except (DataError, UsageError):
+                    continue
+                if found:
+                    yield from (one._replace(needs_user=one.needs_user or question.needs_user) for one in found)
+                    break
+
+    def _is_as_before(self, reading: Reading, needs_user: bool) -> bool:
+        """The last build answers a question, if an answer gives the reading that it had."""
+        memory = self._context.memory
+        known = [(one.source, one.description) for one in memory.recorded]
+        if not memory.summaries:
+            return all((one.source, one.description) in known for one in reading.recorded)
+        summaries = [
+            memory.summaries.get(source.path) or memory.summaries.get(one.source)
+            for source, one in zip(*reading, strict=True)
+        ]
+        return not needs_user and all(
+            one and upgrade.agrees(one, source) for one, source in zip(summaries, reading.sources, strict=True)
+        )
 
 
-def _without_labels(argument: Argument, **features: str) -> Argument:
-    """A mask is all the label that an image has."""
-    options = argument.options
-    return argument._replace(options=replace(options, label_type="none", feature={**options.feature, **features}))
+def _as_choice(outcome: _Outcome) -> Choice | None:
+    """None, if most of the first rows would be rejected. If some would, the choice allows for them and says so."""
+    call, sources = outcome.call, outcome.reading.sources if outcome.reading else []
+    choice = Choice(", and ".join(call.readings), [one.as_given() for one in call.named], dict(call.changed), [])
+    try:
+        rows = [list(itertools.islice(source.listed_images(), _TRIED_ROWS)) for source in sources[:_TRIED_SOURCES]]
+    except DataError:
+        return None
+    tried, rejected = sum(map(len, rows)), sum(bool(row.problem) for some in rows for row in some)
+    if not rejected or (call.options.max_rejects and rejected * 2 <= tried):
+        return choice
+    if rejected * 2 > tried:
+        return None
+    is_whole = len(sources) <= _TRIED_SOURCES and all(len(some) < _TRIED_ROWS for some in rows)
+    limit = str(rejected) if is_whole else f"{math.ceil(200 * rejected / tried)}%"
+    reading = f"{choice.reading} ({rejected:,} of {tried:,} tried rows are then left out)"
+    return choice._replace(reading=reading, options=choice.options | {"max_rejects": limit})
 
 
-def _masked(source: Source, argument: Argument) -> Source:
-    if argument.options.masks is None:
-        return source
-    if source.schema or source.form is not Form.ENCODED:
-        raise UsageError(f"--masks goes with a folder or a list of image files, and {source.name} is neither")
-    return with_masks(source, mask_pattern(source, storage.absolute(argument.options.masks)))
-
-
-def _open_lists(drafts: list[Draft]) -> list[Source]:
-    """As lists of labels, of boxes or of masks."""
-    boxes = {id(one): open_box_list(one) for one in drafts if one.argument.options.schema == DETECTION}
-    others = [draft for draft in drafts if id(draft) not in boxes]
-    masks = {id(draft): column for draft in others if (column := mask_column(draft))}
-    for draft in (draft for draft in others if id(draft) in masks):
-        draft.argument, draft.roles = _without_labels(draft.argument, **{masks[id(draft)].title: "bytes"}), None
-    found: dict[int, Source] = dict(boxes)
-    for draft, source in zip(others, open_lists(others), strict=True):
-        if draft.paths and box_columns(draft.grid):
-            source.warnings.append(f"{source.name} has boxes, which are kept as plain features; use --schema detection")
-        found[id(draft)] = with_masks(source, masks[id(draft)]) if id(draft) in masks else source
-    return [found[id(draft)] for draft in drafts]
-
-
-def _without_second_files(sources: list[Source]) -> list[Source]:
-    """COCO's keypoints join its instances."""
-    cocos = [source for source in sources if isinstance(source, CocoSource)]
-    joined = [second for second in cocos if any(takes_keypoints(first, second) for first in cocos)]
-    if joined:
-        for source in cocos:
-            source.warnings = [warning for warning in source.warnings if "several sources" not in warning]
-    return [source for source in sources if not any(source is second for second in joined)]
-
-
-def _open_one(argument: Argument, kind: Kind, exclude: str, memory: Memory) -> list[Source]:
-    name, where, options = argument.name, with_member(argument.name), argument.options
-    if exclude == where.path + "/":
-        raise UsageError(f"the output folder is the source {name} itself; choose another with -o")
-    if kind is Kind.ARRAY:
-        return open_arrays(name, where, next(map(with_member, listed_paths(options.labels)), None), options)
-    if kind is Kind.DATASET:
-        return [open_dataset(name, open_version(where.path), options)]
-    if kind is Kind.RECORDS:
-        return [open_record_file(name, where.path, options)]
-    if kind is Kind.COCO:
-        return [open_coco(argument, where.path, exclude, memory)]
-    if kind is Kind.YOLO:
-        return [open_yolo(argument, where.path)]
-    if kind is Kind.CIFAR:
-        return [open_cifar(name, where.path, options)]
-    return [open_folder(argument, exclude, memory)]
-
-
-def _with_labels(arguments: list[Argument], kinds: list[Kind], files: list[str]) -> list[Argument]:
-    """Hand out the files of --labels: one to each array, in order, and then one to each list, or one to them all."""
-    labels = [listed_paths(argument.options.labels) for argument in arguments]
-    arrays, lists = (
-        [n for n, own in enumerate(labels) if kinds[n] == kind and not own] for kind in (Kind.ARRAY, Kind.LIST)
+def _recorded(found: Described, source: Source, named: list[Named]) -> Recorded:
+    argument, _ = found
+    given = named[argument.origin]
+    description: Any = source.description
+    return Recorded(
+        storage.absolute(given.name), flags_of(argument.options), description, bool(argument.split and not given.split)
     )
-    for_lists = files[len(arrays) :]
-    if for_lists and not lists and Kind.FOLDER in kinds:
-        folder = arguments[kinds.index(Kind.FOLDER)].name
-        raise UsageError(
-            f"--labels goes with an array or a list. If {files[-1]} names the images, build from it: "
-            f"`{shlex.join([files[-1], '--root', folder])}`; for class names use --classes"
-        )
-    if len(for_lists) == 1 and lists:
-        for_lists *= len(lists)
-    if len(for_lists) not in (0, len(lists)) or any(len(own) > 1 for own in labels):
-        raise UsageError("--labels goes with arrays and lists, once for each, in their order; for names use --classes")
-    for place, file in [*zip(arrays, files, strict=False), *zip(lists, for_lists, strict=False)]:
-        labels[place] = [file]
-    return [
-        argument._replace(options=replace(argument.options, labels=tuple(map(storage.absolute, own))))
-        for argument, own in zip(arguments, labels, strict=True)
-    ]
 
 
-def _has_no_columns(source: Source) -> bool:
-    if isinstance(source, MaskedSource):
-        return _has_no_columns(source.images)
-    if isinstance(source, FolderSource):
-        return not source.tables and not storage.is_in_archive(source.path)  # a WebDataset's JSON files are features
-    return source.schema == DETECTION or isinstance(source, ArraySource)
+def _with_answer(call: _Call, answer: Answer, origin: int | None) -> Iterator[_Call]:
+    """Its options as flags for all the sources, and else for the source in question alone."""
+    named, readings = list(call.named), (*call.readings, answer.reading)
+    places = range(0) if origin is None else range(origin, origin + max(1, len(answer.sources)))
+    if origin is not None and answer.sources:
+        old = named[origin]
+        named[origin : origin + 1] = [
+            one._replace(own_options=old.own_options | one.own_options) for one in answer.sources
+        ]
+    if len(named) == 1 or origin is None or not answer.options.keys() & _OF_ONE_SOURCE:
+        changed = {name: _added(getattr(call.options, name), value) for name, value in answer.options.items()}
+        yield _Call(named, dataclasses.replace(call.options, **changed), readings, {**call.changed, **changed})
+    if places and answer.options and answer.options.keys() <= set(READING_OPTIONS):
+        named = list(named)
+        for place in places:
+            own = named[place].own_options
+            added = {
+                name: _added(own.get(name, getattr(call.options, name)), value)
+                for name, value in answer.options.items()
+            }
+            named[place] = named[place]._replace(own_options=own | added)
+        yield _Call(named, call.options, readings, call.changed)
 
 
-def _check_together(sources: list[Source], options: ReadOptions) -> None:
-    bare = [
-        one for one in sources if one.split == DEFAULT_SPLIT and ENDINGS.search(one.name) and one.label_type == "none"
-    ]
-    if len(bare) > 1 and options.label_type == "auto":
-        bare[0].warnings.append(
-            f"{bare[0].name} and others have no labels; if each is a class, use --label-type folder"
-        )
-    by_type = {source.label_type: source.name for source in sources if source.label_type not in ("none", "blank")}
-    if len(by_type) > 1 and set(by_type) != {"int", "float"}:
-        (first, one), (second, other) = list(by_type.items())[:2]
-        raise DataError(
-            f"{one} has {first} labels and {other} has {second} labels; make them agree, "
-            "or read them all alike with --label-type"
-        )
-    names: dict[int, str] = {}
-    for source in sources:
-        for number, name in source.class_ids.items():
-            if names.setdefault(number, name) != name and not options.has_classes:
-                raise DataError(
-                    f"the class id {number} is {name!r} in {source.name}, but {names[number]!r} in an earlier source; "
-                    "number the names yourself with --classes"
-                )
-    plain = [source.images if isinstance(source, MaskedSource) else source for source in sources]
-    lists = [source for source in plain if isinstance(source, ListSource)]
-    if len(lists) < len(sources) and (options.split_by is not None or not options.image):
-        raise UsageError("--split-by and --no-image need columns, so every source must be a list")
-    lists += [table for source in sources if isinstance(source, FolderSource) for table in source.tables.values()]
-    headers = [(*(one.reading.file.header or ()), *(one.reading.joined_header or ())) for one in lists]
-    titles = {title.casefold() for header in headers for title in header}
-    has_only_lists = all(isinstance(source, ListSource) for source in sources)
-    for column, kind in options.feature.items():
-        if (
-            (has_only_lists or kind != "skip")
-            and column.casefold() not in titles
-            and not re.fullmatch(r"(column_)?[0-9]+", column)
-        ):
-            raise UsageError(f"--feature {column}: no list has such a column")
+def _added(old: Any, new: Any) -> Any:
+    """A repeatable flag keeps the values that it has."""
+    if isinstance(new, dict) and new:
+        return {**old, **new}
+    if isinstance(new, list):
+        return list(dict.fromkeys([*([old] if isinstance(old, str) else old), *new]))
+    return new

@@ -1,6 +1,7 @@
 """Read numbers and lists from cells."""
 
 import ast
+import functools
 import itertools
 import json
 import re
@@ -8,11 +9,16 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
+from beam_pipeline.sources.description import Notation
+
 # A cell as its file gives it: text from a text list; any value from JSON, Parquet or an array.
 RawCell = Any
 
 MAX_NESTING = 100
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_SWAPPED_MARKS = str.maketrans(",.", ".,")  # so that a point makes no number where a comma is the mark
 _LIST_MARKS = ("\t", "|", ";", ",")
 _TUPLE = re.compile(r"""\((?:(?:['"]|-?[0-9.]+,).*)?\)""", re.S)
 _NUMPY_TEXTS = re.compile(r"\[(?:'[^']*'\s*)+\]")
@@ -44,6 +50,28 @@ def whole_number(cell: RawCell) -> int | None:
     if exact.is_finite() and exact == exact.to_integral_value():
         return int(exact)
     return None
+
+
+@functools.cache
+def _grouped(notation: Notation) -> re.Pattern[str]:
+    mark, decimal = re.escape(notation.thousands), re.escape(notation.decimal)
+    return re.compile(rf"[+-]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+(?:{decimal}[0-9]+)?")
+
+
+def plain_number(cell: RawCell, notation: Notation) -> RawCell:
+    """The number as Python writes it."""
+    if not isinstance(cell, str):
+        return cell
+    if notation.thousands and _grouped(notation).fullmatch(cell):
+        cell = cell.replace(notation.thousands, "")
+    return cell.translate(_SWAPPED_MARKS) if notation.decimal == "," else cell
+
+
+def is_changed_by_float32(number: float) -> bool:
+    """Whether storing it would move it by over a thousandth, as it would a time stamp."""
+    if not 2**14 < abs(number) < 1e38:
+        return False
+    return abs(float(str(np.float32(number))) - number) > 1e-3
 
 
 def cell_text(cell: RawCell) -> str:

@@ -3,10 +3,11 @@
 from beam_pipeline import storage
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import Occurrence
-from beam_pipeline.model.annotation import IGNORED
+from beam_pipeline.model.annotation import CROPPED, IGNORED, WITH_ITS_IMAGE
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import parse_percentage
 from beam_pipeline.steps.summarise import Gathered
+from beam_pipeline.wording import gist_of
 
 
 class Refused(Exception):
@@ -21,6 +22,7 @@ def check_limits(gathered: Gathered, result: BuildResult) -> None:
             f"{result.rejected:,} of {result.listed:,} rows {'was' if result.rejected == 1 else 'were'} rejected, "
             f"and the limit is {limit:,}; mend them, or leave them out with --max-rejects {result.rejected}"
         )
+    _check_objects(gathered, result)
     if not result.written:
         raise Refused("every row was rejected")
     if parent and result.written < parent.counts.written * (1 - parse_percentage("--max-shrink", run.max_shrink)):
@@ -38,6 +40,24 @@ def check_limits(gathered: Gathered, result: BuildResult) -> None:
         raise Refused(
             f"--fail-on-leakage: {tally.across_splits.images:,} images are in two splits and "
             f"{tally.across_labels.images:,} under two labels, such as {' and '.join(copies)}"
+        )
+
+
+def _check_objects(gathered: Gathered, result: BuildResult) -> None:
+    """A crop is meant to cut objects off, and those of a rejected image have been counted with it."""
+    if not (objects := result.objects) or not objects["listed"]:
+        return
+    reasons = {reason: count for reason, count in objects["reasons"].items() if reason not in (CROPPED, WITH_ITS_IMAGE)}
+    rejected, limit = sum(reasons.values()), gathered.run.spec.reject_limit(objects["listed"])
+    if rejected > limit or (rejected and not objects["written"]):
+        first = next((one for one in objects["first_left_out"] if gist_of(one["reason"]) in reasons), None)
+        example = f"{storage.shortened(first['source'])}:{first['line']}: {first['reason']}" if first else min(reasons)
+        if not objects["written"]:
+            raise Refused(f"every object was rejected, such as {example}")
+        raise Refused(
+            f"{rejected:,} of {objects['listed']:,} objects {'was' if rejected == 1 else 'were'} rejected, such as "
+            f"{example}. The limit is {limit:,}; mend them, or leave them out with "
+            f"--max-rejects {max(rejected, result.rejected)}"
         )
 
 

@@ -74,6 +74,10 @@ class Storage(ABC):
     def delete(self, path: str) -> None:
         """Delete a file if it exists."""
 
+    def names(self, folder: str) -> Iterator[str]:
+        """As `walk`, where the names are enough."""
+        return (name for name, _ in self.walk(folder))
+
     def read_as_listed(self, path: str, stamp: int, start: int = 0, length: int | None = None) -> bytes:
         """Read a file whose stamp is known. The bytes are those of that stamp, or newer."""
         return self.read(path, start, length)

@@ -123,24 +123,26 @@ class LocalStorage(Storage):
         return True
 
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
-        return self._walk(folder, "", frozenset())
+        # A broken link is still listed, so that it is reported and not lost.
+        return ((name, self.stat(os.path.join(folder, name)) or NO_FILE) for name in self.names(folder))
 
-    def _walk(self, folder: str, prefix: str, above: frozenset[str]) -> Iterator[tuple[str, Stat]]:
+    def names(self, folder: str) -> Iterator[str]:
+        return self._names(folder, "", frozenset())
+
+    def _names(self, folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
         real = os.path.realpath(folder)
         if real in above:  # a link back to a parent
             return
         for name in self.children(folder):
-            path = os.path.join(folder, name)
             if not name.endswith("/"):
-                # A broken link is still listed, so that it is reported and not lost.
-                yield prefix + name, self.stat(path) or NO_FILE
+                yield prefix + name
                 continue
             try:
-                yield from self._walk(path, prefix + name, above | {real})
+                yield from self._names(os.path.join(folder, name), prefix + name, above | {real})
             except StorageError as error:
                 if not isinstance(error.__cause__, PermissionError):
                     raise
-                yield prefix + name, NO_FILE
+                yield prefix + name
 
     def children(self, folder: str) -> list[str]:
         return self.some_children(folder, sys.maxsize)

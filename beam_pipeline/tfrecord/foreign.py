@@ -89,6 +89,11 @@ def is_serialised_tensor(value: bytes) -> bool:
     return re.match(rb"\x08[\x01-\x17]\x12.\x12", value, re.S) is not None
 
 
-def guess_label(record: Record) -> str | None:
+def label_names(record: Record) -> list[str]:
+    """The features that are named like a label, the likeliest first."""
     names = [name for name in record if _last_word(name) in ("label", "labels", "class", "target", "y")]
-    return min(names, key=lambda name: ("/object/" in name, len(name), name), default=None)
+    return sorted(names, key=lambda name: ("/object/" in name, len(name), name))
+
+
+def guess_label(record: Record) -> str | None:
+    return next(iter(label_names(record)), None)

@@ -21,8 +21,8 @@ from beam_pipeline.model.labels import kind_of
 from beam_pipeline.model.recipe import parse_range
 from beam_pipeline.model.sample import DEFAULT_SPLIT, split_in_name
 from beam_pipeline.model.schemas import SCHEMAS
-from beam_pipeline.sources.annotated.stored import has_objects, objects_of, stored_objects
-from beam_pipeline.sources.records import foreign_image
+from beam_pipeline.sources.read.records import foreign_image
+from beam_pipeline.sources.read.stored import has_objects, objects_of, stored_objects
 from beam_pipeline.tfrecord import foreign
 from beam_pipeline.tfrecord.files import examples, parsed
 from beam_pipeline.wording import first_few

@@ -1,12 +1,11 @@
 """Annotated sources in which a reading that seems to work would lose or misplace something."""
 
-import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from beam_pipeline import Records, UsageError, make_example
+from beam_pipeline import DataError, Records, UsageError, make_example
 from tests.annotated.scenes import (
     SCENES,
     as_coco,
@@ -19,7 +18,7 @@ from tests.annotated.scenes import (
     stored_boxes,
     voc_text,
 )
-from tests.helpers import build, doubts, encoded, pack, pixels, put, shard_hashes
+from tests.helpers import build, encoded, offered, pack, pixels, put, question, shard_hashes, tf_records
 
 BOXES = "filename,class,xmin,ymin,xmax,ymax,{}\na.png,cat,2,2,12,10,{}\nb.png,cat,2,2,12,10,{}\n"
 
@@ -105,9 +104,7 @@ def test_nor_are_they_by_the_command_that_export_prints(source, cli):
 
 def test_records_beside_other_sources_ask_for_no_exif():
     turned_dataset()
-    assert "--no-exif" in "".join(
-        build_annotated({"sources": ["first", "data/boxes.csv"]}, schema="detection").warnings
-    )
+    assert offered(["first", "data/boxes.csv"]) == [{"exif": False}]
 
 
 def test_a_mask_that_is_carried_as_a_feature_warns_if_the_image_is_resized():
@@ -131,12 +128,13 @@ def test_spaces_around_a_coco_name_are_no_part_of_it():
     assert shard_hashes() == shard_hashes("clean")
 
 
-def test_images_of_one_name_that_would_share_a_mask_warn():
+def test_images_of_one_name_never_share_a_mask():
     given = as_masks()
     shutil.copytree("data/images", "nested/day")
-    assert "same mask" not in "".join(build_annotated(given, sources="nested").warnings)
+    assert build_annotated(given, sources="nested").written == 3
     shutil.copytree("data/images", "nested/night")
-    assert "day/a.png and night/a.png get the same mask" in "".join(build_annotated(given, sources="nested").warnings)
+    with pytest.raises(DataError, match=r"day/a\.png and night/a\.png would get the same mask"):
+        build_annotated(given, sources="nested")
 
 
 def test_a_record_whose_size_is_that_of_its_image_turned_is_a_reject():
@@ -167,11 +165,11 @@ def test_xml_beside_the_images_in_an_archives_one_top_folder(archive):
     assert shard_hashes() == shard_hashes("first")
 
 
-def test_xml_in_class_folders_is_warned_of_in_a_tar_with_cls_files():
+def test_xml_in_class_folders_is_a_question_in_a_tar_with_cls_files():
     labelled_beside("d/cat"), labelled_beside("d/dog")
     for image in Path("d").rglob("*.png"):
         image.with_suffix(".cls").write_text("1")
-    assert "XML files in its class folders are not read" in doubts(pack("d", "a.tar"))
+    assert "both class folders and Pascal VOC" in str(question(pack("d", "a.tar")))
 
 
 @pytest.mark.parametrize("source", ["d", "d/VOCdevkit", "a.tar"])
@@ -183,7 +181,8 @@ def test_a_voc_year_is_found_in_its_devkit(source):
 
 
 @pytest.mark.parametrize("source", ["d", "d/VOCdevkit", "a.tar"])
-def test_several_voc_years_are_named(source):
+def test_several_voc_years_are_all_read(source):
     as_voc()
     shutil.copytree("data", "d/VOCdevkit/VOC2007"), shutil.copytree("data", "d/VOCdevkit/VOC2012"), pack("d", "a.tar")
-    assert re.search(r"Pascal VOC.*/VOCdevkit/VOC2007 \S*/VOCdevkit/VOC2012`", doubts(source))
+    assert build_annotated({"sources": source}).objects["written"] == 6
+    assert len({record["image/source_id"][0] for record in tf_records()}) == 6

@@ -1,5 +1,6 @@
 """A rebuild looks for images where the last build found them."""
 
+import os
 import shutil
 
 import pytest
@@ -24,7 +25,7 @@ def test_other_files_of_the_same_names_do_not_stand_in_for_missing_images(make, 
     build_annotated(given)
     shutil.move("data/images", other)
     refused = cli("rebuild", "out")
-    assert refused.status == 1 and "data/images" in refused.err and f"--root {other}" in refused.err
+    assert refused.status == 2 and "data/images" in refused.err and f"--root {os.path.abspath(other)}" in refused.err
     with pytest.raises(DataError, match="last build found them"):
         build_annotated(given)
     assert manifest()["version"] == 1

@@ -26,7 +26,7 @@ from tests.annotated.scenes import (
     put_json,
     stored_boxes,
 )
-from tests.helpers import build, doubts, encoded, manifest, pack, put
+from tests.helpers import answered, build, encoded, manifest, offered, pack, put, question
 
 
 def left_out():
@@ -75,7 +75,11 @@ def test_a_bad_object_is_left_out_with_its_place_and_masks_stay_in_step(change, 
     given, document = as_coco(), coco_document()
     document["annotations"][0] |= change
     put_json(document)
-    assert build_annotated(given).objects["written"] == 2
+    with pytest.raises(
+        DataError, match=r"1 of 3 objects was rejected, such as data/instances.json:1: .*--max-rejects 1"
+    ):
+        build_annotated(given)
+    assert build_annotated(given, max_rejects=1).objects["written"] == 2
     ((source, line, found),) = left_out()
     assert (source, line) == ("instances.json", 1) and reason in found
     (mask,) = by_stem()["a"]["image/object/mask"]
@@ -116,10 +120,10 @@ def test_voc_splits_and_a_doctype():
     assert result.splits == {"train": 1, "val": 1} and "DOCTYPE" in result.rejects[0].reason
 
 
-def test_class_folders_with_xml_files_stay_class_folders():
+def test_class_folders_with_xml_files_are_a_question():
     for folder, scene in zip(("cat", "dog"), SCENES, strict=False):
         scene.save(f"data/{folder}/{scene.name}.png"), put(f"data/{folder}/{scene.name}.xml", scenes.voc_text(scene))
-    assert "--schema detection" in build("data").warnings[0] and manifest()["classes"] == ["cat", "dog"]
+    assert [one.label for one in answered("data", "the folders are the classes")] == ["cat", "dog"]
     assert build("data", "boxes", schema="detection").objects["written"] == 3
 
 
@@ -127,6 +131,7 @@ def test_yolo_from_another_machine_with_odd_names_and_rows():
     given = as_yolo()
     put("data/data.yaml", "path: D:\\work\\set\ntrain: ../images/train\nnames: [no, 010, x]\ndownload: touch ran\n")
     Path("data/labels/train/c.txt").unlink()
+    given["max_rejects"] = 2
     put("data/labels/train/b.txt", "2 0.35 0.5 0.3 0.5\r\n\r\n7 0.5 0.5 0.1 0.1\r\n1 0.5 0.5\r\n")
     assert build_annotated(given, dry_run=True).objects == build_annotated(given).objects
     assert stored_boxes() == drawn_boxes() and Records("out").classes == {1: "no", 2: "010", 3: "x"}
@@ -141,11 +146,11 @@ def test_yolo_labels_beside_the_images_below_a_folder_called_images():
     os.rename("data/labels/train/a.txt", "data/images/train/a.txt")
     put("data/images/train/gone.txt", "0 0.5 0.5 0.1 0.1\n"), put("data/images/train/b.txt", "0 0.5 0.5 0.1 0.1\n")
     put("data/images/train/list.txt", "a.png\nb.png\n")
-    build_annotated(given)
+    build_annotated(given, max_rejects=2)
     assert stored_boxes() == drawn_boxes()
     assert left_out() == [("b.txt", 1, "its image has another label file"), ("gone.txt", 1, "its file has no image")]
     shutil.rmtree("data/labels")
-    assert "YOLO label files are not read" in doubts("data/images/train")
+    assert "label files need a data.yaml" in str(question("data/images/train"))
 
 
 def test_captions_beside_the_images_are_no_yolo_labels():
@@ -162,13 +167,6 @@ def test_open_images_rows_are_grouped_over_the_whole_file():
     put("map.pbtxt", "".join(f"item {{\n id: {n}\n name: '{name}'\n}}\n" for n, name in enumerate(scenes.NAMES, 1)))
     build_annotated({"sources": "data/boxes.csv", "schema": "detection", "classes": "map.pbtxt"})
     assert stored_boxes() == drawn_boxes() and by_stem()["a"]["image/object/group_of"] == [1, 0]
-
-
-def test_a_box_list_without_the_flag_builds_as_it_did_and_warns():
-    as_csv(SCENES[:2])
-    result = build("data/boxes.csv", fit="crop")
-    assert result.written == 3 and manifest()["format"] == 1 and not result.objects
-    assert sum("--schema detection" in warning for warning in result.warnings) == 2
 
 
 def stored_mask(name="a"):
@@ -259,18 +257,21 @@ def test_yolo_by_its_path_and_by_a_list_from_cvat_with_a_split_that_has_no_label
     put("data/train.txt", "".join(f"data/images/train/{name}.png\n" for name in "abc"))
     put("data/labels/train/c.txt", b"caf\xe9\n")
     for train in ("images/train", "train.txt"):
-        result = build_annotated({"sources": put("set.yaml", f"path: data\ntrain: {train}\nval: images/val")})
+        assert "in val, no image has a label file" in str(
+            question(put("set.yaml", f"path: data\ntrain: {train}\nval: images/val"))
+        )
+        result = build_annotated({"sources": "set.yaml"}, unannotated="keep", max_rejects=1)
         assert stored_boxes() == drawn_boxes() | {"d": []} and result.objects["left_out"] == 1
-        assert "val gets no objects" in result.warnings[0]
     Path("data/data.yaml").unlink()
-    assert "YOLO label files are not read" in doubts("data/images/train")
+    assert "label files need a data.yaml" in str(question("data"))
 
 
 def test_a_box_in_one_cell_an_unknown_class_header_and_an_image_in_two_splits():
     as_csv()
     put("data/boxes.csv", 'image_id,kind,bbox,split\na,red,"[2, 4, 6, 8]",train\na,green,"[14, 2, 12, 16]",test\n')
-    result = build_annotated({"sources": "data/boxes.csv", "schema": "detection"})
-    assert result.splits == {"test": 1, "train": 1} and "if kind holds classes" in result.warnings[0]
+    assert {"label_column": "kind"} in offered("data/boxes.csv")
+    result = build_annotated({"sources": "data/boxes.csv"}, label_column="none")
+    assert result.splits == {"test": 1, "train": 1}
     assert stored_boxes()["a"] == [(1, 2, 4, 8, 12)]
 
 

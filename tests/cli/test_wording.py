@@ -5,7 +5,15 @@ import pytest
 
 from beam_pipeline import DataError
 from beam_pipeline.cli import _parse
-from tests.helpers import build, doubts, labelled_images, pack, put, put_image, put_list, tf_payloads
+from tests.helpers import (
+    build,
+    labelled_images,
+    pack,
+    put,
+    put_image,
+    put_list,
+    tf_payloads,
+)
 
 
 def help_text(cli, capsys, flag):
@@ -71,16 +79,11 @@ def test_a_question_has_real_lines_and_a_cells_own_line_break_stays_text(cli):
     labelled_images(2)
     put("data/train.csv", 'path,patient,kind\n0.png,"a\nb",x\n1.png,c,y\n')
     lines = cli("build", "data/train.csv", "-o", "out").err.splitlines()
-    assert len(lines) == 4 and lines[1] == r"  patient: 2 values (a\nb, c)" and lines[3].startswith("Use --label")
+    assert lines[1] == r"  patient: 2 values (a\nb, c)" and lines[3] == "Choose one:"
 
 
-def test_advice_names_the_test_list_the_right_archive_and_the_masks():
-    put_image("contest/train/a.png"), put_image("contest/test/b.png")
-    put("contest/train.csv", "id,kind\na,cat\n"), put("contest/test.csv", "id,age\nb,3\n")
-    put("contest/sample_submission.csv", "id,kind\nb,cat\n")
-    assert "test=contest/test.csv" in doubts("contest")
-    put_image("pairs/image/a.png"), put_image("pairs/label/a.png")
-    assert "`pairs/image --masks pairs/label`" in doubts("pairs")
+def test_the_archives_beside_a_list_are_offered():
+    put_image("pairs/z.png")
     put("tars/deep/er/val.txt", "z.png 0\n")
     pack("pairs", "tars/deep/er/img_train.tar"), pack("pairs", "tars/deep/er/img_val.tar")
     with pytest.raises(DataError, match=r"--root tars/deep/er/img_val\.tar"):

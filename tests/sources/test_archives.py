@@ -12,25 +12,31 @@ from beam_pipeline import DataError, UsageError
 from beam_pipeline.storage import archives, members
 from tests.helpers import (
     build,
-    doubts,
     encoded,
     flip_byte,
     labelled_images,
+    offered,
     pack,
     pixels,
     put,
     put_image,
+    question,
     samples,
     shard_hashes,
 )
 from tests.services import upload
 
+PETS = "train/cat/1.jpg", "train/cat/é.png", "train/dog/1.jpg", "val/dog/bare"
+
 
 @pytest.fixture
 def pets():
-    for number, name in enumerate(("train/cat/1.jpg", "train/cat/é.png", "train/dog/1.jpg", "val/dog/bare")):
+    for number, name in enumerate(PETS):
         put_image(f"d/{name}", number)
-    put("d/__MACOSX/train/._1.jpg", b"junk"), put("d/all.csv", "path,label\ntrain/cat/1.jpg,0\nval/dog/bare,1\n")
+    (
+        put("d/__MACOSX/train/._1.jpg", b"junk"),
+        put("d/all.csv", "path,label\n" + "".join(f"{name},{name.split('/')[1]}\n" for name in PETS)),
+    )
 
 
 @pytest.fixture
@@ -166,27 +172,6 @@ def test_webdataset():
     assert (first.label, second.label, second.features["txt"]) == (7, 9, "caption 1") and "no label" in third.problem
 
 
-@pytest.mark.parametrize(("ending", "text"), [("json", '{"version": "5"}'), ("txt", "a caption")])
-def test_a_metadata_file_gives_the_labels_in_a_tar_as_in_a_folder(ending, text):
-    for number in range(3):
-        put_image(f"d/{number}.png", number), put(f"d/{number}.{ending}", text)
-    put("d/metadata.csv", "file_name,label\n0.png,cat\n1.png,dog\n2.png,cat\n")
-    for options in ({}, {"label_column": "label"}):
-        found = samples(pack("d", "a.tar"), **options)
-        assert [(one.label, one.features) for one in found] == [("cat", None), ("dog", None), ("cat", None)]
-        assert f"the .{ending} files beside the images are not read" in doubts("a.tar", **options)
-
-
-@pytest.mark.parametrize("key", ["label", "animal"])
-def test_a_metadata_file_does_not_displace_the_labels_beside_a_tars_images(key):
-    for number, animal in enumerate(["cat", "dog"]):
-        put_image(f"d/{number}.png", number), put(f"d/{number}.json", json.dumps({key: animal}))
-    put("d/metadata.csv", "file_name,width,height\n0.png,8,8\n1.png,8,8\n")
-    options = {} if key == "label" else {"label_column": key}
-    assert [one.label for one in samples(pack("d", "a.tar"), **options)] == ["cat", "dog"]
-    assert "a.tar/metadata.csv is not read" in doubts("a.tar", **options)
-
-
 def test_a_tars_split_with_no_files_beside_its_images_hides_none_of_another_split():
     for number in range(4):
         put_image(f"d/test/{number}.png", number)
@@ -198,21 +183,6 @@ def test_a_tars_split_with_no_files_beside_its_images_hides_none_of_another_spli
     ]
 
 
-def test_a_list_is_named_where_the_files_beside_a_tars_images_hold_no_label():
-    for number in range(6):
-        put_image(f"d/{number}.png", number), put(f"d/{number}.json", '{"version": "5"}')
-    put("d/labels.csv", "path,label\n" + "".join(f"{number}.png,cat\n" for number in range(6)))
-    assert "labels.csv lists them" in doubts("d")
-    assert "labels.csv lists them" in doubts(pack("d", "a.tar"))
-
-
-def test_yolo_files_beside_a_tars_images_are_warned_of():
-    for number in range(3):
-        put_image(f"d/{number}.png", number), put(f"d/{number}.txt", "0 0.5 0.5 0.2 0.2\n")
-    assert "data.yaml" in doubts("d")
-    assert "data.yaml" in doubts(pack("d", "a.tar"))
-
-
 def test_an_archive_is_no_output(pets):
     with pytest.raises(UsageError, match="archive is only read"):
         build("d", pack("d", "a.zip") + "/out")
@@ -220,7 +190,7 @@ def test_an_archive_is_no_output(pets):
 
 def test_a_folder_of_tars(pets):
     os.mkdir("inner"), pack("d/train/cat", "inner/cat.tar"), pack("d/train/dog", "inner/dog.tar")
-    assert "--label-type folder" in doubts("inner")
+    assert offered("inner") == [{"label_type": "folder"}, {"label_type": "none"}]
     assert [one.label for one in samples("inner", label_type="folder")] == ["cat", "cat", "dog"]
 
 
@@ -235,3 +205,22 @@ def test_a_glob_of_archives_passes_over_empty_folders_and_its_own_output(pets):
     os.makedirs("zips/empty"), pack("d/train", "zips/a.zip")
     assert build("zips/*", "zips/out").written == 3
     assert not build("zips/*", "zips/out").changed
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize(
+    ("ending", "text"), [("json", '{"version": "5"}'), ("json", '{"label": "ox"}'), ("txt", "a caption")]
+)
+def test_a_list_and_files_beside_the_images_are_a_question(ending, text, is_packed):
+    for number in range(3):
+        put_image(f"d/{number}.png", number), put(f"d/{number}.{ending}", text)
+    put("d/metadata.csv", "file_name,label\n0.png,cat\n1.png,dog\n2.png,cat\n")
+    source = pack("d", "a.tar") if is_packed else "d"
+    assert {"ignore": [f"*.{ending}"]} in offered(source)
+    assert [one.label for one in samples(source, ignore=f"*.{ending}")] == ["cat", "dog", "cat"]
+
+
+def test_yolo_files_beside_a_tars_images_are_no_captions():
+    for number in range(3):
+        put_image(f"d/{number}.png", number), put(f"d/{number}.txt", "0 0.5 0.5 0.2 0.2\n")
+    assert "data.yaml" in str(question("d")) and "data.yaml" in str(question(pack("d", "a.tar")))

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from beam_pipeline import DataError, UsageError
-from beam_pipeline.sources import arrays
-from tests.helpers import build, doubts, manifest, put, tf_records
+from beam_pipeline.sources.read import arrays
+from tests.helpers import build, manifest, put, samples, tf_records
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (7, 6, 5, 3), np.uint8)
 LABELS = np.array([2, 0, 1, 1, 0, 2, 2])
@@ -95,7 +95,7 @@ def test_faulty_arrays_are_explained():
     for source, options, message in [
         ("x.npy", {"labels": "few.npy"}, "7 images, but .* 3 labels"),
         ("flat.npy", {}, "--shape"),
-        ("two.npz", {}, "two.npz:NAME"),
+        ("two.npz", {}, "two.npz:b"),
         ("cut", {}, "truncated"),
         ("cut.gz", {}, "truncated"),
         ("floats.npy", {}, "--value-range"),
@@ -106,9 +106,11 @@ def test_faulty_arrays_are_explained():
         build("flat.npy", shape="28x28")
 
 
-def test_forgotten_labels_beside_the_images_are_named():
-    images = put("t10k-images-idx3-ubyte", idx(IMAGES[..., 0]))
-    assert not doubts(images)
-    put("t10k-labels-idx1-ubyte", idx(LABELS))
-    assert "add --labels t10k-labels-idx1-ubyte" in doubts(images)
-    assert not doubts(images, label_type="none")
+@pytest.mark.parametrize(
+    ("images", "labels"), [("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"), ("x_test", "y_test")]
+)
+def test_labels_beside_the_images_are_read(images, labels):
+    put(f"d/{images}", idx(IMAGES[..., 0])), put(f"d/{labels}", idx(LABELS))
+    for source in ("d", f"d/{images}"):
+        assert [(one.split, one.label) for one in samples(source)] == [("test", label) for label in LABELS]
+    assert samples(f"d/{images}", label_type="none")[0].label is None

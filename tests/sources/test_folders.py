@@ -3,7 +3,7 @@ import os
 import pytest
 
 from beam_pipeline import DataError
-from tests.helpers import build, doubts, encoded, pixels, put, put_image, samples, shard_hashes
+from tests.helpers import answered, build, encoded, pixels, put, put_image, question, samples, shard_hashes
 
 
 def make(*names):
@@ -41,15 +41,14 @@ def test_split_folders_one_of_them_unlabelled():
     ]
     assert found("data/Val") == [("dog/2.png", "dog", "val")]
     make("extra/cat/4.png")
-    with pytest.raises(DataError, match="train=data/train"):
-        found()
+    assert {one.split for one in answered("data", "each folder is a split")} == {"train", "val", "test", "extra"}
 
 
 def test_a_stray_image_and_a_broken_link_are_rejects():
     make("cat/1.png", "preview.png")
     os.symlink("nowhere", "data/cat/2.png")
     reasons = [reject.reason for reject in build("data", max_rejects=2).rejects]
-    assert reasons == ["no such file", "the image lies outside the class folders; move it into one"]
+    assert reasons == ["no such file", "the image lies outside the class folders; move it into one, or use --ignore"]
 
 
 def test_globs_quoted_or_expanded_by_the_shell():
@@ -87,34 +86,51 @@ def test_a_folder_without_images_changes_no_id(stray):
     assert [label for _, label, _ in found()] == [10, 2]
 
 
-@pytest.mark.parametrize("wrapper", ["pets", "images"])
-def test_a_wrapper_folder_is_named(wrapper):
-    make(f"{wrapper}/cats/1.png", f"{wrapper}/dogs/2.png")
-    assert f"build from data/{wrapper}" in doubts("data")
-    assert not doubts(f"data/{wrapper}")
-
-
 def test_metadata_in_split_folders():
     make("train/a.png", "train/b.png", "train/unlisted.png", "test/c.png")
     put("data/train/metadata.csv", "file_name,label\na.png,cat\nb.png,dog\ngone.png,cat\n")
     put("data/test/metadata.jsonl", '{"file_name": "c.png", "label": "cat"}\n')
-    *good, unlisted, gone = found()
+    assert "does not name 1 image, such as train/unlisted.png" in str(question("data"))
+    *good, gone = found(ignore="unlisted.png")
     assert good == [("test/c.png", "cat", "test"), ("train/a.png", "cat", "train"), ("train/b.png", "dog", "train")]
-    assert "has no readable row" in unlisted[1] and "no such image" in gone[1]
+    assert "no such image" in gone[1]
 
 
-def test_class_folders_outrank_metadata_with_a_warning():
+@pytest.mark.parametrize("wrapper", ["pets", "images", "pets/v2"])
+def test_a_wrapper_folder_is_entered(wrapper):
+    make(f"{wrapper}/cats/1.png", f"{wrapper}/dogs/2.png"), put("data/README.md", "Pets")
+    assert found() == [("cats/1.png", "cats", "train"), ("dogs/2.png", "dogs", "train")]
+
+
+def test_a_wrapper_in_each_split():
+    make(
+        "seg_train/seg_train/cat/1.png",
+        "seg_train/seg_train/dog/2.png",
+        "seg_test/seg_test/dog/3.png",
+        "seg_test/seg_test/cat/4.png",
+    )
+    assert [(label, split) for _, label, split in found()] == [
+        ("cat", "test"),
+        ("dog", "test"),
+        ("cat", "train"),
+        ("dog", "train"),
+    ]
+
+
+def test_class_folders_and_a_list_that_disagree_are_a_question():
     make("cat/a.png", "dog/b.png")
     put("data/metadata.csv", "file_name,label\ncat/a.png,x\ndog/b.png,y\n")
+    assert [one.label for one in answered("data", "gives the labels")] == ["x", "y"]
+    assert [one.label for one in answered("data", "is not read")] == ["cat", "dog"]
+    put("data/metadata.csv", "file_name,label\ncat/a.png,cat\ndog/b.png,dog\n")
     assert [label for _, label, _ in found()] == ["cat", "dog"]
-    assert "data/metadata.csv is not read" in doubts("data")
 
 
-def test_a_list_in_an_unlabelled_split_is_named_in_a_command_that_works():
-    make("train/cat/1.png", "train/dog/2.png", "val/images/3.png")
+def test_each_split_has_its_own_kind_of_labels():
+    make("train/cat/1.png", "train/dog/2.png", "val/images/3.png", "test/images/4.png")
     put("data/val/val_annotations.txt", "3.png\tdog\n"), put("data/README.txt", "Hello\n")
-    sources = doubts("data").split("`")[1].split()
-    assert [(label, split) for _, label, split in found(sources)] == [
+    assert [(label, split) for _, label, split in found()] == [
+        (None, "test"),
         ("cat", "train"),
         ("dog", "train"),
         ("dog", "val"),
@@ -125,13 +141,5 @@ def test_metadata_of_captions_or_without_a_label():
     make("train/a.png")
     put("data/train/metadata.csv", "file_name,about\na.png,A boat\n")
     assert found(label_type="text") == [("train/a.png", b"A boat", "train")]
-    assert "'about' is taken for the label" in doubts("data")
     put("data/train/metadata.csv", "file_name,width,height\na.png,3,4\n")
-    assert found() == [("train/a.png", None, "train")] and "--label-column" in doubts("data")
-
-
-def test_the_advice_covers_every_split_and_the_label(cli):
-    make("train/a.png", "test/b.png")
-    put("data/train/l.txt", "a.png\tcat\t3\t4\n"), put("data/test/l.txt", "b.png\tdog\t5\t6\n")
-    words = doubts("data").split("`")[1].split()
-    assert cli("build", *words, "-o", "out", "--json").json["splits"] == {"test": 1, "train": 1}
+    assert [(one.label, one.features) for one in answered("data", "no label")] == [(None, {"width": 3, "height": 4})]

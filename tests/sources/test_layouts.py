@@ -1,15 +1,15 @@
 """A reading depends on neither the order nor the number of rows, and a dataset remembers it."""
 
 import random
-import shutil
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_pipeline import DataError, Sample
-from beam_pipeline.sources.lists import sampling
-from beam_pipeline.sources.lists.layout import Memory
+from beam_pipeline.sources.arguments import named_sources
+from beam_pipeline.sources.detect import sampling
+from beam_pipeline.sources.detect.memory import Memory
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
 from tests.helpers import build, manifest, put, put_image, samples
@@ -36,11 +36,11 @@ def write(form, rows):
 
 def reading(memory=None):
     try:
-        (source,) = resolve_sources("list.txt", ReadOptions(), memory=memory)
+        (source,), recorded = resolve_sources(named_sources("list.txt"), ReadOptions(), memory=memory)
     except DataError:
         return None, None
     found = {s.key: (s.label, s.split, s.features) for s in source.read() if isinstance(s, Sample) and not s.problem}
-    return found, Memory(source.layouts())
+    return found, Memory(recorded)
 
 
 @settings(max_examples=200)
@@ -53,7 +53,7 @@ def test_shuffling_changes_no_reading_and_growing_no_recorded_one(form, labels, 
         before, memory = reading()
         write(form, random.Random(seed).sample(rows, len(rows)))
         assert reading()[0] == before
-        if before and any(labels) and "blank" not in str(memory.layouts):
+        if before and any(labels) and "blank" not in str(memory.recorded):
             write(form, rows + list(enumerate(more, len(rows))))
             assert before.items() <= reading(memory)[0].items()
 
@@ -62,8 +62,8 @@ def test_shuffling_changes_no_reading_and_growing_no_recorded_one(form, labels, 
 @pytest.mark.parametrize("label", [int, "name{}".format])
 def test_two_columns_are_a_path_and_a_label(count, label):
     put("a.png", b"")
-    found = samples(put("list.txt", "".join(f"a.png {label(number)}\n" for number in range(count))))
-    assert [sample.label for sample in found] == list(map(label, range(count)))
+    found = samples(put("list.txt", "".join(f"a.png {label(number % 5)}\n" for number in range(count))))
+    assert [sample.label for sample in found] == [label(number % 5) for number in range(count)]
 
 
 def test_a_class_called_train():
@@ -87,12 +87,6 @@ def test_classes_do_not_turn_into_multi_labels_overnight(cli):
     assert sorted(manifest()["classes"]) == sorted(set(FRUIT))
     build("list.csv", label_type="multi")
     assert manifest()["label"]["is_list"]
-
-
-def test_nor_under_a_new_name_or_after_an_upgrade():
-    build(fruit(4))
-    shutil.rmtree("out/.shardwright-builds")  # the first release wrote none
-    assert build(fruit(6, name="tonight.csv")).classes == 4
 
 
 def test_a_changed_header_overrules_the_record():

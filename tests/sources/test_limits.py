@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import DataError, prepare_image
-from beam_pipeline.sources import text
+from beam_pipeline.sources.read import text
 from tests.helpers import build, encoded, put, put_image
 
 

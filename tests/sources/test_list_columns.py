@@ -18,8 +18,16 @@ pytestmark = pytest.mark.usefixtures("listed_images")
         (rows("{p};{l}", labels=["0,5", "2", "1,25"]), {"label_type": "float"}, [0.5, 2.0, 1.25]),
         (rows("{p} {l}", labels=["1 5", "2", "3 4 7"]), {}, [(1, 5), (2,), (3, 4, 7)]),
         (rows("{p},{l}", labels=["1,5", "2", "3,4,7"]), {}, [(1, 5), (2,), (3, 4, 7)]),
-        (rows("{p},{l}", labels=["cat,dog", "cat", "a,b,c"]), {}, [("cat", "dog"), ("cat",), ("a", "b", "c")]),
-        (rows("{p},{l}", labels=["sea lion|dog", "dog", ""]), {}, [("sea lion", "dog"), ("dog",), ()]),
+        (
+            rows("{p},{l}", labels=["cat,dog", "cat", "a,b,c"]),
+            {"label_type": "multi"},
+            [("cat", "dog"), ("cat",), ("a", "b", "c")],
+        ),
+        (
+            rows("{p},{l}", labels=["sea lion|dog", "dog", ""]),
+            {"label_type": "multi"},
+            [("sea lion", "dog"), ("dog",), ()],
+        ),
         (rows('{p},"{l}"', labels=["['a', 'b']", "[]", "['b']"]), {}, [("a", "b"), (), ("b",)]),
         (rows("{p},{l}", "image,tags\n", ["haze primary", "clear", ""]), {}, [("haze", "primary"), ("clear",), ()]),
         (rows("{p} {l}", labels=["0 1 1", "1 0 0", "0 0 0"]), {}, [(1, 2), (0,), ()]),
@@ -37,8 +45,8 @@ pytestmark = pytest.mark.usefixtures("listed_images")
         (rows("{p},{l}", "file,text\n", ["x", "", "y"]), {}, [b"x", b"", b"y"]),
         (rows("{p}\t{l}", labels=['"Hi"', '12" pipe', "x"]), {"label_type": "text"}, [b'"Hi"', b'12" pipe', b"x"]),
         (rows("{p},{l}", labels=['"a, b"', '12" pipe', '"x"']), {"label_type": "text"}, [b"a, b", b'12" pipe', b"x"]),
-        (rows("{p};{l}", labels=["1.200", "950", "12.000"]), {}, [1200, 950, 12000]),
-        (rows("{p};{l}", labels=["1,200", "950", "2,345"]), {}, [1200, 950, 2345]),
+        (rows("{p};{l}", labels=["1.200", "950", "12.000"]), {"decimal": "comma"}, [1200, 950, 12000]),
+        (rows("{p};{l}", labels=["1,200", "950", "2,345"]), {"decimal": "point"}, [1200, 950, 2345]),
         (rows('{p},"{l}"', labels=["1,200", "950", "2,345"]), {"label_type": "int"}, [1200, 950, 2345]),
         (rows("{p},{l}", labels=["1.200", "950", "2.345"]), {}, [1.2, 950.0, 2.345]),
         (rows("{p}"), {}, [None] * 3),
@@ -86,7 +94,7 @@ def test_further_columns_become_features():
     ]
     declared = read(text, feature={"age": "float", "zip": "int64", "note": "skip", "box": "bytes"})
     assert declared[0].features == {"age": 31.0, "zip": 1234, "box": "[1, 2.5]"}
-    assert "--feature age=bytes" in read("path,label,age\na.jpg,0,1\na.jpg,0,2\na.jpg,0,old\n")[2].problem
+    assert "--feature age=bytes" in read("path,label,age\n" + "a.jpg,0,1\n" * 9 + "a.jpg,0,old\n")[9].problem
     with pytest.raises(UsageError, match="no list has such a column"):
         read(text, feature={"aeg": "float"})
 

@@ -25,7 +25,7 @@ def test_ids_with_mixed_or_rival_extensions():
     put("data/e.png", b"")
     assert pairs("a 0\ne 1\n") == [("a.jpg", 0), ("e.png", 1)]
     put("data/a.tif", b"")
-    with pytest.raises(DataError, match="--path-pattern"):
+    with pytest.raises(DataError, match="path_pattern"):
         read("a 0\nd 1\n")
     assert pairs("a 0\n", path_pattern="{}.tif") == [("a.tif", 0)]
 

@@ -15,9 +15,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from beam_pipeline import DataError, Sample
-from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.resolve import resolve_sources
-from tests.helpers import put, samples
+from tests.helpers import put, readers, samples
 from tests.sources.small_lists import NAMES, pairs, read, rows
 
 pytestmark = pytest.mark.usefixtures("listed_images")
@@ -106,15 +104,15 @@ def test_parquet():
 @pytest.mark.parametrize(
     ("text", "advice"),
     [
-        (rows("{p} {l}", labels=["1 2", "3 4", "5 6"]), "--label-column"),
-        (rows("{p};{l}", labels=["0,5", "1,5", "2,5"]), "--label-type float"),
-        (rows("{p},{l}", labels=["cat dog", "cat", "dog"]), "--label-type multi"),
+        (rows("{p} {l}", labels=["1 2", "3 4", "5 6"]), "column_3 is the label"),
+        (rows("{p};{l}", labels=["0,5", "1,5", "2,5"]), "0,5 is 0.5"),
+        (rows("{p},{l}", labels=["cat dog", "cat", "dog"]), "several classes"),
         (rows("{p} {l}", labels=["猫", "狗", "狗"]).encode("gbk"), "list.txt:2: .*--list-encoding"),
-        (rows("D:\\shots\\{p} {l}"), "--replace-prefix D:/shots/="),
-        (rows("D:\\Ann's $HOME\\{p} {l}"), re.escape("""--replace-prefix 'D:/Ann'"'"'s $HOME/='""")),
+        (rows("D:\\shots\\{p} {l}"), "replace_prefix.*D:/shots/"),
+        (rows("D:\\Ann's $HOME\\{p} {l}"), re.escape("D:/Ann's $HOME/")),
         ("missing.jpg 0\n", "looked for at /.*/data/missing.jpg.*--root"),
-        ('[{"path": "a.jpg"},\n{"path": }]', "list.txt:2: this item of the array is not JSON"),
-        ('[{"path": "a.jpg"},', "no closing bracket"),
+        ('[{"path": "a.jpg"},\n{"path": }]', "list.txt is cut short or is not valid JSON"),
+        ('[{"path": "a.jpg"},', "cut short"),
         ("", "no rows"),
         ("# only a comment\n\n", "no rows"),
         ("path,label\n", "no rows"),
@@ -167,7 +165,7 @@ def test_a_name_that_starts_with_a_hash_is_no_comment():
 def test_memory_does_not_follow_the_length_of_the_list():
     put("data/list.txt", "a.jpg 1\n" * 100_000)
     tracemalloc.start()
-    (source,) = resolve_sources("data/list.txt", ReadOptions())
+    (source,) = readers("data/list.txt")
     assert sum(isinstance(item, Sample) for item in source.read()) == 100_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -203,6 +201,9 @@ def test_any_rows_in_any_dialect_read_back(data, form, has_header, label_first, 
         writer.writerows(row[::-1] if label_first else row for row in table)
     saved = text.getvalue().encode(encoding)
     options = {"list_encoding": encoding} if encoding == "gb18030" else {}
+    options |= (
+        {"label_column": 1} if label_first and not has_header and form != "json" else {}
+    )  # else 0, 1, 2 may count rows
     assert pairs(gzip.compress(saved) if is_gzip else saved, **options) == expected
 
 

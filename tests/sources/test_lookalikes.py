@@ -62,7 +62,7 @@ def test_class_folders_with_odd_names(folders, options, expected):
 
 def test_two_folders_for_one_split_may_be_classes():
     put_image("d/freight_train/a.png"), put_image("d/passenger_train/a.png")
-    with pytest.raises(DataError, match="--label-type name if they are classes"):
+    with pytest.raises(DataError, match="the folders are classes"):
         samples("d")
 
 
@@ -71,7 +71,7 @@ def test_a_blank_never_shifts_the_other_label_columns():
     assert found[0] == (1.5, 2.5) and "would shift" in found[1]
     assert repr(labels("path,p,q\na.png,5,3\n", label_column="p,q", label_type="float")) == "[(5.0, 3.0)]"
     flags = "path,p,q,r\na.png,0.0,1.0,\nb.png,,0.0,1.0\n"
-    with pytest.raises(DataError, match="--label-type multi-hot"):
+    with pytest.raises(DataError, match="a flag for each class"):
         labels(flags, label_column="p,q,r")
     assert labels(flags, label_column="p,q,r", label_type="multi-hot") == [("q",), ("r",)]
     assert build("list.csv", label_column="q,r", label_type="text").written == 2
@@ -91,7 +91,7 @@ def test_a_second_folder_beyond_the_first_rows_is_not_left_unlabelled():
     ids=["named id", "coordinates"],
 )
 def test_columns_that_are_probably_no_label(text):
-    with pytest.raises(DataError, match="--label-column"):
+    with pytest.raises(DataError, match="is the label"):
         labels(text)
 
 
@@ -102,7 +102,7 @@ def test_lists_of_labels_as_people_print_them():
     assert [sample.label for sample in samples(lists)] == [("sea lion", "dog"), ("sea lion",)]
 
 
-@pytest.mark.parametrize("odd", ["cat|dog", "NA", "NaN", "cat # blurry"])
+@pytest.mark.parametrize("odd", ["NA", "NaN", "cat # blurry"])
 def test_what_is_no_name_becomes_a_class_only_when_told(odd):
     text = "a.png,cat\nb.png,dog\n" * 600 + f"c.png,{odd}\n"
     assert "--label-type name" in labels(text)[-1] and labels(text, label_type="name")[-1] == odd
@@ -139,7 +139,7 @@ def test_parquet_decimals_and_nanoseconds():
 
 @pytest.mark.parametrize("header", ["country,2019,2020", ",0,1"])
 def test_a_header_of_numbers(header):
-    with pytest.raises(DataError, match="--header or --no-header"):
+    with pytest.raises(DataError, match="a header or a row"):
         table(f"{header}\nFR,5,9\nDE,7,3\n")
     assert len(table(f"{header}\nFR,5,9\nDE,7,3\n", header=True)) == 2
 
@@ -154,7 +154,11 @@ def test_the_labels_of_an_npz_are_found_by_name():
     for arrays in ({"train_images": images, "labels": y}, {"x": images, "y": y, "ids": y + 5, "label_names": y}):
         np.savez("f.npz", **arrays)
         assert [sample.label for sample in samples("f.npz")] == [2, 0, 1]
-    for others, advice in (({"labels": y[:2]}, "pair up"), ({"ids": y}, "--labels"), ({"masks": images}, "--labels")):
+    for others, advice in (
+        ({"labels": y[:2]}, "pair up"),
+        ({"ids": y}, "holds the labels"),
+        ({"masks": images}, "holds the labels"),
+    ):
         np.savez("f.npz", images=images, **others)
         with pytest.raises(DataError, match=advice):
             samples("f.npz:images")

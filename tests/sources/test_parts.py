@@ -9,12 +9,10 @@ import pytest
 from pyarrow import parquet
 
 from beam_pipeline import DataError, Sample
-from beam_pipeline.sources import folder_layout, folders, parts
-from beam_pipeline.sources.lists import dividing
-from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.resolve import resolve_sources
+from beam_pipeline.sources.detect import inventory
+from beam_pipeline.sources.read import dividing, folders, parts
 from beam_pipeline.storage.ranges import stats_of
-from tests.helpers import build, labelled_images, put, samples, shard_hashes
+from tests.helpers import build, labelled_images, put, readers, samples, shard_hashes
 from tests.memory_bucket import MemoryBucket
 
 
@@ -38,7 +36,7 @@ def divided(source):
 
 def check(name, **options):
     """Returns how many parts were read."""
-    (source,) = resolve_sources(name, ReadOptions(**options))
+    (source,) = readers(name, **options)
     pieces, numbered = divided(source)
     found = [one for piece in pieces for listed in parts.read_numbered(piece, numbered) for one in listed.samples]
     assert sorted(found, key=lambda one: one.line) == [one for one in source.read() if isinstance(one, Sample)]
@@ -66,7 +64,7 @@ def test_json_lines_and_parquet():
 
 
 def test_a_list_that_changes_between_the_passes():
-    (source,) = resolve_sources(put("t.csv", "n\n" + "1\n" * 200), ReadOptions(image=False))
+    (source,) = readers(put("t.csv", "n\n" + "1\n" * 200), image=False)
     pieces, numbered = divided(source)
     put("t.csv", "n\n" + "22\n" * 200)
     with pytest.raises(DataError, match="changed while"):
@@ -89,7 +87,7 @@ def test_no_worker_lists_much_of_a_bucket(memory, monkeypatch, name):
         for n in range(20_000)
     )
     memory.fill((f"gs://b/d/{name.format(**one)}", b"") for one in fields)
-    (source,) = resolve_sources("gs://b/d", ReadOptions())
+    (source,) = readers("gs://b/d")
     assert memory.requests < 55  # in the launcher, which looks for annotations too; a whole listing is 20 more
     pieces = parts.first_pieces([source], is_parallel=True)
     for left in reversed(range(source.rounds)):
@@ -103,7 +101,7 @@ def test_a_glob_lists_only_below_its_literal_prefix(memory):
     memory.fill(
         (f"gs://b/d/{kind}{n:05d}.jpg", b"") for kind, count in (("a", 50_000), ("b", 1500)) for n in range(count)
     )
-    (source,) = resolve_sources("gs://b/d/b*.jpg", ReadOptions())
+    (source,) = readers("gs://b/d/b*.jpg")
     assert sum(isinstance(one, Sample) for one in source.read()) == 1500 and memory.requests < 30
     assert check("gs://b/d/b*.jpg") >= 15
 
@@ -129,12 +127,12 @@ def test_the_graph_reads_in_parts_to_the_same_bytes(memory):
     [
         (["cat/ann/{}.xml", "cat/img/1.jpg", "dog/ann/{}.xml", "dog/img/1.jpg"], "d/**/*.jpg", {"cat", "dog"}),
         (["a{}/1.jpg", "zebra/1.jpg", "zebu/1.jpg"], "d/z*/*.jpg", {"zebra", "zebu"}),
-        (["{}.xml", "cat/1.jpg", "dog/1.jpg"], "d", {"cat", "dog"}),
+        (["{}.md", "cat/1.jpg", "dog/1.jpg"], "d", {"cat", "dog"}),
         (["{}/1.jpg", "other/1.jpg"], "d", {*map(str, range(30)), "other"}),
     ],
 )
 def test_a_long_listing_hides_no_class(memory, monkeypatch, names, source, labels):
-    monkeypatch.setattr(folder_layout, "_LOOKED_AT", 20)
+    monkeypatch.setattr(inventory, "_REMOTE_NAMES", 20)
     memory.fill((f"gs://b/d/{name.format(number)}", b"") for name in names for number in range(30))
     assert {sample.label for sample in samples(f"gs://b/{source}")} == labels
 

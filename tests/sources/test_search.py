@@ -1,14 +1,13 @@
 """Images that do not lie beside their list are found, or the choice is put to the user."""
 
 import os
-import shlex
 
 import pytest
 
 from beam_pipeline import DataError
-from beam_pipeline.sources.lists import nearby
+from beam_pipeline.sources.detect import search
 from beam_pipeline.storage.local import LocalStorage
-from tests.helpers import build, doubts, put, put_image, samples, shard_hashes
+from tests.helpers import answered, build, offered, put, put_image, samples, shard_hashes
 
 ROWS = "id,label\n1,cat\n2,dog\n3,cat\n"
 
@@ -44,19 +43,19 @@ def found(sources, **options):
     ids=lambda places: places[-1],
 )
 def test_the_one_place_that_has_the_images_is_used_as_its_flags_would(places, cli):
-    paths = [os.path.normpath(f"{place}/{number}.png") for number, place in enumerate(places, 1)]
+    paths = [os.path.normpath(f"{place}/n{number}.png") for number, place in enumerate(places, 1)]
     for number, path in enumerate(paths):
         put_image(path, number)
-    assert found(put("list.csv", ROWS)) == paths
-    flags = build("list.csv").sources[0]["layout"].split("found as with ")[1].split(";")[0]
-    assert cli("build", "list.csv", "-o", "told", "--size", 8, *shlex.split(flags)).status == 0
+    assert found(put("list.csv", "id,label\nn1,cat\nn2,dog\nn3,cat\n")) == paths
+    build("list.csv")
+    (described,) = cli("describe", "list.csv", "--json").json["sources"]
+    build("list.csv", "told", root=described["images"]["root"], path_pattern=described["images"].get("pattern"))
     assert shard_hashes("told") == shard_hashes()
 
 
 def test_two_places_are_both_named_even_if_one_lacks_a_file():
     touch("images/1.png", "images/2.png", "masks/1.png", "masks/2.png", "masks/3.png")
-    with pytest.raises(DataError, match="--root masks, or --root images"):
-        found(put("list.csv", ROWS))
+    assert [options["root"] for options in offered(put("list.csv", ROWS))] == ["masks", "images"]
 
 
 def test_the_lists_name_or_split_picks_one():
@@ -77,9 +76,9 @@ def test_an_example_beside_the_list_does_not_hide_the_folder():
     assert found(put("list.csv", ROWS))[0] == "images/1.png"
 
 
-def test_a_test_list_that_finds_only_training_images_warns():
+def test_a_test_list_that_finds_only_training_images_asks():
     touch("train/1.png", "train/2.png", "train/3.png")
-    assert "found only in" in doubts(put("test.csv", ROWS))
+    assert [options["root"] for options in offered(put("test.csv", ROWS))] == ["train"]
 
 
 def test_another_machines_folders_are_cut_off():
@@ -95,9 +94,9 @@ def test_an_id_in_two_subfolders_is_a_reject():
 def test_the_search_is_bounded(monkeypatch):
     touch(*(f"many/{number}/x.txt" for number in range(50)))
     listed, real = [], LocalStorage.some_children
-    monkeypatch.setattr(nearby, "_LOCAL_LISTINGS", 10)
+    monkeypatch.setattr(search, "_LOCAL_LISTINGS", 10)
     monkeypatch.setattr(LocalStorage, "some_children", lambda *given: listed.append(given) or real(*given))
-    with pytest.raises(DataError, match="in no folder nearby"):
+    with pytest.raises(DataError, match="none of the sampled images exists"):
         found(put("list.csv", ROWS))
     assert len(listed) == 10 + 1  # the advice looks for an archive
 
@@ -105,11 +104,11 @@ def test_the_search_is_bounded(monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("s/a.png#0\tA boat .\ns/a.png#1\tSmall boat .\n", "exist without the #0"),
+        ("s/a.png#0\tA boat .\ns/a.png#1\tSmall boat .\n", "Remove endings such as #0"),
         ("s/,1\n", "rows name folders, which exist"),
         ("url,label\nhttps://example.invalid/a.png,1\n", "web addresses"),
-        ("y,pixels\n1," + "7 " * 2304, "--shape 48x48"),
-        ("1," + ",".join("7" * 784), "--shape 28x28"),
+        ("y,pixels\n1," + "7 " * 2304, "an image of 48x48"),
+        ("1," + ",".join("7" * 784), "an image of 28x28"),
     ],
     ids=lambda text: text[:12],
 )
@@ -122,8 +121,7 @@ def test_a_dead_end_is_named_briefly(text, message):
 
 def test_a_flat_folder_does_not_hide_a_rival_with_subfolders():
     touch(*(f"masks/{n}.png" for n in (1, 2, 3)), "images/a/1.jpg", "images/b/2.jpg", "images/a/3.jpg")
-    with pytest.raises(DataError, match="--root masks, or --root images"):
-        found(put("list.csv", ROWS))
+    assert [options["root"] for options in offered(put("list.csv", ROWS))] == ["masks", "images"]
 
 
 def test_one_classs_folder_is_no_rival_to_the_pattern():
@@ -143,8 +141,11 @@ DIGITS = "".join(f"{row % 3}," + ",".join("0" * 784) + "\n" for row in range(12)
     ("text", "message"),
     [
         ("s/one/,1\ns/two/,0\n", "rows name folders, which exist"),
-        ("emotion,pixels\n" + "".join(f"{row % 3}," + f"{row} " * 2304 + "\n" for row in range(4)), "--shape 48x48"),
-        (DIGITS, "--shape 28x28"),
+        (
+            "emotion,pixels\n" + "".join(f"{row % 3}," + f"{row} " * 2304 + "\n" for row in range(4)),
+            "an image of 48x48",
+        ),
+        (DIGITS, "an image of 28x28"),
         ("index,label\n0,7\n1,7\n2,7\n", "none of the sampled images exists"),
         (",study,label\n0,scan_a,x\n1,scan_b,y\n2,scan_c,x\n", "names 'scan_a'"),
         ("id,filename,label\n0,scan_a,x\n1,scan_b,y\n2,scan_c,x\n", "names 'scan_a'"),
@@ -160,10 +161,10 @@ def test_labels_and_row_numbers_do_not_name_a_neighbours_images(text, message):
 @pytest.mark.parametrize(
     ("text", "folder", "options"),
     [
-        ("1,cat\n2,dog\n3,cat\n", "../photos", {}),
-        ("id,label\n1,cat\n1,dog\n1,hen\n1,ox\n2,cat\n", "../photos", {}),
+        ("1,cat\n2,dog\n3,cat\n", "photos", {}),
+        ("id,label\n1,cat\n1,dog\n1,hen\n1,ox\n2,cat\n", "photos", {}),
         ("ant,1\nbee,2\ncat,3\n", "images", {}),
-        ("ant,1\nbee,2\ncat,3\n", "../photos", {"path_column": 2}),
+        ("ant,1\nbee,2\ncat,3\n", "photos", {"path_column": 2}),
         ("ant,1\nbee,2\ncat,3\n", "../photos", {"root": ".."}),
     ],
     ids=["distinct", "named", "below the list", "path column", "root"],
@@ -179,20 +180,17 @@ def test_names_beside_the_list_outrank_ids_that_match_a_neighbour():
     assert found("list.csv")[0] == "images/scan_a.jpg"
 
 
-def test_numbers_that_are_found_only_outside_the_lists_folder_warn_until_it_is_named():
+def test_numbers_that_are_found_only_outside_the_lists_folder_are_only_offered():
     touch(*(f"../photos/{n}.png" for n in (1, 2, 3)))
-    assert "only by their numbers" in doubts(put("list.csv", ROWS))
-    assert doubts("list.csv", root="../photos") == ""
+    assert os.path.relpath(answered(put("list.csv", ROWS), "photos")[0].path) == "../photos/1.png"
 
 
 def test_a_folder_that_was_passed_over_is_offered():
     touch(*(f"../photos/{n}.png" for n in range(3)))
-    with pytest.raises(DataError, match=r"--root \S*photos") as caught:
-        found(put("list.csv", "index,label\n0,a\n1,b\n2,a\n"))
-    assert found("list.csv", root=str(caught.value).split("--root ")[1])[0] == "../photos/0.png"
+    assert answered(put("list.csv", "index,label\n0,a\n1,b\n2,a\n"), "photos")[0].key == "0.png"
 
 
 def test_a_coordinate_names_no_image():
-    touch(*(f"../images/{n}.png" for n in range(10)))
+    touch(*(f"images/{n}.png" for n in range(10)))
     put("b.csv", "frame,xmin,ymin,xmax,ymax,class\n0,5,1,20,20,a\n0,6,1,20,20,b\n1,7,1,20,20,a\n1,8,1,20,20,b\n")
-    assert sorted(found("b.csv", schema="detection")) == ["../images/0.png", "../images/1.png"]
+    assert sorted(found("b.csv", schema="detection")) == ["images/0.png", "images/1.png"]

@@ -1,11 +1,12 @@
 """Builds from more than one list: splits, options of each, and labels in a second list."""
 
+import contextlib
 import json
 
 import pytest
 
 from beam_pipeline import DataError, UsageError
-from tests.helpers import build, by_filename, doubts, put, put_image, samples
+from tests.helpers import answered, build, by_filename, put, put_image, question, samples
 
 
 @pytest.fixture(autouse=True)
@@ -27,15 +28,19 @@ def _images(_in_own_folder):
 def test_a_held_out_list_in_any_spelling(name, split):
     lists = [put("trainImages.txt", "a.png 0\n"), put(name, "b.png 0\n")]
     assert [sample.split for sample in samples(lists)] == ["train", split]
-    assert not doubts(lists)
-    assert samples(name)[0].split == "train"  # alone
+    assert samples(name)[0].split == split  # alone
 
 
-def test_sources_that_fall_to_train_together_warn():
-    lists = [put("test/one.txt", "a.png 0\n"), put("test/two.txt", "b.png 0\n")]
-    assert [sample.split for sample in samples(lists)] == ["train", "train"]
-    assert "test=test/two.txt" in doubts(lists)
-    assert not doubts({"train": lists})
+def test_a_folder_called_test_is_a_split_beside_another_and_else_a_question():
+    put("test/one.txt", "a.png 0\n")
+    assert [choice.sources for choice in question("test/one.txt").choices] == [
+        ["test=test/one.txt"],
+        ["train=test/one.txt"],
+    ]
+    with contextlib.chdir("test"):
+        assert samples("one.txt", root="..")[0].split == "train"
+    put("train/one.txt", "a.png 0\n")
+    assert samples("test/one.txt")[0].split == "test"
 
 
 @pytest.mark.parametrize("options", [{}, {"label_column": "grade"}, {"label_column": 4}])
@@ -111,8 +116,7 @@ def test_a_missing_or_doubled_label_is_a_reject():
     assert "second:3 gives the id '2' a second" in found[1].problem and "no readable row" in found[2].problem
     with pytest.raises(DataError, match="no column of ids in common"):
         samples("first", labels=put("second", "x 7\ny 8\n"))
-    with pytest.raises(UsageError, match="second --root one"):
-        samples("one", labels="second")
+    assert answered("one", "second names the images", labels=put("second", "x.png 7\n"))[0].label == 7
 
 
 def test_row_numbers_are_no_ids():

@@ -11,13 +11,11 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_pipeline import DataError, ReadSamples, Records, Sample, Spec, UsageError, WriteDataset
-from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.steps import progress, write
 from beam_pipeline.steps.run import Run
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
-from tests.helpers import build, labelled_images, manifest, put, put_image, tree
+from tests.helpers import build, labelled_images, manifest, put, put_image, readers, tree
 
 
 def write_dataset(samples, out="out", spec=None, **options):
@@ -94,7 +92,7 @@ def test_refused_and_overlapping_builds_leave_nothing_in_the_process(monkeypatch
 def test_all_that_is_grouped_or_flattened_has_a_declared_coder(is_type_checked, options):
     labelled_images(1)
     pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([], pipeline_type_check=is_type_checked))
-    sources = resolve_sources("data/list.txt", ReadOptions())
+    sources = readers("data/list.txt")
     _ = pipeline | ReadSources(sources) | BuildDataset(Run(out="out", spec=Spec(**options)))
     parts = pipeline.to_runner_api().components
 

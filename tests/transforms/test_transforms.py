@@ -16,8 +16,6 @@ from apache_beam.testing.util import assert_that, equal_to
 from pyarrow import parquet
 
 from beam_pipeline import DataError, EncodeExamples, ReadSamples, Sample, ShardwrightError, Spec, WriteDataset
-from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.steps import rejects, run
 from beam_pipeline.steps.run import Run
 from beam_pipeline.transforms.graph import BuildDataset
@@ -30,6 +28,7 @@ from tests.helpers import (
     labelled_images,
     put,
     put_list,
+    readers,
     shard_hashes,
     shard_paths,
     spawn,
@@ -127,7 +126,7 @@ def test_the_graph_does_not_grow_with_the_rows():
 
     def size(rows):
         pipeline = beam.Pipeline("FnApiRunner")
-        read = pipeline | ReadSources(resolve_sources(put("data/list.txt", "0.png 1\n" * rows), ReadOptions()))
+        read = pipeline | ReadSources(readers(put("data/list.txt", "0.png 1\n" * rows)))
         _ = read | BuildDataset(Run(out="out", spec=Spec()))
         return pipeline.to_runner_api().ByteSize()
 

@@ -1,1 +1,0 @@
-"""Sources whose images come with objects or masks."""

@@ -1,0 +1,1 @@
+"""From files to descriptions. Where the evidence allows several readings, a detector asks."""

@@ -1,0 +1,39 @@
+"""The columns of a table that hold a box."""
+
+import re
+from typing import NamedTuple
+
+from beam_pipeline.sources.description import BoxFormat
+from beam_pipeline.sources.detect.grid import Grid
+from beam_pipeline.sources.names import plain_name
+from beam_pipeline.sources.values import items
+
+_EXTENTS: tuple[BoxFormat, ...] = ("xywh", "cxcywh")
+# The names of four columns, without their marks, and the conventions that they allow.
+_HEADERS: list[tuple[tuple[str, ...], tuple[BoxFormat, ...]]] = [
+    (("xmin|minx", "ymin|miny", "xmax|maxx", "ymax|maxy"), ("xyxy",)),
+    (("x1", "y1", "x2", "y2"), ("xyxy",)),
+    (("x0", "y0", "x1", "y1"), ("xyxy",)),
+    (("left", "top", "right", "bottom"), ("xyxy",)),
+    (("xcent(er|re)|cent(er|re)x|cx|xc", "ycent(er|re)|cent(er|re)y|cy|yc", "w(idth)?", "h(eight)?"), ("cxcywh",)),
+    (("left|xmin|x1", "top|ymin|y1", "w(idth)?", "h(eight)?"), ("xywh",)),
+    (("x", "y", "w", "h"), _EXTENTS),
+    (("x", "y", "width", "height"), _EXTENTS),
+    (("bbox|box|boundingbox",), ("xywh", "xyxy", "cxcywh", "yxyx")),
+]
+_PREFIXES = ("bbox", "box", "bb", "", "roi")
+
+
+class BoxHeaders(NamedTuple):
+    columns: tuple[int, ...]
+    formats: tuple[BoxFormat, ...]
+
+
+def box_headers(grid: Grid) -> BoxHeaders | None:
+    names = [plain_name(title).replace("_", "") for title in (grid.header or ())[:200]]
+    for patterns, formats in _HEADERS:
+        for prefix in _PREFIXES:
+            found = [[n for n, name in enumerate(names) if re.fullmatch(f"{prefix}({one})", name)] for one in patterns]
+            if all(found) and (len(found) > 1 or any(len(items(cell)) == 4 for cell in grid.column(found[0][0]))):
+                return BoxHeaders(tuple(places[0] for places in found), formats)
+    return None

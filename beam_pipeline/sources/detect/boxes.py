@@ -1,0 +1,190 @@
+"""Lists of boxes: their columns, their convention and their units."""
+
+import functools
+from contextlib import suppress
+from typing import cast
+
+from msgspec.structs import replace
+
+from beam_pipeline.errors import DataError, Rejected, UsageError
+from beam_pipeline.model.annotation import DETECTION
+from beam_pipeline.model.geometry import Size
+from beam_pipeline.sources.description import (
+    PLAIN_NUMBERS,
+    BoxColumns,
+    BoxesDescription,
+    BoxFormat,
+    BoxUnits,
+    Notation,
+)
+from beam_pipeline.sources.detect.box_columns import BoxHeaders, box_headers
+from beam_pipeline.sources.detect.draft import Draft
+from beam_pipeline.sources.detect.glimpse import glimpse
+from beam_pipeline.sources.detect.notation import DECIMAL_MARKS, decimal_answers, marked_example, notations
+from beam_pipeline.sources.detect.question import Ambiguous, Answer
+from beam_pipeline.sources.detect.split_column import find_split_column
+from beam_pipeline.sources.names import CLASS_HEADERS, INDEX_HEADERS
+from beam_pipeline.sources.read.boxes import BOX_FORMATS, boxes_in_line, corners_of
+from beam_pipeline.sources.read.paths import PathResolver
+from beam_pipeline.sources.read.rows import titles_of
+from beam_pipeline.sources.values import RawCell, cell_text, is_number, items, plain_number
+
+_FLAG_HEADERS = {
+    "is_crowd": ("iscrowd",),
+    "difficult": ("difficult",),
+    "truncated": ("truncated", "is_truncated"),
+    "group_of": ("group_of", "is_group_of"),
+}
+_SIZE_HEADERS = (("width", "height"), ("image_width", "image_height"), ("img_width", "img_height"))
+_MEASURED_IMAGES = 40
+_EDGE = 1.05  # a box may pass the edge by this much
+
+_Boxes = list[tuple[list[RawCell], list[float]]]  # rows, each with one of its boxes
+
+
+def has_box_lines(draft: Draft) -> bool:
+    """Whether what follows the path in each row could be boxes, each with a class."""
+    groups = [group for _, group in _groups_after_path(draft)]
+    return bool(groups) and sum(len(one) == 5 and all(map(is_number, one[:4])) for one in groups) > len(groups) * 0.9
+
+
+def _groups_after_path(draft: Draft) -> list[tuple[list[RawCell], list[str]]]:
+    if not draft.images or draft.syntax.has_header:
+        return []
+    start, mark = draft.grid.titles.index(draft.images.column) + 1, draft.syntax.delimiter
+    return [(row, group) for row in draft.grid.rows for group in boxes_in_line(mark.join(row[start:]))]
+
+
+def describe_boxes(draft: Draft) -> BoxesDescription:
+    grid, syntax, images, options = draft.grid, draft.syntax, draft.images, draft.argument.options
+    if draft.second_list:
+        raise UsageError(f"--labels does not go with a list of boxes; put the classes in a column of {grid.name}")
+    if images and (headers := box_headers(grid)):
+        return _describe_table(draft, headers)
+    if not images or syntax.has_header:
+        raise DataError(f"{grid.name} has no columns xmin, ymin, xmax and ymax, nor x, y, w and h; name them so")
+    boxes = _as_numbers([(row, group[:4]) for row, group in _groups_after_path(draft)], PLAIN_NUMBERS)
+    last = grid.titles.index(images.column) + 1
+    return BoxesDescription(
+        path=draft.argument.path,
+        syntax=replace(syntax, last=last, columns=titles_of([""] * (last + 1))),
+        images=images,
+        box_units=(units := _units(draft, boxes)),
+        box_format=_format(draft, boxes, units, ("xyxy", "xywh", "cxcywh"), is_first_usual=options.schema == DETECTION),
+    )
+
+
+def _describe_table(draft: Draft, headers: BoxHeaders) -> BoxesDescription:
+    grid, images, options = draft.grid, draft.images, draft.argument.options
+    assert images
+    free = [index for index in range(grid.width) if index not in headers.columns and grid.title(index) != images.column]
+    sizes = ([grid.named((name,), free) for name in names] for names in _SIZE_HEADERS)
+    size = next(([places[0] for places in found] for found in sizes if all(found)), [])
+    flags = {flag: places[0] for flag, names in _FLAG_HEADERS.items() if (places := grid.named(names, free))}
+    free = [index for index in free if index not in (*size, *flags.values())]
+    split = find_split_column(grid, free, draft.argument, has_images=True)
+    free = [index for index in free if not split or grid.title(index) != split.column]
+    label = _class_column(draft, free)
+    cells = [(row, [row[index] for index in headers.columns]) for row in grid.full_rows()]
+    if len(headers.columns) == 1:
+        cells = [(row, items(cell)) for row, (cell,) in cells]
+    texts = [cell for _, box in cells for cell in box if isinstance(cell, str) and cell]
+    notation, *others = notations(texts, grid.delimiter, DECIMAL_MARKS.get(options.decimal or "", grid.decimal_mark))
+    if others:
+        example = marked_example(texts)
+        raise Ambiguous(
+            f"{grid.name}: the coordinate {example} is unclear", decimal_answers(example, [notation, *others])
+        )
+    boxes = _as_numbers(cells, notation)
+    units = _units(draft, boxes)
+    # In pixels, x and y are a corner by convention. In fractions, they are as often the centre.
+    is_first_usual = len(headers.columns) > 1 and units == "pixels"
+    return BoxesDescription(
+        path=draft.argument.path,
+        syntax=draft.syntax,
+        images=images,
+        columns=BoxColumns(
+            box=tuple(map(grid.title, headers.columns)),
+            label=label,
+            size=tuple(map(grid.title, size)),
+            flags={flag: grid.title(index) for flag, index in flags.items()},
+        ),
+        box_format=_format(draft, boxes, units, headers.formats, is_first_usual),
+        box_units=units,
+        notation=notation,
+        split_column=split,
+        left_out=tuple(title for title in map(grid.title, free) if title != label),
+    )
+
+
+def _class_column(draft: Draft, free: list[int]) -> str | None:
+    grid, given = draft.grid, draft.argument.options.label_column
+    if given is not None:
+        return None if given == "none" else grid.title(grid.find("--label-column", given))
+    named = grid.named(("class_name", "label_name", *CLASS_HEADERS), free)
+    if named and all(grid.go_together(named[0], other) for other in named):
+        return grid.title(named[0])
+    if not (possible := named or [index for index in free if not grid.named(INDEX_HEADERS, [index])]):
+        return None
+    answers = [Answer(f"{grid.title(index)} is the class", {"label_column": grid.title(index)}) for index in possible]
+    raise Ambiguous(
+        f"{grid.name}: any of these columns could be the boxes' class",
+        [*answers, Answer("all boxes are of one class", {"label_column": "none"})],
+        map(grid.summary, possible),
+    )
+
+
+def _as_numbers(cells: list[tuple[list[RawCell], list[RawCell]]], notation: Notation) -> _Boxes:
+    plain = ((row, [plain_number(cell_text(cell), notation) for cell in box]) for row, box in cells)
+    return [(row, list(map(float, box))) for row, box in plain if len(box) == 4 and all(map(is_number, box))]
+
+
+def _units(draft: Draft, boxes: _Boxes) -> BoxUnits:
+    if given := draft.argument.options.box_units:
+        return cast(BoxUnits, given)
+    small = [box for _, box in boxes if max(box) <= _EDGE and any(number % 1 for number in box)]
+    large = [box for _, box in boxes if max(box) > 2]
+    if small and large:
+        raise Ambiguous(
+            f"{draft.argument.name}: the box {small[0]} seems to be in fractions, and {large[0]} in pixels",
+            [Answer(f"boxes are in {units}", {"box_units": units}) for units in ("pixels", "fractions")],
+        )
+    return "fractions" if boxes and not large else "pixels"
+
+
+def _format(
+    draft: Draft, boxes: _Boxes, units: BoxUnits, formats: tuple[BoxFormat, ...], is_first_usual: bool
+) -> BoxFormat:
+    """The conventions under which the boxes lie on their images. `is_first_usual` says that the first needs no more."""
+    if given := draft.argument.options.box_format:
+        return cast(BoxFormat, given)
+    if len(formats) == 1 or not boxes:
+        return formats[0]
+    measured = [(box, Size(1, 1)) for _, box in boxes] if units == "fractions" else _with_sizes(draft, boxes)
+    misfits = {one: sum(not _fits(box, one, size) for box, size in measured) for one in formats}
+    possible = [one for one in formats if misfits[one] <= len(measured) // 10]
+    if len(possible) == 1 or (is_first_usual and formats[0] in possible):
+        return possible[0]
+    example = ", ".join(f"{number:g}" for number in boxes[0][1])
+    raise Ambiguous(
+        f"{draft.argument.name}: a box such as {example} can be read in several ways",
+        [Answer(f"the numbers are {BOX_FORMATS[one]}", {"box_format": one}) for one in possible or formats],
+    )
+
+
+def _with_sizes(draft: Draft, boxes: _Boxes) -> list[tuple[list[float], Size]]:
+    assert draft.images
+    resolver, measured = PathResolver(draft.images, draft.grid.titles), []
+    for row, box in boxes[:_MEASURED_IMAGES]:
+        with suppress(Rejected):
+            path = resolver.of_row(row).path
+            if seen := draft.argument.context.once(("glimpse", path), functools.partial(glimpse, path)):
+                is_turned = seen.is_turned and draft.argument.options.exif
+                measured.append((box, Size(*reversed(seen.size)) if is_turned else Size(*seen.size)))
+    return measured
+
+
+def _fits(numbers: list[float], box_format: BoxFormat, size: Size) -> bool:
+    box = corners_of(numbers, box_format)
+    sides = (box.xmin, box.xmax, size.width), (box.ymin, box.ymax, size.height)
+    return all((1 - _EDGE) * side <= low < high <= _EDGE * side for low, high, side in sides)

@@ -1,0 +1,196 @@
+"""From the sources that the user named to their descriptions."""
+
+import dataclasses
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from beam_pipeline import storage
+from beam_pipeline.dataset.head import is_dataset
+from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.lots import BY_SOURCE
+from beam_pipeline.sources.arguments import Named, listed_paths
+from beam_pipeline.sources.description import Description, ListDescription
+from beam_pipeline.sources.detect import packed
+from beam_pipeline.sources.detect.arrays import describe_arrays, with_member
+from beam_pipeline.sources.detect.coco import describe_coco, takes_keypoints
+from beam_pipeline.sources.detect.folders import describe_folder
+from beam_pipeline.sources.detect.globs import expanded
+from beam_pipeline.sources.detect.images import describe_images
+from beam_pipeline.sources.detect.inventory import Inventory, take_inventory
+from beam_pipeline.sources.detect.lists import describe_list
+from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument, Context
+from beam_pipeline.sources.detect.signatures import Kind, foreign_kind, kind_of_file
+from beam_pipeline.sources.detect.splits import named_split, split_in_file_name
+from beam_pipeline.sources.detect.yolo import describe_yolo
+from beam_pipeline.sources.options import ReadOptions
+
+Described = tuple[Argument, Description]
+
+# The kinds of which one file is one source.
+_DETECTORS: dict[Kind, Callable[[Argument], Description]] = {
+    Kind.COCO: describe_coco,
+    Kind.YOLO: describe_yolo,
+    Kind.RECORDS: packed.describe_records,
+    Kind.CIFAR: packed.describe_cifar,
+    Kind.DATASET: packed.describe_dataset,
+}
+
+
+def describe_sources(named: list[Named], options: ReadOptions, context: Context) -> list[Described]:
+    arguments, pinned = [], []
+    for origin, one in enumerate(named):
+        own = dataclasses.replace(options, **{"labels": (), **one.own_options})
+        names = [one.name] if one.description else expanded(one.name, own)
+        for name in names:
+            path, member = with_member(name)
+            split = one.split or context.memory.kept_split(path)
+            argument = Argument(name, path, split, own, context, origin, member)
+            if one.description:
+                pinned.append((argument, one.description))
+            else:
+                arguments.append(argument)
+    found = [*_describe(_with_labels(arguments, listed_paths(options.labels))), *pinned]
+    return sorted(found, key=lambda pair: pair[0].origin) if pinned else found
+
+
+def kind_of(argument: Argument) -> Kind:
+    path = argument.path
+    if not storage.exists(path):
+        return Kind.DATASET if not storage.has_wildcard(argument.name) and is_dataset(path) else Kind.FOLDER
+    kind = argument.context.once(("kind", path), lambda: kind_of_file(path))
+    if kind is Kind.FOREIGN:
+        raise DataError(f"{argument.name} is {foreign_kind(path)}")
+    if kind is Kind.VOC:
+        folder = dataclasses.replace(argument, name=os.path.dirname(argument.name) or ".")
+        above = dataclasses.replace(folder, name=os.path.normpath(os.path.join(folder.name, "..")))
+        answers = [Answer(f"the folder {one.name} is read", sources=[one.named()]) for one in (folder, above)]
+        raise Ambiguous(
+            f"{argument.name} is one of Pascal VOC's XML files; name the folder that holds the set", answers
+        )
+    is_list = (kind is Kind.PARQUET and not packed.holds_its_images(argument)) or (
+        kind is Kind.COCO and not argument.options.image
+    )
+    return Kind.LIST if is_list else kind
+
+
+def _describe(arguments: list[Argument]) -> list[Described]:
+    kinds = []
+    for argument in arguments:
+        with _asked_about([argument], arguments):
+            kinds.append(kind_of(argument))
+    lists = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind is Kind.LIST]
+    found: list[Described] = []
+    groups: dict[tuple[object, ...], list[Argument]] = defaultdict(list)  # of files that make one source together
+    for argument, kind in zip(arguments, kinds, strict=True):
+        if kind is Kind.IMAGE:  # the shell has expanded a glob
+            groups[False, argument.split].append(argument)
+        elif kind is Kind.PARQUET:
+            together = argument.path if argument.options.shard_by == BY_SOURCE else storage.parent(argument.path)
+            groups[True, argument.split, split_in_file_name(argument), together, str(argument.options)].append(argument)
+        else:
+            with _asked_about([argument], arguments):
+                found += [(argument, one) for one in _describe_one(argument, kind, lists)]
+    for (is_parquet, *_), group in sorted(groups.items(), key=lambda item: bool(item[0][0])):
+        with _asked_about(group, arguments):
+            found.append((group[0], packed.describe_parquet(group) if is_parquet else _describe_loose(group)))
+    return _split_labels_alike(_with_keypoints(found))
+
+
+@contextmanager
+def _asked_about(subjects: list[Argument], arguments: list[Argument]) -> Iterator[None]:
+    """An answer that replaces one of a glob's or a folder's files keeps the others."""
+    try:
+        yield
+    except Ambiguous as question:
+        question.origin = subjects[0].origin
+        others = [one.named() for one in arguments if one.origin == question.origin and one not in subjects]
+        question.answers = [
+            answer._replace(sources=[*answer.sources, *others]) if answer.sources else answer
+            for answer in question.answers
+        ]
+        raise
+
+
+def _describe_one(argument: Argument, kind: Kind, lists: list[Argument]) -> Sequence[Description]:
+    if argument.context.output == argument.path:
+        raise UsageError(f"the output folder is the source {argument.name} itself; choose another with -o")
+    if kind in _DETECTORS:
+        return [_DETECTORS[kind](argument)]
+    if kind is Kind.LIST:
+        return [describe_list(argument, [other for other in lists if other is not argument])]
+    if kind is Kind.ARRAY:
+        return describe_arrays(argument)
+    if storage.at(argument.path).is_folder(argument.path):
+        return describe_folder(argument, lambda files: [description for _, description in _describe(files)])
+    if not storage.has_wildcard(argument.name):
+        what = "is no regular file; save it to one" if os.path.exists(argument.path) else "does not exist"
+        raise DataError(f"{argument.name} {what} (looked for {argument.path})")
+    base = dataclasses.replace(argument, path=storage.glob_base(argument.path))
+    pattern = argument.path[len(base.path) :].lstrip("/")
+    if not (inventory := take_inventory(base, pattern)).images:
+        raise DataError(f"{argument.name}: there are no images in {argument.path}")
+    return [replace(describe_images(base, inventory, named_split(base), is_glob=True), glob=pattern)]
+
+
+def _describe_loose(images: list[Argument]) -> Description:
+    files = tuple(image.path for image in images)
+    folder = storage.parent(os.path.commonprefix(files)) or "/"  # noqa: RUF071 (commonpath would spoil a URL)
+    base = dataclasses.replace(images[0], name=storage.shortened(folder), path=folder)
+    inventory = Inventory([file[len(folder) :].lstrip("/") for file in files], [])
+    return replace(describe_images(base, inventory, named_split(base), is_glob=True), files=files)
+
+
+def _with_keypoints(found: list[Described]) -> list[Described]:
+    """COCO's keypoints join its instances."""
+    for place, (argument, first) in enumerate(found):
+        for other, (_, second) in enumerate(found):
+            if joined := takes_keypoints(first, second):
+                rest = [*found[:place], (argument, joined), *found[place + 1 :]]
+                return _with_keypoints(rest[:other] + rest[other + 1 :])
+    return found
+
+
+def _split_labels_alike(found: list[Described]) -> list[Described]:
+    """If one list has `sea lion|dog`, then `sea lion` in another is one class too."""
+    rules = {
+        place: rule
+        for place, (_, one) in enumerate(found)
+        if isinstance(one, ListDescription) and (rule := one.roles.label)
+        if rule.type == "name" and rule.several and len(rule.columns) == 1 and not rule.flags
+    }
+    if all(rule.on_spaces for rule in rules.values()):
+        return found
+    for place, rule in rules.items():
+        argument, one = found[place]
+        assert isinstance(one, ListDescription)
+        found[place] = argument, replace(one, roles=replace(one.roles, label=replace(rule, on_spaces=False)))
+    return found
+
+
+def _with_labels(arguments: list[Argument], files: list[str]) -> list[Argument]:
+    """Hand out the files of --labels: one to each array, in order, and then one to each list, or one to them all."""
+    labels = [listed_paths(argument.options.labels) for argument in arguments]
+    kinds = [kind_of(argument) if files and not own else None for argument, own in zip(arguments, labels, strict=True)]
+    arrays, lists = ([place for place, one in enumerate(kinds) if one is kind] for kind in (Kind.ARRAY, Kind.LIST))
+    for_lists = files[len(arrays) :]
+    if for_lists and not lists and Kind.FOLDER in kinds:
+        folder = arguments[kinds.index(Kind.FOLDER)]
+        answer = Answer(
+            f"{files[-1]} names the images", {"labels": ()}, [Named(folder.split, files[-1], {"root": folder.name})]
+        )
+        question = Ambiguous("--labels goes with an array or a list; for class names use --classes", [answer])
+        question.origin = folder.origin
+        raise question
+    if len(for_lists) == 1 and lists:
+        for_lists *= len(lists)
+    if len(for_lists) not in (0, len(lists)) or any(len(own) > 1 for own in labels):
+        raise UsageError("--labels goes with arrays and lists, once for each, in their order; for names use --classes")
+    for place, file in [*zip(arrays, files, strict=False), *zip(lists, for_lists, strict=False)]:
+        labels[place] = [file]
+    return [
+        one.with_options(labels=tuple(map(storage.absolute, own))) for one, own in zip(arguments, labels, strict=True)
+    ]

@@ -1,0 +1,84 @@
+"""Which columns are the label, where no flag says."""
+
+import re
+
+from beam_pipeline.sources.detect.grid import Grid
+from beam_pipeline.sources.detect.labels import are_flags
+from beam_pipeline.sources.detect.question import Ambiguous, Answer
+from beam_pipeline.sources.names import CLASS_HEADERS, TEXT_HEADERS, is_plain_folder, parent_folder, plain_name
+from beam_pipeline.sources.values import is_number
+
+_NUMBERED_LABEL = re.compile(r"(label|class|tag)_?[0-9]+")
+_NO_LABEL = re.compile(r"(^|_)(id|index|age|date|time|timestamp|k?fold|width|height|size|source|url|patient)($|_)")
+_OFFERED = 16
+
+
+def choose_label(grid: Grid, columns: list[int], held_back: list[int], paths: list[str], given: str) -> list[int]:
+    """`held_back` are the columns that the build's test list lacks, as in a competition."""
+    coordinates = grid.named(("y",), columns) if grid.named(("x",), columns) else []
+    named = [index for index in grid.named(CLASS_HEADERS, columns) if index not in coordinates]
+    named = (given == "text" and grid.named(TEXT_HEADERS, columns)) or named or grid.named(TEXT_HEADERS, columns)
+    if named and all(grid.go_together(named[0], other) for other in named):
+        return named[:1]
+    if not named and (
+        not columns or given in ("multi", "multi-hot") or (given == "float" and _are_numbers(grid, columns))
+    ):
+        return columns
+    for candidates in (columns, [index for index in columns if index in held_back]):
+        if not named and candidates and (found := _by_content(grid, candidates, paths, given)):
+            return found
+    raise _which_label(grid, named or columns, paths, given)
+
+
+def _are_numbers(grid: Grid, columns: list[int]) -> bool:
+    return all(is_number(text.replace(",", ".")) for index in columns for text in grid.texts(index) if text)
+
+
+def _by_content(grid: Grid, columns: list[int], paths: list[str], given: str) -> list[int]:
+    first = columns[0]
+    if len(columns) == 1:
+        return columns if given != "auto" or not _may_be_no_label(grid, first, paths) else []
+    rows = [[row[index] for index in columns] for row in grid.rows if len(row) > max(columns)]
+    if are_flags(rows) and (grid.header or len(columns) > 2):
+        return columns
+    if numbered := [index for index in columns if _NUMBERED_LABEL.fullmatch(plain_name(grid.title(index)))]:
+        return numbered
+    # A class that recurs, and its name.
+    recurs = len(set(grid.texts(first))) < len(set(map(str, grid.rows)))
+    if not grid.header and recurs and len(columns) == 2 and grid.go_together(*columns):
+        return [first] if _are_numbers(grid, [first]) != _are_numbers(grid, columns[1:]) else []
+    return []
+
+
+def _may_be_no_label(grid: Grid, column: int, paths: list[str]) -> bool:
+    texts = grid.texts(column)
+    folders = list(map(parent_folder, paths))
+    if paths and len(set(zip(folders, texts, strict=True))) == len(set(folders)) == len(set(texts)) > 1:
+        return False
+    if grid.header:
+        return bool(_NO_LABEL.search(plain_name(grid.title(column))))
+    counts_rows = len(texts) > 5 and all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)
+    return counts_rows and column == 0
+
+
+def _which_label(grid: Grid, columns: list[int], paths: list[str], given: str) -> Ambiguous:
+    flags = [
+        index for index in columns if {text.removesuffix(".0") for text in grid.texts(index)} <= {"0", "1", "-1", ""}
+    ]
+    numbers = [index for index in columns if _are_numbers(grid, [index])]
+    singles = [index for index in columns if index not in flags or len(flags) < _OFFERED][:_OFFERED]
+    answers = [Answer(f"{grid.title(index)} is the label", {"label_column": grid.title(index)}) for index in singles]
+    together = [(flags, "multi-hot", "a flag for each class"), (numbers, "float", "a vector of numbers")]
+    if len(numbers) in (0, len(columns)):
+        together.append((columns, "multi", "several classes"))
+    for some, kind, meaning in together:
+        if len(some) > 1 and given == "auto":
+            titles = list(map(grid.title, some))
+            options = {"label_type": kind} | ({"label_column": ",".join(titles)} if len(some) < grid.width - 1 else {})
+            answers.append(Answer(f"{titles[0]} to {titles[-1]} are {meaning}", options))
+    if not all(is_plain_folder(parent_folder(path)) for path in paths):
+        answers.append(Answer("each image's folder is its class", {"label_type": "folder"}))
+    answers.append(Answer("there is no label", {"label_type": "none"}))
+    which = "any of these columns could" if len(columns) > 1 else "this column may or may not"
+    problem = f"{grid.name}:{grid.first_line}: {which} be the label. Columns that are not become features"
+    return Ambiguous(problem, answers, map(grid.summary, singles))

@@ -1,0 +1,75 @@
+"""What a detector is given, and how it asks."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError
+from beam_pipeline.sources.arguments import Named
+from beam_pipeline.sources.detect.memory import Memory
+from beam_pipeline.sources.options import ReadOptions
+
+_T = TypeVar("_T")
+
+
+class Answer(NamedTuple):
+    """One reading, and what the user would say to get it."""
+
+    reading: str
+    options: Mapping[str, Any] = {}
+    sources: Sequence[Named] = ()  # in place of the source in question
+
+
+class Ambiguous(DataError):
+    """It becomes a `Question` once its answers have been tried."""
+
+    origin: int | None = None  # the place of the source in question among those that were named
+    may_be_recalled = True  # else it is asked whatever the dataset records
+
+    def __init__(
+        self, problem: str, answers: Iterable[Answer], evidence: Iterable[str] = (), needs_user: bool = False
+    ) -> None:
+        """`needs_user` says that releases before 1.2 dropped labels here, so that their reading is no answer."""
+        super().__init__(problem)
+        self.answers, self.evidence, self.needs_user = list(answers), list(evidence), needs_user
+
+
+@dataclass
+class Context:
+    output: str = ""  # the dataset's folder, which may lie in a source
+    memory: Memory = field(default_factory=Memory)
+    _known: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, look: Callable[[], _T]) -> _T:
+        """Trying a question's answers must not list a folder or scan a list again."""
+        if key not in self._known:
+            self._known[key] = look()
+        found: _T = self._known[key]
+        return found
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One file or folder, with all the options that apply to it."""
+
+    name: str  # as the user would type it
+    path: str
+    split: str | None  # if the user gave one
+    options: ReadOptions
+    context: Context
+    origin: int = 0
+    member: str = ""  # of a .npz
+
+    def inside(self, name: str) -> "Argument":
+        if not name:
+            return self
+        shown = name if self.name == "." else storage.join(self.name, name)
+        return dataclasses.replace(self, name=shown, path=storage.join(self.path, name))
+
+    def with_options(self, **options: Any) -> "Argument":
+        return dataclasses.replace(self, options=dataclasses.replace(self.options, **options))
+
+    def named(self, split: str | None = None, **options: Any) -> Named:
+        return Named(split or self.split, self.name, options)

@@ -1,0 +1,146 @@
+"""Tell what a file is, by its content."""
+
+import enum
+import itertools
+import re
+from contextlib import closing, suppress
+
+import ijson
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError
+from beam_pipeline.inputs.array_files import is_array
+from beam_pipeline.inputs.streams import open_binary
+from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.sample import has_image_extension
+from beam_pipeline.sources.description import ListFormat
+from beam_pipeline.sources.read.cifar import PIXEL_BYTES
+from beam_pipeline.sources.read.coco import FILE_NAME
+from beam_pipeline.sources.read.text import text_encoding
+from beam_pipeline.sources.read.typed_rows import json_items, parquet_file
+from beam_pipeline.sources.values import RawCell
+from beam_pipeline.storage import archives
+from beam_pipeline.tfrecord.framing import is_record_start
+
+_START_BYTES = 1 << 16
+_COCO_SECTION = re.compile(r'"(info|licenses?|images|annotations|categories|type|description|version)"\s*:')
+_SPREADSHEET = "a spreadsheet; save it as CSV, and build from that"
+_KINDS = {
+    rb"\xd0\xcf\x11\xe0": _SPREADSHEET,
+    rb"PK\x03\x04.{26}(\[Content_Types]\.xml|_rels/|docProps/|xl/|mimetypeapplication/vnd\.oasis)": _SPREADSHEET,
+    rb"PK\x03\x04.{26}[^/]*/data\.pkl": "a PyTorch file, which is a pickle; save its tensors with numpy.savez",
+    rb"\x80[\x02-\x05]|\((dp|lp)[01]\n|[}\]]q[\0\x01]": (
+        "a pickle, which is never loaded because it can run code; load it yourself if you trust it, and save the "
+        "arrays with numpy.savez. For CIFAR, take its binary version"
+    ),
+    rb"MATLAB [57]": "a MATLAB file; read it with scipy.io.loadmat, and save it with numpy.savez or as CSV",
+    rb"\x89HDF": "an HDF5 file; read it with h5py, and save the arrays with numpy.savez",
+    rb"SQLite format 3": "an SQLite database; export the table as CSV",
+    rb"ARROW1|\xff\xff\xff\xff": "an Arrow file; save the table as Parquet",
+    rb"%PDF": "a PDF; give a label list or a folder of images",
+    rb"7z\xbc\xaf|Rar!\x1a": "an archive that is neither zip nor tar; unpack it first",
+    rb".{257}ustar": "a tar file; end its name in .tar or .tar.gz, and it is read as a folder",
+    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed with something other than gzip; unpack it first",
+    rb"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
+    rb"(?i:\s*<(!doctype html|html))": "a web page, probably from a failed download; download the file again",
+    rb"(\xef\xbb\xbf)?\s*<\?xml": "an XML file, and not one of Pascal VOC's; export it as COCO, or write a CSV file",
+}
+
+
+class Kind(enum.Enum):
+    FOLDER = enum.auto()  # or an archive, or a glob of images
+    DATASET = enum.auto()
+    IMAGE = enum.auto()
+    ARRAY = enum.auto()
+    CIFAR = enum.auto()
+    PARQUET = enum.auto()  # that holds images
+    RECORDS = enum.auto()
+    COCO = enum.auto()
+    VOC = enum.auto()  # one XML file
+    YOLO = enum.auto()  # its YAML file
+    LIST = enum.auto()  # any other text, or a Parquet file without images
+    FOREIGN = enum.auto()  # known, and not read
+
+
+def _start(path: str) -> tuple[bytes, str]:
+    with open_binary(path) as file:
+        start = file.read(_START_BYTES)
+    return start, start.decode(text_encoding(start, None), "ignore").lstrip("\ufeff \t\r\n")
+
+
+def kind_of_file(path: str) -> Kind:
+    if has_image_extension(path):
+        return Kind.IMAGE
+    if archives.ENDINGS.search(storage.base_name(path)) and storage.at(path).is_folder(path):
+        return Kind.FOLDER
+    if cifar_label_bytes(path):
+        return Kind.CIFAR
+    start, text = _start(path)
+    if is_record_start(start[:512]):
+        return Kind.RECORDS
+    if image_format(start):
+        return Kind.IMAGE
+    if re.match(r"<.*?annotation[\s>]", text, re.S) and re.search(r"<(object|filename|size)[\s>]", text):
+        return Kind.VOC
+    if foreign_kind(path):
+        return Kind.FOREIGN
+    if path.lower().endswith((".yaml", ".yml")) and re.search(r"^\W{0,4}(train|val)\w*['\"]?\s*:", text, re.M):
+        return Kind.YOLO
+    if _is_coco(path, text):
+        return Kind.COCO
+    if start.startswith(b"PAR1") and image_columns(path):
+        return Kind.PARQUET
+    return Kind.ARRAY if is_array(start) else Kind.LIST
+
+
+def foreign_kind(path: str) -> str | None:
+    """What a file that cannot be read is, with the next step."""
+    start, _ = _start(path)
+    return next((what for signature, what in _KINDS.items() if re.match(signature, start, re.S)), None)
+
+
+def cifar_label_bytes(path: str) -> int | None:
+    if not path.endswith(".bin") or not (stat := storage.at(path).stat(path)) or not stat.size:
+        return None
+    return next((count for count in (1, 2) if stat.size % (count + PIXEL_BYTES) == 0), None)
+
+
+def _is_json_lines(text: str) -> bool:
+    return re.match(r"\{.*\}[ \r\0]*[\r\n]\s*[{#/]", text) is not None
+
+
+def _is_coco(path: str, text: str) -> bool:
+    if not text.startswith("{") or _is_json_lines(text) or not _COCO_SECTION.search(text):
+        return False
+    with closing(json_items(path, "images.item")) as images:
+        first = next(images, None)
+    return isinstance(first, dict) and FILE_NAME in first
+
+
+def list_format(path: str) -> ListFormat:
+    start, text = _start(path)
+    if start.startswith(b"PAR1"):
+        return "parquet"
+    if re.match(r'\[\s*[]{["]', text):
+        return "json-array"
+    if not re.match(r'(?:(?:#|//).*\s+)*+\{\s*["}]', text):
+        return "text"
+    if text.startswith("{") and not _is_json_lines(text):
+        with suppress(DataError), closing(json_items(path, "", None, ijson.kvitems)) as pairs:
+            if all(has_image_extension(key) for key, _ in itertools.islice(pairs, 2)):
+                return "json-object"
+    return "json-lines"
+
+
+def image_columns(path: str) -> list[str]:
+    """Those of a Parquet file that hold image files' bytes."""
+    with parquet_file(path) as file:
+        names = [one.name for one in file.schema_arrow if "binary" in str(one.type) and "list" not in str(one.type)]
+        first = next(file.iter_batches(batch_size=8, columns=names), None) if names else None
+        rows = first.to_pylist() if first else []
+    return [name for name in names if any(_is_image(row[name]) for row in rows)]
+
+
+def _is_image(cell: RawCell) -> bool:
+    data = cell.get("bytes") if isinstance(cell, dict) else cell
+    return isinstance(data, bytes) and image_format(data) is not None

@@ -1,0 +1,126 @@
+"""What must hold among the sources of one build."""
+
+import itertools
+from collections import Counter
+
+from msgspec.structs import replace
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.annotation import DETECTION
+from beam_pipeline.model.sample import DEFAULT_SPLIT
+from beam_pipeline.sources import description as kinds
+from beam_pipeline.sources.detect.kinds import Described
+from beam_pipeline.sources.detect.labels import MEANINGS
+from beam_pipeline.sources.detect.question import Ambiguous, Answer
+from beam_pipeline.sources.detect.roles import NO_LABEL
+from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.read.kinds import open_source
+from beam_pipeline.sources.read.source import Source
+from beam_pipeline.storage.archives import ENDINGS
+
+_COMPARED_RECORDS = 50  # of each file, since reading a record's id means reading its image
+
+
+def with_rows_to_divide(found: list[Described]) -> list[Described]:
+    """--split divides the rows of train. If no source goes there, it divides those that were given no split."""
+    if any(description.split in (None, DEFAULT_SPLIT) for _, description in found):
+        return found
+    if all(argument.split for argument, _ in found):
+        raise UsageError("--split divides the rows of train, and no source goes there; drop a SPLIT= or --split")
+    return [(argument, one if argument.split else replace(one, split=DEFAULT_SPLIT)) for argument, one in found]
+
+
+def with_objects_alike(found: list[Described]) -> list[Described]:
+    """A shard of detection records may begin with many images that have no objects."""
+    records = [one for _, one in found if isinstance(one, kinds.RecordsDescription)]
+    images = {one.image for one in records if one.has_objects}
+    return [
+        (argument, replace(one, has_objects=True, label="", label_type="none"))
+        if isinstance(one, kinds.RecordsDescription) and one.image in images
+        else (argument, one)
+        for argument, one in found
+    ]
+
+
+def with_distinct_ids(sources: list[Source]) -> list[Source]:
+    """Evaluators group detections by `source_id`, and two exports both number their images from 1."""
+    if sum(source.schema == DETECTION for source in sources) < 2:
+        return sources
+    owners: dict[str | int, str] = {}
+    distinct = []
+    for number, source in enumerate(sources):
+        is_packed = isinstance(source.description, kinds.RecordsDescription | kinds.DatasetDescription)
+        samples = itertools.islice(source.listed_images(), _COMPARED_RECORDS if is_packed else None)
+        ids = {
+            one.key if not one.annotation or one.annotation.source_id is None else one.annotation.source_id: one.path
+            for one in (samples if source.schema == DETECTION and not source.description.id_salt else ())
+            if not one.problem
+        }
+        if any(owners.get(image_id, path) != path for image_id, path in ids.items()):
+            source = open_source(replace(source.description, id_salt=f"source {number + 1}"))
+        else:
+            owners |= ids
+        distinct.append(source)
+    return distinct
+
+
+def check_together(sources: list[Source], options: ReadOptions) -> None:
+    _check_labels(sources, options)
+    names: dict[int, str] = {}
+    for source in sources:
+        for number, name in source.class_ids.items():
+            if names.setdefault(number, name) != name and not options.has_classes:
+                raise DataError(
+                    f"the class id {number} is {name!r} in {source.name}, but {names[number]!r} in an earlier source; "
+                    "number the names yourself with --classes"
+                )
+    unturned = [source for source in sources if source.forbids_turning]
+    if unturned and len(unturned) < len(sources) and options.exif:
+        question = Ambiguous(
+            f"the boxes of {unturned[0].name} lie on its images as they are stored, and those of other sources on the "
+            "images as EXIF turns them; build them apart",
+            [Answer("no image of any source is to be turned", {"exif": False})],
+        )
+        question.may_be_recalled = False
+        raise question
+    bare = next((source for source in sources if not _has_columns(source.description)), None)
+    if bare and (options.split_by is not None or not options.image):
+        raise UsageError(f"--split-by and --no-image need columns, and {bare.name} has none")
+    if bare and options.shard_column and not getattr(bare.description, "sidecars", None) and not _is_records(bare):
+        raise UsageError(f"--shard-by {options.shard_by}: {bare.name} has no columns; use --shard-by source or label")
+
+
+def _is_records(source: Source) -> bool:
+    return isinstance(source.description, kinds.RecordsDescription | kinds.DatasetDescription) and not source.schema
+
+
+def _has_columns(description: kinds.Description) -> bool:
+    if isinstance(description, kinds.FolderDescription):
+        return all(subset.labels == "lists" for subset in description.subsets)
+    return isinstance(description, kinds.ListDescription | kinds.ParquetDescription)
+
+
+def _check_labels(sources: list[Source], options: ReadOptions) -> None:
+    bare = [one for one in sources if ENDINGS.search(storage.base_name(one.path)) and one.label_type == "none"]
+    bare = [one for one in bare if one.split and not one.schema]
+    if (
+        max(Counter(one.split for one in bare).values(), default=0) > 1
+        and options.label_type == "auto"
+        and not options.shard_by
+    ):
+        raise Ambiguous(
+            f"{bare[0].name} and other archives have no labels, and each may be a class",
+            [Answer("each archive is a class", {"label_type": "folder"}), NO_LABEL],
+        )
+    by_type = {source.label_type: source.name for source in sources if source.label_type not in ("none", "blank")}
+    for source in sources:
+        for one in getattr(source.description, "lists", ()):
+            if one.roles.label and one.roles.label.type != "blank":
+                by_type[one.roles.label.type] = storage.shortened(one.path)
+    if len(by_type) > 1 and set(by_type) != {"int", "float"}:
+        (first, one), (second, other) = list(by_type.items())[:2]
+        raise Ambiguous(
+            f"{one} has {first} labels and {other} has {second} labels; make them agree, or read them all alike",
+            [Answer(f"each label is {MEANINGS[kind]}", {"label_type": kind}) for kind in ("name", "text")],
+        )

@@ -1,0 +1,140 @@
+"""Pascal VOC in a folder: which images the XML files or masks belong to, and which lists give the splits."""
+
+import os
+import posixpath
+from collections import Counter, defaultdict
+
+from beam_pipeline import storage
+from beam_pipeline.model.annotation import SEGMENTATION
+from beam_pipeline.model.sample import Sample
+from beam_pipeline.sources.description import VocDescription
+from beam_pipeline.sources.detect.inventory import Inventory, globs_from
+from beam_pipeline.sources.detect.pairs import has_role_word
+from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
+from beam_pipeline.sources.detect.splits import with_split
+from beam_pipeline.sources.names import SPLIT_LIKE, stem_of
+from beam_pipeline.sources.read.voc import stated_image
+from beam_pipeline.wording import counted
+
+_MASKS = "segmentationclass"
+
+
+def is_of_devkit(name: str) -> bool:
+    """The format's own folders, of which a build reads those for its task."""
+    return any(part.lower().startswith(("imagesets", _MASKS, "segmentationobject")) for part in name.split("/")[:-1])
+
+
+def devkit_masks(inventory: Inventory) -> list[str]:
+    return [name for name in inventory.images if posixpath.basename(posixpath.dirname(name)).lower() == _MASKS]
+
+
+def set_lists(names: list[str]) -> list[str]:
+    return [name for name in names if stem_of(posixpath.basename(name)).lower() in SPLIT_LIKE and name.endswith(".txt")]
+
+
+def describe_voc(argument: Argument, inventory: Inventory, xml_files: list[str]) -> list[VocDescription]:
+    """One for each pair of a folder of images and a folder of annotations."""
+    masks = devkit_masks(inventory)
+    is_segmentation = bool(masks) and (argument.options.schema == SEGMENTATION or not xml_files)
+    files, photos = masks if is_segmentation else xml_files, [one for one in inventory.images if not is_of_devkit(one)]
+    descriptions = []
+    for images, annotations in _folder_pairs(argument, files, photos):
+        base = posixpath.commonpath([images, annotations])
+        own, prefix = argument.inside(base), base and base + "/"
+        inside = [
+            name.removeprefix(images and images + "/") for name in photos if name.startswith(images and images + "/")
+        ]
+        sets = _sets(inventory.others, prefix, "segmentation" if is_segmentation else "main")
+        unannotated = argument.options.unannotated or ("skip" if is_segmentation and xml_files else "reject")
+        description = VocDescription(
+            path=own.path,
+            split=argument.split,
+            task="segmentation" if is_segmentation else "detection",
+            images=posixpath.relpath(images or ".", base or ".").removesuffix("."),
+            annotations=posixpath.relpath(annotations or ".", base or ".").removesuffix("."),
+            sets=sets,
+            unannotated=unannotated,  # type: ignore[arg-type]
+            ignore=globs_from(argument.options.ignored, prefix),
+        )
+        if not sets:
+            if unannotated == "reject" and inventory.is_whole:
+                _check_all_annotated(own, description, inside, files, annotations and annotations + "/")
+            samples = (Sample(name, posixpath.join(argument.path, images, name)) for name in inside)
+            description = with_split(description, own, samples)
+        descriptions.append(description)
+    return descriptions
+
+
+def _folder_pairs(argument: Argument, files: list[str], photos: list[str]) -> list[tuple[str, str]]:
+    holders = defaultdict(list)
+    for name in photos:
+        holders[stem_of(posixpath.basename(name))].append(posixpath.dirname(name))
+    by_folder = defaultdict(list)
+    for name in files:
+        by_folder[posixpath.dirname(name)].append(name)
+    pairs = set()
+    for folder, names in by_folder.items():
+        stems = [stem_of(posixpath.basename(name)) for name in names[:200]]
+        if not any(stem in holders for stem in stems):
+            stems = [stem_of(stated_image(storage.join(argument.path, name))) for name in names[:20]]
+        if counts := Counter(holder for stem in stems for holder in holders.get(stem, ())):
+            pairs.add(_without_shared_subfolders(_nearest(argument, folder, counts), folder))
+        else:
+            pairs.add(("", folder))  # its files are rejected for their missing images
+    if all(images == annotations for images, annotations in pairs):
+        return [("", "")]
+    return sorted(pairs)
+
+
+def _nearest(argument: Argument, folder: str, counts: Counter[str]) -> str:
+    def nearness(other: str) -> tuple[bool, bool, int]:
+        ours, theirs = folder.split("/"), other.split("/")
+        shared = (os.path.commonprefix([ours[::step], theirs[::step]]) for step in (1, -1))  # noqa: RUF071 (of lists)
+        return other == folder, not has_role_word(other), sum(map(len, shared))
+
+    likely = [other for other in counts if counts[other] * 2 > max(counts.values())]
+    best = [other for other in likely if nearness(other) == max(map(nearness, likely))]
+    if len(best) > 1:
+        raise Ambiguous(
+            f"{argument.name}: the files in {folder or '.'} could be about the images in {' or '.join(best[:4])}",
+            [Answer(f"they are about {one}", {"ignore": sorted(set(best) - {one})}) for one in best[:4]],
+        )
+    return best[0]
+
+
+def _without_shared_subfolders(images: str, annotations: str) -> tuple[str, str]:
+    while images and annotations and posixpath.basename(images) == posixpath.basename(annotations):
+        images, annotations = posixpath.dirname(images), posixpath.dirname(annotations)
+    return images, annotations
+
+
+def _sets(names: list[str], prefix: str, task_folder: str) -> dict[str, str]:
+    lists = [name.removeprefix(prefix) for name in set_lists(names) if name.startswith(prefix)]
+    for folder in (f"imagesets/{task_folder}", "imagesets", ""):
+        found = {
+            stem_of(posixpath.basename(one)).lower(): one for one in lists if posixpath.dirname(one).lower() == folder
+        }
+        if found:  # training is train, and testing is test
+            return {word.removesuffix("ing"): found[word] for word in SPLIT_LIKE if word in found}
+    return {}
+
+
+def _check_all_annotated(
+    argument: Argument, description: VocDescription, images: list[str], files: list[str], prefix: str
+) -> None:
+    own = {stem_of(name.removeprefix(prefix)) for name in files if name.startswith(prefix)}
+    stems, folder = set(map(stem_of, images)), storage.join(argument.path, description.annotations)
+    if description.task != SEGMENTATION and not stems <= own:
+        renamed = (stem for stem in own - stems if storage.exists(f"{folder.rstrip('/')}/{stem}.xml"))
+        own |= {
+            posixpath.join(posixpath.dirname(stem), stem_of(stated_image(f"{folder.rstrip('/')}/{stem}.xml")))
+            for stem in renamed
+        }
+    if bare := [name for name in images if stem_of(name) not in own]:
+        answers = [Answer("those images are left out", {"unannotated": "skip"})]
+        answers += [Answer("they are kept, without objects", {"unannotated": "keep"})] * (
+            description.task != SEGMENTATION
+        )
+        raise Ambiguous(
+            f"{argument.name} has no annotations for {counted(len(bare), 'image')}, such as {bare[0]}", answers
+        )

@@ -1,1 +1,0 @@
-"""Label lists and tables: finding their layout, and reading them by it."""

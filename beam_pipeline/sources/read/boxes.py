@@ -1,0 +1,138 @@
+"""Lists of boxes: a row for each box under a header, or each image's boxes after its path."""
+
+import re
+from collections.abc import Iterator
+
+from beam_pipeline.errors import Rejected
+from beam_pipeline.model.annotation import Annotation, Corners, Instance
+from beam_pipeline.model.geometry import Size
+from beam_pipeline.model.sample import Sample, normal_text
+from beam_pipeline.sources.description import BoxesDescription, BoxFormat
+from beam_pipeline.sources.read.cells import MISSING, parse_split
+from beam_pipeline.sources.read.joined import Fragment, JoinedSource
+from beam_pipeline.sources.read.paths import PathResolver
+from beam_pipeline.sources.read.rows import check_header, list_rows, place_of, syntax_in_words
+from beam_pipeline.sources.read.source import Part
+from beam_pipeline.sources.values import RawCell, cell_text, is_blank, is_number, items, plain_number, whole_number
+
+BOX_FORMATS = {
+    "xyxy": "left, top, right and bottom",
+    "xywh": "left, top, width and height",
+    "cxcywh": "the centre's x and y, width and height",
+    "yxyx": "top, left, bottom and right",
+}
+
+
+def corners_of(numbers: list[float], box_format: BoxFormat) -> Corners:
+    match box_format, numbers:
+        case "xywh", [left, top, width, height]:
+            return Corners(left, top, left + width, top + height)
+        case "cxcywh", [x, y, width, height]:
+            return Corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        case "yxyx", [top, left, bottom, right]:
+            return Corners(left, top, right, bottom)
+    return Corners(*numbers)
+
+
+def boxes_in_line(rest: str) -> list[list[str]]:
+    """Each as its numbers and its class. `1,2,3,4,0 5,6,7,8,1` is two boxes, and `1,2,3,4,sea lion` one."""
+    words = [word for word in re.split(r"[\s,;]+", rest) if word]
+    groups = [words[start : start + 5] for start in range(0, len(words), 5)]
+    if all(len(group) == 5 and all(map(is_number, group[:4])) for group in groups):
+        return groups
+    named = re.findall(r"((?:[-+.\deE]+,\s*){4})(.+?)(?=\s+(?:[-+.\deE]+,){4}|\Z)", rest)
+    if named and not any("," in name for _, name in named):
+        return [[*re.split(r",\s*", numbers)[:4], name] for numbers, name in named]
+    return [re.split(r"[\s,;]+", rest, maxsplit=4)]
+
+
+class BoxesSource(JoinedSource[BoxesDescription]):
+    repeats_images = True
+
+    def __init__(self, description: BoxesDescription) -> None:
+        super().__init__(description)
+        check_header(self.path, description.syntax)
+        self._paths = PathResolver(description.images, description.syntax.columns)
+
+    def in_words(self) -> str:
+        description, columns = self.description, self.description.columns
+        box = f"{BOX_FORMATS[description.box_format]}, in {description.box_units}"
+        words = [syntax_in_words(description.syntax), self._paths.in_words()]
+        if columns:
+            words += [f"a box in each row: {box}", f"class: {columns.label or 'one for all'}"]
+        else:
+            words.append(f"boxes after the path: {box}, and a class")
+        if description.split_column:
+            words.append(f"split: {description.split_column.column}")
+        if description.left_out:
+            words.append(f"left out: {', '.join(description.left_out)}")
+        return "; ".join(words)
+
+    def places(self) -> list[str]:
+        return [self.path, self._paths.root]
+
+    def fragments(self, part: Part) -> Iterator[Fragment]:
+        for row in list_rows(self.path, self.description.syntax, self._paths.is_found):
+            if row.is_comment:
+                continue
+            try:
+                if row.problem:
+                    raise Rejected(row.problem)
+                sample = self._sample(row.line, row.cells)
+            except Rejected as reason:
+                yield Fragment(f"line {row.line}", self.new_sample(row.line, problem=str(reason)))
+                continue
+            image = f"{sample.split} {sample.path}"
+            yield Fragment(image, sample)
+            yield from (Fragment(image, None, one) for one in self._objects(row.line, row.cells))
+
+    def _cell(self, cells: list[RawCell], column: str) -> RawCell:
+        return cells[place_of(column, self.description.syntax.columns)]
+
+    def _sample(self, line: int, cells: list[RawCell]) -> Sample:
+        description, size = self.description, None
+        key, path = self._paths.of_row(cells)
+        if description.columns and description.columns.size:
+            size = Size(*(whole_number(self._cell(cells, column)) or 0 for column in description.columns.size))
+        if description.split_column and not self.split:
+            split = parse_split(description.split_column, self._cell(cells, description.split_column.column))
+        else:
+            split = self.split_of(key, path)
+        annotation = Annotation(
+            self.name, (), description.box_units == "fractions", size if size and size.area else None
+        )
+        return self.new_sample(line, key, path)._replace(split=split, annotation=annotation)
+
+    def _objects(self, line: int, cells: list[RawCell]) -> Iterator[Instance]:
+        if not (columns := self.description.columns):
+            for *numbers, label in boxes_in_line(cell_text(cells[-1])):
+                yield self._instance(line, numbers, label)
+            return
+        numbers = [self._cell(cells, column) for column in columns.box]
+        if len(numbers) == 1:
+            numbers = items(numbers[0])
+        if not all(cell_text(number).lower() in (*MISSING, "nan") for number in numbers):
+            label = self._cell(cells, columns.label) if columns.label else "object"
+            flags = tuple((flag, int(_is_set(self._cell(cells, column)))) for flag, column in columns.flags.items())
+            yield self._instance(line, numbers, label)._replace(flags=flags)
+
+    def _instance(self, line: int, cells: list[RawCell], label: RawCell) -> Instance:
+        texts = [plain_number(cell_text(cell), self.description.notation) for cell in cells]
+        if len(texts) != 4 or not all(map(is_number, texts)):
+            return Instance(line, problem="its box is not four numbers")
+        if is_blank(label):
+            return Instance(line, problem="it has no class")
+        numbers = list(map(float, texts))
+        if self.description.box_units == "pixels" and max(numbers) <= 1 and any(number % 1 for number in numbers):
+            return Instance(line, problem="its box is in fractions, and the others are in pixels")
+        box = corners_of(numbers, self.description.box_format)
+        if (number := whole_number(label)) is None:
+            return Instance(line, box, normal_text(cell_text(label)))
+        if not 0 <= number < 2**62:
+            return Instance(line, problem=f"its class {number} is out of range")
+        return Instance(line, box, number=number)
+
+
+def _is_set(flag: RawCell) -> bool:
+    """Open Images has -1 for "not known"."""
+    return whole_number(flag) == 1 or cell_text(flag).lower() in ("true", "yes")

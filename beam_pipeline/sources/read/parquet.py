@@ -1,0 +1,94 @@
+"""Parquet files that hold the images themselves, as Hugging Face's do."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError, Rejected
+from beam_pipeline.model.sample import Sample, normal_text
+from beam_pipeline.sources.description import ParquetDescription
+from beam_pipeline.sources.read.class_names import Names, name_of
+from beam_pipeline.sources.read.roles import RoleReader, roles_in_words
+from beam_pipeline.sources.read.source import WHOLE, Part, Reader
+from beam_pipeline.sources.read.typed_rows import parquet_file, parquet_records
+from beam_pipeline.wording import counted
+
+_UNLABELLED = -1  # in a column of Hugging Face's classes
+
+
+def declared_classes(path: str, column: str) -> Names:
+    with parquet_file(path) as file:
+        metadata = file.schema_arrow.metadata or {}
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        feature: Any = json.loads(metadata[b"huggingface"])["info"]["features"][column]
+        return tuple(map(str, feature.get("feature", feature)["names"]))
+    return ()
+
+
+class ParquetSource(Reader[ParquetDescription]):
+    has_parts = True
+
+    def __init__(self, description: ParquetDescription) -> None:
+        super().__init__(description)
+        self._files, label = description.files, description.roles.label
+        if len(self._files) > 1:
+            self.name += f" and {counted(len(self._files) - 1, 'more file')}"
+        self._roles = RoleReader(description.roles, description.columns)
+        if label:
+            self.label_type, self.classes = label.type, tuple(map(str, label.flags))
+        if label and label.type == "int" and len(label.columns) == 1 and not label.flags:
+            lists = storage.in_parallel(self.path, lambda path: declared_classes(path, label.columns[0]), self._files)
+            self.class_lists = dict(zip(self._files, lists, strict=True))
+            self.classes, self.declares_classes = max(lists, key=len), any(lists)
+            if description.labels_by_name:
+                self.label_type, self.classes = "name", tuple(dict.fromkeys(itertools.chain.from_iterable(lists)))
+
+    def in_words(self) -> str:
+        return "; ".join(["Parquet", f"images: {self.description.columns[0]}", *roles_in_words(self.description.roles)])
+
+    def places(self) -> list[str]:
+        return list(self._files)
+
+    def parts(self, is_parallel: bool = False) -> list[Part]:
+        """One for each row group, named by the file's number and its own."""
+        parts, lines = [], 0
+        for number, groups in enumerate(storage.in_parallel(self.path, _group_sizes, self._files)):
+            for group, (size, before) in enumerate(zip(groups, itertools.accumulate([0, *groups]), strict=False)):
+                parts.append(Part(number, group, lines_before=lines, rows_before=before))
+                lines += size
+        return parts
+
+    def read(self, part: Part = WHOLE) -> Iterator[Sample]:
+        path, (column, *others) = self._files[int(part.start)], self.description.columns
+        with parquet_file(path) as file:
+            if column not in file.schema_arrow.names:
+                raise DataError(f"{path} has no column {column!r}, as {self._files[0]} has; build it separately")
+            for row, fields in enumerate(parquet_records(file, [int(part.stop or 0)], batch_rows=64)):
+                line, key = part.lines_before + row + 1, f"{storage.base_name(path)}#{part.rows_before + row}"
+                bare, inner, name = (fields.pop(column + ending, None) for ending in ("", "/bytes", "/path"))
+                key = normal_text(name if name and self.description.keys == "path" else key)
+                try:
+                    if not (image := bare or inner):
+                        raise Rejected(f"row {part.rows_before + row + 1} of this file holds no image")
+                    cells = [None, *(fields.pop(other, None) for other in others)]
+                    sample = self._roles.sample(self, line, key, path, cells, fields)
+                    yield sample._replace(label=self._label(sample.label, path), image=image)
+                except Rejected as reason:
+                    yield self.new_sample(line, key, path, str(reason))
+
+    def _label(self, label: Any, path: str) -> Any:
+        if self.classes and label == _UNLABELLED:
+            return None
+        if not self.description.labels_by_name:
+            return label
+        if isinstance(label, tuple):
+            return tuple(name_of(member, self.class_lists[path]) for member in label)
+        return name_of(label, self.class_lists[path])
+
+
+def _group_sizes(path: str) -> list[int]:
+    with parquet_file(path) as file:
+        return [file.metadata.row_group(number).num_rows for number in range(file.num_row_groups)]

@@ -1,0 +1,133 @@
+"""Divide sources into parts that workers can read at the same time, and number the parts' lines."""
+
+import itertools
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeVar, cast
+
+from beam_pipeline.inputs.archives import member_image
+from beam_pipeline.model.fingerprints import fingerprint
+from beam_pipeline.model.sample import Listed, ObjectReject, PassedOver, Sample
+from beam_pipeline.sources.description import Description
+from beam_pipeline.sources.read.joined import Fragment, JoinedSource
+from beam_pipeline.sources.read.source import Part, Source
+from beam_pipeline.storage import archives
+from beam_pipeline.storage.archives import ArchiveSetup
+
+BATCH_BYTES = 16 << 20  # of images that samples hold
+
+_JOIN_BUCKETS = 256
+_Item = TypeVar("_Item", bound=Sample | PassedOver | ObjectReject)
+Numbered = dict[tuple[int, int | str], Part]  # by the source's number and the part's start
+
+
+class Piece(NamedTuple):
+    source: Source
+    part: Part
+
+
+class PartOf(NamedTuple):
+    source_number: int
+    part: Part
+
+
+def first_pieces(sources: list[Source], is_parallel: bool) -> list[Piece]:
+    current = [_with_archives(source).as_it_is_now() for source in sources]
+    return [Piece(source, part) for source in current for part in source.parts(is_parallel and source.rounds > 0)]
+
+
+def refined(piece: Piece, rounds_left: int) -> list[Piece]:
+    if piece.part.is_measured:
+        return [piece]
+    return [
+        Piece(piece.source, part)
+        for part in _with_archives(piece.source).refine(piece.part, may_divide=rounds_left > 0)
+    ]
+
+
+def measure_of(piece: Piece) -> PartOf:
+    return PartOf(piece.source.number, replace(piece.part, names=None))
+
+
+def numbered(_: None, measures: Iterable[PartOf]) -> Numbered:
+    """A part that runs on takes in all those after it, which get no number."""
+    found: Numbered = {}
+    in_order = sorted(measures, key=lambda one: (one.source_number, one.part.start))
+    for number, parts in itertools.groupby(in_order, key=lambda one: one.source_number):
+        line = row = 0
+        for part in (one.part for one in parts):
+            stop = None if part.runs_on else part.stop
+            found[number, part.start] = replace(part, stop=stop, lines_before=line, rows_before=row)
+            if part.runs_on:
+                break
+            line, row = line + part.lines, row + part.rows
+    return found
+
+
+def read_numbered(piece: Piece, parts: Numbered) -> Iterator[Listed]:
+    if part := parts.get((piece.source.number, piece.part.start)):
+        yield from read_piece(Piece(piece.source, replace(part, names=piece.part.names)))
+
+
+def read_piece(piece: Piece) -> Iterator[Listed]:
+    source = _with_archives(piece.source)
+    return _batches(source, (_with_members(item) if source.archives else item for item in source.read(piece.part)))
+
+
+def _with_members(item: _Item) -> _Item:
+    """Here an archive's index is at hand."""
+    if not isinstance(item, Sample) or item.array_row or item.image is not None:
+        return item
+    annotation = item.annotation
+    if annotation and annotation.mask:
+        annotation = annotation._replace(mask_member=member_image(annotation.mask))
+    return cast(_Item, item._replace(array_row=member_image(item.path), annotation=annotation))
+
+
+def _with_build_names(sample: Sample, source: Source) -> Sample:
+    """Its classes as the label map calls them, and an id that no other source has."""
+    aliases, salt, annotation = source.class_aliases, source.description.id_salt, sample.annotation
+    if annotation is None:
+        if isinstance(sample.label, tuple):
+            return sample._replace(label=tuple(aliases.get(member, member) for member in sample.label))
+        return sample._replace(label=aliases.get(sample.label, sample.label))
+    objects = tuple(one._replace(name=aliases.get(one.name, one.name)) for one in annotation.objects)
+    source_id = int(fingerprint(salt, sample.key)[:13], 16) if salt else annotation.source_id
+    return sample._replace(annotation=annotation._replace(objects=objects, source_id=source_id))
+
+
+def _batches(source: Source, items: Iterable[Sample | PassedOver | ObjectReject]) -> Iterator[Listed]:
+    samples: list[Sample] = []
+    strays: list[ObjectReject] = []
+    held, is_renamed = 0, source.class_aliases or source.description.id_salt
+    for item in items:
+        if isinstance(item, PassedOver):
+            yield Listed([], item)
+        elif isinstance(item, ObjectReject):
+            strays.append(item)
+        else:
+            samples.append(_with_build_names(item, source) if is_renamed else item)
+            held += 0 if item.image is None else item.image_bytes
+        if len(samples) + len(strays) == source.batch_rows or held > BATCH_BYTES:
+            yield Listed(samples, strays=tuple(strays))
+            samples, strays, held = [], [], 0
+    yield Listed(samples, strays=tuple(strays))
+
+
+def keyed_fragments(piece: Piece) -> Iterator[tuple[int, Fragment]]:
+    source = _with_archives(piece.source)
+    assert isinstance(source, JoinedSource)
+    for fragment in source.fragments(piece.part):
+        if source.archives and fragment.sample:
+            fragment = fragment._replace(sample=_with_members(fragment.sample))
+        yield zlib.crc32(fragment.image.encode(errors="replace")) % _JOIN_BUCKETS, fragment
+
+
+def assembled(fragments: list[Fragment], source: JoinedSource[Description]) -> Iterator[Listed]:
+    return _batches(source, source.assemble(fragments))
+
+
+def _with_archives(source: Source) -> Source:
+    archives.setup.set(source.archives or ArchiveSetup())
+    return source

@@ -1,0 +1,73 @@
+"""A row's cells to a sample's label, split, group and features."""
+
+from collections.abc import Sequence
+
+from beam_pipeline.errors import Rejected
+from beam_pipeline.model.sample import Sample, normal_text
+from beam_pipeline.sources.description import FeatureRule, Roles
+from beam_pipeline.sources.names import parent_folder
+from beam_pipeline.sources.read.cells import label_in_words, parse_feature, parse_label, parse_split
+from beam_pipeline.sources.read.rows import place_of
+from beam_pipeline.sources.read.source import Source
+from beam_pipeline.sources.values import RawCell, cell_text, is_blank, whole_number
+from beam_pipeline.wording import first_few
+
+_TYPED = FeatureRule("typed")
+
+
+class RoleReader:
+    def __init__(self, roles: Roles, columns: Sequence[str]) -> None:
+        self._roles = roles
+        self._labels = [place_of(column, columns) for column in roles.label.columns] if roles.label else []
+        self._features = [(name, rule, place_of(name, columns)) for name, rule in roles.features.items()]
+        self._split = place_of(roles.split.column, columns) if roles.split else 0
+        self._group = place_of(roles.group, columns) if roles.group else None
+
+    def sample(
+        self, source: Source, line: int, key: str, path: str, cells: list[RawCell], more: dict[str, RawCell] | None
+    ) -> Sample:
+        """`more` holds the fields of a JSON row that the description does not name."""
+        roles, label, features = self._roles, None, None
+        if roles.label:
+            label = parse_label(roles.label, self._label_cell(cells, path))
+        if self._features or more:
+            features = {name: parse_feature(name, rule, cells[place]) for name, rule, place in self._features}
+            features |= {name: parse_feature(name, _TYPED, cell) for name, cell in (more or {}).items()}
+        if roles.split and not source.split:
+            split = parse_split(roles.split, cells[self._split])
+        else:
+            split = source.split_of(key, path, label)
+        group = None if self._group is None else _group(cells[self._group])
+        return Sample(key, path, label, split, features, group, source.name, line, None, source.number)
+
+    def _label_cell(self, cells: list[RawCell], path: str) -> RawCell:
+        if len(self._labels) == 1:
+            return cells[self._labels[0]]
+        return [cells[place] for place in self._labels] or parent_folder(path)
+
+
+def _group(cell: RawCell) -> str:
+    if is_blank(cell):
+        raise Rejected("the row has no value in the --split-by column")
+    whole = whole_number(cell)  # 7 and 7.0 are one patient
+    return normal_text(cell_text(cell)) if whole is None else str(whole)
+
+
+def roles_in_words(roles: Roles) -> list[str]:
+    words = ["no labels"]
+    if roles.label:
+        columns = roles.label.columns
+        place = f"{columns[0]} to {columns[-1]}" if len(columns) > 2 else " and ".join(columns)
+        words = [f"label: {place or 'the folder'} ({label_in_words(roles.label)})"]
+    if roles.split:
+        words.append(f"split: {roles.split.column}")
+    if roles.features:
+        features = [f"{name} ({_feature_in_words(rule)})" for name, rule in roles.features.items()]
+        words.append(f"features: {first_few(features, 8)}")
+    if roles.left_out:
+        words.append(f"left out: {', '.join(roles.left_out)}")
+    return words
+
+
+def _feature_in_words(rule: FeatureRule) -> str:
+    return rule.type + "-list" * rule.several + ", decimal comma" * (rule.notation.decimal == ",")

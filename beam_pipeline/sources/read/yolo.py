@@ -1,0 +1,181 @@
+"""YOLO: a data.yaml, and a text file of boxes, polygons or poses for each image."""
+
+import itertools
+import posixpath
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+import yaml
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError
+from beam_pipeline.inputs.streams import head
+from beam_pipeline.model.annotation import DETECTION, POLYGONS, Annotation, Corners, Instance, Keypoint, Outline
+from beam_pipeline.model.sample import ObjectReject, PassedOver, Sample, has_image_extension, normal_text
+from beam_pipeline.sources.description import YoloDescription
+from beam_pipeline.sources.names import stem_of
+from beam_pipeline.sources.read.files import file_names, ignore_rule
+from beam_pipeline.sources.read.source import WHOLE, Part, Reader
+from beam_pipeline.sources.read.text import numbered_lines, read_names, text_encoding
+from beam_pipeline.sources.values import is_number, whole_number
+from beam_pipeline.wording import counted
+
+_MAX_YAML_BYTES = 1 << 20
+_AT_ONCE = 256
+_VISIBLE = 2
+
+
+def label_path(image: str) -> str:
+    """The last folder called images becomes labels; without one, the labels lie beside."""
+    above, found, below = stem_of(image).rpartition("/images/")
+    return f"{above}/labels/{below}.txt" if found else f"{below}.txt"
+
+
+def _rows_of(path: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with its line."""
+    lines = numbered_lines(path, text_encoding(head(path), None))
+    return ((line, text.split()) for line, text in lines if text.strip())
+
+
+def holds_yolo_rows(path: str) -> bool:
+    """A text file among images may as well be a caption, a list or a licence."""
+    if not storage.exists(path):
+        return False
+    return any(len(fields) >= 5 and all(map(is_number, fields)) for _, fields in itertools.islice(_rows_of(path), 20))
+
+
+def label_file(image: str) -> str | None:
+    """The usual one, or else one beside the image."""
+    usual, beside = label_path(image), stem_of(image) + ".txt"
+    if storage.exists(usual):
+        return usual
+    return beside if beside != usual and holds_yolo_rows(beside) else None
+
+
+def images_in(place: str, is_ignored: Callable[[str], object]) -> Iterator[str]:
+    """A folder, or a list of paths."""
+    if storage.at(place).is_folder(place):
+        return (storage.join(place, name) for name in file_names(place, is_ignored) if has_image_extension(name))
+    names, folder = [line.replace("\\", "/") for line in read_names(place)], storage.parent(place)
+    # A list may start each path with folders that only its own machine had, as CVAT's does.
+    depths = range(names[0].count("/") + 1) if names else ()
+    cut = next((n for n in depths if storage.exists(joined_path(folder, names[0].split("/", n)[-1]))), 0)
+    paths = (joined_path(folder, name.split("/", cut)[-1]) for name in names)
+    return itertools.filterfalse(is_ignored, paths)
+
+
+def joined_path(folder: str, name: str) -> str:
+    if name.startswith("/") or storage.is_remote(name):
+        return name.rstrip("/")
+    scheme, mark, rest = folder.rpartition("://")
+    return scheme + mark + posixpath.normpath(posixpath.join(rest, name))
+
+
+class YoloSource(Reader[YoloDescription]):
+    schema = DETECTION
+
+    def __init__(self, description: YoloDescription) -> None:
+        super().__init__(description)
+        document = read_yaml(self.path)
+        names = _class_names(self.name, document.get("names"))
+        self._shift = int(0 in names or not names)
+        self.class_ids = {number + self._shift: text for number, text in names.items()}
+        self._keypoint_shape = 0, 3
+        match document.get("kpt_shape"):
+            case [str(points), "2" | "3" as numbers] if points.isdecimal() and int(points) < 10_000:
+                self._keypoint_shape = int(points), int(numbers)
+        self.keypoint_names = tuple(map(str, range(self._keypoint_shape[0])))
+
+    def _is_ignored(self, path: str) -> object:
+        return ignore_rule(self.description.ignore, storage.parent(self.path))(path)
+
+    def in_words(self) -> str:
+        words = f"YOLO, {counted(len(self.class_ids), 'class')}"
+        return words + "; every id is raised by 1, since 0 means background" * self._shift
+
+    def places(self) -> list[str]:
+        return [self.path, *(one.path for one in self.description.sets)]
+
+    def listed_images(self) -> Iterator[Sample]:
+        for one in self.description.sets:
+            yield from (self._sample(image) for image in images_in(one.path, self._is_ignored))
+
+    def _sample(self, image: str) -> Sample:
+        root = storage.parent(self.path) + "/"
+        key = image.removeprefix(root) if image.startswith(root) else "/".join(image.split("/")[-3:])
+        return self.new_sample(0, normal_text(key), image)
+
+    def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver | ObjectReject]:
+        lines = itertools.count(1)
+        for one in self.description.sets:
+            images, used = images_in(one.path, self._is_ignored), set()
+            while batch := list(itertools.islice(images, _AT_ONCE)):
+                annotations = storage.in_parallel(one.path, self._annotation, batch)
+                for image, annotation in zip(batch, annotations, strict=True):
+                    used.add(annotation.source)
+                    split = self.split or one.split
+                    yield self._sample(image)._replace(split=split, line=next(lines), annotation=annotation)
+            yield from self._strays(one.path, used)
+
+    def _strays(self, place: str, used: set[str]) -> Iterator[ObjectReject]:
+        """The objects of label files that no image took."""
+        if not storage.at(place).is_folder(place):
+            return
+        for folder in dict.fromkeys([storage.parent(label_path(storage.join(place, "x.jpg"))), place]):
+            for path in (storage.join(folder, name) for name in file_names(folder, self._is_ignored)):
+                if path.endswith(".txt") and path not in used and holds_yolo_rows(path):
+                    has_rival = label_path(path) in used
+                    reason = "its image has another label file" if has_rival else "its file has no image"
+                    yield from (ObjectReject(path, line, "", reason) for line, _ in _rows_of(path))
+
+    def _annotation(self, image: str) -> Annotation:
+        if not (path := label_file(image)):
+            return Annotation(label_path(image), (), is_relative=True)
+        return Annotation(path, tuple(self._object(line, fields) for line, fields in _rows_of(path)), is_relative=True)
+
+    def _object(self, line: int, fields: list[str]) -> Instance:
+        if not all(map(is_number, fields)) or (own := whole_number(fields[0])) is None or not 0 <= own < 2**62:
+            return Instance(line, problem="the row is not a class number and coordinates")
+        number, numbers = own + self._shift, list(map(float, fields[1:]))
+        if self.class_ids and number not in self.class_ids:
+            return Instance(line, problem=f"the class {own} is not among the names")
+        instance = Instance(line, name=self.class_ids.get(number, ""), number=number)
+        count, each = self._keypoint_shape
+        if len(numbers) == 4 + count * each:
+            x, y, width, height, *rest = numbers
+            points = (rest[start : start + each] for start in range(0, len(rest), each))
+            box = Corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+            return instance._replace(box=box, keypoints=tuple(_keypoint(*point) for point in points))
+        if count or len(numbers) < 6 or len(numbers) % 2:
+            return Instance(line, problem=f"the row has {len(fields)} fields, which make no box, polygon or pose")
+        across, down = numbers[::2], numbers[1::2]
+        outline = Outline(POLYGONS, (msgspec.json.encode(numbers),)) if self.wants_outlines else None
+        return instance._replace(box=Corners(min(across), min(down), max(across), max(down)), outline=outline)
+
+
+def _keypoint(x: float, y: float, visibility: float | None = None) -> Keypoint:
+    if visibility is None:
+        visibility = _VISIBLE if x > 0 or y > 0 else 0
+    return Keypoint(x, y, round(min(max(visibility, 0), _VISIBLE)))
+
+
+def read_yaml(path: str) -> dict[str, Any]:
+    """BaseLoader gives every value as text, so that `no` and `010` stay names."""
+    name, data = storage.shortened(path), storage.at(path).read(path, 0, _MAX_YAML_BYTES + 1)
+    try:
+        document = yaml.load(data, yaml.BaseLoader) if len(data) <= _MAX_YAML_BYTES else None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DataError(f"{name} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
+    if not isinstance(document, dict):
+        raise DataError(f"{name} must be a YAML mapping of at most 1 MiB")
+    return document
+
+
+def _class_names(name: str, given: object) -> dict[int, str]:
+    if isinstance(given, list):
+        given = dict(enumerate(given))
+    pairs = list(given.items()) if isinstance(given, dict) else []
+    if not all(str(number).isdecimal() and isinstance(text, str) for number, text in pairs):
+        raise DataError(f"{name}: `names` must be a list of names, or map numbers to names")
+    return {int(number): normal_text(text) for number, text in pairs}
