@@ -114,7 +114,8 @@ def _may_be_about_images(path: str, inventory: Inventory, stems: set[str]) -> bo
         lines = read_names(path)
     except DataError:
         return False
-    words = (re.split(r"[\s,;/\\]+", line) for line in lines[:200])
+    words = (re.split(r"[\s,;]+", line.replace("\\", "/"))[:2] for line in lines[:200])
+    words = (list(map(posixpath.basename, some)) for some in words)
     if sum(not stems.isdisjoint(some) for some in words) * 2 > len(lines[:200]) >= min(len(stems), 200) / 10:
         return True
     return len(lines) == len(inventory.images) > len(set(lines))
