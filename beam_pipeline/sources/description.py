@@ -13,6 +13,8 @@ LabelKind = Literal["int", "name", "text", "float", "blank"]
 FeatureKind = Literal["int64", "float", "bytes", "number", "any", "typed"]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 BoxUnits = Literal["pixels", "fractions"]
+SplitFolders = Literal["ignore", "follow", "reject"]
+LabelOrigin = Literal["class folders", "parent folder", "lists", "sidecars", "none"]
 
 _PATH_FIELDS = ("path", "root", "files", "key_root", "labels_path", "keypoints_path", "mask_path")
 
@@ -116,7 +118,7 @@ class Description(Frozen, frozen=True, kw_only=True, tag_field="kind"):
     path: str
     split: str | None = None  # none: each row says
     # What a folder such as val/ in an image's path does: nothing, name the row's split, or make the row a reject.
-    split_folders: Literal["ignore", "follow", "reject"] = "ignore"
+    split_folders: SplitFolders = "ignore"
     id_salt: str = ""  # if another source uses the same image ids, these are hashed with it
 
 
@@ -153,7 +155,7 @@ class Subset(Frozen, frozen=True, kw_only=True):
 
     folder: str = ""  # relative to the source; it ends in a slash
     split: str
-    labels: Literal["class folders", "parent folder", "lists", "sidecars", "none"]
+    labels: LabelOrigin
 
 
 class Sidecars(Frozen, frozen=True, kw_only=True):
@@ -171,6 +173,7 @@ class FolderDescription(Description, frozen=True, kw_only=True, tag="folder"):
     sidecars: Sidecars | None = None
     lists: tuple[ListDescription, ...] = ()
     masks: MaskPattern | None = None
+    paired_images: bool = False  # images that pair with others are photos too
 
 
 class CocoDescription(Description, frozen=True, kw_only=True, tag="coco"):
@@ -196,6 +199,7 @@ class YoloDescription(Description, frozen=True, kw_only=True, tag="yolo"):
     """The path is that of the YAML file, which names the classes."""
 
     sets: tuple[ImageSet, ...]
+    unannotated: Literal["keep", "skip"] = "keep"
     ignore: tuple[str, ...] = ()
 
 

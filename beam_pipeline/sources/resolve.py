@@ -96,12 +96,13 @@ class _Resolver:
         except Ambiguous as error:
             question = error
         outcomes = list(self._outcomes(call, question, _MAX_DEPTH))
-        for outcome in outcomes:
-            if outcome.reading and question.may_be_recalled and self._is_as_before(outcome.reading, outcome.needs_user):
+        for outcome in outcomes if question.may_be_recalled else ():
+            if outcome.reading and self._is_as_before(outcome.reading, outcome.needs_user, call):
                 return outcome.reading
-        distinct = {outcome.result: outcome for outcome in reversed(outcomes)}.values()
-        in_order = (outcome for outcome in outcomes if any(outcome is one for one in distinct))
-        if not (choices := list(itertools.islice(filter(None, map(_as_choice, in_order)), _MAX_CHOICES))):
+        distinct: dict[str, _Outcome] = {}
+        for outcome in outcomes:
+            distinct.setdefault(outcome.result, outcome)
+        if not (choices := list(itertools.islice(filter(None, map(_as_choice, distinct.values())), _MAX_CHOICES))):
             raise DataError("; ".join([str(question), *question.evidence]))
         raise Question(str(question), question.evidence, choices)
 
@@ -131,6 +132,8 @@ class _Resolver:
                 try:
                     found = [_Outcome(answered, self._read(answered))]
                 except Ambiguous as again:
+                    if not again.may_be_recalled and any(one.options.keys() & answer.options for one in again.answers):
+                        continue  # the answer has no effect
                     found = (
                         list(self._outcomes(answered, again, depth - 1)) if depth > 1 else [_Outcome(answered, None)]
                     )
@@ -140,12 +143,19 @@ class _Resolver:
                     yield from (one._replace(needs_user=one.needs_user or question.needs_user) for one in found)
                     break
 
-    def _is_as_before(self, reading: Reading, needs_user: bool) -> bool:
-        """The last build answers a question, if an answer gives the reading that it had."""
+    def _is_as_before(self, reading: Reading, needs_user: bool, call: _Call) -> bool:
+        """The last build answers a question if it was given that answer, and the reading is still the same."""
         memory = self._context.memory
-        known = [(one.source, one.description) for one in memory.recorded]
         if not memory.summaries:
-            return all((one.source, one.description) in known for one in reading.recorded)
+            old_paths = {one.description.path for one in memory.recorded}
+            named = {storage.absolute(one.name) for one in call.named}
+            new = [one for one in reading.recorded if one not in memory.recorded]
+            are_additions = all(one.source in named and one.description.path not in old_paths for one in new)
+            return (
+                are_additions
+                and len(new) < len(reading.recorded)
+                and all(_said(one) in map(_said, memory.recorded) for one in new)
+            )
         summaries = [
             memory.summaries.get(source.path) or memory.summaries.get(one.source)
             for source, one in zip(*reading, strict=True)
@@ -178,9 +188,14 @@ def _recorded(found: Described, source: Source, named: list[Named]) -> Recorded:
     argument, _ = found
     given = named[argument.origin]
     description: Any = source.description
+    flags, keeps_train = flags_of(argument.options), bool(argument.split and not given.split)
     return Recorded(
-        storage.absolute(given.name), flags_of(argument.options), description, bool(argument.split and not given.split)
+        storage.absolute(given.name), flags, description, argument.options.ignored, given.split, keeps_train
     )
+
+
+def _said(one: Recorded) -> object:
+    return one.source, one.flags, one.ignore, one.split
 
 
 def _with_answer(call: _Call, answer: Answer, origin: int | None) -> Iterator[_Call]:

@@ -62,6 +62,7 @@ def plain_number(cell: RawCell, notation: Notation) -> RawCell:
     """The number as Python writes it."""
     if not isinstance(cell, str):
         return cell
+    cell = cell if cell.isascii() else cell.replace("\u202f", "\u00a0")
     if notation.thousands and _grouped(notation).fullmatch(cell):
         cell = cell.replace(notation.thousands, "")
     return cell.translate(_SWAPPED_MARKS) if notation.decimal == "," else cell

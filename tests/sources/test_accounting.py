@@ -165,3 +165,31 @@ def test_the_dataset_answers_a_question_but_not_a_new_one():
     put("d/two.mat", b"MATLAB 5.0")
     with pytest.raises(DataError, match=r"two\.mat"):
         build("d")
+
+
+@pytest.mark.parametrize("added", ["cat/1_mask.png", "cat/val/3.png", "test/3.png"])
+def test_neither_the_dataset_nor_a_pinned_description_answers_what_was_never_asked(added, cli):
+    pets(), build("d"), put("pinned.toml", cli("describe", "d").out)
+    put_mask(f"d/{added}")
+    assert cli("rebuild", "out").status == 2
+    assert cli("build", "--config", "pinned.toml", "-o", "out").status == 1
+
+
+@pytest.mark.parametrize("name", ["license_plates.txt", "train_classes.csv"])
+def test_a_list_is_not_passed_over_for_its_name(name):
+    put_image("d/im0.png"), put_image("d/im1.png", 1), put(f"d/{name}", '"im0","a"\n"im1","b"\n')
+    assert [one.label for one in samples("d")] == ["a", "b"]
+
+
+def test_keypoints_of_other_images_are_not_joined():
+    as_voc()
+    boxes = coco_document(SCENES[:1])
+    boxes["categories"] = [{"id": one["id"], "name": one["name"]} for one in boxes["categories"]]
+    files = put_json(boxes, "data/one.json"), put_json(coco_document(SCENES[1:2]), "data/two.json")
+    assert [one.key for one in samples(files)] == ["a.png", "b.png"]
+
+
+def test_a_split_column_that_was_blank_counts_once_it_is_filled():
+    pets(), build(put("l.csv", "path,label,split\nd/cat/1.png,0,\nd/dog/2.png,1,\n"))
+    put("l.csv", "path,label,split\nd/cat/1.png,0,train\nd/dog/2.png,1,test\n")
+    assert build("l.csv").splits == {"test": 1, "train": 1}

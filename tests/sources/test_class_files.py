@@ -20,7 +20,8 @@ def names(text):
         "class_name\ncat\ndog\n",
         "id,name\n1,dog\n0,cat\n",
         "cat\r\ndog\r\n".encode("utf-16"),
-        "item { id: 2 name: 'd' \"og\" keypoints { id: 7 } }  # two\nitem: {\n name: '/m/1'\n display_name: 'c\\141t'\n id: 1 }",
+        "item { id: 2 name: 'd' \"og\" keypoints { id: 7 } }  # two\n"
+        "item: {\n name: '/m/1'\n display_name: 'c\\141t'\n id: 1 }",
     ],
 )
 def test_only_classes_are_classes(text):

@@ -4,6 +4,8 @@ import dataclasses
 import math
 import re
 
+from msgspec.structs import replace
+
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.inputs.array_files import ArrayFile, check_type, is_array, members, open_array
@@ -90,11 +92,8 @@ def _describe(argument: Argument, images: ArrayFile, others: list[ArrayFile], is
     cells, given, is_one_hot = labels.cells(0, min(labels.total(), SAMPLE_ROWS)), options.label_type, False
     if given in ("auto", "int") and (lists := [cell for cell in cells if isinstance(cell, list)]) and are_flags(lists):
         given, is_one_hot = "multi-hot", sum(flags.count(1) == 1 for flags in lists) >= 0.98 * len(lists)
-    description = ArrayDescription(
-        path=description.path,
-        member=description.member,
-        shape=description.shape,
-        is_channels_first=is_channels_first,
+    description = replace(
+        description,
         labels_path=where[0],
         labels_member=where[1],
         labels_encoding=options.list_encoding,

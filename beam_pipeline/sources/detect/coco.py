@@ -1,16 +1,16 @@
 """COCO files: where their images are, and which of them are about the same objects."""
 
 import itertools
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from beam_pipeline.errors import DataError
+from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.description import CocoDescription, Description
 from beam_pipeline.sources.detect.draft import last_root
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.locate import locate
-from beam_pipeline.sources.detect.probe import named_rows
 from beam_pipeline.sources.detect.question import Argument
 from beam_pipeline.sources.detect.sampling import SAMPLE_ROWS
 from beam_pipeline.sources.detect.splits import with_split
@@ -27,7 +27,7 @@ def holds_objects(path: str) -> bool:
 
 def describe_coco(argument: Argument) -> CocoDescription:
     path, name = argument.path, argument.name
-    if not argument.context.once(("objects", path), lambda: holds_objects(path)) or not read_categories(path)[0]:
+    if not argument.context.once(("objects", path), lambda: holds_objects(path)) or not _categories(argument, path)[0]:
         raise DataError(
             f"{name} has no categories or no boxes, so it is no file of objects; give instances or keypoints"
         )
@@ -35,18 +35,27 @@ def describe_coco(argument: Argument) -> CocoDescription:
     rows = [[one.get(FILE_NAME)] for one in images if isinstance(one, dict)]
     grid = Grid(name, [FILE_NAME], rows, list(range(1, len(rows) + 1)), None)
     _, paths = locate([grid], argument, last_root(argument))
-    resolver = PathResolver(paths, grid.titles)
-    samples = [Sample(*resolver.of_row(row)) for row in named_rows(grid, paths).values() if "://" not in str(row)]
+    resolver, samples = PathResolver(paths, grid.titles), []
+    for row in rows:
+        with suppress(Rejected):
+            samples.append(Sample(*resolver.of_row(row)))
     return with_split(CocoDescription(path=path, images=paths), argument, samples)
 
 
-def takes_keypoints(first: Description, second: Description) -> CocoDescription | None:
+def takes_keypoints(argument: Argument, first: Description, second: Description) -> CocoDescription | None:
     """A file of instances, with the file of keypoints for the same images joined to it."""
-    if not isinstance(first, CocoDescription) or not isinstance(second, CocoDescription) or first.keypoints_path:
+    assert isinstance(first, CocoDescription) and isinstance(second, CocoDescription)
+    if first.keypoints_path or (first.split, first.images.root) != (second.split, second.images.root):
         return None
-    if first is second or (first.split, first.images.root) != (second.split, second.images.root):
-        return None
-    (names, keypoints), (their_names, their_keypoints) = read_categories(first.path), read_categories(second.path)
+    (names, keypoints), (their_names, their_keypoints) = (_categories(argument, one.path) for one in (first, second))
     if keypoints or not their_keypoints or not their_names.items() <= names.items():
         return None
-    return replace(first, keypoints_path=second.path)
+    return replace(first, keypoints_path=second.path) if _images(second.path) <= _images(first.path) else None
+
+
+def _categories(argument: Argument, path: str) -> tuple[dict[str, str], tuple[str, ...]]:
+    return argument.context.once(("categories", path), lambda: read_categories(path))
+
+
+def _images(path: str) -> set[str]:
+    return {f"{one.get('id')} {one.get(FILE_NAME)}" for one in json_items(path, "images.item") if isinstance(one, dict)}

@@ -1,9 +1,11 @@
 """Sort the files of a folder that are no images by what they hold."""
 
+import itertools
 import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Literal
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
@@ -19,14 +21,17 @@ from beam_pipeline.sources.read.text import read_names
 from beam_pipeline.sources.read.yolo import holds_yolo_rows
 
 _ALIKE = 40  # of more files than this with one ending, a few stand for all
-_MAX_LISTS = 24
+_TRIED = 8
 _CLASS_TABLE = re.compile(r"classes|class_?(names|index|dict|list|map)|names|wnids|label_?map|_to_|batches\.meta", re.I)
 _PACKED = (Kind.FOLDER, Kind.ARRAY, Kind.CIFAR, Kind.PARQUET, Kind.RECORDS)
+
+Content = Literal["coco", "voc", "yaml", "yolo_rows", "lists", "class_tables", "packed", "unread", "notes"]
+_OF_KIND: dict[Kind, Content] = {Kind.VOC: "voc", Kind.YOLO: "yaml", **dict.fromkeys(_PACKED, "packed")}
 
 
 @dataclass
 class Contents:
-    """Names are relative to the folder. Notes and empty files are left out."""
+    """Names are relative to the folder."""
 
     coco: list[str] = field(default_factory=list)
     voc: list[str] = field(default_factory=list)
@@ -36,7 +41,8 @@ class Contents:
     class_tables: list[str] = field(default_factory=list)
     packed: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
-    reasons: dict[str, str] = field(default_factory=dict)  # why some of those cannot be read
+    notes: list[str] = field(default_factory=list)  # and empty files
+    reasons: dict[str, str] = field(default_factory=dict)  # why some files cannot be read
 
 
 def sort_contents(argument: Argument, inventory: Inventory) -> Contents:
@@ -45,53 +51,48 @@ def sort_contents(argument: Argument, inventory: Inventory) -> Contents:
     for name in inventory.others:
         base, ending = posixpath.splitext(posixpath.basename(name))
         groups[ending.lower(), base in stems or base.partition(".")[0] in stems].append(name)
-    for (_, is_paired), names in groups.items():
+
+    def content_of(name: str, is_paired: bool) -> Content:
+        try:
+            return _content_of(argument, name, inventory, stems, is_paired)
+        except (DataError, Rejected) as error:
+            contents.reasons[name] = str(error)
+            return "unread"
+
+    for (ending, is_paired), names in groups.items():
         if len(names) <= _ALIKE and not is_paired:
             for name in names:
-                _place_of(argument, name, contents, inventory, stems).append(name)
+                getattr(contents, content_of(name, is_paired)).append(name)
             continue
-        some = [name for name in names[:: len(names) // _ALIKE + 1] if not is_empty(storage.join(argument.path, name))]
-        places = [_place_of(argument, name, contents, inventory, stems, is_one_of_many=True) for name in some[:8]]
-        known = next((place for place in places if place is not contents.unread), contents.unread if some else [])
-        known += names
+        spread = itertools.chain(names[:: len(names) // _TRIED + 1], names)
+        filled = (name for name in spread if not is_empty(storage.join(argument.path, name)))
+        seen = [content_of(name, is_paired) for name in itertools.islice(filled, _TRIED)]
+        are_all_blank = not seen and ending == ".txt"  # as YOLO's are for images without objects
+        known = (content for content in seen if content not in ("unread", "notes", "class_tables"))
+        getattr(contents, next(known, "notes" if are_all_blank else "unread")).extend(names)
     return contents
 
 
-def _place_of(
-    argument: Argument,
-    name: str,
-    contents: Contents,
-    inventory: Inventory,
-    stems: set[str],
-    is_one_of_many: bool = False,
-) -> list[str]:
-    """The list of `contents` that a file belongs in."""
+def _content_of(argument: Argument, name: str, inventory: Inventory, stems: set[str], is_paired: bool) -> Content:
+    """`is_paired` says that an image has its name."""
     path = storage.join(argument.path, name)
-    try:
-        if is_empty(path):
-            return []
-        kind = argument.context.once(("kind", path), lambda: kind_of_file(path))
-        if kind is Kind.COCO and holds_objects(path):
-            return contents.coco
-        if kind in (Kind.VOC, Kind.YOLO):
-            return contents.voc if kind is Kind.VOC else contents.yaml
-        if kind in _PACKED:
-            return contents.packed
-        if kind is not Kind.LIST:
-            raise DataError(f"it is {foreign_kind(path) or 'a COCO file of captions or of panoptic segments'}")
-        if is_one_of_many or name.endswith(".txt"):
-            if name.endswith(".txt") and holds_yolo_rows(path):
-                return contents.yolo_rows
-            if is_one_of_many:
-                return contents.unread
-        is_a_note = is_note(path)
-        if (is_a_note or _is_class_table(path, inventory)) and not _may_be_about_images(path, inventory, stems):
-            return [] if is_a_note else contents.class_tables
-        if len(contents.lists) < _MAX_LISTS and _names_images(list_argument(argument, name)):
-            return contents.lists
-    except (DataError, Rejected) as error:
-        contents.reasons[name] = str(error)
-    return contents.unread
+    if is_empty(path):
+        return "notes"
+    kind = argument.context.once(("kind", path), lambda: kind_of_file(path))
+    if kind is Kind.COCO and holds_objects(path):
+        return "coco"
+    if kind in _OF_KIND:
+        return _OF_KIND[kind]
+    if kind is not Kind.LIST:
+        raise DataError(f"it is {foreign_kind(path) or 'a COCO file of captions or of panoptic segments'}")
+    if name.endswith(".txt") and holds_yolo_rows(path):
+        return "yolo_rows"
+    if is_paired:
+        return "unread"
+    is_a_note = is_note(path)
+    if (is_a_note or _is_class_table(path, inventory)) and not _may_be_about_images(path, inventory, stems):
+        return "notes" if is_a_note else "class_tables"
+    return "lists" if _names_images(list_argument(argument, name)) else "unread"
 
 
 def list_argument(argument: Argument, name: str) -> Argument:
@@ -114,10 +115,10 @@ def _may_be_about_images(path: str, inventory: Inventory, stems: set[str]) -> bo
         lines = read_names(path)
     except DataError:
         return False
-    words = (re.split(r"[\s,;]+", line.replace("\\", "/"))[:2] for line in lines[:200])
-    words = (list(map(posixpath.basename, some)) for some in words)
-    if sum(not stems.isdisjoint(some) for some in words) * 2 > len(lines[:200]) >= min(len(stems), 200) / 10:
-        return True
+    words = [re.findall(r"[^\s,;:\"'{}[\]]+", line.replace("\\", "/")) for line in lines[:200]]
+    starts = (some if len(lines) == 1 else some[:2] for some in words)  # JSON may be all on one line
+    if sum(not stems.isdisjoint(map(posixpath.basename, some)) for some in starts) * 2 >= max(1, len(words) - 2):
+        return len(lines) == 1 or len(words) >= min(len(stems), 200) / 10
     return len(lines) == len(inventory.images) > len(set(lines))
 
 

@@ -23,6 +23,9 @@ def check_flags(named: list[Named], options: ReadOptions, found: list[Described]
     for origin, one in enumerate(named):
         own = [description for argument, description in found if argument.origin == origin and not one.description]
         by_it = {name for description in own for name in _heeded(one, description)}
+        label_type = one.own_options.get("label_type", options.label_type)
+        if not any(_has_label_type(description, label_type) for description in own):
+            by_it.discard("label_type")
         if own and (
             unused := [name for name, value in one.own_options.items() if value != usual[name] and name not in by_it]
         ):
@@ -52,6 +55,19 @@ def _heeded(named: Named, description: kinds.Description) -> Iterator[str]:
     if ENDINGS.search(description.path):  # for the names in a zip
         yield "list_encoding"
     yield from _of_kind(description)
+
+
+def _has_label_type(description: kinds.Description, given: str) -> bool:
+    match description:
+        case kinds.FolderDescription(lists=(), sidecars=None):
+            return given not in ("multi", "multi-hot") and (given == "none" or description.label is not None)
+        case kinds.RecordsDescription():
+            return given == description.label_type
+        case kinds.CifarDescription():
+            return given in ("int", "none")
+        case kinds.ArrayDescription() | kinds.ParquetDescription():
+            return given != "folder"
+    return True
 
 
 def _of_kind(description: kinds.Description) -> Iterator[str]:

@@ -14,7 +14,7 @@ from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.sources.description import CocoDescription, Description, ListDescription, VocDescription
 from beam_pipeline.sources.detect.arrays import sibling_labels
 from beam_pipeline.sources.detect.contents import Contents, list_argument, sort_contents
-from beam_pipeline.sources.detect.images import describe_images
+from beam_pipeline.sources.detect.images import describe_images, listed_images
 from beam_pipeline.sources.detect.inventory import Inventory, globs_for, globs_from, take_inventory
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import NO_LABEL
@@ -24,7 +24,6 @@ from beam_pipeline.sources.detect.subsets import find_branches
 from beam_pipeline.sources.detect.voc import describe_voc, devkit_masks, is_of_devkit, set_lists
 from beam_pipeline.sources.names import split_of_folder
 from beam_pipeline.sources.read.files import ignore_rule
-from beam_pipeline.sources.read.kinds import open_source
 from beam_pipeline.wording import counted, first_few
 
 DescribeFiles = Callable[[list[Argument]], list[Description]]
@@ -32,8 +31,6 @@ DescribeFiles = Callable[[list[Argument]], list[Description]]
 
 def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[Description]:
     """`describe_files` describes files of the folder as if the user had named them."""
-    if argument.context.output == argument.path:
-        raise UsageError(f"the output folder is the source {argument.name} itself; choose another with -o")
     split = named_split(argument)
     argument, inventory = _inside_wrapper(argument, take_inventory(argument))
     if inventory.images and argument.options.label_type in ("none", "folder"):  # no file has anything to say
@@ -178,11 +175,8 @@ def _check_all_read(argument: Argument, inventory: Inventory, contents: Contents
 
 
 def _paths_of(argument: Argument, description: Description) -> set[str]:
-    def read() -> set[str]:
-        samples = list(open_source(description).listed_images())
-        return {one.path for one in samples} | {one.annotation.mask for one in samples if one.annotation} - {""}
-
-    return argument.context.once(("paths", str(description)), read)
+    samples = listed_images(argument, description)
+    return {one.path for one in samples} | {one.annotation.mask for one in samples if one.annotation} - {""}
 
 
 def _check_no_overlap(argument: Argument, descriptions: Iterable[Description]) -> None:

@@ -10,7 +10,7 @@ from beam_pipeline.model.lots import BY_SOURCE
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.names import is_clutter
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.read.files import ignore_rule, is_image_file
+from beam_pipeline.sources.read.files import ignore_rule, is_empty, is_image_file
 from beam_pipeline.storage import archives
 
 
@@ -42,7 +42,7 @@ def _matching_files(pattern: str) -> list[str]:
         if not is_clutter(match[len(base) + 1 :]):
             if has_image_extension(match) or (not matches and not _is_archive(match) and is_image_file(match)):
                 return []
-            matches.append(match)
+            matches += [match] if _is_archive(match) or not is_empty(match) else []  # a shard may have no records
     return matches
 
 

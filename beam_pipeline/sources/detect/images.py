@@ -10,8 +10,16 @@ from msgspec.structs import replace
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text
-from beam_pipeline.sources.description import FolderDescription, LabelRule, ListDescription, Subset
-from beam_pipeline.sources.detect.inventory import Inventory, globs_for
+from beam_pipeline.sources.description import (
+    Description,
+    FolderDescription,
+    LabelOrigin,
+    LabelRule,
+    ListDescription,
+    SplitFolders,
+    Subset,
+)
+from beam_pipeline.sources.detect.inventory import Inventory, globs_for, take_inventory
 from beam_pipeline.sources.detect.labels import folder_rule
 from beam_pipeline.sources.detect.masks import find_masks
 from beam_pipeline.sources.detect.pairs import check_unpaired
@@ -20,7 +28,7 @@ from beam_pipeline.sources.detect.sidecars import describe_sidecars, sidecar_fil
 from beam_pipeline.sources.detect.splits import split_folders_question, split_in_file_name
 from beam_pipeline.sources.detect.subsets import Branch, find_branches
 from beam_pipeline.sources.names import is_training, names_only_a_split, parent_folder, split_of_folder
-from beam_pipeline.sources.read.lists import ListSource
+from beam_pipeline.sources.read.kinds import open_source
 from beam_pipeline.sources.read.masks import could_be_mask
 from beam_pipeline.wording import counted, first_few
 
@@ -67,7 +75,7 @@ def describe_images(
         Subset(
             folder=branch.folder,
             split=branch.split or split or DEFAULT_SPLIT,
-            labels=_labels_of(argument, inventory, branch, given, lists, rows, list(sidecars)),  # type: ignore[arg-type]
+            labels=_labels_of(argument, inventory, branch, given, lists, rows, list(sidecars)),
         )
         for branch in branches
     ]
@@ -77,7 +85,7 @@ def describe_images(
     return FolderDescription(
         path=argument.path,
         split=argument.split or (subsets[0].split if has_one_split and split_folders != "follow" else None),
-        split_folders=split_folders,  # type: ignore[arg-type]
+        split_folders=split_folders,
         key_root=key_root,
         ignore=ignore,
         subsets=tuple(subsets),
@@ -88,6 +96,7 @@ def describe_images(
             for one, has_own in zip(lists, own_splits, strict=True)
         ),
         masks=masks,
+        paired_images=options.paired_images,
     )
 
 
@@ -105,12 +114,16 @@ def _samples(argument: Argument, images: list[str], key_root: str) -> list[Sampl
     ]
 
 
+def listed_images(argument: Argument, description: Description) -> list[Sample]:
+    return argument.context.once(("listed", str(description)), lambda: list(open_source(description).listed_images()))
+
+
 def _listed_rows(argument: Argument, lists: Sequence[ListDescription]) -> dict[str, Sample]:
     """By the image's relative name. A row's split is blank if only its folder gives it one."""
     rows = {}
     for one in lists:
         has_own = _has_own_split(argument, one)
-        for sample in argument.context.once(("rows", str(one)), lambda one=one: list(ListSource(one).listed_images())):  # type: ignore[misc]
+        for sample in listed_images(argument, one):
             rows[sample.path.removeprefix(argument.path + "/")] = sample if has_own else sample._replace(split="")
     return rows
 
@@ -144,7 +157,7 @@ def _labels_of(
     lists: Sequence[ListDescription],
     rows: dict[str, Sample],
     sidecars: list[str],
-) -> str:
+) -> LabelOrigin:
     if given == "folder":
         return "parent folder"
     if sidecars and with_sidecars(branch.images, sidecars):
@@ -182,17 +195,28 @@ def _folder_label(argument: Argument, branches: list[Branch], subsets: list[Subs
     return folder_rule(names, argument.options.label_type) if names else None
 
 
-def _deeper_splits(argument: Argument, branches: list[Branch], subsets: list[Subset]) -> str:
+def _deeper_splits(argument: Argument, branches: list[Branch], subsets: list[Subset]) -> SplitFolders:
     """As in cat/val/1.jpg."""
     given = argument.options.split_column
     if argument.split or given in ("none", "folder"):
         return "follow" if given == "folder" and not argument.split else "ignore"
     for branch, subset in zip(branches, subsets, strict=True):
         if is_training(subset.split) and subset.labels != "lists":
-            depth = branch.folder.count("/") + (subset.labels == "class folders")
+            depth = branch.folder.count("/")
             examples = {posixpath.dirname(name): name for name in branch.images}
             for place, example in examples.items():
                 folder = next(filter(names_only_a_split, place.split("/")[depth:]), None)
                 if folder and not is_training(split_of_folder(folder)):
                     raise split_folders_question(argument, [folder], example)
-    return "reject" if storage.lists_ranges(argument.path) else "ignore"  # a bucket may have been listed only in part
+    return "reject"
+
+
+def check_pinned_folder(argument: Argument, description: FolderDescription) -> None:
+    """Masks that have been added since would become photos."""
+    if description.paired_images or description.files or description.lists or description.masks:
+        return
+    argument = argument.with_options(ignore=description.ignore)
+    try:
+        check_unpaired(argument, take_inventory(argument, description.glob), is_glob=True)
+    except Ambiguous as question:
+        raise DataError(f"{question}; renew its description with `shardwright describe`") from None

@@ -4,6 +4,7 @@ import glob
 import itertools
 import posixpath
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class Inventory(NamedTuple):
 
     images: list[str]
     others: list[str]
-    is_whole: bool = True  # of a large bucket it is a sample, and the reader checks the rest
+    is_whole: bool = True  # of a large bucket of images it is a sample, and the reader checks the rest
 
     def below(self, folder: str) -> "Inventory":
         images, others = ([name.removeprefix(folder + "/") for name in names] for names in (self.images, self.others))
@@ -72,7 +73,14 @@ def _names(folder: str, pattern: str) -> tuple[Iterable[str], bool]:
         names += (page := listed(_next_place(names[-1]), PAGE))
         if len(page) < PAGE:
             break
+    is_plain = len({name.partition("/")[0] for name in names}) > 1 and all(map(_is_plain, names))
+    if not is_whole and not is_plain:  # annotations and splits may lie anywhere
+        names, is_whole = listed(remote.start, sys.maxsize), True
     return filter(remote.matches, names), is_whole
+
+
+def _is_plain(name: str) -> bool:
+    return bool(has_image_extension(name)) or has_harmless_name(name) or is_clutter(name)
 
 
 def _next_place(name: str) -> str:

@@ -1,6 +1,7 @@
 """From the sources that the user named to their descriptions."""
 
 import dataclasses
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,13 +14,13 @@ from beam_pipeline.dataset.head import is_dataset
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.lots import BY_SOURCE
 from beam_pipeline.sources.arguments import Named, listed_paths
-from beam_pipeline.sources.description import Description, ListDescription
+from beam_pipeline.sources.description import CocoDescription, Description, FolderDescription, ListDescription
 from beam_pipeline.sources.detect import packed
 from beam_pipeline.sources.detect.arrays import describe_arrays, with_member
 from beam_pipeline.sources.detect.coco import describe_coco, takes_keypoints
 from beam_pipeline.sources.detect.folders import describe_folder
 from beam_pipeline.sources.detect.globs import expanded
-from beam_pipeline.sources.detect.images import describe_images
+from beam_pipeline.sources.detect.images import check_pinned_folder, describe_images
 from beam_pipeline.sources.detect.inventory import Inventory, take_inventory
 from beam_pipeline.sources.detect.lists import describe_list
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument, Context
@@ -50,6 +51,8 @@ def describe_sources(named: list[Named], options: ReadOptions, context: Context)
             split = one.split or context.memory.kept_split(path)
             argument = Argument(name, path, split, own, context, origin, member)
             if one.description:
+                if isinstance(one.description, FolderDescription):
+                    check_pinned_folder(argument, one.description)
                 pinned.append((argument, one.description))
             else:
                 arguments.append(argument)
@@ -146,11 +149,10 @@ def _describe_loose(images: list[Argument]) -> Description:
 
 def _with_keypoints(found: list[Described]) -> list[Described]:
     """COCO's keypoints join its instances."""
-    for place, (argument, first) in enumerate(found):
-        for other, (_, second) in enumerate(found):
-            if joined := takes_keypoints(first, second):
-                rest = [*found[:place], (argument, joined), *found[place + 1 :]]
-                return _with_keypoints(rest[:other] + rest[other + 1 :])
+    cocos = [pair for pair in found if isinstance(pair[1], CocoDescription)]
+    for (argument, first), (_, second) in itertools.permutations(cocos, 2):
+        if joined := takes_keypoints(argument, first, second):
+            return _with_keypoints([(one, joined if its is first else its) for one, its in found if its is not second])
     return found
 
 

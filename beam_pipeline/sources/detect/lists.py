@@ -14,12 +14,14 @@ from beam_pipeline.sources.detect.draft import Draft, draft_list
 from beam_pipeline.sources.detect.masks import find_mask_column, find_masks
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import Clues, assign_roles, label_columns
+from beam_pipeline.sources.detect.split_column import is_split_like
 from beam_pipeline.sources.detect.splits import split_in_file_name, with_split
 from beam_pipeline.sources.names import LABEL_HEADERS
 from beam_pipeline.sources.read.boxes import BOX_FORMATS
 from beam_pipeline.sources.read.cells import parse_feature, parse_label
 from beam_pipeline.sources.values import RawCell, is_number
 
+_MAX_SIBLINGS = 20  # more are batches, and no competition's
 _AS_BOXES = Answer("the rows hold boxes, for a detector", {"schema": DETECTION})
 _AS_BOX_LINES = [
     Answer(f"each box is {BOX_FORMATS[one]}, and a class", {"box_format": one}) for one in ("xyxy", "xywh", "cxcywh")
@@ -52,6 +54,12 @@ def _as_before(draft: Draft) -> ListDescription | BoxesDescription | None:
         return replace(known, syntax=draft.syntax, images=draft.images) if _may_be_boxes(draft) else None
     label, titles = known.roles.label, draft.grid.titles
     if schema == DETECTION or (label and label.type == "blank"):
+        return None
+    blanks = [
+        titles.index(name) for name, rule in known.roles.features.items() if rule.type == "any" and name in titles
+    ]
+    is_bare = not label and len(titles) == 1  # its folders may have become classes
+    if is_bare or any(is_split_like(draft.grid, place) for place in blanks):
         return None
     if not {*(label.columns if label else ()), *known.roles.features} <= set(titles):
         return None
@@ -157,9 +165,9 @@ def _clues(draft: Draft, siblings: Sequence[Argument]) -> Clues:
     if draft.second_list:
         clues.joined = range(len(draft.syntax.columns), grid.width)
         clues.join_id = grid.titles.index(draft.second_list.own_id)
-    if _has_label(draft):
-        return clues
     is_given = draft.argument.options.label_column is not None
+    if _has_label(draft) or not (own or is_given) or len(siblings) > _MAX_SIBLINGS:
+        return clues
     for sibling in siblings:
         with suppress(DataError):  # it will say so itself
             other = draft_list(sibling)

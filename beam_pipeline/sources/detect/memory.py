@@ -17,7 +17,9 @@ class Recorded(Frozen, frozen=True):
     source: str  # the file, folder or glob that the user named
     flags: dict[str, str]
     description: AnyDescription
-    keeps_train: bool = False
+    ignore: tuple[str, ...] = ()
+    split: str | None = None  # if the user gave one
+    keeps_train: bool = False  # an earlier release put its rows there
 
 
 def flags_of(options: ReadOptions) -> dict[str, str]:

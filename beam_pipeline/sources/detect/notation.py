@@ -9,7 +9,7 @@ from beam_pipeline.sources.values import is_number, plain_number
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 _NOTATIONS = [PLAIN_NUMBERS, Notation(",", "."), Notation(".", ",")]
-_NOTATIONS += [Notation(decimal, mark) for mark in "'\u2019\u00a0\u202f" for decimal in (".", ",")]
+_NOTATIONS += [Notation(decimal, mark) for mark in "'\u2019\u00a0" for decimal in (".", ",")]
 _SURELY_DECIMAL = r"[+-]?(?:[0-9]+{0}(?:[0-9]{{1,2}}|[0-9]{{4,}})|(?:0|[0-9]{{4,}}){0}[0-9]+)"
 _HAS_MARK = re.compile("[,'\u2019\u00a0\u202f]").search
 
@@ -44,4 +44,4 @@ def decimal_answers(example: str, possible: list[Notation]) -> list[Answer]:
 
 
 def marked_example(texts: list[str]) -> str:
-    return min(text for text in texts if re.search("[.,]", text))
+    return min(texts, key=lambda text: (not re.search("[.,]", text), text))

@@ -33,7 +33,6 @@ class Clues:
     join_id: int | None = None
     held_back: list[int] = field(default_factory=list)  # columns that the build's test list lacks
     has_no_label: bool = False
-    holds_classes: bool = False
 
 
 def label_columns(grid: Grid, given: str | int) -> list[str]:
@@ -127,7 +126,7 @@ def _label_rule(grid: Grid, columns: list[int], clues: Clues, argument: Argument
         delimiter=grid.delimiter,
         decimal_mark=DECIMAL_MARKS.get(options.decimal or "", grid.decimal_mark),
         is_decimal_given=options.decimal is not None,
-        holds_classes=clues.holds_classes or options.has_classes or texts == list(map(parent_folder, clues.paths)),
+        holds_classes=options.has_classes or texts == list(map(parent_folder, clues.paths)),
     )
     if len(columns) > 1:
         return _columns_rule(grid, columns, column, given)

@@ -127,7 +127,9 @@ def list_format(path: str) -> ListFormat:
         return "text"
     if text.startswith("{") and not _is_json_lines(text):
         with suppress(DataError), closing(json_items(path, "", None, ijson.kvitems)) as pairs:
-            if all(has_image_extension(key) for key, _ in itertools.islice(pairs, 2)):
+            first = list(itertools.islice(pairs, 20))
+            is_long = len(first) == 20 and len({type(value) for _, value in first}) == 1  # so its keys are ids
+            if is_long or all(has_image_extension(key) for key, _ in first):
                 return "json-object"
     return "json-lines"
 

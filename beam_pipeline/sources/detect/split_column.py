@@ -77,3 +77,8 @@ def _possible_splits(title: str, values: list[str]) -> list[Answer]:
 
 def _as_names(title: str) -> Answer:
     return Answer(f"each value of {title} is a split", {"split_column": title})
+
+
+def is_split_like(grid: Grid, column: int) -> bool:
+    values = sorted(set(grid.texts(column)) - {""})
+    return any(value.lower() in SPLIT_LIKE for value in values) or bool(_possible_splits(grid.title(column), values))

@@ -19,7 +19,8 @@ from beam_pipeline.sources.read.kinds import open_source
 from beam_pipeline.sources.read.source import Source
 from beam_pipeline.storage.archives import ENDINGS
 
-_COMPARED_RECORDS = 50  # of each file, since reading a record's id means reading its image
+# Reading a record's id means reading its image, so of a large file only the first are compared.
+_COMPARED_BYTES, _COMPARED_RECORDS = 32 << 20, 100
 
 
 def with_rows_to_divide(found: list[Described]) -> list[Described]:
@@ -28,6 +29,8 @@ def with_rows_to_divide(found: list[Described]) -> list[Described]:
         return found
     if all(argument.split for argument, _ in found):
         raise UsageError("--split divides the rows of train, and no source goes there; drop a SPLIT= or --split")
+    if len({one.split for argument, one in found if not argument.split}) > 1:
+        raise UsageError("--split divides the rows of train, and no source goes there; put train= before one")
     return [(argument, one if argument.split else replace(one, split=DEFAULT_SPLIT)) for argument, one in found]
 
 
@@ -36,8 +39,8 @@ def with_objects_alike(found: list[Described]) -> list[Described]:
     records = [one for _, one in found if isinstance(one, kinds.RecordsDescription)]
     images = {one.image for one in records if one.has_objects}
     return [
-        (argument, replace(one, has_objects=True, label="", label_type="none"))
-        if isinstance(one, kinds.RecordsDescription) and one.image in images
+        (argument, replace(one, has_objects=True))
+        if isinstance(one, kinds.RecordsDescription) and one.image in images and not one.label
         else (argument, one)
         for argument, one in found
     ]
@@ -50,8 +53,7 @@ def with_distinct_ids(sources: list[Source]) -> list[Source]:
     owners: dict[str | int, str] = {}
     distinct = []
     for number, source in enumerate(sources):
-        is_packed = isinstance(source.description, kinds.RecordsDescription | kinds.DatasetDescription)
-        samples = itertools.islice(source.listed_images(), _COMPARED_RECORDS if is_packed else None)
+        samples = itertools.islice(source.listed_images(), _COMPARED_RECORDS if _is_large_and_packed(source) else None)
         ids = {
             one.key if not one.annotation or one.annotation.source_id is None else one.annotation.source_id: one.path
             for one in (samples if source.schema == DETECTION and not source.description.id_salt else ())
@@ -65,8 +67,19 @@ def with_distinct_ids(sources: list[Source]) -> list[Source]:
     return distinct
 
 
+def _is_large_and_packed(source: Source) -> bool:
+    if not isinstance(source.description, kinds.RecordsDescription):
+        return isinstance(source.description, kinds.DatasetDescription) and len(source.parts()) > 1
+    stat = storage.at(source.path).stat(source.path)
+    return stat is not None and stat.size > _COMPARED_BYTES
+
+
 def check_together(sources: list[Source], options: ReadOptions) -> None:
     _check_labels(sources, options)
+    if (labelled := next((one for one in sources if one.label_type != "none"), None)) and (
+        annotated := next((one for one in sources if one.schema), None)
+    ):
+        raise DataError(f"{labelled.name} has labels, and {annotated.name} has objects or masks; build them apart")
     names: dict[int, str] = {}
     for source in sources:
         for number, name in source.class_ids.items():

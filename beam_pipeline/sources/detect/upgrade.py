@@ -90,7 +90,7 @@ def _images(paths: dict[str, Any], titles: tuple[str, ...]) -> kinds.ImagePaths:
 
 
 def _notation(old: dict[str, Any]) -> kinds.Notation:
-    return kinds.Notation("," if old["decimal_comma"] else ".", old["thousands"])
+    return kinds.Notation("," if old["decimal_comma"] else ".", old["thousands"].replace("\u202f", "\u00a0"))
 
 
 def _label(old: dict[str, Any], columns: tuple[str, ...]) -> kinds.LabelRule:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import Counter, defaultdict
 
 from beam_pipeline import storage
@@ -12,7 +13,7 @@ from beam_pipeline.sources.detect.inventory import Inventory, globs_from
 from beam_pipeline.sources.detect.pairs import has_role_word
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.splits import with_split
-from beam_pipeline.sources.names import SPLIT_LIKE, stem_of
+from beam_pipeline.sources.names import is_training, split_in_any_spelling, stem_of
 from beam_pipeline.sources.read.voc import stated_image
 from beam_pipeline.wording import counted
 
@@ -28,8 +29,16 @@ def devkit_masks(inventory: Inventory) -> list[str]:
     return [name for name in inventory.images if posixpath.basename(posixpath.dirname(name)).lower() == _MASKS]
 
 
+def _split_of_list(name: str) -> str | None:
+    """`cat_train.txt` is about one class, and `trainval.txt` keeps its name because it repeats two others."""
+    stem = stem_of(posixpath.basename(name)).lower()
+    if not name.endswith(".txt") or not re.fullmatch("[a-z]+[0-9]*", stem):
+        return None
+    return stem if stem == "trainval" else split_in_any_spelling(stem)
+
+
 def set_lists(names: list[str]) -> list[str]:
-    return [name for name in names if stem_of(posixpath.basename(name)).lower() in SPLIT_LIKE and name.endswith(".txt")]
+    return list(filter(_split_of_list, names))
 
 
 def describe_voc(argument: Argument, inventory: Inventory, xml_files: list[str]) -> list[VocDescription]:
@@ -87,13 +96,17 @@ def _folder_pairs(argument: Argument, files: list[str], photos: list[str]) -> li
 
 
 def _nearest(argument: Argument, folder: str, counts: Counter[str]) -> str:
-    def nearness(other: str) -> tuple[bool, bool, int]:
+    def nearness(other: str) -> tuple[bool, int]:
         ours, theirs = folder.split("/"), other.split("/")
         shared = (os.path.commonprefix([ours[::step], theirs[::step]]) for step in (1, -1))  # noqa: RUF071 (of lists)
-        return other == folder, not has_role_word(other), sum(map(len, shared))
+        return not has_role_word(other), sum(map(len, shared))
 
-    likely = [other for other in counts if counts[other] * 2 > max(counts.values())]
-    best = [other for other in likely if nearness(other) == max(map(nearness, likely))]
+    if folder in counts:
+        return folder
+    most = max(counts.values())
+    likely = {other: nearness(other) for other, count in counts.items() if count * 2 > most}
+    nearest = max(likely.values())
+    best = [other for other in likely if likely[other] == nearest]
     if len(best) > 1:
         raise Ambiguous(
             f"{argument.name}: the files in {folder or '.'} could be about the images in {' or '.join(best[:4])}",
@@ -111,11 +124,9 @@ def _without_shared_subfolders(images: str, annotations: str) -> tuple[str, str]
 def _sets(names: list[str], prefix: str, task_folder: str) -> dict[str, str]:
     lists = [name.removeprefix(prefix) for name in set_lists(names) if name.startswith(prefix)]
     for folder in (f"imagesets/{task_folder}", "imagesets", ""):
-        found = {
-            stem_of(posixpath.basename(one)).lower(): one for one in lists if posixpath.dirname(one).lower() == folder
-        }
-        if found:  # training is train, and testing is test
-            return {word.removesuffix("ing"): found[word] for word in SPLIT_LIKE if word in found}
+        if found := [name for name in lists if posixpath.dirname(name).lower() == folder]:
+            in_order = sorted(found, key=lambda name: not is_training(_split_of_list(name)))
+            return {str(_split_of_list(name)): name for name in in_order}
     return {}
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+import re
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
@@ -11,6 +12,7 @@ from beam_pipeline.sources.names import SPLIT_LIKE, is_training, split_in_any_sp
 from beam_pipeline.sources.read.files import ignore_rule
 from beam_pipeline.sources.read.yolo import images_in, joined_path, label_file, label_path, read_yaml
 
+_NO_SETS = ("path", "names", "download")
 _USUAL_ORDER = ("train", "val", "valid", "test")
 
 
@@ -21,13 +23,13 @@ def describe_yolo(argument: Argument) -> YoloDescription:
     if isinstance(base := document.get("path"), str) and base and "://" not in base:
         folders.insert(1 if options.root else 0, joined_path(folders[0], base.replace("\\", "/")))
     sets, missing = [], {}
-    keys = [key for key in document if str(key).lower() in SPLIT_LIKE or str(key).lower() == "minival"]
+    keys = [key for key in document if key not in _NO_SETS and _names_images(key, document[key], folders)]
     for key in sorted(keys, key=lambda key: [*_USUAL_ORDER, key].index(key)):
         for entry in document[key] if isinstance(document[key], list) else [document[key]]:
             if entry in ("", "null", "~") or is_ignored(_as_glob(str(entry), escape=False)):
                 continue
             if isinstance(entry, str) and "://" not in entry and (place := _place(folders, entry)):
-                sets.append(ImageSet(split_in_any_spelling(key) or key.lower(), place))
+                sets.append(ImageSet(_split_of(key), place))
             else:
                 missing[key] = str(entry)
     if not sets:
@@ -37,7 +39,28 @@ def describe_yolo(argument: Argument) -> YoloDescription:
         answer = Answer(f"{' and '.join(missing)} is left out", {"ignore": list(map(_as_glob, missing.values()))})
         raise Ambiguous(f"{name}: `{key}` names {entry}, which does not exist", [answer])
     _check_labels(argument, sets)
-    return YoloDescription(path=argument.path, split=argument.split, sets=tuple(sets), ignore=options.ignored)
+    return YoloDescription(
+        path=argument.path,
+        split=argument.split,
+        sets=tuple(sets),
+        ignore=options.ignored,
+        unannotated="skip" if options.unannotated == "skip" else "keep",
+    )
+
+
+def _names_images(key: str, value: object, folders: list[str]) -> bool:
+    """By its name, or because it leads to images that have label files."""
+    if key.lower() in SPLIT_LIKE:
+        return True
+    place = _place(folders, value) if isinstance(value, str) and value.strip("./") and "\n" not in value else None
+    if place is None or not (place.endswith(".txt") or storage.at(place).is_folder(place)):
+        return False
+    images = list(itertools.islice(images_in(place, lambda _: False), 100))
+    return any(map(label_file if not split_in_any_spelling(key) else storage.exists, images))
+
+
+def _split_of(key: str) -> str:
+    return (key.lower() in SPLIT_LIKE and split_in_any_spelling(key)) or re.sub(r"\W", "_", key.lower(), flags=re.A)
 
 
 def _as_glob(entry: str, escape: bool = True) -> str:
@@ -66,7 +89,7 @@ def _check_labels(argument: Argument, sets: list[ImageSet]) -> None:
             raise DataError(f"{argument.name}: no image of {storage.shortened(one.path)} is there")
         if not any(map(label_file, images)):
             bare[one] = storage.shortened(label_path(images[0]))
-    if not bare or (len(bare) < len(sets) and argument.options.unannotated == "keep"):
+    if not bare or (len(bare) < len(sets) and argument.options.unannotated):
         return
     one, example = next(iter(bare.items()))
     problem = f"{argument.name}: in {one.split}, no image has a label file, such as {example}"

@@ -32,7 +32,7 @@ def read_categories(path: str) -> tuple[dict[str, str], tuple[str, ...]]:
     categories = [one for one in json_items(path, "categories.item") if isinstance(one, dict) and "id" in one]
     names: dict[str, str] = {}
     for one in categories:
-        number, name = cell_text(one["id"]), normal_text(cell_text(one.get("name", one["id"])).strip())
+        number, name = cell_text(one["id"]), normal_text(cell_text(one.get("name") or one["id"]).strip(" \t\0"))
         if names.setdefault(number, name) != name:
             raise DataError(f"{path}: the category {number} is both {names[number]!r} and {name!r}; keep one")
     keypoints: tuple[str, ...] = ()

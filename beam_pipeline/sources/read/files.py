@@ -15,9 +15,9 @@ from beam_pipeline.sources.read.text import text_encoding
 from beam_pipeline.sources.values import is_number
 
 _NO_IMAGE = re.compile(r"\.(txt|csv|tsv|jsonl?|xml|md|py|zip|np[yz]|tfrecord|idx|cls|parquet|ya?ml|mat)\Z", re.I)
-_HARMLESS_NAMES = r"(readme|licen[cs]e|copying|copyright|notice|citation|authors|changelog|requirements|makefile)"
+_DOCUMENTS = "licen[cs]es?|copying|copyright|notice|citation|authors|changelog|requirements|makefile"
 _HARMLESS = re.compile(
-    rf"(?:^|/){_HARMLESS_NAMES}[^/]*(?<!\.json)(?<!\.xml)(?<!\.csv)\Z"
+    rf"(?:^|/)(readme([.-][^/]*)?|({_DOCUMENTS})(-[a-z0-9.]+)?(\.txt)?)(?<!\.json)(?<!\.xml)(?<!\.csv)\Z"
     r"|(?:^|/)(sample_?submission[^/]*|(md5|sha\d*)sums?[^/]*|dataset_infos?\.json|dataset-metadata\.json)\Z"
     r"|\.(md|rst|pdf|html?|docx?|bib|cff|py|pyc|ipynb|sh|bat|m|r|cfg|ini|toml|log|url|lnk|cache|md5|sha\d+)\Z"
     r"|\.(names|pbtxt|idx)\Z|~\Z|:Zone\.Identifier\Z",  # class lists, indexes of records, and what editors leave

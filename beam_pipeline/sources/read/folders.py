@@ -1,5 +1,6 @@
 """Folders, archives and globs of images, with labels from their subfolders, from lists or from sidecars."""
 
+import functools
 import itertools
 import shlex
 from collections import defaultdict
@@ -31,6 +32,11 @@ PART_NAMES = 5000
 _LISTING_ROUNDS = 5  # each but the last cuts the longest range to about a tenth
 
 _Rows = dict[str, list[tuple[Sample, bool]]]  # by path: the lists' rows, and whether each has a split of its own
+
+
+@functools.lru_cache(maxsize=1024)
+def _split_folder_in(folders: str) -> str | None:
+    return next(filter(names_only_a_split, folders.split("/")), None)
 
 
 class FolderSource(Reader[FolderDescription]):
@@ -171,8 +177,7 @@ class FolderSource(Reader[FolderDescription]):
                 raise Rejected("the image lies outside the split folders; move it into one, or use --ignore")
             split = self.split or subset.split
             if self.description.split_folders != "ignore" and subset.labels != "lists" and is_training(split):
-                below = name[len(subset.folder) :].split("/")[subset.labels == "class folders" : -1]
-                split = self.split_by_folder(next(filter(names_only_a_split, below), None), split)
+                split = self.split_by_folder(_split_folder_in(storage.parent(name[len(subset.folder) :])), split)
             if subset.labels != "lists":
                 return [self._labelled(sample._replace(split=split), name, subset)]
             if path not in rows:

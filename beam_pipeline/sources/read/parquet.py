@@ -41,7 +41,8 @@ class ParquetSource(Reader[ParquetDescription]):
             self.label_type, self.classes = label.type, tuple(map(str, label.flags))
         if label and label.type == "int" and len(label.columns) == 1 and not label.flags:
             lists = storage.in_parallel(self.path, lambda path: declared_classes(path, label.columns[0]), self._files)
-            self.class_lists = dict(zip(self._files, lists, strict=True))
+            shared = {names: names for names in lists}  # so that each is pickled once
+            self.class_lists = {file: shared[names] for file, names in zip(self._files, lists, strict=True)}
             self.classes, self.declares_classes = max(lists, key=len), any(lists)
             if description.labels_by_name:
                 self.label_type, self.classes = "name", tuple(dict.fromkeys(itertools.chain.from_iterable(lists)))

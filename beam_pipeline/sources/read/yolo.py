@@ -78,7 +78,10 @@ class YoloSource(Reader[YoloDescription]):
     def __init__(self, description: YoloDescription) -> None:
         super().__init__(description)
         document = read_yaml(self.path)
-        names = _class_names(self.name, document.get("names"))
+        given = document.get("names")
+        if isinstance(given, str) and given:
+            given = read_names(joined_path(storage.parent(self.path), given))
+        names = _class_names(self.name, given)
         self._shift = int(0 in names or not names)
         self.class_ids = {number + self._shift: text for number, text in names.items()}
         self._keypoint_shape = 0, 3
@@ -114,6 +117,9 @@ class YoloSource(Reader[YoloDescription]):
                 annotations = storage.in_parallel(one.path, self._annotation, batch)
                 for image, annotation in zip(batch, annotations, strict=True):
                     used.add(annotation.source)
+                    if self.description.unannotated == "skip" and not label_file(image):
+                        yield PassedOver(1)
+                        continue
                     split = self.split or one.split
                     yield self._sample(image)._replace(split=split, line=next(lines), annotation=annotation)
             yield from self._strays(one.path, used)
