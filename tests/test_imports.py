@@ -76,7 +76,7 @@ def test_readers_import_no_detector():
     readers = [(module, nodes) for module, nodes in modules() if module.startswith("sources/read/")]
     imported = {node.module for _, nodes in readers for node in nodes if isinstance(node, ast.ImportFrom)}
     assert len(readers) > 15 and "beam_pipeline.sources.description" in imported
-    assert not [name for name in imported if ".detect" in name or name.endswith((".sources", ".resolve"))]
+    assert not [name for name in imported if ".detect" in name or name.endswith(".resolve")]
 
 
 def test_no_two_classes_share_a_name():

@@ -2,9 +2,11 @@ import argparse
 
 import msgspec
 
+from beam_pipeline import storage
 from beam_pipeline.cli import build_flags
 from beam_pipeline.cli.output import print_json, say, short, show
 from beam_pipeline.launch.sources import describe
+from beam_pipeline.sources.arguments import READING_OPTIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     with build_flags.commands_for("describe", arguments):
-        sources = describe(**build_flags.build_options(arguments, needs_out=False))
-    document = {"sources": [source.description for source in sources]}
+        options = build_flags.build_options(arguments, needs_out=False)
+        sources = describe(**options)
+    # The descriptions take the place of the reading options. The other settings go along, so that none is lost.
+    settings = {name: value for name, value in options.items() if name not in (*READING_OPTIONS, "sources", "out")}
+    if isinstance(settings.get("classes"), str):
+        settings["classes"] = storage.absolute(settings["classes"])
+    document = settings | {"sources": [source.description for source in sources]}
     if arguments.json:
         print_json(document)
         return

@@ -53,6 +53,11 @@ def split_in_any_spelling(name: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
+def names_several_splits(name: str) -> bool:
+    """`list_eval_partition.txt` and `train_test_split.txt` say which split each image is in."""
+    return bool(re.search(r"partition|train_?(test|val).*split|^splits?(_|$)", plain_name(name)))
+
+
 def split_of_folder(name: str) -> str | None:
     if name.lower() in SPLIT_LIKE:
         return name.lower()

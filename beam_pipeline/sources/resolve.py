@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Choice, DataError, Question, UsageError
+from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named
 from beam_pipeline.sources.description import with_paths
 from beam_pipeline.sources.detect import together, upgrade
@@ -44,7 +45,7 @@ class Reading(NamedTuple):
         return all(source.forbids_turning for source in self.sources)
 
 
-class _Call(NamedTuple):
+class _Request(NamedTuple):
     """What the user said, or would say with some answers."""
 
     named: list[Named]
@@ -54,7 +55,7 @@ class _Call(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    call: _Call
+    call: _Request
     reading: Reading | None  # none: it asks again
     needs_user: bool = False  # as one of the questions on the way did
 
@@ -77,7 +78,7 @@ def resolve_sources(
     setup = setup or ArchiveSetup(encoding=options.list_encoding, build=uuid.uuid4().hex)
     before = archives.setup.set(setup)
     try:
-        reading = _Resolver(Context(out, memory or Memory()), is_rebuild).resolve(_Call(named, options))
+        reading = _Resolver(Context(out, memory or Memory()), is_rebuild).resolve(_Request(named, options))
     finally:
         archives.setup.reset(before)
     for number, source in enumerate(reading.sources):
@@ -90,7 +91,7 @@ class _Resolver:
     def __init__(self, context: Context, is_rebuild: bool) -> None:
         self._context, self._is_rebuild, self._trials_left = context, is_rebuild, _MAX_TRIALS
 
-    def resolve(self, call: _Call) -> Reading:
+    def resolve(self, call: _Request) -> Reading:
         try:
             return self._read(call)
         except Ambiguous as error:
@@ -106,15 +107,15 @@ class _Resolver:
             raise DataError("; ".join([str(question), *question.evidence]))
         raise Question(str(question), question.evidence, choices)
 
-    def _read(self, call: _Call) -> Reading:
+    def _read(self, call: _Request) -> Reading:
         named, options, memory = call.named, call.options, self._context.memory
         pinned = [one._replace(description=with_paths(one.description, storage.absolute)) for one in named]
         found = together.with_objects_alike(describe_sources(pinned, options, self._context))
         if options.is_divided:
             found = together.with_rows_to_divide(found)
         if not self._is_rebuild:  # there, the flags are those of a build that has run
-            check_flags(named, options, found)
-        sources = together.with_distinct_ids([open_source(description) for _, description in found])
+            check_flags(named, options, found, is_first_build=memory.is_empty)
+        sources = together.with_distinct_ids([open_source(description) for _, description in found], options.is_divided)
         together.check_together(sources, options)
         for argument, _ in found:
             if summary := memory.summaries.get(argument.path):
@@ -122,7 +123,7 @@ class _Resolver:
                 upgrade.check_nothing_was_dropped(argument, summary, own)
         return Reading(sources, [_recorded(pair, source, named) for pair, source in zip(found, sources, strict=True)])
 
-    def _outcomes(self, call: _Call, question: Ambiguous, depth: int) -> Iterator[_Outcome]:
+    def _outcomes(self, call: _Request, question: Ambiguous, depth: int) -> Iterator[_Outcome]:
         """What each answer leads to. An answer that fails is left out, and one that asks again is answered in turn."""
         for answer in question.answers:
             for answered in _with_answer(call, answer, question.origin):
@@ -132,8 +133,9 @@ class _Resolver:
                 try:
                     found = [_Outcome(answered, self._read(answered))]
                 except Ambiguous as again:
-                    if not again.may_be_recalled and any(one.options.keys() & answer.options for one in again.answers):
-                        continue  # the answer has no effect
+                    given = {*answer.options, *answered.changed}
+                    if not again.may_be_recalled and any(one.options.keys() & given for one in again.answers):
+                        continue  # one of the answers has no effect
                     found = (
                         list(self._outcomes(answered, again, depth - 1)) if depth > 1 else [_Outcome(answered, None)]
                     )
@@ -143,7 +145,7 @@ class _Resolver:
                     yield from (one._replace(needs_user=one.needs_user or question.needs_user) for one in found)
                     break
 
-    def _is_as_before(self, reading: Reading, needs_user: bool, call: _Call) -> bool:
+    def _is_as_before(self, reading: Reading, needs_user: bool, call: _Request) -> bool:
         """The last build answers a question if it was given that answer, and the reading is still the same."""
         memory = self._context.memory
         if not memory.summaries:
@@ -168,12 +170,14 @@ class _Resolver:
 def _as_choice(outcome: _Outcome) -> Choice | None:
     """None, if most of the first rows would be rejected. If some would, the choice allows for them and says so."""
     call, sources = outcome.call, outcome.reading.sources if outcome.reading else []
-    choice = Choice(", and ".join(call.readings), [one.as_given() for one in call.named], dict(call.changed), [])
+    choice = Choice(
+        ", and ".join(dict.fromkeys(call.readings)), [one.as_given() for one in call.named], dict(call.changed), []
+    )
     try:
         rows = [list(itertools.islice(source.listed_images(), _TRIED_ROWS)) for source in sources[:_TRIED_SOURCES]]
     except DataError:
         return None
-    tried, rejected = sum(map(len, rows)), sum(bool(row.problem) for some in rows for row in some)
+    tried, rejected = sum(map(len, rows)), sum(_is_rejected(row) for some in rows for row in some)
     if not rejected or (call.options.max_rejects and rejected * 2 <= tried):
         return choice
     if rejected * 2 > tried:
@@ -182,6 +186,10 @@ def _as_choice(outcome: _Outcome) -> Choice | None:
     limit = str(rejected) if is_whole else f"{math.ceil(200 * rejected / tried)}%"
     reading = f"{choice.reading} ({rejected:,} of {tried:,} tried rows are then left out)"
     return choice._replace(reading=reading, options=choice.options | {"max_rejects": limit})
+
+
+def _is_rejected(row: Sample) -> bool:
+    return bool(row.problem or (row.annotation and row.annotation.mask and not storage.exists(row.annotation.mask)))
 
 
 def _recorded(found: Described, source: Source, named: list[Named]) -> Recorded:
@@ -198,7 +206,7 @@ def _said(one: Recorded) -> object:
     return one.source, one.flags, one.ignore, one.split
 
 
-def _with_answer(call: _Call, answer: Answer, origin: int | None) -> Iterator[_Call]:
+def _with_answer(call: _Request, answer: Answer, origin: int | None) -> Iterator[_Request]:
     """Its options as flags for all the sources, and else for the source in question alone."""
     named, readings = list(call.named), (*call.readings, answer.reading)
     places = range(0) if origin is None else range(origin, origin + max(1, len(answer.sources)))
@@ -209,7 +217,7 @@ def _with_answer(call: _Call, answer: Answer, origin: int | None) -> Iterator[_C
         ]
     if len(named) == 1 or origin is None or not answer.options.keys() & _OF_ONE_SOURCE:
         changed = {name: _added(getattr(call.options, name), value) for name, value in answer.options.items()}
-        yield _Call(named, dataclasses.replace(call.options, **changed), readings, {**call.changed, **changed})
+        yield _Request(named, dataclasses.replace(call.options, **changed), readings, {**call.changed, **changed})
     if places and answer.options and answer.options.keys() <= set(READING_OPTIONS):
         named = list(named)
         for place in places:
@@ -219,7 +227,7 @@ def _with_answer(call: _Call, answer: Answer, origin: int | None) -> Iterator[_C
                 for name, value in answer.options.items()
             }
             named[place] = named[place]._replace(own_options=own | added)
-        yield _Call(named, call.options, readings, call.changed)
+        yield _Request(named, call.options, readings, call.changed)
 
 
 def _added(old: Any, new: Any) -> Any:

@@ -24,7 +24,9 @@ def test_a_whole_process_says_only_what_matters_and_needs_no_tensorflow_or_local
     status, out, err = spawn("build", "data/list.txt", "-o", "out", env=environment)
     assert (status, err) == (0, "")
     lines = out.splitlines()
-    assert lines[0] == "data/list.txt -> train  [space-separated; path: column_1; label: column_2 (class name)]"
+    assert (
+        lines[0] == "data/list.txt -> train  [space-separated; path: column_1, in data; label: column_2 (class name)]"
+    )
     assert lines[1].startswith("Built v000001 in ") and lines[1].endswith("1 record, 151 kB")
     assert lines[-2:] == ["Where: out/v000001", "Read:  shardwright.load('out', split='train')"]
     assert manifest()["classes"] == ["猫"]

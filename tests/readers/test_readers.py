@@ -147,7 +147,7 @@ def test_random_access():
 
 def test_a_sequence_label_keeps_its_order_and_repeats():
     labelled_images(2)
-    build(put_list([("0.png", "5 3 5"), ("1.png", "2")]), shuffle=False)
+    build(put_list([("0.png", "5 3 5"), ("1.png", "2")]), label_type="multi", shuffle=False)
     assert next(iter(load("out", multi_hot=False, batch_size=2)))[1].to_list() == [[5, 3, 5], [2]]
     assert Records("out", multi_hot=False)[0][1].tolist() == [5, 3, 5]
 

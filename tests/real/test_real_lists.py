@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.helpers import SHARED, put, samples
+from tests.helpers import SHARED, offered, put, samples
 
 CELEBA = "Arched_Eyebrows Attractive Brown_Hair Heavy_Makeup High_Cheekbones Mouth_Slightly_Open No_Beard Pointy_Nose"
 CELEBA += " Smiling Straight_Hair Wearing_Earrings Wearing_Lipstick Young"
@@ -26,12 +26,28 @@ CELEBA += " Smiling Straight_Hair Wearing_Earrings Wearing_Lipstick Young"
         ("18", 200, "Abyssinian_100.jpg", 1),
     ],
 )
-def test_each_list_is_read_as_it_is_with_no_flag(number, rows, key, label):
+def test_each_list_is_read_as_it_is(number, rows, key, label):
     source = shutil.copyfile(next(SHARED.glob(f"lists/{number}_*")), "list.txt")
     for line in open(source).read().replace("\\", "/").splitlines()[-rows:]:  # noqa: SIM115
         name = re.split(r"[\s,;]", line)[number == "04"]
         put(name if "." in name[-5:] else name + key[-4:], b"")
-    found = samples(source)
+    if number == "18":  # its class, species and breed could each be the label
+        assert {"label_column": "column_2"} in offered(source)
+    found = samples(source, label_column=2 if number == "18" else None)
     assert (len(found), [sample.problem for sample in found if sample.problem]) == (rows, [])
     assert (found[0].key, found[0].label) == (key, label)
     assert list((found[0].features or {}).values()) == ([1, 1] if number == "18" else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "rows"),
+    [
+        ("photos", {}, 200),
+        ("annotated/coco", {}, 8),
+        ("annotated/voc2007", {}, 20),
+        ("annotated/csv-raccoon", {"ignore": "data/test.record"}, 15),
+    ],
+)
+def test_a_folder_is_read_whole_beside_its_credits(name, options, rows):
+    found = samples(SHARED / name, **options)
+    assert len(found) == rows and all(sample.label is not None or sample.annotation for sample in found)

@@ -1,11 +1,12 @@
 """Every file of a folder is an image, is read, is known not to matter, or stops the build."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 
-from beam_pipeline import DataError
+from beam_pipeline import DataError, UsageError
 from tests.annotated.scenes import SCENES, as_voc, as_yolo, coco_document, put_json, voc_text
 from tests.helpers import answered, build, encoded, offered, pack, pixels, put, put_image, question, readers, samples
 from tests.memory_bucket import MemoryBucket
@@ -23,11 +24,13 @@ def put_mask(path, high=1):
     ("name", "text"),
     [
         ("notes.txt", "Taken in the garden.\nAsk Ann for more.\n"),
+        ("SOURCE.txt", "We took 40 photos in May, at 640 by 480 pixels.\nOnly 9 of them show a dog, and are small.\n"),
         ("LICENSE", "1. Use it.\n"),
         ("cat/.DS_Store", "x"),
         ("classes.txt", "cat\ndog\n"),
         ("species.csv", "folder,latin,count\ncat,Felis,1\ndog,Canis,1\n"),
         ("split.py", "x = 1"),
+        ("meta.json", '{"created": "2020"}'),
     ],
 )
 def test_files_that_do_not_matter(name, text):
@@ -54,7 +57,9 @@ def test_files_that_stop_the_build_until_they_are_ignored(name, data, is_packed)
 
 def test_a_glob_to_ignore_starts_below_the_source():
     pets(), put_image("d/cat/old/3.png"), put_image("d/old/4.png")
-    assert [one.key for one in samples("d", ignore=["old", "d"])] == ["cat/1.png", "dog/2.png"]
+    assert [one.key for one in samples("d", ignore="old")] == ["cat/1.png", "dog/2.png"]
+    with pytest.raises(UsageError, match="--ignore d matches no file"):
+        readers("d", ignore=["old", "d"])
 
 
 def test_the_reader_stops_at_a_file_that_the_description_does_not_know():
@@ -193,3 +198,65 @@ def test_a_split_column_that_was_blank_counts_once_it_is_filled():
     pets(), build(put("l.csv", "path,label,split\nd/cat/1.png,0,\nd/dog/2.png,1,\n"))
     put("l.csv", "path,label,split\nd/cat/1.png,0,train\nd/dog/2.png,1,test\n")
     assert build("l.csv").splits == {"test": 1, "train": 1}
+
+
+@pytest.mark.parametrize("names", [("high/{}.png", "low/{}.png"), ("HR/{}.png", "LR/{}x2.png")])
+def test_a_darker_version_of_each_photo_is_no_class(names):
+    for number in range(4):
+        photo = pixels(number, height=8, width=8).repeat(4, 0).repeat(4, 1)
+        put(f"d/{names[0].format(number)}", encoded(photo)), put(f"d/{names[1].format(number)}", encoded(photo // 4))
+    assert {"paired_images": True} in offered("d")
+
+
+def test_a_glob_that_matches_nothing_stops_a_first_build_only():
+    pets()
+    with pytest.raises(UsageError, match="--ignore brids matches no file"):
+        build("d", ignore="brids")
+    put_image("d/birds/3.png", 3)
+    assert build("d", ignore="birds").written == 2
+    shutil.rmtree("d/birds")
+    assert build("d", ignore="birds").written == 2
+
+
+def test_voc_files_without_an_ending():
+    put_image("d/Images/pug/1.jpg"), put("d/Annotation/pug/1", voc_text(SCENES[0]))
+    assert [len(one.annotation.objects) for one in samples("d")] == [len(SCENES[0].shapes)]
+
+
+def test_a_file_of_partitions_holds_no_labels():
+    put_image("a.png"), put_image("b.png", 1), put_image("c.png", 2)
+    put("list_eval_partition.txt", "a.png 0\nb.png 1\nc.png 2\n")
+    rows = answered("list_eval_partition.txt", "0=train, 1=val")
+    assert [(one.split, one.label) for one in rows] == [("train", None), ("val", None), ("test", None)]
+
+
+def test_a_remark_is_no_header():
+    put_image("a.png"), put_image("b.png", 1)
+    assert len(offered(put("l.txt", "#ID: 1:37 Class ids\na 1 1 1\nb 7 2 5\n"))) > 2
+
+
+def test_a_class_with_a_box_is_no_class_name():
+    put_image("a.png"), put_image("b.png", 1)
+    assert {"label_type": "text"} in offered(put("l.csv", "image,answer\na.png,cat 5 6 30 40\nb.png,ox 1 2 3 4\n"))
+
+
+def test_a_box_that_passes_the_edge_gives_the_others_no_new_meaning():
+    put_image("a.png", height=48, width=64)
+    rows = "image,class,x,y,width,height\na.png,cat,20,20,10,10\na.png,cat,30,20,10,10\n"
+    assert readers(put("l.csv", rows))[0].description.box_format == "xywh"
+    assert {"box_format": "xywh"} in offered(put("l.csv", rows + "a.png,cat,58,40,12,14\n"))
+
+
+def test_exports_in_different_splits_keep_their_image_ids():
+    put_image("a.png"), put_image("b.png", 1)
+    for name in "ab":
+        images, categories = [{"id": 1, "file_name": f"{name}.png"}], [{"id": 1, "name": "cat"}]
+        put_json({"images": images, "annotations": [], "categories": categories}, f"{name}.json")
+    assert [one.description.id_salt for one in readers(["train=a.json", "val=b.json"])] == ["", ""]
+    assert readers(["train=a.json", "train=b.json"])[1].description.id_salt
+
+
+def test_an_image_in_both_trainval_and_test_is_lost_to_neither():
+    as_voc()
+    put("data/ImageSets/Main/trainval.txt", SCENES[0].name), put("data/ImageSets/Main/test.txt", SCENES[0].name)
+    assert sorted(one.split for one in samples("data")) == ["test", "train"]

@@ -65,3 +65,9 @@ def test_it_asks_as_a_build_does(cli):
     as_list()
     asked = cli("describe", "data/l.csv", "--json")
     assert asked.status == 2 and asked.json["choices"][0]["command"][:3] == ["shardwright", "describe", "data/l.csv"]
+
+
+def test_settings_that_are_no_part_of_a_description_go_along(cli):
+    labelled_images(3)
+    printed = tomllib.loads(cli("describe", "data/list.txt", "--split", "train=0.5,val=0.5", "--size", "8").out)
+    assert (printed["split"], printed["size"]) == ("train=0.5,val=0.5", "8")

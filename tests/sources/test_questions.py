@@ -83,7 +83,7 @@ def test_a_choice_allows_for_the_rows_that_it_would_reject(cli):
 
 
 def test_an_answer_for_one_of_several_sources_leaves_the_others_alone(cli):
-    put_image("one/x.png"), put_image("two/x.png", 1), put("p.txt", "a.png 0\n"), put("q.txt", "x.png 1\n")
+    put_image("one/twin.png"), put_image("two/twin.png", 1), put("p.txt", "a.png 0\n"), put("q.txt", "twin.png 1\n")
     first, second = cli("build", "p.txt", "q.txt", "-o", "out", "--json").json["choices"]
     assert second["command"][2:4] == ["p.txt", '{path = "q.txt", root = "two"}']
     assert cli(*first["command"][1:], "--json").json["written"] == 2

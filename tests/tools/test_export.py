@@ -21,7 +21,7 @@ def listed(folder="back"):
     [
         ([3, 1, 2], {"split": "train=0.5,val=0.5"}),
         (["10", "a, b", "9"], {"label_type": "name", "channels": 1, "label_offset": 1}),
-        (["x|y", "y", "z|x"], {"channels": 4}),
+        (["x|y", "y", "z|x"], {"channels": 4, "label_type": "multi"}),
         (["007", "5'' \"disk\"", "x"], {"label_type": "text"}),
         ([0.5, 2, -1.25], {}),
     ],

@@ -49,7 +49,11 @@ def test_the_page_tells_everything_and_keeps_text_as_text(cli, options):
 def test_many_classes_no_labels_and_no_images(cli):
     np.save("x.npy", np.random.default_rng(0).integers(0, 256, (3000, 8, 8), np.uint8))
     np.save("y.npy", np.arange(3000) % 1500)
-    build("x.npy", "many", labels="y.npy"), build("x.npy", "bare"), build(put("t.csv", "a\n1\n"), "table", image=False)
+    (
+        build("x.npy", "many", labels="y.npy"),
+        build("x.npy", "bare", label_type="none"),
+        build(put("t.csv", "a\n1\n"), "table", image=False),
+    )
     for out, pictures in (("many", 1200), ("bare", 48), ("table", 0)):
         assert cli("report", out, "--json").json["bytes"] < 1_500_000
         assert Page("report.html").tags["img"] == pictures

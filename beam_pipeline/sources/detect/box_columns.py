@@ -9,14 +9,19 @@ from beam_pipeline.sources.names import plain_name
 from beam_pipeline.sources.values import items
 
 _EXTENTS: tuple[BoxFormat, ...] = ("xywh", "cxcywh")
+_TOP_LEFT, _BOTTOM_RIGHT = "(top|upper)left(corner)?", "(bottom|lower)right(corner)?"
 # The names of four columns, without their marks, and the conventions that they allow.
 _HEADERS: list[tuple[tuple[str, ...], tuple[BoxFormat, ...]]] = [
     (("xmin|minx", "ymin|miny", "xmax|maxx", "ymax|maxy"), ("xyxy",)),
     (("x1", "y1", "x2", "y2"), ("xyxy",)),
     (("x0", "y0", "x1", "y1"), ("xyxy",)),
     (("left", "top", "right", "bottom"), ("xyxy",)),
+    (("xtl|tlx", "ytl|tly", "xbr|brx", "ybr|bry"), ("xyxy",)),
+    (("xleft|leftx", "ytop|topy", "xright|rightx", "ybottom|bottomy"), ("xyxy",)),
+    (("xstart|startx", "ystart|starty", "xend|endx", "yend|endy"), ("xyxy",)),
+    ((f"{_TOP_LEFT}x", f"{_TOP_LEFT}y", f"{_BOTTOM_RIGHT}x", f"{_BOTTOM_RIGHT}y"), ("xyxy",)),
     (("xcent(er|re)|cent(er|re)x|cx|xc", "ycent(er|re)|cent(er|re)y|cy|yc", "w(idth)?", "h(eight)?"), ("cxcywh",)),
-    (("left|xmin|x1", "top|ymin|y1", "w(idth)?", "h(eight)?"), ("xywh",)),
+    ((f"left|xmin|x1|xtl|{_TOP_LEFT}x", f"top|ymin|y1|ytl|{_TOP_LEFT}y", "w(idth)?", "h(eight)?"), ("xywh",)),
     (("x", "y", "w", "h"), _EXTENTS),
     (("x", "y", "width", "height"), _EXTENTS),
     (("bbox|box|boundingbox",), ("xywh", "xyxy", "cxcywh", "yxyx")),

@@ -163,12 +163,17 @@ def _format(
     measured = [(box, Size(1, 1)) for _, box in boxes] if units == "fractions" else _with_sizes(draft, boxes)
     misfits = {one: sum(not _fits(box, one, size) for box, size in measured) for one in formats}
     possible = [one for one in formats if misfits[one] <= len(measured) // 10]
-    if len(possible) == 1 or (is_first_usual and formats[0] in possible):
+    if is_first_usual and formats[0] in possible:
+        return formats[0]
+    # A few boxes that pass an edge must not give all the others another meaning.
+    if not is_first_usual and len(possible) == 1 and sorted(misfits.values())[1] > len(measured) / 4:
         return possible[0]
+    if len(possible) < 2:
+        possible = sorted(formats, key=misfits.__getitem__)
     example = ", ".join(f"{number:g}" for number in boxes[0][1])
     raise Ambiguous(
         f"{draft.argument.name}: a box such as {example} can be read in several ways",
-        [Answer(f"the numbers are {BOX_FORMATS[one]}", {"box_format": one}) for one in possible or formats],
+        [Answer(f"the numbers are {BOX_FORMATS[one]}", {"box_format": one}) for one in possible],
     )
 
 

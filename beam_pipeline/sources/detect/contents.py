@@ -30,7 +30,7 @@ _OF_KIND: dict[Kind, Content] = {Kind.VOC: "voc", Kind.YOLO: "yaml", **dict.from
 
 
 @dataclass
-class Contents:
+class FolderContents:
     """Names are relative to the folder."""
 
     coco: list[str] = field(default_factory=list)
@@ -45,8 +45,8 @@ class Contents:
     reasons: dict[str, str] = field(default_factory=dict)  # why some files cannot be read
 
 
-def sort_contents(argument: Argument, inventory: Inventory) -> Contents:
-    contents, groups = Contents(), defaultdict(list)
+def sort_contents(argument: Argument, inventory: Inventory) -> FolderContents:
+    contents, groups = FolderContents(), defaultdict(list)
     stems = {stem_of(posixpath.basename(name)) for name in inventory.images} if inventory.others else set()
     for name in inventory.others:
         base, ending = posixpath.splitext(posixpath.basename(name))

@@ -10,7 +10,9 @@ from beam_pipeline.sources.arguments import READING_OPTIONS, Named
 from beam_pipeline.sources.detect.kinds import Described
 from beam_pipeline.sources.detect.question import Ambiguous, Answer
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.read.files import ignore_rule
 from beam_pipeline.storage.archives import ENDINGS
+from beam_pipeline.wording import first_few
 
 _OF_TEXT = ("delimiter", "header", "decimal", "list_encoding")
 _OF_PATHS = ("root", "path_pattern", "replace_prefix")
@@ -18,7 +20,7 @@ _OF_ROLES = ("path_column", "label_column", "label_type", "split_column", "split
 _OF_FOLDERS = ("ignore", "paired_images")
 
 
-def check_flags(named: list[Named], options: ReadOptions, found: list[Described]) -> None:
+def check_flags(named: list[Named], options: ReadOptions, found: list[Described], is_first_build: bool) -> None:
     usual, heeded = vars(ReadOptions()), set()
     for origin, one in enumerate(named):
         own = [description for argument, description in found if argument.origin == origin and not one.description]
@@ -47,6 +49,20 @@ def check_flags(named: list[Named], options: ReadOptions, found: list[Described]
         question.may_be_recalled = False
         raise question
     _check_features(options, found)
+    if is_first_build:  # later, the files that a glob was for may have gone
+        _check_globs(named, options, found)
+
+
+def _check_globs(named: list[Named], options: ReadOptions, found: list[Described]) -> None:
+    """A mistyped glob would let in what it was meant to keep out."""
+    folders = [storage.absolute(one.name) for one in named]
+    if any(isinstance(one, kinds.YoloDescription) for _, one in found) or any(map(storage.has_wildcard, folders)):
+        return  # there, a glob may name a folder that is missing, or that lies elsewhere
+    folders = [folder for folder in folders if storage.at(folder).is_folder(folder)]
+    for glob in options.ignored:
+        if not any(any(map(ignore_rule((glob,), one), storage.at(one).names(one))) for one in folders):
+            sources = first_few([one.name for one in named], 3)
+            raise UsageError(f"--ignore {glob} matches no file of {sources}; correct it, or drop it")
 
 
 def _heeded(named: Named, description: kinds.Description) -> Iterator[str]:
@@ -85,7 +101,8 @@ def _of_kind(description: kinds.Description) -> Iterator[str]:
             yield from (*_OF_TEXT, *_OF_PATHS, "path_column", "split_column", "box_format", "box_units")
             yield from ["label_column"] if description.columns else ()
         case kinds.FolderDescription():
-            yield from (*_OF_FOLDERS, "root", "masks")
+            yield from (*_OF_FOLDERS, "masks")
+            yield from ["root"] if (description.path + "/").startswith(description.key_root.rstrip("/") + "/") else ()
             yield from ["split_column"] if description.split_folders == "follow" else ()
             yield from ["label_type"] if not description.masks else ()
             yield from ("label_column", "feature") if description.sidecars else ()

@@ -13,7 +13,7 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.sources.description import CocoDescription, Description, ListDescription, VocDescription
 from beam_pipeline.sources.detect.arrays import sibling_labels
-from beam_pipeline.sources.detect.contents import Contents, list_argument, sort_contents
+from beam_pipeline.sources.detect.contents import FolderContents, list_argument, sort_contents
 from beam_pipeline.sources.detect.images import describe_images, listed_images
 from beam_pipeline.sources.detect.inventory import Inventory, globs_for, globs_from, take_inventory
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
@@ -65,7 +65,7 @@ def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[D
 
 
 @contextmanager
-def _about_folder(argument: Argument, contents: Contents) -> Iterator[None]:
+def _about_folder(argument: Argument, contents: FolderContents) -> Iterator[None]:
     """Two flags mean something else for a folder than for a list in it."""
     try:
         yield
@@ -93,7 +93,7 @@ def _inside_wrapper(argument: Argument, inventory: Inventory) -> tuple[Argument,
 
 
 def _describe_packed(
-    argument: Argument, inventory: Inventory, contents: Contents, describe_files: DescribeFiles
+    argument: Argument, inventory: Inventory, contents: FolderContents, describe_files: DescribeFiles
 ) -> list[Description]:
     """A folder without loose images holds them in archives, tables, arrays or records."""
     labels = {sibling_labels(storage.join(argument.path, name)) for name in contents.packed}
@@ -112,7 +112,7 @@ def _describe_packed(
     return describe_files([argument.inside(name) for name in names])
 
 
-def _formats(argument: Argument, inventory: Inventory, contents: Contents) -> dict[str, list[str]]:
+def _formats(argument: Argument, inventory: Inventory, contents: FolderContents) -> dict[str, list[str]]:
     """Each way in which the folder is annotated, with its files."""
     formats, lists = {}, contents.lists
     if contents.yaml and contents.yolo_rows:
@@ -155,7 +155,7 @@ def _which_format(argument: Argument, inventory: Inventory, formats: dict[str, l
     return Ambiguous(f"{argument.name} is annotated in several ways: {', '.join(formats)}", answers)
 
 
-def _check_all_read(argument: Argument, inventory: Inventory, contents: Contents, unread: list[str]) -> None:
+def _check_all_read(argument: Argument, inventory: Inventory, contents: FolderContents, unread: list[str]) -> None:
     if not unread:
         return
     answers = [Answer(f"{first_few(unread, 3)} is no part of the dataset", {"ignore": globs_for(unread, inventory)})]
@@ -171,6 +171,7 @@ def _check_all_read(argument: Argument, inventory: Inventory, contents: Contents
         name.endswith((".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".mat", ".xlsx")) for name in unread
     )
     problem = f"{argument.name} holds {counted(len(unread), 'file')} that the build cannot use"
+    may_be_labels &= not contents.coco  # such as its captions, which a detector has no use for
     raise Ambiguous(problem, answers, evidence, needs_user=may_be_labels and bool(inventory.images))
 
 

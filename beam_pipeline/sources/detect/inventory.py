@@ -45,7 +45,7 @@ def take_inventory(argument: Argument, pattern: str = "") -> Inventory:
                 continue
             if has_image_extension(name) or (not name.endswith("/") and is_image_file(path)):
                 images.append(name)
-            elif not has_harmless_name(name):
+            elif not has_harmless_name(name) and not storage.is_special(path):
                 others.append(name)
         return Inventory(images, others, is_whole)
 

@@ -177,6 +177,8 @@ def _names_rule(column: LabelColumn, cells: list[str], several: LabelRule) -> La
         if is_plural:
             return several
         raise column.ambiguous(marked[0], "", "multi", "name", "text")
+    if boxes := sorted(text for text in texts if sum(map(is_number, text.split())) >= 4):
+        raise column.ambiguous(boxes[0], "its numbers may be a box", "text", "name")
     members = {text: set(items(text, on_spaces=several.on_spaces)) for text in texts}
     uses = Counter(member for some in members.values() for member in some)
     phrases = sorted(text for text in texts if len(members[text]) > 1)

@@ -62,7 +62,9 @@ def check_unpaired(argument: Argument, inventory: Inventory, is_glob: bool) -> N
         answers.append(Answer(f"files such as {example.other} are left out", {"ignore": ignore}))
     answers.append(Answer("all the images are photos in their own right", {"paired_images": True}))
     problem = f"{example.other} goes with {example.image}" if image else f"{example.other} is unlike the other images"
-    raise Ambiguous(f"{argument.name}: {problem}, as a mask, a preview or a depth map would", answers, needs_user=True)
+    raise Ambiguous(
+        f"{argument.name}: {problem}, as a mask, a depth map or another version would", answers, needs_user=True
+    )
 
 
 def _find_pairing(folder: str, images: list[str]) -> tuple[tuple[Side | None, Side], Pair] | None:
@@ -98,7 +100,7 @@ def _partners(name: str, by_name: list[str]) -> Iterator[tuple[tuple[Side, Side]
             if (
                 other != name
                 and theirs.startswith(shared)
-                and re.match(r"[_.\- ]\w*[A-Za-z]", stem_of(theirs[len(shared) :]) or ".x")
+                and re.match(r"[_.\- ]\w*[A-Za-z]|x[0-9]", stem_of(theirs[len(shared) :]) or ".x")
             ):
                 ours, others = _differing_folders(name, other)
                 sides = Side(ours, base[len(shared) :]), Side(others, theirs[len(shared) :])
@@ -129,6 +131,8 @@ def _which_is_second(folder: str, first: Side, second: Side, pairs: list[Pair], 
         return True
     if all(_is_map_of(other, one) or _is_preview_of(other, one) for one, other in seen):
         return False
+    if _are_versions(seen):
+        return True
     has_bare_name = any(not stem_of("x" + side.ending)[1:] for side in (first, second))
     if are_together and has_bare_name and (share > 0.2 or len(pairs) > _PROBES / 4):
         return len(second.ending) >= len(first.ending)
@@ -152,6 +156,16 @@ def _is_preview_of(image: Glimpse | None, other: Glimpse | None) -> bool:
         return False
     one, two = (np.frombuffer(some.thumbnail, np.uint8).astype(int) for some in (image, other))
     return bool(np.abs(one - two).mean() < 4 < one.std())
+
+
+def _are_versions(pairs: list[tuple[Glimpse | None, Glimpse | None]]) -> bool:
+    """A dark, blurred or noisy version is far more like its own partner than like those of the others."""
+    thumbnails = [np.frombuffer(one.thumbnail, np.uint8) for pair in pairs for one in pair if one]
+    if len(pairs) < 2 or len(thumbnails) < 2 * len(pairs) or not all(one.std() for one in thumbnails):
+        return False
+    distances = 1 - np.atleast_2d(np.corrcoef(thumbnails))[::2, 1::2]
+    own, others = distances.diagonal(), distances[~np.eye(len(pairs), dtype=bool)]
+    return bool(own.max() < min(0.25, np.median(others) / 3))
 
 
 def _as_masks(argument: Argument, inventory: Inventory, image: Side, mask: Side, example: Pair) -> Iterator[Answer]:

@@ -2,12 +2,20 @@
 
 import re
 
+from beam_pipeline import storage
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import SPLIT_WORDS, check_split_name
 from beam_pipeline.sources.description import SplitColumn
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
-from beam_pipeline.sources.names import LABEL_HEADERS, SPLIT_LIKE, is_training, plain_name, split_in_any_spelling
+from beam_pipeline.sources.names import (
+    LABEL_HEADERS,
+    SPLIT_LIKE,
+    is_training,
+    names_several_splits,
+    plain_name,
+    split_in_any_spelling,
+)
 from beam_pipeline.sources.values import is_number
 
 _SPLIT_HEADER = re.compile(r"(.*_)?(split|subset|partition)|set|usage|phase|train_?(test|val).*")
@@ -31,7 +39,8 @@ def find_split_column(grid: Grid, free: list[int], argument: Argument, has_image
         # `train` is a class too, beside `truck`.
         if usual >= len(texts) * (1 if grid.width == 2 else 0.9) and not grid.named(LABEL_HEADERS, [index]):
             return SplitColumn(title)
-        if answers := _possible_splits(title, values):
+        is_file_of_splits = not grid.header and grid.width == 2 and names_several_splits(storage.base_name(grid.name))
+        if answers := _possible_splits(title, values, "split" if is_file_of_splits else plain_name(title)):
             raise Ambiguous(
                 f"{grid.name}: the column {title!r} may name each row's split",
                 [*answers, Answer(f"{title} names no split", {"split_column": "none"})],
@@ -52,12 +61,13 @@ def _as_given(grid: Grid, given: str | int) -> SplitColumn:
     return SplitColumn(title, {code: check_split_name(split) for code, _, split in pairs})
 
 
-def _possible_splits(title: str, values: list[str]) -> list[Answer]:
+def _possible_splits(title: str, values: list[str], name: str) -> list[Answer]:
+    """`name` is what the column is called, by its header or by its file."""
+
     def coded(splits: list[str]) -> Answer:
         codes = ",".join(map("=".join, zip(values, splits, strict=False)))
         return Answer(f"{title} names the split: {codes.replace(',', ', ')}", {"split_column": f"{title}:{codes}"})
 
-    name = plain_name(title)
     if not 0 < len(values) < 10 or any("," in value or ":" in value for value in values):
         return []
     if (flag := _FLAG_HEADER.fullmatch(name)) and all(value.lower() in (*_YES, *_NO) for value in values):
@@ -81,4 +91,7 @@ def _as_names(title: str) -> Answer:
 
 def is_split_like(grid: Grid, column: int) -> bool:
     values = sorted(set(grid.texts(column)) - {""})
-    return any(value.lower() in SPLIT_LIKE for value in values) or bool(_possible_splits(grid.title(column), values))
+    title = grid.title(column)
+    return any(value.lower() in SPLIT_LIKE for value in values) or bool(
+        _possible_splits(title, values, plain_name(title))
+    )

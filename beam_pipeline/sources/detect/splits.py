@@ -14,6 +14,7 @@ from beam_pipeline.sources.names import (
     is_plain_folder,
     is_training,
     names_only_a_split,
+    names_several_splits,
     split_in_any_spelling,
     split_of_folder,
 )
@@ -27,7 +28,11 @@ _OF_LABELS = ("labels", "annotations", "lists", "meta")
 
 def split_in_file_name(argument: Argument) -> str | None:
     names = argument.member, storage.base_name(argument.path)
-    return next((split for name in names if (split := split_in_name(name) or split_in_any_spelling(name))), None)
+    return next((split for name in names if (split := split_in_name(name) or _in_other_spelling(name))), None)
+
+
+def _in_other_spelling(name: str) -> str | None:
+    return None if names_several_splits(name) else split_in_any_spelling(name)
 
 
 def named_split(argument: Argument) -> str | None:

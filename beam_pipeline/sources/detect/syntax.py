@@ -288,7 +288,7 @@ def _commented_header(above: list[str], dialect: Dialect, row: list[str]) -> lis
     """NumPy's savetxt, and many people, write the header as a comment."""
     cells = dialect.split(above[-1].lstrip("# ")) if above and is_comment(above[-1]) else []
     names = sum(has_known_name([cell]) for cell in cells)
-    if len(cells) == len(row) and names >= min(2, len(row)):
+    if len(cells) == len(row) and names >= min(2, len(row)) and not any(":" in cell for cell in cells):
         return cells
     return None
 

@@ -1,7 +1,7 @@
 """What must hold among the sources of one build."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
@@ -46,13 +46,18 @@ def with_objects_alike(found: list[Described]) -> list[Described]:
     ]
 
 
-def with_distinct_ids(sources: list[Source]) -> list[Source]:
-    """Evaluators group detections by `source_id`, and two exports both number their images from 1."""
+def with_distinct_ids(sources: list[Source], is_divided: bool) -> list[Source]:
+    """Evaluators group a split's detections by `source_id`, and two exports both number their images from 1.
+
+    A source that has its split to itself keeps its ids, so that its own file can still serve as the ground truth.
+    """
     if sum(source.schema == DETECTION for source in sources) < 2:
         return sources
-    owners: dict[str | int, str] = {}
+    stay_apart = not is_divided and all(source.split for source in sources)
+    owners_by_split: dict[str | None, dict[str | int, str]] = defaultdict(dict)
     distinct = []
     for number, source in enumerate(sources):
+        owners = owners_by_split[source.split if stay_apart else None]
         samples = itertools.islice(source.listed_images(), _COMPARED_RECORDS if _is_large_and_packed(source) else None)
         ids = {
             one.key if not one.annotation or one.annotation.source_id is None else one.annotation.source_id: one.path

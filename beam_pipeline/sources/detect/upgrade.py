@@ -137,16 +137,15 @@ def check_nothing_was_dropped(argument: Argument, summary: SourceInfo, sources: 
     if not is_entered and not (now and not was) and not (first.schema and not had_objects):
         return
     to_read = Answer("they are read", {"schema": first.schema} if first.schema else {"label_type": first.label_type})
-    if is_entered:
-        to_read = Answer(
-            "they are read", sources=[argument.inside(first.path.removeprefix(argument.path + "/")).named()]
-        )
     kind = "folder" if any("the folder" in target for target in was) else "none"
+    answers = [to_read, Answer("they stay unread", {"label_type": kind})]
+    evidence = [f"it was read as: {summary.layout}", f"it would be read as: {first.in_words()}"]
+    if is_entered:
+        inner = argument.inside(first.path.removeprefix(argument.path + "/"))
+        answers = [Answer("they are read", sources=[inner.named()])]
+        evidence = [f"all images lie in {inner.name}, and the folders inside that were not taken for classes"]
     question = Ambiguous(
-        f"{argument.name} has labels that the last build did not read",
-        [to_read, Answer("they stay unread", {"label_type": kind})],
-        [f"it was read as: {summary.layout}", f"it would be read as: {first.in_words()}"],
-        needs_user=True,
+        f"{argument.name} has labels that the last build did not read", answers, evidence, needs_user=True
     )
     question.origin = argument.origin
     raise question

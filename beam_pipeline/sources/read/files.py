@@ -24,6 +24,7 @@ _HARMLESS = re.compile(
     re.I,
 )
 _NOTE_BYTES = 1 << 16
+_MAX_FACTS = 20
 
 
 def is_image_file(path: str) -> bool:
@@ -52,14 +53,22 @@ def is_empty(path: str) -> bool:
 
 
 def is_note(path: str) -> bool:
-    """Prose, or a list of names. Most lines of a file of labels have a number or name an image."""
-    if "." in storage.base_name(path) and not path.lower().endswith(".txt"):
+    """Prose, a list of names, or a few facts in JSON. Most lines of a file of labels have a number or name an image."""
+    if "." in storage.base_name(path) and not path.lower().endswith((".txt", ".json")):
         return False
     start = storage.at(path).read(path, 0, _NOTE_BYTES)
     text = start.decode(text_encoding(start, None), "replace")
+    if path.lower().endswith(".json"):
+        is_flat_object = re.fullmatch(r"\W*\{[^{}[\]]*\}\s*", text) is not None
+        return is_flat_object and text.count('":') <= _MAX_FACTS and not mentions_image(text)
     lines = [line for line in text.splitlines() if line.strip()]
-    rows = sum(bool(mentions_image(line)) or any(map(is_number, re.split(r"[\s,;]+", line))) for line in lines)
-    return not re.search(r"[\0-\x07]|\A\W*[<{]", text) and rows * 2 <= len(lines)
+    return not re.search(r"[\0-\x07]|\A\W*[<{]", text) and sum(map(_is_like_a_row, lines)) * 2 <= len(lines)
+
+
+def _is_like_a_row(line: str) -> bool:
+    """A sentence may have numbers too, but among more words."""
+    numbers = list(map(is_number, re.split(r"[\s,;]+", line.strip())))
+    return bool(mentions_image(line)) or numbers[0] or sum(numbers) * 3 >= len(numbers)
 
 
 @functools.cache

@@ -125,10 +125,16 @@ class VocSource(Reader[VocDescription]):
         lines = itertools.count(1)
         return (item._replace(line=next(lines)) if isinstance(item, Sample) else item for item in self._items())
 
+    def _is_annotation(self, name: str) -> bool:
+        if self.schema == SEGMENTATION or name != stem_of(name):
+            return name.lower().endswith(self._ending)
+        path = storage.join(storage.join(self.path, self.description.annotations), name)
+        return b"<annotation" in storage.at(path).read(path, 0, 1024)  # ImageNet's files have no ending
+
     def _items(self) -> Iterator[Sample | PassedOver]:
         annotations, has_sets = storage.join(self.path, self.description.annotations), bool(self.description.sets)
         all_images = list(filter(has_image_extension, self._files(self.description.images)))
-        files = [name for name in self._files(self.description.annotations) if name.lower().endswith(self._ending)]
+        files = list(filter(self._is_annotation, self._files(self.description.annotations)))
         splits = self._splits_by_stem(set(map(stem_of, files)))
         wanted = [name for name in files if not has_sets or stem_of(name) in splits]
         by_stem, unused = {stem_of(name): name for name in all_images}, dict.fromkeys(all_images)
@@ -183,7 +189,7 @@ class VocSource(Reader[VocDescription]):
         for split, name in self.description.sets.items():
             listed[split] = [_listed_stem(line, annotated) for line in read_names(storage.join(self.path, name))]
         if both := listed.pop("trainval", None):  # it repeats train and val
-            known = {stem for stems in listed.values() for stem in stems}
+            known = {stem for split, stems in listed.items() if split != "test" for stem in stems}
             listed["train"] = [*listed.get("train", ()), *(stem for stem in both if stem not in known)]
         splits = defaultdict(list)
         for split, stems in listed.items():
