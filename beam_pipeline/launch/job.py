@@ -63,6 +63,7 @@ def build(
     max_shrink: str = DEFAULT_MAX_SHRINK,
     keep: int | None = None,
     fail_on_leakage: bool = False,
+    renumber_classes: bool = False,
     workers: int | None = None,
     beam_args: Sequence[str] = (),
     wait: bool = True,
@@ -97,6 +98,7 @@ def build(
         max_shrink=max_shrink,
         keep=keep,
         fail_on_leakage=fail_on_leakage,
+        renumber_classes=renumber_classes,
         workers=workers,
     )
     with ExitStack() as stack:

@@ -49,7 +49,7 @@ def options_of_run(run: Run) -> dict[str, object]:
     return {
         name: value
         for name, value in not_at_default(run).items()
-        if name in (*_OF_THE_RUN, "full", "dry_run", "workers")
+        if name in (*_OF_THE_RUN, "full", "dry_run", "workers", "renumber_classes")
     }
 
 

@@ -43,6 +43,7 @@ class Run:
     max_shrink: str = DEFAULT_MAX_SHRINK
     keep: int | None = None
     fail_on_leakage: bool = False
+    renumber_classes: bool = False
     workers: int | None = None
     sources: list[SourceInfo] = field(default_factory=list)
     source_paths: tuple[str, ...] = ()  # by number, and the same from any working folder
