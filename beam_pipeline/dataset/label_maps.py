@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from typing import Any
 
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.model.schemas import SCHEMAS
@@ -14,15 +15,12 @@ def label_maps(manifest: Manifest) -> dict[str, bytes]:
     names = sorted(manifest.class_names().items())
     items = "".join(f"item {{\n  id: {number}\n  name: {_quoted(name)}\n}}\n" for number, name in names)
     table = io.StringIO()
-    # A name that a spreadsheet would run, or a terminal obey, is made harmless here; the .pbtxt has it exactly.
-    csv.writer(table, lineterminator="\n").writerows((number, _harmless(name)) for number, name in names)
+    for number, name in names:
+        quoting: Any = csv.QUOTE_NONNUMERIC if "\r" in name else csv.QUOTE_MINIMAL  # which may leave that one bare
+        csv.writer(table, lineterminator="\n", quoting=quoting).writerow((number, name))
     return {"label_map.pbtxt": items.encode(), "label_map.csv": table.getvalue().encode()}
 
 
 def _quoted(name: str) -> str:
     escaped = re.sub(r'["\\]', r"\\\g<0>", name)
     return '"' + re.sub(r"[\x00-\x1f\x7f]", lambda found: f"\\{ord(found.group()):03o}", escaped) + '"'
-
-
-def _harmless(name: str) -> str:
-    return re.sub(r"^(?=\s*[=+\-@])", "'", re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name))

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
-from beam_pipeline.inputs.base import Fetched
+from beam_pipeline.inputs.base import Fetched, image_bytes
 from beam_pipeline.inputs.files import readers
 from beam_pipeline.model.refs import NO_ROW, FileVersion, ImageRef, InnerImage
 from beam_pipeline.model.rows import Slot
 from beam_pipeline.storage.archives import MemberOf, archive_of
-from beam_pipeline.storage.members import IN_TAR, member_bytes
+from beam_pipeline.storage.members import IN_TAR, member_bytes, member_head
 
 ZIP_INPUT, TAR_INPUT = "zip", "tar"
 
@@ -27,8 +27,10 @@ def member_of(ref: ImageRef) -> MemberOf:
 
 
 def _read(found: MemberOf) -> Fetched:
+    read, member = found.archive.read, found.member
+    size = 0 if member.problem else member.size
     try:
-        return Fetched(member_bytes(found.archive.read, found.member))
+        return Fetched(image_bytes(size, lambda: member_head(read, member), lambda: member_bytes(read, member)))
     except Rejected as reason:
         return Fetched(reject_reason=str(reason))
 

@@ -16,6 +16,7 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.inputs.files import file_version
 from beam_pipeline.inputs.streams import open_binary
 from beam_pipeline.model.refs import FileVersion
+from beam_pipeline.storage.changes import Seen, look_at, unchanged
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _IDX_START = struct.Struct(">HBB")  # zero, the type, and the number of axes
@@ -31,6 +32,7 @@ class ArrayFile(NamedTuple):
     shape: tuple[int, ...]
     is_fortran: bool
     is_plain: bool  # the offset holds in the file as it is stored
+    seen: Seen | None  # by another file's header, the bytes would be garbage
     is_channels_first: bool = False
 
     @property
@@ -61,15 +63,6 @@ class ArrayFile(NamedTuple):
 
     def truncated(self) -> DataError:
         return DataError(f"{self.name} is truncated: it holds fewer than its {self.rows:,} rows; copy it again")
-
-    def check_unchanged(self) -> None:
-        """Call this after reading: by another file's header, the bytes would be garbage."""
-        if file_version(self.path) != self.version:
-            raise changed_meanwhile(self.path)
-
-
-def changed_meanwhile(path: str) -> DataError:
-    return DataError(f"{path} changed while the build was reading it; run the build again")
 
 
 def is_array(start: bytes) -> bool:
@@ -105,7 +98,7 @@ def members(path: str) -> list[str]:
 
 
 def open_array(path: str, member: str) -> ArrayFile:
-    version = file_version(path) or FileVersion(0, 0)  # if it is missing, opening it says so
+    seen, version = look_at(path), file_version(path) or FileVersion(0, 0)  # if it is missing, opening it says so
     with array_stream(path, member) as file:
         start = file.read(4)
         try:
@@ -125,7 +118,7 @@ def open_array(path: str, member: str) -> ArrayFile:
         offset = file.tell()
     is_plain = not member and not storage.is_in_archive(path) and storage.at(path).read(path, 0, 4) == start
     is_fortran = is_fortran and len(shape) > 1
-    array = ArrayFile(path, member, version.size, version.stamp, offset, dtype.str, shape, is_fortran, is_plain)
+    array = ArrayFile(path, member, version.size, version.stamp, offset, dtype.str, shape, is_fortran, is_plain, seen)
     if is_plain and not dtype.hasobject and version.size < array.end:
         raise array.truncated()
     return array
@@ -145,10 +138,9 @@ def read_range(array: ArrayFile, start: int, stop: int) -> NDArray[Any]:
     order: Literal["C", "F"] = "C"
     if array.is_fortran:  # a row's numbers lie all over the file
         first, last, order = 0, array.rows, "F"
-    with array_stream(array.path, array.member) as file:
+    with unchanged([array.seen]), array_stream(array.path, array.member) as file:
         file.seek(array.offset + first * array.row_bytes)
         data = file.read((last - first) * array.row_bytes)
-    array.check_unchanged()
     if len(data) < (last - first) * array.row_bytes:
         raise array.truncated()
     rows = np.frombuffer(data, array.dtype).reshape((-1, *array.row_shape), order=order)

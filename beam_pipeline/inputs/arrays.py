@@ -1,11 +1,11 @@
 """Images that are rows of an array."""
 
+import fcntl
 import os
-import shutil
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 import numpy as np
@@ -15,11 +15,14 @@ from beam_pipeline.errors import StorageError
 from beam_pipeline.inputs.array_files import ArrayFile, array_stream
 from beam_pipeline.inputs.base import Fetched
 from beam_pipeline.inputs.files import readers
+from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.refs import FileVersion, ImageRef
 from beam_pipeline.model.rows import Slot
+from beam_pipeline.storage.changes import unchanged
 
 ARRAY_INPUT = "array"
 _SMALL_ENOUGH_TO_DOWNLOAD = 1 << 30
+_WORTH_A_REQUEST = 16 << 10  # bytes in a row
 _GAP_BYTES = 256 << 10  # reading across it is cheaper than another request
 
 
@@ -28,37 +31,68 @@ def _array_of(ref: ImageRef) -> ArrayFile:
     return ref.container
 
 
+@contextmanager
+def _local_copy(array: ArrayFile) -> Iterator[IO[bytes]]:
+    """The processes of one machine share it. The first to come fills it, and the first to finish unlinks it."""
+    name = fingerprint(os.getuid(), array.name, array.seen)
+    path = os.path.join(tempfile.gettempdir(), f"shardwright-array-{name}")
+    with ExitStack() as stack:
+        try:
+            copy = stack.enter_context(open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b"))
+            if os.fstat(copy.fileno()).st_uid != os.getuid():
+                raise PermissionError(f"{path} belongs to another user")
+            stack.callback(_unlink, path)
+            fcntl.flock(copy, fcntl.LOCK_EX)
+            if copy.seek(0, os.SEEK_END) < array.end:
+                _fill(copy, array)
+            fcntl.flock(copy, fcntl.LOCK_UN)
+        except OSError as error:
+            raise StorageError(f"cannot unpack {array.name} into {tempfile.gettempdir()}: {error}") from error
+        yield copy
+
+
+def _unlink(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def _fill(copy: IO[bytes], array: ArrayFile) -> None:
+    """Its last byte is written after all checks, so a copy of full length is a sound one."""
+    copy.seek(0)
+    with unchanged([array.seen]):
+        pieces = _pieces(array)
+        held = next(pieces, b"")
+        for piece in pieces:
+            copy.write(held)
+            held = piece
+    copy.write(held)
+    copy.flush()
+    if copy.tell() < array.end:
+        raise array.truncated()
+
+
+def _pieces(array: ArrayFile) -> Iterator[bytes]:
+    with array_stream(array.path, array.member) as file:
+        left = array.end
+        while piece := file.read(min(left, 1 << 20)):
+            left -= len(piece)
+            yield piece
+        file.read(1)  # a checksum comes after the rows
+
+
 class _OpenArray:
-    """Random access to rows. A compressed array has none, so it is unpacked once into a temporary file."""
+    """Random access to rows. A compressed array has none, and short rows in a bucket would take too many requests."""
 
     def __init__(self, array: ArrayFile, stack: ExitStack) -> None:
         self._array, self._row_bytes = array, array.row_bytes
         self._lock = threading.Lock()
         self._file: IO[bytes] | None = None  # None: rows are fetched from the bucket
-        self._is_copy = False
+        self.seen = array.seen  # None once it is copied
+        has_short_rows = array.row_bytes < _WORTH_A_REQUEST and array.end <= _SMALL_ENOUGH_TO_DOWNLOAD
         if array.is_plain and not storage.is_remote(array.path):
             self._file = stack.enter_context(storage.at(array.path).open(array.path))
-        elif not array.is_plain or array.is_fortran or array.end <= _SMALL_ENOUGH_TO_DOWNLOAD:
-            self._file, self._is_copy = stack.enter_context(tempfile.TemporaryFile()), True  # noqa: SIM115
-            self._copy_to(self._file)
-
-    def _copy_to(self, spool: IO[bytes]) -> None:
-        array = self._array
-        with array_stream(array.path, array.member) as file:
-            try:
-                shutil.copyfileobj(file, spool, 1 << 20)
-                spool.flush()
-            except OSError as error:
-                if error.errno is None:  # gzip's, which the stream explains
-                    raise
-                raise StorageError(f"cannot unpack {array.name} into {tempfile.gettempdir()}: {error}") from error
-        array.check_unchanged()
-        if spool.tell() < array.end:
-            raise array.truncated()
-
-    def check_unchanged(self) -> None:
-        if not self._is_copy:
-            self._array.check_unchanged()
+        elif not array.is_plain or array.is_fortran or has_short_rows:
+            self._file, self.seen = stack.enter_context(_local_copy(array)), None
 
     def images(self, refs: list[ImageRef]) -> list[bytes]:
         """In the order height, width, channels."""
@@ -69,7 +103,6 @@ class _OpenArray:
     def _image(self, data: bytes, ref: ImageRef) -> bytes:
         array = self._array
         if len(data) < self._row_bytes:
-            self.check_unchanged()
             raise array.truncated()
         if array.is_channels_first and ref.pixels:
             return np.frombuffer(data, array.dtype).reshape(ref.pixels.shape.channels, -1).T.tobytes()
@@ -101,7 +134,6 @@ class _OpenArray:
         if not array.is_fortran:
             return os.pread(file.fileno(), self._row_bytes, array.offset + number * self._row_bytes)
         with self._lock:
-            self.check_unchanged()  # mapping a file that has shrunk would fail
             return bytes(np.memmap(file, array.dtype, "r", array.offset, array.shape, "F")[number].tobytes())
 
 
@@ -119,11 +151,9 @@ class ArrayInput:
     def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
         refs = [slot.ref for slot in slots]
         arrays = {array: self._open(array) for array in set(map(_array_of, refs))}
-        rows = {a: iter(opened.images([ref for ref in refs if ref.container == a])) for a, opened in arrays.items()}
-        images = [Fetched(next(rows[_array_of(ref)])) for ref in refs]
-        for array in arrays.values():
-            array.check_unchanged()
-        return iter(images)
+        with unchanged([opened.seen for opened in arrays.values()]):
+            rows = {a: iter(one.images([ref for ref in refs if ref.container == a])) for a, one in arrays.items()}
+        return iter([Fetched(next(rows[_array_of(ref)])) for ref in refs])
 
     def _open(self, array: ArrayFile) -> _OpenArray:
         with self._lock:

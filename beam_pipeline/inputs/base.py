@@ -1,14 +1,24 @@
 """What every kind of input offers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
+from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.recipe import MAX_FILE_BYTES
 from beam_pipeline.model.refs import FileVersion, ImageRef
 from beam_pipeline.model.rows import Slot
 
 MISSING = "no such file"
+_WORTH_A_LOOK = 16 << 20
+
+
+def image_bytes(size: int, read_head: Callable[[], bytes], read_all: Callable[[], bytes]) -> bytes:
+    """Of a large file that is no image, only the start is read. That is enough for a decoder to say what it is."""
+    if _WORTH_A_LOOK < size <= MAX_FILE_BYTES and not image_format(start := read_head()):
+        return start
+    return read_all()
 
 
 class Fetched(Struct, gc=False):

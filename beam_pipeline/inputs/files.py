@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
-from beam_pipeline.inputs.base import MISSING, Fetched
+from beam_pipeline.inputs.base import MISSING, Fetched, image_bytes
 from beam_pipeline.model.recipe import MAX_FILE_BYTES
 from beam_pipeline.model.refs import FileVersion, ImageRef
 from beam_pipeline.model.rows import Slot
+from beam_pipeline.storage.members import HEAD_BYTES
 
 
 def file_version(path: str) -> FileVersion | None:
@@ -29,7 +30,8 @@ def _read(slot: Slot) -> Fetched:
         return Fetched(reject_reason=f"the file's {version.size:,} bytes are over {limit}")
     store = storage.at(path)
     try:
-        data = store.read_as_listed(path, version.stamp)
+        read = functools.partial(store.read_as_listed, path, version.stamp)
+        data = image_bytes(version.size, lambda: read(0, HEAD_BYTES), read)
     except FileNotFoundError:
         return Fetched(is_steady=False, reject_reason=MISSING)
     except Rejected as reason:  # a member of an archive, in a sample of the user's own

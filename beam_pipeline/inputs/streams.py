@@ -9,11 +9,13 @@ from typing import BinaryIO, cast
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, StorageError
+from beam_pipeline.storage import changes
 
 
 @contextmanager
 def open_binary(path: str) -> Iterator[BinaryIO]:
     """Open a file, through gzip if that is what it holds."""
+    changes.note(path)
     try:
         with storage.at(path).open(path) as file:
             is_gzip = file.read(2) == b"\x1f\x8b"

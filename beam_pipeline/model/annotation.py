@@ -11,6 +11,7 @@ FLAGS = ("is_crowd", "difficult", "truncated", "group_of")
 MAX_CLASS_ID = 1_000_000  # in a label map
 IGNORED = 255  # in a class mask
 CROPPED, WITH_ITS_IMAGE = "it lies outside the crop", "its image was rejected"  # why a sound object is left out
+REPEATED = "it repeats an earlier row of its file"
 POLYGONS, RUNS, PACKED_RUNS, PICTURE = "polygons", "runs", "packed runs", "picture"
 
 

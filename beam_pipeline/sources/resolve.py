@@ -12,7 +12,7 @@ from beam_pipeline.errors import Choice, DataError, Question, UsageError
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named
 from beam_pipeline.sources.description import with_paths
-from beam_pipeline.sources.detect import together, upgrade
+from beam_pipeline.sources.detect import tars, together, upgrade
 from beam_pipeline.sources.detect.flags import check_flags
 from beam_pipeline.sources.detect.kinds import Described, describe_sources
 from beam_pipeline.sources.detect.memory import Memory, Recorded, flags_of
@@ -20,7 +20,7 @@ from beam_pipeline.sources.detect.question import Ambiguous, Answer, Context
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.kinds import open_source
 from beam_pipeline.sources.read.source import Source
-from beam_pipeline.storage import archives
+from beam_pipeline.storage import archives, changes
 from beam_pipeline.storage.archives import ArchiveSetup
 
 _MAX_DEPTH = 4  # of questions that follow one another
@@ -76,14 +76,19 @@ def resolve_sources(
     is_rebuild: bool = False,
 ) -> Reading:
     setup = setup or ArchiveSetup(encoding=options.list_encoding, build=uuid.uuid4().hex)
-    before = archives.setup.set(setup)
+    before, context = archives.setup.set(setup), Context(out, memory or Memory())
     try:
-        reading = _Resolver(Context(out, memory or Memory()), is_rebuild).resolve(_Request(named, options))
+        with changes.keeping_first_looks():
+            reading = _Resolver(context, is_rebuild).resolve(_Request(named, options))
+            for source in reading.sources:
+                paths = list(dict.fromkeys(source.files_read()))
+                source.seen = dict(zip(paths, storage.in_parallel(source.path, changes.look_at, paths), strict=True))
     finally:
         archives.setup.reset(before)
     for number, source in enumerate(reading.sources):
         source.number, source.archives, source.output = number, setup if setup.used else None, out
         source.wants_outlines, source.class_aliases = options.instance_masks, options.class_aliases
+        source.check_description = tars.check_of(source.description, context)
     return reading
 
 

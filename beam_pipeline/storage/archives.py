@@ -17,16 +17,20 @@ from typing import Any, BinaryIO, NamedTuple, NoReturn
 import msgspec
 
 from beam_pipeline import storage
-from beam_pipeline.errors import DataError, Rejected, UsageError
+from beam_pipeline.errors import Rejected, UsageError
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.storage import members
 from beam_pipeline.storage.base import LAST_CHARACTER, Stat, Storage
+from beam_pipeline.storage.changes import Seen
 from beam_pipeline.storage.members import IN_TAR, ArchiveContents, Member
 from beam_pipeline.storage.ranged import open_ranged
 
 SPOOL = "spool-"  # starts the names of files that hold bytes on their way to a shard
 ENDINGS = re.compile(r"\.(?:zip|tar|tgz|tbz2|txz|tar\.(?:gz|bz2|xz))(?=/|\Z)", re.I)
-_unpacking = threading.Lock()
+HELD_BYTES = 256 << 20  # of indexes in one process
+_MEMBER_BYTES = 300  # about what one takes in an index
+_MAX_LOADS = 5  # of one index in a build: more than its passes in order take
+_unpacking, _holding = threading.Lock(), threading.Lock()
 
 
 @functools.cache
@@ -82,9 +86,7 @@ class ArchiveFile(NamedTuple):
                 return contents
 
     def check_unchanged(self) -> None:
-        now = storage.holder_of(self.path).stat(self.path)
-        if not now or (now.size, now.stamp) != (self.size, self.stamp):
-            raise DataError(f"{self.path} changed while the build was reading it; run the build again")
+        Seen(self.path, self.size, self.stamp).check()
 
 
 class MemberOf(NamedTuple):
@@ -113,33 +115,60 @@ def _tar_contents(file: ArchiveFile, index_path: str) -> ArchiveContents:
     return contents
 
 
+class _Loaded(NamedTuple):
+    contents: ArchiveContents
+    names: list[str]  # sorted
+    bytes: int
+
+
+class _HeldIndexes:
+    """The oldest index makes room for a new one. One that a build keeps coming back to stays, whatever the room."""
+
+    def __init__(self) -> None:
+        self.indexes: dict[Archive, _Loaded] = {}
+        self._bytes = 0
+
+    def add(self, archive: "Archive", loaded: _Loaded) -> None:
+        with _holding:
+            self._bytes += loaded.bytes
+            for old in list(self.indexes) if self._bytes > HELD_BYTES else ():
+                if self._bytes > HELD_BYTES and (old.loads < _MAX_LOADS or old.setup != archive.setup):
+                    self._bytes -= self.indexes.pop(old).bytes
+            self.indexes[archive] = loaded
+
+
+_held = _HeldIndexes()
+
+
 class Archive(Storage):
     """The archive's own path is both a file and a folder."""
 
     def __init__(self, path: str, stat: Stat, given: ArchiveSetup) -> None:
-        self._outer, self._stat, self._setup, self._prefix = storage.holder_of(path), stat, given, path + "/"
-        name = f"{SPOOL}{fingerprint(path, stat.size, stat.stamp)}"
-        self._file = ArchiveFile(path, stat.size, stat.stamp, name)
+        self._outer, self._stat, self.setup, self._prefix = storage.holder_of(path), stat, given, path + "/"
+        self.seen, self.loads = Seen(path, stat.size, stat.stamp), 0
+        self._file = ArchiveFile(*self.seen)
         self._lock = threading.Lock()
-        self._contents: ArchiveContents | None = None
-        self._names: list[str] = []
+        given.used.add(path)
+
+    def _loaded(self) -> _Loaded:
+        with self._lock:
+            if (loaded := _held.indexes.get(self)) is None:
+                contents, self.loads = self._load(), self.loads + 1
+                size = len(contents.members) * _MEMBER_BYTES + sum(map(len, contents.kept.values()))
+                _held.add(self, loaded := _Loaded(contents, sorted(contents.members), size))
+            return loaded
 
     @property
     def contents(self) -> ArchiveContents:
-        with self._lock:
-            if self._contents is None:
-                self._contents = self._load()
-                self._names = sorted(self._contents.members)
-            return self._contents
+        return self._loaded().contents
 
     def _load(self) -> ArchiveContents:
-        file, given = self._file, self._setup
-        given.used.add(file.path)
+        file, given = self._file, self.setup
         if file.path.lower().endswith(".zip"):
-            self._file = file._replace(spool="")
             with self._outer.open(file.path) as opened:
                 return members.zip_contents(opened, file.path, given.encoding)
-        file = file._replace(spool=storage.join(given.spool_folder or _temporary_folder().name, file.spool))
+        name = SPOOL + fingerprint(*self.seen)
+        file = file._replace(spool=storage.join(given.spool_folder or _temporary_folder().name, name))
         contents = _tar_contents(file, given.index_path(file.path))
         self._file = file if contents.is_compressed else file._replace(spool="")
         return contents
@@ -192,16 +221,16 @@ class Archive(Storage):
             return open_ranged(lambda start, length: self._file.read(member.offset + start, length), member.size)
         if member.size < 1 << 20:
             return io.BytesIO(members.member_bytes(self._file.read, member))
-        file = open_ranged(self._file.read, self._file.size)
-        file.seek(member.offset)
-        with members.member_faults():
-            return members.open_zip_member(file, member)
+        return members.open_zip_member(self._file.read, member)
 
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
-        found, prefix = self.contents.members, self._inner(folder) and self._inner(folder) + "/"
-        start, stop = (bisect.bisect_left(self._names, name) for name in (prefix, prefix + LAST_CHARACTER))
-        names = (self._names[place] for place in range(start, stop))
-        return ((name[len(prefix) :], self._stat_of(found[name])) for name in names)
+        (contents, names, _), prefix = self._loaded(), self._inner(folder) and self._inner(folder) + "/"
+        start, stop = (bisect.bisect_left(names, name) for name in (prefix, prefix + LAST_CHARACTER))
+        below = (names[place] for place in range(start, stop))
+        return ((name[len(prefix) :], self._stat_of(contents.members[name])) for name in below)
+
+    def is_folder(self, path: str) -> bool:
+        return path == self._file.path or super().is_folder(path)
 
     def children(self, folder: str) -> list[str]:
         return list(dict.fromkeys("".join(name.partition("/")[:2]) for name, _ in self.walk(folder)))
@@ -212,12 +241,12 @@ class Archive(Storage):
     create = swap = copy = delete = _refuse
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=1 << 16)
 def _opened(path: str, stat: Stat, given: ArchiveSetup) -> Archive:
     return Archive(path, stat, given)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1 << 16)
 def _stat_in_build(path: str, build: str) -> Stat | None:
     return storage.holder_of(path).stat(path)
 

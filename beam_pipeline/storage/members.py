@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, BinaryIO, NamedTuple, Self, cast
+from typing import BinaryIO, NamedTuple, Self, cast
 
 from msgspec import Struct
 
@@ -20,6 +20,7 @@ from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_FILE_BYTES
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.storage.base import Writer
+from beam_pipeline.storage.ranged import open_ranged
 
 IN_TAR = -1  # as a method
 HEAD_BYTES = 512
@@ -28,6 +29,7 @@ _MAX_HEADER_BYTES = 1 << 20
 _KEPT_EACH, _KEPT_IN_ALL = 32 << 20, 256 << 20
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the name and the extra field
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
+_UNICODE_PATH = 0x7075
 _UNPACKERS: dict[bytes, Callable[[BinaryIO], io.BufferedIOBase]] = {
     b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
     b"BZh": bz2.BZ2File,
@@ -70,11 +72,26 @@ def zip_contents(file: BinaryIO, path: str, encoding: str | None) -> ArchiveCont
 
 def _zip_name(info: zipfile.ZipInfo, encoding: str | None) -> str:
     """Without the flag, `zipfile` reads a name as cp437, though most tools then mean UTF-8 or the local encoding."""
-    if not info.flag_bits & _UTF8_NAME:
-        for possible in filter(None, (encoding, "utf-8")):
-            with suppress(UnicodeError):
-                return info.filename.encode("cp437").decode(possible)
-    return info.filename
+    if info.flag_bits & _UTF8_NAME:
+        return info.filename
+    name = info.orig_filename.encode("cp437")
+    with suppress(UnicodeError):
+        if stated := _unicode_path(info.extra, name):
+            return stated.decode()
+    for possible in filter(None, (encoding, "utf-8")):
+        with suppress(UnicodeError):
+            return name.decode(possible)
+    return info.orig_filename
+
+
+def _unicode_path(extra: bytes, name: bytes) -> bytes:
+    """Info-ZIP's field holds the name in UTF-8. Its checksum is stale if another tool has renamed the member."""
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<HH", extra)
+        if kind == _UNICODE_PATH and extra[4:9] == struct.pack("<BI", 1, zlib.crc32(name)):
+            return extra[9 : 4 + length]
+        extra = extra[4 + length :]
+    return b""
 
 
 def _zip_problem(info: zipfile.ZipInfo) -> str:
@@ -95,7 +112,14 @@ def member_faults() -> Iterator[None]:
         raise Rejected(f"the member is damaged ({error or 'it ends early'}); copy the archive again") from None
 
 
-def open_zip_member(file: IO[bytes], member: Member) -> BinaryIO:
+def open_zip_member(read: Callable[[int, int], bytes], member: Member) -> BinaryIO:
+    """As a stream, for a large one."""
+    with member_faults():
+        length = member.packed_size + _ZIP_HEADER.size + 2 * 0xFFFF
+        return _unpacked(open_ranged(lambda start, size: read(member.offset + start, size), length), member)
+
+
+def _unpacked(file: BinaryIO, member: Member) -> BinaryIO:
     """`file` stands at the member's header."""
     mark, name_length, extra_length = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))
     if mark != b"PK\x03\x04":
@@ -120,7 +144,14 @@ def member_bytes(read: Callable[[int, int], bytes], member: Member) -> bytes:
         _, name_length, extra_length = _ZIP_HEADER.unpack_from(data)
         if (length := _ZIP_HEADER.size + name_length + extra_length + member.packed_size) > len(data):
             data = read(member.offset, length)
-        return open_zip_member(io.BytesIO(data), member).read(member.size)
+        return _unpacked(io.BytesIO(data), member).read(member.size)
+
+
+def member_head(read: Callable[[int, int], bytes], member: Member) -> bytes:
+    if member.method == IN_TAR:
+        return read(member.offset, min(member.size, HEAD_BYTES))
+    with member_faults():
+        return open_zip_member(read, member).read(HEAD_BYTES)
 
 
 class _StrictHeader(tarfile.TarInfo):

@@ -8,6 +8,7 @@ from typing import IO
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.model.features import Record
+from beam_pipeline.storage import changes
 from beam_pipeline.tfrecord.framing import RecordError, compression_of, decompressed, frames
 from beam_pipeline.tfrecord.parse import parse_example
 
@@ -23,6 +24,7 @@ def is_record_name(name: str) -> bool:
 @contextmanager
 def open_records(path: str) -> Iterator[IO[bytes]]:
     """A TFRecord file's uncompressed bytes. Compression is found by content."""
+    changes.note(path)
     try:
         with storage.at(path).open(path) as file:
             compression = compression_of(file.read(12))

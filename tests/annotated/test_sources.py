@@ -1,5 +1,6 @@
 """The forms in which people save annotations, and their right readings."""
 
+import csv
 import json
 import os
 import shutil
@@ -26,7 +27,7 @@ from tests.annotated.scenes import (
     put_json,
     stored_boxes,
 )
-from tests.helpers import answered, build, encoded, manifest, offered, pack, put, question
+from tests.helpers import answered, build, encoded, manifest, offered, pack, put, put_image, question
 
 
 def left_out():
@@ -298,3 +299,14 @@ def test_voc_names_with_spaces():
     given = as_voc([SCENES[0]._replace(name="a 1"), SCENES[1]])
     put("data/ImageSets/Main/val.txt", "a 1\nb -1\n")
     assert build_annotated(given).splits == {"val": 2}
+
+
+def test_repeated_yolo_rows_give_one_object_and_names_stay_as_they_are():
+    names = ["-", "=a", '+"b", c', "@d\te", "f\rg"]
+    put_image("d/images/a.png"), put("d/data.yaml", f"train: images\nnames: {json.dumps(names)}\n")
+    put("d/labels/a.txt", "0 0.5 0.5 0.2 0.2\n1 0.5 0.5 0.2 0.2\n0 .5 0.50 0.2 0.2\n")
+    objects = build("d/data.yaml").objects
+    assert (objects["listed"], objects["written"]) == (3, 2)
+    assert objects["reasons"] == {"it repeats an earlier row of its file": 1}
+    with open("out/latest/label_map.csv", newline="", encoding="utf-8") as file:
+        assert [name for _, name in csv.reader(file)] == names

@@ -82,7 +82,7 @@ def test_voc_masks_as_model_garden_reads_them():
 
 
 def test_yolo():
-    result = built(SETS / "yolo/data.yaml")
+    result = built(SETS / "yolo/data.yaml", max_rejects=3)
     assert result.splits == {"train": 9, "val": 3} and result.objects["listed"] == 60
     assert result.objects["reasons"] == {"its file has no image": 3}
     records = by_stem()
@@ -91,7 +91,9 @@ def test_yolo():
 
 
 def test_yolo_polygons_agree_with_their_class_masks():
-    assert built(SETS / "yolo-polygons/data.yaml", instance_masks=True).objects["written"] == 13
+    assert (
+        built(SETS / "yolo-polygons/data.yaml", instance_masks=True, ignore="images/val2017").objects["written"] == 13
+    )
     record = by_stem()["000000000025"]
     giraffes = np.any([picture(mask) for mask in record["image/object/mask"]], axis=0)
     built(SETS / "yolo-polygons/images/train2017", out="masks", masks=SETS / "yolo-polygons/masks/train2017")

@@ -2,19 +2,26 @@ import gzip
 import io
 import json
 import os
+import struct
 import tarfile
 import zipfile
+import zlib
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from beam_pipeline import DataError, UsageError
+from beam_pipeline.sources.arguments import named_sources
+from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.storage import archives, members
 from tests.helpers import (
     build,
     encoded,
     flip_byte,
     labelled_images,
+    manifest,
     offered,
     pack,
     pixels,
@@ -115,6 +122,67 @@ def test_names_in_a_legacy_encoding(encoding, options):
     put_image(f"d/{'Q' * len(name)}/1.png")
     put("a.zip", Path(pack("d", "a.zip")).read_bytes().replace(b"Q" * len(name) + b"/", name + b"/"))
     assert samples("a.zip", **options)[0].label == "猫"
+
+
+@pytest.mark.parametrize(("named", "label"), [(b"QQ/1.png", "猫"), (b"renamed since", "QQ")])
+def test_the_unicode_path_field(named, label):
+    member, field = zipfile.ZipInfo("QQ/1.png"), struct.pack("<BI", 1, zlib.crc32(named)) + "猫/1.png".encode()
+    member.extra = struct.pack("<HHx", 0x5455, 1) + struct.pack("<HH", 0x7075, len(field)) + field
+    with zipfile.ZipFile("a.zip", "w") as file:
+        file.writestr(member, encoded(pixels(1)))
+    assert samples("a.zip")[0].label == label
+
+
+@pytest.mark.parametrize("room", [archives.HELD_BYTES, 0])
+def test_a_shuffled_list_over_many_archives_loads_each_index_a_few_times(monkeypatch, room):
+    image, loads, load = encoded(pixels(1)), Counter(), members.zip_contents
+    for number in range(300):
+        with zipfile.ZipFile(f"{number}.zip", "w") as file:
+            for name in range(10):
+                file.writestr(f"{name}.png", image)
+    rows = "".join(f"{number}.zip/{name}.png,{name % 2}\n" for name in range(10) for number in range(300))
+    monkeypatch.setattr(archives, "HELD_BYTES", room)
+    monkeypatch.setattr(members, "zip_contents", lambda *given: loads.update([given[1]]) or load(*given))
+    assert sum(bool(one.array_row) for one in samples(put("list.csv", "path,label\n" + rows))) == 3000
+    assert len(loads) == 300 and max(loads.values()) == (1 if room else 5)
+
+
+def test_indexes_that_are_read_in_turn_do_not_pile_up(monkeypatch):
+    put_image("d/cat/1.png"), put_image("d/dog/2.png")
+    monkeypatch.setattr(archives, "HELD_BYTES", 0)
+    assert len(samples([pack("d", f"{number}.zip") for number in range(6)])) == 12
+    assert len(archives._held.indexes) == 1
+
+
+def webdataset_in(bucket, odd_one=None):
+    os.mkdir("up")
+    for number in range(9):
+        for key in (2 * number, 2 * number + 1):
+            put_image(f"d{number}/{key}.png", key)
+            put(f"d{number}/{key}.cls", str(key % 2))
+            if number == odd_one:
+                put(f"d{number}/{key}.json", '{"weight": 3}')
+        pack(f"d{number}", f"up/part-{number}.tar")
+    upload("up", f"{bucket}/tars")
+
+
+@pytest.mark.parametrize("ending", ["/*.tar", ""])
+def test_the_launcher_reads_only_a_few_of_many_tars_in_a_bucket(bucket, member_reads, ending):
+    webdataset_in(bucket)
+    _, scans = member_reads
+    setup = archives.ArchiveSetup(index_folder=os.path.abspath("indexes"), build="one")
+    resolve_sources(named_sources(f"{bucket}/tars{ending}"), ReadOptions(), setup=setup)
+    assert len(scans) == 4
+    assert build(f"{bucket}/tars{ending}").written == 18 and len(scans) == 4 + 9
+    assert not build(f"{bucket}/tars{ending}").changed and len(scans) == 4 + 9
+
+
+def test_a_tar_that_is_unlike_the_sampled_ones_stops_the_build_once(bucket):
+    webdataset_in(bucket, odd_one=3)
+    with pytest.raises(DataError, match=r"part-3\.tar is not laid out like"):
+        build(f"{bucket}/tars/*.tar")
+    build(f"{bucket}/tars/*.tar")
+    assert list(manifest()["features"]) == ["weight"]
 
 
 def test_members_that_cannot_be_read_are_rejects_and_nothing_is_written_by_name():

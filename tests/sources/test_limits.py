@@ -1,13 +1,19 @@
 """Input past a limit is refused clearly, before it has cost much."""
 
 import gzip
+import io
+import json
+import os
+import sys
+import tarfile
+import zipfile
 
 import pytest
 from PIL import Image
 
 from beam_pipeline import DataError, prepare_image
-from beam_pipeline.sources.read import text
-from tests.helpers import build, encoded, put, put_image
+from beam_pipeline.sources.read import text, typed_rows
+from tests.helpers import build, encoded, pack, put, put_image, spawn
 
 
 @pytest.mark.parametrize("size", [(15_000_000, 1), (1, 1_000_001)])
@@ -41,3 +47,61 @@ def test_deep_nesting_gives_no_traceback(depth):
     rows = "".join(f'{{"path": "a.png", "label": 1, "more": {more}}}\n' for more in ("1", nested, objects))
     result = build(put("l.jsonl", rows), dry_run=True)
     assert ["nests brackets" in reject.reason for reject in result.rejects] == [True, True]
+
+
+# The cap is on what a build adds to what its imports take.
+CAPPED = """
+import re, resource, sys
+import beam_pipeline.launch.job
+from beam_pipeline.cli import run
+cap = int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 + (500 << 20)
+resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+sys.exit(run(["build", *sys.argv[1:], "-o", "out", "--size", "8", "--workers", "1"]))
+"""
+HUGE = 900 << 20
+
+
+def capped(*words):
+    return spawn(*words, command=[sys.executable, "-c", CAPPED])
+
+
+def test_a_coco_file_with_a_deep_value_under_a_cap_on_memory():
+    put_image("a.png")
+    deep = "[" * 40_000 + "]" * 40_000
+    outcome = capped(
+        put("c.json", f'{{"images": [{{"id": 1, "file_name": "a.png"}}], "annotations": [], "x": {deep}}}')
+    )
+    assert outcome.status == 1 and "c.json nests brackets over the limit" in outcome.err
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 1 << 16])
+def test_brackets_in_strings_do_not_count_however_the_stream_is_cut(size):
+    def read(depth):
+        strings = json.dumps(["\\", '"' + "[" * 300, "]" * 300 + '\\"'])[1:-1]
+        document = f"[{strings}," + "[" * (depth - 1) + "]" * depth
+        stream = typed_rows._JsonStream(io.StringIO(document), "a.json")
+        return b"".join(iter(lambda: stream.read(size), b"")).decode() == document
+
+    assert read(200)
+    with pytest.raises(DataError, match="200 deep"):
+        read(201)
+
+
+def test_huge_files_that_are_no_images_under_a_cap_on_memory():
+    os.truncate(put("loose.png", b"<html>"), HUGE)
+    archive = zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with archive, archive.open("member.png", "w") as member:
+        for _ in range(HUGE >> 20):
+            member.write(bytes(1 << 20))
+    header = tarfile.TarInfo("inner.png")
+    header.size = HUGE
+    os.truncate(put("a.tar", header.tobuf()), HUGE + 2048)
+    names = "loose.png", "a.zip/member.png", "a.tar/inner.png"
+    outcome = capped(put("list.csv", "path,label\n" + "".join(f"{name},1\n" for name in names)))
+    assert outcome.status == 1 and "a web page" in outcome.err
+    assert all(any(name in line and "not an image" in line for line in outcome.err.splitlines()) for name in names)
+
+
+def test_a_large_image_is_still_read_whole():
+    put("d/a.bmp", encoded(Image.new("RGB", (2500, 2500), "red"), "BMP"))
+    assert build(["d", pack("d", "a.zip"), pack("d", "a.tar")], label_type="none").written == 3

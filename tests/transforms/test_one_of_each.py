@@ -47,26 +47,11 @@ def test_write_dataset_takes_the_label_type_that_it_advises():
     assert manifest()["classes"] == manifest("own")["classes"] == ["1", "2", "other"]
 
 
-@pytest.mark.parametrize("shape", [(9, 4, 4), (3, 4, 4)], ids=["longer", "shorter"])
-def test_an_array_is_read_as_it_is_when_the_job_runs(shape):
-    def save(shape):
-        images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-        np.save("x.npy", images), np.save("y.npy", np.arange(len(images)))
-        return images
-
-    save((5, 4, 4))
-    samples = ReadSamples("x.npy", labels="y.npy")
-    images = save(shape)
-    write_dataset(samples, spec=Spec(shuffle=False))
-    stored, labels = zip(*Records("out"), strict=True)
-    assert np.array_equal(np.reshape(stored, shape), images) and labels == tuple(range(len(images)))
-
-
-def test_an_array_of_another_shape_than_was_described_stops_the_job():
+def test_an_array_that_changes_before_the_job_runs_stops_it():
     np.save("x.npy", np.zeros((5, 4, 4), np.uint8))
     samples = ReadSamples("x.npy")
     np.save("x.npy", np.zeros((5, 6, 2, 3), np.uint8))
-    with pytest.raises(DataError, match="no longer of 4x4x1"):
+    with pytest.raises(DataError, match=r"x\.npy changed while"):
         write_dataset(samples)
 
 

@@ -17,7 +17,7 @@ from beam_pipeline.sources.detect.signatures import Kind, foreign_kind, kind_of_
 from beam_pipeline.sources.names import stem_of
 from beam_pipeline.sources.read.dialect import mentions_image
 from beam_pipeline.sources.read.files import is_empty, is_note
-from beam_pipeline.sources.read.text import read_names
+from beam_pipeline.sources.read.text import read_lines
 from beam_pipeline.sources.read.yolo import holds_yolo_rows
 
 _ALIKE = 40  # of more files than this with one ending, a few stand for all
@@ -112,7 +112,7 @@ def _is_class_table(path: str, inventory: Inventory) -> bool:
 def _may_be_about_images(path: str, inventory: Inventory, stems: set[str]) -> bool:
     """Ids without an extension read like a list of names, and so does a label for each image."""
     try:
-        lines = read_names(path)
+        lines = [line.text for line in read_lines(path, None, most=len(inventory.images) + 200)]
     except DataError:
         return False
     words = [re.findall(r"[^\s,;:\"'{}[\]]+", line.replace("\\", "/")) for line in lines[:200]]

@@ -11,6 +11,7 @@ from beam_pipeline.errors import Rejected
 from beam_pipeline.images.opening import strict_pillow
 
 _MAX_PIXELS = 30_000_000  # of an image that is looked at
+_MAX_BYTES = 128 << 20
 _MAX_COLOURS = 64
 
 
@@ -25,8 +26,11 @@ class Glimpse(NamedTuple):
 
 def glimpse(path: str) -> Glimpse | None:
     """None for a file that the build will reject, or that is too large to look at."""
+    store = storage.at(path)
     try:
-        with strict_pillow, Image.open(io.BytesIO(storage.at(path).read(path))) as image:
+        if not (stat := store.stat(path)) or stat.size > _MAX_BYTES:
+            return None
+        with strict_pillow, Image.open(io.BytesIO(store.read(path))) as image:
             size, is_turned = image.size, image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             if image.width * image.height > _MAX_PIXELS:
                 return None

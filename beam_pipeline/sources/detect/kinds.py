@@ -26,6 +26,7 @@ from beam_pipeline.sources.detect.lists import describe_list
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument, Context
 from beam_pipeline.sources.detect.signatures import Kind, foreign_kind, kind_of_file
 from beam_pipeline.sources.detect.splits import named_split, split_in_file_name
+from beam_pipeline.sources.detect.tars import assumed_descriptions
 from beam_pipeline.sources.detect.yolo import describe_yolo
 from beam_pipeline.sources.options import ReadOptions
 
@@ -86,10 +87,14 @@ def _describe(arguments: list[Argument]) -> list[Described]:
         with _asked_about([argument], arguments):
             kinds.append(kind_of(argument))
     lists = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind is Kind.LIST]
+    folders = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind is Kind.FOLDER]
+    assumed = assumed_descriptions(folders, _describe_archive)
     found: list[Described] = []
     groups: dict[tuple[object, ...], list[Argument]] = defaultdict(list)  # of files that make one source together
     for argument, kind in zip(arguments, kinds, strict=True):
-        if kind is Kind.IMAGE:  # the shell has expanded a glob
+        if argument.path in assumed:
+            found.append((argument, assumed[argument.path]))
+        elif kind is Kind.IMAGE:  # the shell has expanded a glob
             groups[False, argument.split].append(argument)
         elif kind is Kind.PARQUET:
             together = argument.path if argument.options.shard_by == BY_SOURCE else storage.parent(argument.path)
@@ -137,6 +142,10 @@ def _describe_one(argument: Argument, kind: Kind, lists: list[Argument]) -> Sequ
     if not (inventory := take_inventory(base, pattern)).images:
         raise DataError(f"{argument.name}: there are no images in {argument.path}")
     return [replace(describe_images(base, inventory, named_split(base), is_glob=True), glob=pattern)]
+
+
+def _describe_archive(argument: Argument) -> Sequence[Description]:
+    return _describe_one(argument, Kind.FOLDER, [])
 
 
 def _describe_loose(images: list[Argument]) -> Description:

@@ -40,6 +40,7 @@ class Ambiguous(DataError):
 class Context:
     output: str = ""  # the dataset's folder, which may lie in a source
     memory: Memory = field(default_factory=Memory)
+    checks: dict[str, Callable[[], None]] = field(default_factory=dict)  # of descriptions that were only assumed
     _known: dict[Hashable, Any] = field(default_factory=dict)
 
     def once(self, key: Hashable, look: Callable[[], _T]) -> _T:

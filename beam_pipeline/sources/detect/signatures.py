@@ -19,7 +19,7 @@ from beam_pipeline.sources.read.coco import FILE_NAME
 from beam_pipeline.sources.read.text import text_encoding
 from beam_pipeline.sources.read.typed_rows import json_items, parquet_file
 from beam_pipeline.sources.values import RawCell
-from beam_pipeline.storage import archives
+from beam_pipeline.storage import archives, changes
 from beam_pipeline.tfrecord.framing import is_record_start
 
 _START_BYTES = 1 << 16
@@ -71,6 +71,7 @@ def _start(path: str) -> tuple[bytes, str]:
 def kind_of_file(path: str) -> Kind:
     if has_image_extension(path):
         return Kind.IMAGE
+    changes.note(path)
     if archives.ENDINGS.search(storage.base_name(path)) and storage.at(path).is_folder(path):
         return Kind.FOLDER
     if cifar_label_bytes(path):

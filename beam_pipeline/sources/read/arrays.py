@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
-from beam_pipeline.inputs.array_files import changed_meanwhile, check_type, is_array, open_array, read_range
+from beam_pipeline.inputs.array_files import check_type, is_array, open_array, read_range
 from beam_pipeline.inputs.arrays import ARRAY_INPUT
 from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.geometry import Shape
@@ -17,7 +17,7 @@ from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text
 from beam_pipeline.sources.description import ArrayDescription
 from beam_pipeline.sources.names import LABEL_HEADERS, rank
 from beam_pipeline.sources.read.cells import label_in_words, parse_label
-from beam_pipeline.sources.read.source import WHOLE, Part, Reader, Source
+from beam_pipeline.sources.read.source import WHOLE, Part, Reader
 from beam_pipeline.sources.read.text import read_names
 from beam_pipeline.sources.values import RawCell
 from beam_pipeline.wording import shape_text
@@ -82,14 +82,11 @@ class ArraySource(Reader[ArrayDescription]):
         kind = "one-hot" if description.is_one_hot else label_in_words(description.label)
         return f"{words}; label: {storage.base_name(self._labels.name)} ({kind})"
 
-    def as_it_is_now(self) -> Source:
-        now = ArraySource(self.description)
-        now.name, now.number, now.class_aliases = self.name, self.number, self.class_aliases
-        now.archives = self.archives
-        return now
-
     def parts(self, is_parallel: bool = False) -> list[Part]:
         return [Part(start, start + _ROWS_PER_PART) for start in range(0, self._images.rows, _ROWS_PER_PART)]
+
+    def files_read(self, part: Part | None = None) -> list[str]:
+        return self.places()
 
     def places(self) -> list[str]:
         return [self.path, self._labels.path] if self._labels else [self.path]
@@ -97,8 +94,6 @@ class ArraySource(Reader[ArrayDescription]):
     def read(self, part: Part = WHOLE) -> Iterator[Sample]:
         rows = range(self._images.rows)[int(part.start) : int(part.stop or self._images.rows)]
         cells = self._labels.cells(rows.start, rows.stop) if self._labels else [None] * len(rows)
-        if self._labels and len(cells) < len(rows):
-            raise changed_meanwhile(self._labels.path)
         stem, split = normal_text(storage.base_name(self._images.name)), self.split or DEFAULT_SPLIT
         for row, cell in zip(rows, cells, strict=True):
             label = problem = None

@@ -22,12 +22,15 @@ class CifarSource(Reader[CifarDescription]):
 
     def __init__(self, description: CifarDescription) -> None:
         super().__init__(description)
-        names = storage.join(storage.parent(self.path), _NAMES[description.label_bytes])
+        self._names_path = names = storage.join(storage.parent(self.path), _NAMES[description.label_bytes])
         if description.has_labels:
             self.label_type, self.classes = "int", tuple(read_names(names)) if storage.exists(names) else ()
 
     def in_words(self) -> str:
         return f"CIFAR-{10**self.description.label_bytes}, binary"
+
+    def files_read(self, part: Part | None = None) -> list[str]:
+        return [self.path, self._names_path]
 
     def read(self, part: Part = WHOLE) -> Iterator[Sample]:
         labels, name = self.description.label_bytes, storage.base_name(self.path)

@@ -11,6 +11,7 @@ from beam_pipeline.model.annotation import MAX_CLASS_ID
 from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources.escaping import NAMES_MARK, decoded, is_header_or_comment
 from beam_pipeline.sources.read.text import Line, read_lines
+from beam_pipeline.storage.changes import look_at, unchanged
 
 _LABEL_MAP = """
     name: "label_map.proto"
@@ -30,7 +31,8 @@ class ClassFile(NamedTuple):
 
 
 def read_class_file(path: str, encoding: str | None) -> ClassFile:
-    lines, name = read_lines(path, encoding), storage.shortened(path)
+    with unchanged([look_at(path)]):
+        lines, name = read_lines(path, encoding), storage.shortened(path)
     if any(re.match(r"item\s*:?\s*(\{|$)", line.text) for line in lines) and any("{" in line.text for line in lines):
         return _label_map(name, lines)
     if lines and lines[0].text == NAMES_MARK:

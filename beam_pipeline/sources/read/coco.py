@@ -101,6 +101,9 @@ class CocoSource(JoinedSource[CocoDescription]):
     def parts(self, is_parallel: bool = False) -> list[Part]:
         return [Part(_IMAGES), Part(_OBJECTS), *([Part(_KEYPOINTS)] if self._second else [])]
 
+    def files_read(self, part: Part | None = None) -> list[str]:
+        return [self.path, self._second] if self._second else [self.path]
+
     def places(self) -> list[str]:
         return [self.path, self._paths.root]
 

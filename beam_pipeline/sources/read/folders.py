@@ -76,6 +76,9 @@ class FolderSource(Reader[FolderDescription]):
         folders = (subset.folder for subset in self.description.subsets if subset.labels == "class folders")
         return [storage.join(self.path, folder) for folder in sorted(folders)]
 
+    def files_read(self, part: Part | None = None) -> list[str]:
+        return [self.path, *(path for one in self._lists for path in one.files_read())]
+
     def places(self) -> list[str]:
         return [self.path, mask_folder(self.description.masks)] if self.description.masks else [self.path]
 

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
-from beam_pipeline.inputs.array_files import changed_meanwhile
-from beam_pipeline.inputs.files import file_version
 from beam_pipeline.model.annotation import SEGMENTATION, Annotation
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import PassedOver, Sample, normal_text
@@ -63,6 +61,9 @@ class ListSource(Reader[ListDescription]):
         words += roles_in_words(description.roles)
         return "; ".join(word for word in words if word != "no labels" or not self.schema)
 
+    def files_read(self, part: Part | None = None) -> list[str]:
+        return [self.path, second.path] if (second := self.description.second_list) else [self.path]
+
     def places(self) -> list[str]:
         description, places = self.description, [self.path]
         if self._paths:
@@ -93,8 +94,6 @@ class ListSource(Reader[ListDescription]):
             except Rejected as reason:
                 yield self.new_sample(row.line, "", self._path_of(row), str(reason))
             count += 1
-        if part.version and file_version(self.path) != part.version:
-            raise changed_meanwhile(self.path)
         yield PassedOver(comments=comments)
 
     def _path_of(self, row: ListRow) -> str:

@@ -22,7 +22,7 @@ _UNLABELLED = -1  # in a column of Hugging Face's classes
 def declared_classes(path: str, column: str) -> Names:
     with parquet_file(path) as file:
         metadata = file.schema_arrow.metadata or {}
-    with suppress(KeyError, TypeError, ValueError, AttributeError):
+    with suppress(KeyError, TypeError, ValueError, AttributeError, RecursionError):
         feature: Any = json.loads(metadata[b"huggingface"])["info"]["features"][column]
         return tuple(map(str, feature.get("feature", feature)["names"]))
     return ()
@@ -49,6 +49,9 @@ class ParquetSource(Reader[ParquetDescription]):
 
     def in_words(self) -> str:
         return "; ".join(["Parquet", f"images: {self.description.columns[0]}", *roles_in_words(self.description.roles)])
+
+    def files_read(self, part: Part | None = None) -> list[str]:
+        return [self._files[int(part.start)]] if part else list(self._files)
 
     def places(self) -> list[str]:
         return list(self._files)

@@ -3,6 +3,7 @@
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple, TypeVar, cast
 
@@ -14,6 +15,7 @@ from beam_pipeline.sources.read.joined import Fragment, JoinedSource
 from beam_pipeline.sources.read.source import Part, Source
 from beam_pipeline.storage import archives
 from beam_pipeline.storage.archives import ArchiveSetup
+from beam_pipeline.storage.changes import unchanged
 
 BATCH_BYTES = 16 << 20  # of images that samples hold
 
@@ -33,17 +35,18 @@ class PartOf(NamedTuple):
 
 
 def first_pieces(sources: list[Source], is_parallel: bool) -> list[Piece]:
-    current = [_with_archives(source).as_it_is_now() for source in sources]
-    return [Piece(source, part) for source in current for part in source.parts(is_parallel and source.rounds > 0)]
+    pieces: list[Piece] = []
+    for source in sources:
+        with _reading(source):
+            pieces += (Piece(source, part) for part in source.parts(is_parallel and source.rounds > 0))
+    return pieces
 
 
 def refined(piece: Piece, rounds_left: int) -> list[Piece]:
     if piece.part.is_measured:
         return [piece]
-    return [
-        Piece(piece.source, part)
-        for part in _with_archives(piece.source).refine(piece.part, may_divide=rounds_left > 0)
-    ]
+    with _reading(*piece):
+        return [Piece(piece.source, part) for part in piece.source.refine(piece.part, may_divide=rounds_left > 0)]
 
 
 def measure_of(piece: Piece) -> PartOf:
@@ -71,8 +74,11 @@ def read_numbered(piece: Piece, parts: Numbered) -> Iterator[Listed]:
 
 
 def read_piece(piece: Piece) -> Iterator[Listed]:
-    source = _with_archives(piece.source)
-    return _batches(source, (_with_members(item) if source.archives else item for item in source.read(piece.part)))
+    source, part = piece
+    with _reading(source, part):
+        if source.check_description:
+            source.check_description()
+        yield from _batches(source, (_with_members(item) if source.archives else item for item in source.read(part)))
 
 
 def _with_members(item: _Item) -> _Item:
@@ -116,18 +122,20 @@ def _batches(source: Source, items: Iterable[Sample | PassedOver | ObjectReject]
 
 
 def keyed_fragments(piece: Piece) -> Iterator[tuple[int, Fragment]]:
-    source = _with_archives(piece.source)
+    source, part = piece
     assert isinstance(source, JoinedSource)
-    for fragment in source.fragments(piece.part):
-        if source.archives and fragment.sample:
-            fragment = fragment._replace(sample=_with_members(fragment.sample))
-        yield zlib.crc32(fragment.image.encode(errors="replace")) % _JOIN_BUCKETS, fragment
+    with _reading(source, part):
+        for fragment in source.fragments(part):
+            if source.archives and fragment.sample:
+                fragment = fragment._replace(sample=_with_members(fragment.sample))
+            yield zlib.crc32(fragment.image.encode(errors="replace")) % _JOIN_BUCKETS, fragment
 
 
 def assembled(fragments: list[Fragment], source: JoinedSource[Description]) -> Iterator[Listed]:
     return _batches(source, source.assemble(fragments))
 
 
-def _with_archives(source: Source) -> Source:
+def _reading(source: Source, part: Part | None = None) -> AbstractContextManager[None]:
+    """All parts are held to the launcher's first look, so they agree with each other and with the description."""
     archives.setup.set(source.archives or ArchiveSetup())
-    return source
+    return unchanged(map(source.seen.get, source.files_read(part)))

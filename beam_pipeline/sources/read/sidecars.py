@@ -32,7 +32,7 @@ def sidecar_fields(image_path: str, endings: tuple[str, ...]) -> dict[str, RawCe
             if len(data) > _MAX_BYTES or is_too_deep(text):
                 raise ValueError("it is over the limit of 1 MiB, or nested too deeply")
             parsed = json.loads(text) if ending == JSON else text.strip()
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise Rejected(f"{posixpath.basename(path)} cannot be read: {error}") from None
         fields |= flat(parsed) if isinstance(parsed, dict) else {ending[1:]: parsed}
     return fields

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -13,6 +13,7 @@ from beam_pipeline.model.sample import DEFAULT_SPLIT, ObjectReject, PassedOver, 
 from beam_pipeline.sources.description import Description
 from beam_pipeline.sources.names import is_training, names_only_a_split, split_of_folder
 from beam_pipeline.storage.archives import ArchiveSetup
+from beam_pipeline.storage.changes import Seen
 
 _D = TypeVar("_D", bound=Description, covariant=True)
 
@@ -59,6 +60,8 @@ class Reader(ABC, Generic[_D]):
     wants_outlines = False
     class_aliases: Mapping[str, str] = {}
     archives: ArchiveSetup | None = None  # if it reads from any
+    seen: Mapping[str, Seen | None] = {}  # its `files_read`, as the launcher first saw them
+    check_description: Callable[[], None] | None = None  # if the launcher only assumed it
 
     def __init__(self, description: _D) -> None:
         self.description = description
@@ -77,9 +80,9 @@ class Reader(ABC, Generic[_D]):
         items = (item for part in self.parts() for item in self.read(part))
         return (item for item in items if isinstance(item, Sample))
 
-    def as_it_is_now(self) -> "Source":
-        """The job may run long after the launcher looked. A source that has noted sizes or offsets looks again."""
-        return self
+    def files_read(self, part: Part | None = None) -> list[str]:
+        """Those that must stay as they are until it, or a part of it, has been read. Folders among them do no harm."""
+        return [self.path]
 
     def class_roots(self) -> list[str]:
         """Folders whose subfolders are classes, so that a file may move from one of those to another."""

@@ -106,7 +106,7 @@ def undecodable(encoding: str) -> str:
     return f"the line is not valid {encoding}; name the file's encoding with --list-encoding, such as gbk or cp1252"
 
 
-def read_lines(path: str, encoding: str | None) -> list[Line]:
+def read_lines(path: str, encoding: str | None, most: int | None = None) -> list[Line]:
     """Those of a small file that are not blank."""
     encoding = text_encoding(head(path), encoding)
     lines = []
@@ -115,6 +115,8 @@ def read_lines(path: str, encoding: str | None) -> list[Line]:
             raise DataError(f"{path}:{number}: {undecodable(encoding)}")
         if line.strip():
             lines.append(Line(number, line.strip()))
+        if len(lines) == most:
+            break
     return lines
 
 

@@ -3,13 +3,14 @@
 import io
 import itertools
 import json
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import ijson
+import numpy as np
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
@@ -19,8 +20,12 @@ from beam_pipeline.sources.read.dialect import is_comment
 from beam_pipeline.sources.read.source import WHOLE, Part
 from beam_pipeline.sources.read.text import UNDECODABLE, Line, numbered_lines, text_encoding, undecodable
 from beam_pipeline.sources.values import MAX_NESTING, RawCell, is_too_deep
+from beam_pipeline.storage import changes
 
 _TOO_DEEP = f"the row nests brackets over {MAX_NESTING} deep; a feature is a flat list"
+_MAX_DEPTH = 2 * MAX_NESTING  # of a whole document, since ijson's memory grows with its square
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NO_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 
 class RowObject(NamedTuple):
@@ -42,15 +47,31 @@ def row_objects(path: str, list_format: ListFormat, encoding: str, part: Part = 
     return itertools.starmap(_row_object, enumerate(rows, 1))
 
 
+class _JsonStream:
+    """What ijson can take: UTF-8 without a byte order mark or padding, and of a bounded depth."""
+
+    def __init__(self, text: io.TextIOWrapper, path: str) -> None:
+        self._text, self._path, self._depth = text, path, 0
+        self._open = b""  # the quote of a string that the last piece ended in, and any backslash at its end
+
+    def read(self, size: int) -> bytes:
+        data = self._text.read(size).strip("\ufeff\0\x1a").encode()
+        stretches = re.sub(rb"(?s)\\.", b"", self._open + data).split(b'"')
+        self._open = b'"' * (len(stretches) % 2 == 0) + b"\\" * stretches[-1].endswith(b"\\")
+        steps = np.frombuffer(b"".join(stretches[::2]).translate(_STEPS, _NO_BRACKETS), np.int8)
+        if self._depth + steps.cumsum().max(initial=0) > _MAX_DEPTH:
+            raise DataError(f"{self._path} nests brackets over the limit of {_MAX_DEPTH} deep; remove that value")
+        self._depth += int(steps.sum())
+        return data
+
+
 def json_items(
     path: str, prefix: str, encoding: str | None = None, parse: Callable[..., Iterator[Any]] = ijson.items
 ) -> Generator[Any, None, None]:
     """Stream the values at one of ijson's prefixes."""
     encoding = text_encoding(head(path), encoding)
     with open_binary(path) as file:
-        text = io.TextIOWrapper(file, encoding, newline="")
-        # ijson takes only UTF-8, without a byte order mark or padding.
-        stream = SimpleNamespace(read=lambda size: text.read(size).strip("\ufeff\0\x1a").encode())
+        stream = _JsonStream(io.TextIOWrapper(file, encoding, newline=""), path)
         try:
             yield from parse(stream, prefix, use_float=True)
         except UnicodeError:
@@ -95,6 +116,7 @@ def parquet_file(path: str) -> Iterator[Any]:
     import pyarrow
     from pyarrow import parquet
 
+    changes.note(path)
     try:
         with storage.at(path).open(path) as file:
             yield parquet.ParquetFile(file, buffer_size=1 << 20)

@@ -107,6 +107,9 @@ class VocSource(Reader[VocDescription]):
         self.schema = description.task
         self._ending = ".png" if self.schema == SEGMENTATION else ".xml"
 
+    def files_read(self, part: Part | None = None) -> list[str]:
+        return [self.path, *(storage.join(self.path, name) for name in self.description.sets.values())]
+
     def in_words(self) -> str:
         images, annotations = self.description.images or ".", self.description.annotations or "."
         where = "XML files beside the images" if images == annotations else f"{images} with {annotations}"

@@ -11,7 +11,16 @@ import yaml
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.inputs.streams import head
-from beam_pipeline.model.annotation import DETECTION, POLYGONS, Annotation, Corners, Instance, Keypoint, Outline
+from beam_pipeline.model.annotation import (
+    DETECTION,
+    POLYGONS,
+    REPEATED,
+    Annotation,
+    Corners,
+    Instance,
+    Keypoint,
+    Outline,
+)
 from beam_pipeline.model.sample import ObjectReject, PassedOver, Sample, has_image_extension, normal_text
 from beam_pipeline.sources.description import YoloDescription
 from beam_pipeline.sources.names import stem_of
@@ -19,6 +28,7 @@ from beam_pipeline.sources.read.files import file_names, ignore_rule
 from beam_pipeline.sources.read.source import WHOLE, Part, Reader
 from beam_pipeline.sources.read.text import numbered_lines, read_names, text_encoding
 from beam_pipeline.sources.values import is_number, whole_number
+from beam_pipeline.storage import changes
 from beam_pipeline.wording import counted
 
 _MAX_YAML_BYTES = 1 << 20
@@ -78,9 +88,10 @@ class YoloSource(Reader[YoloDescription]):
     def __init__(self, description: YoloDescription) -> None:
         super().__init__(description)
         document = read_yaml(self.path)
-        given = document.get("names")
+        given, self._names_path = document.get("names"), self.path
         if isinstance(given, str) and given:
-            given = read_names(joined_path(storage.parent(self.path), given))
+            self._names_path = joined_path(storage.parent(self.path), given)
+            given = read_names(self._names_path)
         names = _class_names(self.name, given)
         self._shift = int(0 in names or not names)
         self.class_ids = {number + self._shift: text for number, text in names.items()}
@@ -96,6 +107,9 @@ class YoloSource(Reader[YoloDescription]):
     def in_words(self) -> str:
         words = f"YOLO, {counted(len(self.class_ids), 'class')}"
         return words + "; every id is raised by 1, since 0 means background" * self._shift
+
+    def files_read(self, part: Part | None = None) -> list[str]:
+        return [*self.places(), self._names_path]
 
     def places(self) -> list[str]:
         return [self.path, *(one.path for one in self.description.sets)]
@@ -138,7 +152,15 @@ class YoloSource(Reader[YoloDescription]):
     def _annotation(self, image: str) -> Annotation:
         if not (path := label_file(image)):
             return Annotation(label_path(image), (), is_relative=True)
-        return Annotation(path, tuple(self._object(line, fields) for line, fields in _rows_of(path)), is_relative=True)
+        objects, earlier = [], set()
+        for line, fields in _rows_of(path):
+            one = self._object(line, fields)
+            if not one.problem:
+                numbers = (one.number, *map(float, fields[1:]))
+                one = Instance(line, problem=REPEATED) if numbers in earlier else one
+                earlier.add(numbers)
+            objects.append(one)
+        return Annotation(path, tuple(objects), is_relative=True)
 
     def _object(self, line: int, fields: list[str]) -> Instance:
         if not all(map(is_number, fields)) or (own := whole_number(fields[0])) is None or not 0 <= own < 2**62:
@@ -168,6 +190,7 @@ def _keypoint(x: float, y: float, visibility: float | None = None) -> Keypoint:
 
 def read_yaml(path: str) -> dict[str, Any]:
     """BaseLoader gives every value as text, so that `no` and `010` stay names."""
+    changes.note(path)
     name, data = storage.shortened(path), storage.at(path).read(path, 0, _MAX_YAML_BYTES + 1)
     try:
         document = yaml.load(data, yaml.BaseLoader) if len(data) <= _MAX_YAML_BYTES else None
