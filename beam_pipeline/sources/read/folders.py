@@ -77,7 +77,8 @@ class FolderSource(Reader[FolderDescription]):
         return [storage.join(self.path, folder) for folder in sorted(folders)]
 
     def files_read(self, part: Part | None = None) -> list[str]:
-        return [self.path, *(path for one in self._lists for path in one.files_read())]
+        archive = [self.path] if storage.is_in_archive(self.path) else []
+        return [*archive, *(path for one in self._lists for path in one.files_read())]
 
     def places(self) -> list[str]:
         return [self.path, mask_folder(self.description.masks)] if self.description.masks else [self.path]
