@@ -21,10 +21,12 @@ real)
   marks=real
   ;;
 cluster)
-  ensure_environment "$here/.venv" tensorflow heic test test-s3
+  ensure_environment "$here/.venv" tensorflow heic test s3
   ensure_environment "$here/.venv-dataflow" dataflow
   [ -x .cache/bin/fake-gcs-server ] || GOBIN=$here/.cache/bin go install github.com/fsouza/fake-gcs-server@v1.56.1
   [ -x .cache/bin/prism ] || GOBIN=$here/.cache/bin go install github.com/apache/beam/sdks/v2/go/cmd/prism@v2.76.0
+  [ -x .cache/minio/bin/minio ] ||
+    micromamba create --yes --quiet --prefix "$here/.cache/minio" --override-channels --channel conda-forge minio-server
   marks=cluster sharing=loadfile # each file sets up environments of its own
   ;;
 esac

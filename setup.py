@@ -58,7 +58,6 @@ setup(
             "tfrecord",
             "uv",
         ],
-        "test-s3": ["boto3>=1.36,<2", "moto[server]"],
         "test-dali": ["nvidia-dali-cuda120"],
         "test-garden": ["tf-models-official==2.20.0"],
         "test-torch": ["torch"],

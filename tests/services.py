@@ -1,6 +1,7 @@
 """Servers on loopback, each started by a fixture and stopped by it."""
 
 import http.client
+import itertools
 import json
 import socket
 import subprocess
@@ -19,6 +20,8 @@ from apache_beam.io.filesystems import FileSystems
 
 from beam_pipeline import storage
 from tests.helpers import REPOSITORY, wait_until
+
+S3_KEY, S3_SECRET = "test-key", "test-secret"
 
 
 def free_port():
@@ -81,14 +84,17 @@ class QuietHandler(BaseHTTPRequestHandler):
         for name, value in headers:
             if name.lower() not in ("content-length", "transfer-encoding", "connection"):
                 self.send_header(name, value)
-        self.send_header("Content-Length", str(len(data)))
+        is_head = self.command == "HEAD"
+        self.send_header("Content-Length", dict(headers).get("Content-Length", 0) if is_head else len(data))
         self.end_headers()
-        self.wfile.write(data[: len(data) // 2] if cut else data)
+        self.wfile.write(b"" if is_head else data[: len(data) // 2] if cut else data)
         self.close_connection = cut
 
 
 class Proxy:
-    """Logs each request, and lets `fault(method, path)` spoil it: a status, "drop", "cut", "lose" or "flip"."""
+    """Logs each request, and lets `fault(method, path)` spoil it: "drop", "cut", "lose" or "flip" it,
+    or answer with a status, or with a status and a body.
+    """
 
     def __init__(self):
         self.requests = []
@@ -96,6 +102,8 @@ class Proxy:
         self.delay = lambda method, path: 0
         self.rewrite = lambda path: path
         self.edit = lambda path, data: data  # of an answer
+        self.refusal = lambda headers: None  # as `fault`
+        self.status = lambda status: status  # of an answer
 
     def handler(self, upstream):
         proxy = self
@@ -105,8 +113,10 @@ class Proxy:
                 body = self.body()
                 proxy.requests.append((self.command, self.path))
                 time.sleep(proxy.delay(self.command, self.path))
-                fault = proxy.fault(self.command, self.path)
-                if isinstance(fault, int):
+                fault = proxy.fault(self.command, self.path) or proxy.refusal(self.headers)
+                if isinstance(fault, tuple):
+                    return self.answer(*fault)
+                if fault and isinstance(fault, int):
                     return self.answer(fault, b'{"error": {"code": %d, "message": "injected"}}' % fault)
                 if fault != "drop":
                     if fault == "flip":
@@ -116,11 +126,13 @@ class Proxy:
                     response = connection.getresponse()
                     data = proxy.edit(self.path, response.read())
                     connection.close()
+                    if (status := proxy.status(response.status)) != response.status:
+                        return self.answer(status, b"")
                     if fault != "lose":
                         return self.answer(response.status, data, response.getheaders(), cut=fault == "cut")
                 self.close_connection = True
 
-            do_GET = do_POST = do_PUT = do_DELETE = do_PATCH = forward
+            do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = do_PATCH = forward
 
         return Handler
 
@@ -187,26 +199,50 @@ def strict_bucket(strict_emulator, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def moto():
-    port = free_port()
-    with serving([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], port):
-        yield f"http://127.0.0.1:{port}"
+def minio(tmp_path_factory):
+    port, folder = free_port(), tmp_path_factory.mktemp("minio")
+    settings = {"ROOT_USER": S3_KEY, "ROOT_PASSWORD": S3_SECRET, "UPDATE": "off", "BROWSER": "off"}
+    environment = {f"MINIO_{name}": value for name, value in settings.items()} | {"HOME": str(folder)}
+    command = [REPOSITORY / ".cache/minio/bin/minio", "server", "--address", f"127.0.0.1:{port}", folder / "data"]
+    with serving(command, port, env=environment):
+        url = f"http://127.0.0.1:{port}"
+        wait_until(lambda: requests.get(f"{url}/minio/health/cluster", timeout=30).ok)
+        yield url
 
 
 def s3_environment():
     """Only Beam's flag leads to the server; a process that missed it would find this closed port."""
-    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "MAX_ATTEMPTS": "1", "DEFAULT_REGION": "us-east-1"}
-    return {
-        f"AWS_{name}": value for name, value in (settings | {"ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b"}).items()
-    }
+    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "DEFAULT_REGION": "us-east-1"}
+    settings |= {"ACCESS_KEY_ID": S3_KEY, "SECRET_ACCESS_KEY": S3_SECRET}
+    return {f"AWS_{name}": value for name, value in settings.items()}
+
+
+def use_s3(monkeypatch, url, **options):
+    monkeypatch.setenv("SHARDWRIGHT_FILE_SYSTEM_OPTIONS", json.dumps({"s3_endpoint_url": url, **options}))
+    FileSystems.set_options(None)  # an earlier test's flags would overrule the variable
 
 
 @pytest.fixture
-def s3_bucket(moto, monkeypatch):
+def s3_bucket(minio, monkeypatch):
     for name, value in s3_environment().items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv("SHARDWRIGHT_FILE_SYSTEM_OPTIONS", json.dumps({"s3_endpoint_url": moto}))
-    FileSystems.set_options(None)  # an earlier test's flags would overrule the variable
+    use_s3(monkeypatch, minio)
     name = f"bucket-{uuid.uuid4().hex[:12]}"
-    requests.put(f"{moto}/{name}", timeout=30).raise_for_status()
+    storage.at(f"s3://{name}")._client.create_bucket(Bucket=name)
     return f"s3://{name}"
+
+
+@pytest.fixture
+def s3_proxy(minio, s3_bucket, monkeypatch):
+    with proxy_to(minio) as proxy:
+        use_s3(monkeypatch, proxy.url)
+        monkeypatch.setenv("SHARDWRIGHT_RETRY_SECONDS", "1")
+        yield proxy
+
+
+@pytest.fixture
+def shaky_s3_bucket(s3_bucket, s3_proxy):
+    """Every fourth request is spoilt."""
+    faults = itertools.cycle(fault for kind in (503, "cut", "drop", "lose") for fault in (kind, None, None, None))
+    s3_proxy.fault = lambda method, path: next(faults)
+    return s3_bucket

@@ -1,9 +1,11 @@
 """What is refused before anything runs. tests/cluster runs the runners themselves."""
 
 import os
+from contextlib import suppress
 from types import SimpleNamespace
 
 import grpc
+import psutil
 import pytest
 
 from beam_pipeline import ShardwrightError, UsageError
@@ -24,6 +26,7 @@ REFUSALS = [
     ("list.txt -o out -- --max_bundle_size=1", "Beam does not know --max_bundle_size"),
     ("list.txt -o out -- --runner=PrismRunner --size=8", "own flags go before the --"),
     ("list.txt -o out -- --runner=FlinkRunner --checkpointing_interval=9", "never ends"),
+    ("list.txt -o out -- --runner=FlinkRunner --state_backend=rocksdb", "add --state_backend_storage_path"),
     ("list.txt -o out --no-wait -- --runner=PrismRunner", "start Prism yourself"),
     ("list.txt -o out --no-wait", "needs a runner whose job outlives"),
     ("list.txt -o out --no-wait -- --runner=FlinkRunner --flink_master=localhost:1 --parallelism=1", "submit_uber_jar"),
@@ -105,3 +108,24 @@ def test_only_a_final_state_lets_the_next_build_delete_a_jobs_work(monkeypatch, 
         build(beam_args=["--runner=PortableRunner", "--job_endpoint=localhost:1"])
     build()
     assert ("lost contact" in str(caught.value)) == started[0].exists() == (not is_dead)
+
+
+@pytest.mark.parametrize("mode", ["multi_threading", "multi_processing"])
+def test_what_a_build_starts_listens_on_loopback_only(mode):
+    def listening():
+        found = set()
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                found |= {one.laddr for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
+        return found
+
+    labelled_images(2)
+    before, seen = listening(), set()
+    flags = [f"--direct_running_mode={mode}", "--direct_num_workers=1"]
+    build(beam_args=flags, on_progress=lambda *_: seen.update(listening() - before))
+    assert seen and {address.ip for address in seen} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_beams_other_file_systems_are_refused_as_a_destination():
+    with pytest.raises(UsageError, match="hdfs://localhost has no conditional write"):
+        build("list.txt", "hdfs://localhost/out")

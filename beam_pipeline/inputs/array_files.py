@@ -119,7 +119,7 @@ def open_array(path: str, member: str) -> ArrayFile:
     is_plain = not member and not storage.is_in_archive(path) and storage.at(path).read(path, 0, 4) == start
     is_fortran = is_fortran and len(shape) > 1
     array = ArrayFile(path, member, version.size, version.stamp, offset, dtype.str, shape, is_fortran, is_plain, seen)
-    if is_plain and not dtype.hasobject and version.size < array.end:
+    if is_plain and not dtype.hasobject and version.size < array.end and storage.at(path).length(path) < array.end:
         raise array.truncated()
     return array
 

@@ -258,6 +258,10 @@ def _check_unknown(runner: Runner) -> None:
         raise UsageError(
             "with --checkpointing_interval a Flink job never ends; drop it, or add --shutdown_sources_after_idle_ms=0"
         )
+    if "state_backend" in runner.unknown and "state_backend_storage_path" not in runner.unknown:
+        raise UsageError(
+            "Flink's runner refuses --state_backend alone; add --state_backend_storage_path=file:///FOLDER"
+        )
 
 
 def _check_dataflow(given: argparse.Namespace) -> dict[str, object]:

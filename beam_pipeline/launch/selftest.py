@@ -92,8 +92,7 @@ def _draw(folders: list[str], numbers: range, seed: int) -> None:
     files = {"list.txt": "".join(f"{number}.jpg class{number % 3}\n" for number in range(IMAGES)).encode()}
     for number in numbers:
         dice, file = random.Random(f"{seed} {number}"), io.BytesIO()
-        # An edit changes the size too, since S3 keeps times only to the second.
-        Image.frombytes("RGB", (4, 3), dice.randbytes(36)).resize((200 + 200 * seed, 150)).save(file, "JPEG")
+        Image.frombytes("RGB", (4, 3), dice.randbytes(36)).resize((200, 150)).save(file, "JPEG")
         files[f"{number}.jpg"] = file.getvalue()
     for folder in folders:
         paths = {storage.join(folder, name): data for name, data in files.items()}

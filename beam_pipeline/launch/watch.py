@@ -44,7 +44,10 @@ class Watcher:
 
     def __enter__(self) -> Self:
         if not self._runner.is_in_memory:
+            from beam_pipeline.launch.loopback import on_loopback  # a build in memory starts no server
+
             self._quiet.enter_context(without_grpc_tracebacks)
+            self._quiet.enter_context(on_loopback)
         self._tracker = self._tracking.enter_context(progress.tracking(self._run))
         return self
 

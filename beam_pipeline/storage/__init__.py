@@ -50,7 +50,7 @@ def holder_of(path: str) -> Storage:
     if not is_remote(path):
         return _LOCAL
     scheme, _, _ = path.partition(":")
-    settings = os.environ.get("STORAGE_EMULATOR_HOST") if scheme == "gs" else str(options.current())
+    settings = os.environ.get("STORAGE_EMULATOR_HOST"), str(options.current())
     key = (scheme, os.getpid(), settings)  # a forked child needs its own sockets
     with _connecting:
         if key not in _remote:
@@ -63,7 +63,7 @@ def _connect(scheme: str) -> Storage:
     if scheme == "gs":
         from beam_pipeline.storage.gcs import GcsStorage
 
-        return GcsStorage()
+        return GcsStorage(options.current())
     if scheme == "s3":
         from beam_pipeline.storage.s3 import S3Storage
 

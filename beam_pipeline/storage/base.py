@@ -1,9 +1,12 @@
 """The few file operations that shardwright needs, whatever holds the files."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple, Protocol
+
+from beam_pipeline.errors import UsageError
 
 
 class Stat(NamedTuple):
@@ -19,6 +22,14 @@ NO_FILE = Stat(0, -1, 0.0)
 
 class Writer(Protocol):
     def write(self, data: bytes | memoryview, /) -> object: ...
+
+
+def cannot_publish(path: str) -> UsageError:
+    store = "/".join(path.split("/")[:3])
+    return UsageError(
+        f"{store} has no conditional write, so one build could undo another in silence; build on a disk, in gs:// or "
+        "in an S3 store that honours If-Match and If-None-Match, and copy the dataset from there"
+    )
 
 
 def within(files: Iterator[tuple[str, Stat]], start: str, stop: str | None) -> Iterator[tuple[str, Stat]]:
@@ -44,7 +55,7 @@ class Storage(ABC):
 
     @abstractmethod
     def open(self, path: str) -> BinaryIO:
-        """Open a file for seekable reading, never decompressing it."""
+        """Open a file for seekable reading. It holds the bytes that `read` gives."""
 
     @abstractmethod
     def create(self, path: str) -> AbstractContextManager[Writer]:
@@ -79,8 +90,17 @@ class Storage(ABC):
         return (name for name, _ in self.walk(folder))
 
     def read_as_listed(self, path: str, stamp: int, start: int = 0, length: int | None = None) -> bytes:
-        """Read a file whose stamp is known. The bytes are those of that stamp, or newer."""
+        """Read a file whose stamp is known. The bytes are of that stamp, or newer if it cannot come back."""
         return self.read(path, start, length)
+
+    def length(self, path: str) -> int:
+        """How many bytes can be read. `Stat.size` is less where GCS keeps an object packed."""
+        with self.open(path) as file:
+            return file.seek(0, os.SEEK_END)
+
+    def check_can_publish(self, scratch: str) -> None:
+        """Refuse a store in which `swap` is not one step. It may write in the folder `scratch` to find out."""
+        return
 
     def write(self, path: str, data: bytes) -> None:
         with self.create(path) as file:

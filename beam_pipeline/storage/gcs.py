@@ -1,14 +1,19 @@
 """Google Cloud Storage, through one google-cloud-storage client per process."""
 
 import errno
+import functools
+import gzip
 import io
 import os
+import shutil
 import sys
+import tempfile
 import threading
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import google.auth
 import requests
@@ -22,6 +27,7 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 
 from beam_pipeline.errors import StorageError, UsageError
 from beam_pipeline.storage.base import Stat, Storage, Writer, within
+from beam_pipeline.storage.options import VARIABLE, retry_seconds
 from beam_pipeline.storage.ranged import open_ranged
 
 _UPLOAD_CHUNK = 8 << 20
@@ -84,7 +90,11 @@ def _faults(action: str, path: str) -> Iterator[None]:
             cause = f"still failing when the retries ran out: {error.cause}"
         elif isinstance(error, exceptions.Forbidden | exceptions.Unauthorized):
             cause = f"access denied; check this account's role on the bucket ({error})"
+        elif "requester pays" in cause.lower():
+            cause = f'the requester pays for this bucket; set {VARIABLE}=\'{{"gcs_billing_project": "PROJECT"}}\''
         raise StorageError(f"cannot {action} {path}: {cause}") from error
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise StorageError(f"{path} has Content-Encoding: gzip, but is no whole gzip file; upload it again") from error
 
 
 def _describe(blob: Any) -> Stat:
@@ -95,7 +105,10 @@ def _describe(blob: Any) -> Stat:
 class GcsStorage(Storage):
     lists_ranges = True
 
-    def __init__(self) -> None:
+    def __init__(self, options: Mapping[str, object]) -> None:
+        self._payer = options.get("gcs_billing_project")
+        self._described = functools.lru_cache(4096)(self._fetch)  # by generation, so never stale
+        self._unpacked = functools.lru_cache(64)(lambda path, generation: _Unpacked())
         # Without this the client fetches each bucket's metadata in the background, only to label traces.
         os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
         self._client = storage.Client(project="_", credentials=_credentials())
@@ -103,13 +116,13 @@ class GcsStorage(Storage):
             for scheme in ("http://", "https://"):
                 self._client._http.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=_CONNECTIONS))
         # Every write here is idempotent or conditional, so all calls may be retried.
-        seconds = float(os.environ.get("SHARDWRIGHT_RETRY_SECONDS", "120"))
+        seconds = retry_seconds()
         self._retry = DEFAULT_RETRY.with_timeout(seconds).with_delay(initial=min(1, seconds / 100), maximum=32)
 
     def _split(self, path: str) -> tuple[Any, str]:
         bucket, _, name = path.removeprefix("gs://").partition("/")
         try:
-            return self._client.bucket(bucket), name
+            return self._client.bucket(bucket, self._payer), name
         except (ValueError, IndexError):
             raise UsageError(f"{path} names no valid bucket; write gs://BUCKET/PATH") from None
 
@@ -117,11 +130,11 @@ class GcsStorage(Storage):
         bucket, name = self._split(path)
         return bucket.blob(name, generation=generation)
 
-    def _fetch(self, path: str) -> Any:
+    def _fetch(self, path: str, generation: int | None = None) -> Any:
         bucket, name = self._split(path)
         with _faults("read", path):
             if name:
-                return bucket.get_blob(name, retry=self._retry)
+                return bucket.get_blob(name, generation=generation, retry=self._retry)
             return None
 
     def _list(self, folder: str, **options: Any) -> tuple[str, Any]:
@@ -144,41 +157,67 @@ class GcsStorage(Storage):
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         """By generation, since GCS may serve a public object from a cache for an hour after it was replaced."""
         gone = None
-        while (found := self.stat(path)) and found.stamp != gone:
-            with suppress(FileNotFoundError):  # replaced in between
-                return self._download(path, found.stamp, start, length)
-            gone = found.stamp
+        while (blob := self._fetch(path)) and blob.generation != gone:
+            with suppress(FileNotFoundError), _faults("read", path):  # replaced in between
+                return self._range(path, blob, start, length) if start or length is not None else self._whole(blob)
+            gone = blob.generation
         raise FileNotFoundError(errno.ENOENT, "No such object", path)
 
     def read_as_listed(self, path: str, stamp: int, start: int = 0, length: int | None = None) -> bytes:
-        with suppress(FileNotFoundError):
-            return self._download(path, stamp, start, length)
+        with suppress(FileNotFoundError), _faults("read", path):
+            if not start and length is None:
+                return self._whole(self._blob(path, stamp))
+            if blob := self._described(path, stamp):
+                return self._range(path, blob, start, length)
         return self.read(path, start, length)
 
-    def _download(self, path: str, generation: int, start: int, length: int | None) -> bytes:
-        if length == 0:
+    def _whole(self, blob: Any) -> bytes:
+        self._download(blob, file := io.BytesIO())
+        return file.getvalue()
+
+    def _download(self, blob: Any, target: IO[bytes]) -> None:
+        """Unpacked here, since the client would resume a cut download at an offset into the unpacked bytes."""
+        blob = blob.bucket.blob(blob.name, generation=blob.generation)  # the answer's headers overwrite its fields
+        blob.download_to_file(target, raw_download=True, retry=self._retry)
+        if blob.content_encoding == "gzip":
+            with tempfile.SpooledTemporaryFile(_UPLOAD_CHUNK) as packed:
+                target.seek(0)
+                shutil.copyfileobj(target, packed)
+                packed.seek(0)
+                target.seek(0)
+                target.truncate()
+                shutil.copyfileobj(gzip.GzipFile(fileobj=packed, mode="rb"), target)
+
+    def _copy_of(self, path: str, blob: Any) -> IO[bytes] | None:
+        """An object with `Content-Encoding: gzip` has no ranges, so they are read from a copy on this disk."""
+        if blob.content_encoding != "gzip":
+            return None
+        return self._unpacked(path, blob.generation).file(functools.partial(self._download, blob))
+
+    def _range(self, path: str, blob: Any, start: int, length: int | None) -> bytes:
+        copy = self._copy_of(path, blob)
+        left = (os.fstat(copy.fileno()).st_size if copy else blob.size) - start
+        length = left if length is None else min(length, left)
+        if length <= 0:
             return b""
-        bounds = {}
-        if start or length:
-            bounds = {"start": start, "end": length and start + length - 1}
-        with _faults("read", path):
-            try:
-                return bytes(self._blob(path, generation).download_as_bytes(**bounds, retry=self._retry))
-            except exceptions.RequestRangeNotSatisfiable:
-                return b""
+        if copy:
+            return os.pread(copy.fileno(), length, start)
+        fresh = self._blob(path, blob.generation)
+        return bytes(fresh.download_as_bytes(start=start, end=start + length - 1, raw_download=True, retry=self._retry))
 
     def open(self, path: str) -> BinaryIO:
         blob = self._fetch(path)
         if blob is None:
             raise FileNotFoundError(errno.ENOENT, "No such object", path)
+        with _faults("read", path):
+            copy = self._copy_of(path, blob)
 
         def read(start: int, length: int) -> bytes:
             # The blob carries its generation, so an object that is replaced meanwhile fails and is not spliced.
             with _faults("go on reading", path):
-                end = start + length - 1
-                return bytes(blob.download_as_bytes(start=start, end=end, raw_download=True, retry=self._retry))
+                return os.pread(copy.fileno(), length, start) if copy else self._range(path, blob, start, length)
 
-        return open_ranged(read, int(blob.size))
+        return open_ranged(read, os.fstat(copy.fileno()).st_size if copy else int(blob.size))
 
     @contextmanager
     def create(self, path: str) -> Iterator[Writer]:
@@ -237,6 +276,22 @@ class GcsStorage(Storage):
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError), _faults("delete", path):
             self._blob(path).delete(retry=self._retry)
+
+
+class _Unpacked:
+    """A temporary file that the first thread to need it fills. It is closed once nobody holds it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._file: IO[bytes] | None = None
+
+    def file(self, fill: Callable[[IO[bytes]], None]) -> IO[bytes]:
+        with self._lock:
+            if self._file is None:
+                fill(file := tempfile.TemporaryFile())  # noqa: SIM115
+                file.flush()
+                self._file = file
+            return self._file
 
 
 class _Upload:

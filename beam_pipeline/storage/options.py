@@ -35,6 +35,11 @@ def current() -> dict[str, object]:
     return {**json.loads(os.environ.get(VARIABLE, "{}")), **_flags.from_launcher, **_flags.of_beam()}
 
 
+def retry_seconds() -> float:
+    """How long a bucket's passing faults are retried."""
+    return float(os.environ.get("SHARDWRIGHT_RETRY_SECONDS", "120"))
+
+
 def adopt(launchers: dict[str, object]) -> None:
     """Called in a worker, since an external pool gets no pipeline options."""
     if not launchers.items() <= current().items():

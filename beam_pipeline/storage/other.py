@@ -1,6 +1,6 @@
 """Every other scheme that Beam knows (hdfs://, azfs://), through its FileSystems.
 
-That interface has no conditional write, so `swap` is a read and then a write: run one build at a time.
+That interface has no conditional write, so these hold sources, exports and copies of datasets, and publish nothing.
 """
 
 import errno
@@ -16,7 +16,7 @@ from apache_beam.io.filesystems import FileSystems
 
 from beam_pipeline.errors import ShardwrightError, StorageError, UsageError
 from beam_pipeline.storage import options
-from beam_pipeline.storage.base import Stat, Storage, Writer
+from beam_pipeline.storage.base import Stat, Storage, Writer, cannot_publish
 from beam_pipeline.storage.ranged import open_ranged
 
 
@@ -78,10 +78,10 @@ class BeamStorage(Storage):
                 shutil.copyfileobj(spool, file, 8 << 20)
 
     def swap(self, path: str, expected: bytes | None, data: bytes) -> bool:
-        if self.read_if_present(path) != expected:
-            return False
-        self.write(path, data)
-        return True
+        raise cannot_publish(path)
+
+    def check_can_publish(self, scratch: str) -> None:
+        raise cannot_publish(scratch)
 
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
         prefix = folder.rstrip("/") + "/"

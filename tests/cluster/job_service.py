@@ -13,6 +13,8 @@ from apache_beam.portability.api import beam_job_api_pb2
 from apache_beam.runners.portability import local_job_service
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 
+from beam_pipeline.launch.loopback import on_loopback
+
 parser = argparse.ArgumentParser(allow_abbrev=False)
 parser.add_argument("--job-port", type=int)
 parser.add_argument("--options", type=Path, help="where to note each job's options")
@@ -37,5 +39,6 @@ class Service(local_job_service.LocalJobServicer):
 
 
 socket.getfqdn = lambda *_: "localhost"  # the name that workers are told to call back
-Service(beam_job_type=Job).start_grpc_server(arguments.job_port)
-threading.Event().wait()
+with on_loopback:
+    Service(beam_job_type=Job).start_grpc_server(arguments.job_port)
+    threading.Event().wait()

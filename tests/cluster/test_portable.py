@@ -40,12 +40,12 @@ def test_a_build_and_a_rebuild_equal_the_local_ones_and_both_workers_decode(pool
     assert shard_hashes() == shard_hashes("local") and not Path("out/.shardwright-work").exists()
 
 
-def test_the_s3_flags_reach_external_workers(portable, s3_bucket, moto, monkeypatch):
+def test_the_s3_flags_reach_external_workers(portable, s3_bucket, minio, monkeypatch):
     photos_and_one_reject(6), upload("data", f"{s3_bucket}/data")
     build(out="local", **OPTIONS)
     with monkeypatch.context() as patch:
         patch.delenv("SHARDWRIGHT_FILE_SYSTEM_OPTIONS")
-        outcome = portable(f"{s3_bucket}/data/list.txt", f"{s3_bucket}/out", beam=[f"--s3_endpoint_url={moto}"])
+        outcome = portable(f"{s3_bucket}/data/list.txt", f"{s3_bucket}/out", beam=[f"--s3_endpoint_url={minio}"])
     assert outcome.status == 0, outcome.err
     assert shard_hashes(f"{s3_bucket}/out") == shard_hashes("local")
 

@@ -1,15 +1,22 @@
-"""What the default suite's emulator cannot show: preconditions, long listings, streamed uploads and S3."""
+"""What the default suite's emulator cannot show: preconditions, long listings, streamed uploads and packed objects."""
 
+import gzip
+import itertools
 import json
 import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
+import pandas
 import pytest
 
 from beam_pipeline import Records, ShardwrightError, storage
 from beam_pipeline.dataset.head import read_head
-from tests.helpers import build, encoded, labelled_images, pixels, put_image, shard_hashes, spawn
+from beam_pipeline.sources.read import dividing
+from tests.helpers import build, labelled_images, pixels, put, put_image, shard_hashes
 from tests.services import upload
 
 
@@ -134,31 +141,52 @@ def test_a_change_of_metadata_makes_no_rebuild_download_the_shards(bucket, proxy
     assert not [path for _, path in proxy.requests if ".tfrecord?" in path]
 
 
-def test_s3_by_beams_flag(s3_bucket, moto, monkeypatch):
-    labelled_images(8, folder="data/cats [2024]"), upload("data", f"{s3_bucket}/data")
-    source, out = f"{s3_bucket}/data/cats [2024]/list.txt", f"{s3_bucket}/out"
-    options = {"shards": 2, "workers": 2, "keep": 1, "beam_args": [f"--s3_endpoint_url={moto}"]}
-    with monkeypatch.context() as patch:
-        patch.delenv("SHARDWRIGHT_FILE_SYSTEM_OPTIONS")
-        build("data/cats [2024]/list.txt", shards=2), build(source, out, **options)
-        assert shard_hashes(out) == shard_hashes() and not build(source, out, **options).changed
-        storage.at(out).write(source.replace("list.txt", "3.png"), encoded(pixels(99, 30)))
-        assert build(source, out, **options).encoded == 1
-    assert spawn("verify", out, "--json").json["ok"]
+def upload_packed(folder, target):
+    """As `gcloud storage cp -Z` does."""
+    for path in Path(folder).iterdir():
+        blob = storage.at(target)._blob(f"{target}/{path.name}")
+        blob.content_encoding = "gzip"
+        blob.upload_from_string(gzip.compress(path.read_bytes()))
 
 
-def test_a_copy_that_s3_refuses_fails_the_build_and_keeps_its_work(s3_bucket):
-    from botocore.exceptions import ClientError
+def test_a_packed_object_reads_as_its_content_even_if_the_download_is_cut(bucket, proxy):
+    data = os.urandom(20_000).hex().encode() * 3
+    put("data/file", data), upload_packed("data", bucket)
+    store, path, cuts = storage.at(bucket), f"{bucket}/file", itertools.cycle(["cut", None])
+    proxy.fault = lambda method, url: "alt=media" in url and next(cuts)
+    size, stamp, *_ = store.stat(path)
+    assert store.read(path) == store.read_as_listed(path, stamp) == data and store.length(path) == len(data) > size
+    proxy.requests.clear()
+    for start in (0, 5, size + 5, len(data) - 3, len(data) + 3):
+        with store.open(path) as file:
+            file.seek(start)
+            found = {file.read(9), store.read(path, start, 9), store.read_as_listed(path, stamp, start, 9)}
+        assert found == {data[start : start + 9]}
+    assert not [url for _, url in proxy.requests if "alt=media" in url]  # the one copy serves them all
 
-    def refuse(**_):
-        raise ClientError({"Error": {"Code": "AccessDenied"}}, "CopyObject")
 
-    labelled_images(4)
-    events = storage.at(s3_bucket)._client.meta.events
-    events.register("before-call.s3.CopyObject", refuse)
-    try:
-        with pytest.raises(ShardwrightError, match=r"cannot write .*AccessDenied"):
-            build(out=f"{s3_bucket}/out")
-    finally:
-        events.unregister("before-call.s3.CopyObject", refuse)
-    assert read_head(f"{s3_bucket}/out").current is None and build(out=f"{s3_bucket}/out").encoded == 0
+@pytest.mark.parametrize("source", ["rows.csv", "rows.parquet", "x.npy", "all.zip", "all.tar"])
+def test_packed_sources_lose_nothing_on_several_workers(bucket, monkeypatch, source):
+    monkeypatch.setattr(dividing, "PART_BYTES", 128)
+    rows = pandas.DataFrame(labelled_images(40), columns=["path", "label"])
+    rows["note"] = [f"{os.urandom(8).hex()} of some length" for _ in rows.index]
+    for kind in ("zip", "tar"):
+        shutil.make_archive("all", kind, "data")
+    shutil.move("all.zip", "data"), shutil.move("all.tar", "data")
+    rows.to_csv("data/rows.csv", index=False), rows.to_parquet("data/rows.parquet", row_group_size=8)
+    np.save("data/x.npy", pixels(0, 6, 240).reshape(40, 6, 6, 3) // 64)
+    upload_packed("data", bucket)
+    threads = ["--direct_running_mode=multi_threading", "--direct_num_workers=2"]
+    assert build(f"{bucket}/{source}", beam_args=threads).written == build(f"data/{source}", "local").written == 40
+    assert shard_hashes() == shard_hashes("local")
+
+
+def test_a_bucket_where_the_requester_pays(bucket, proxy, monkeypatch):
+    labelled_images(2)
+    refusal = 400, b'{"error": {"message": "Bucket is a requester pays bucket but no user project provided."}}'
+    proxy.fault = lambda method, path: "userProject=mine" not in path and refusal
+    with pytest.raises(ShardwrightError, match="gcs_billing_project"):
+        build(out=f"{bucket}/out")
+    monkeypatch.setenv("SHARDWRIGHT_FILE_SYSTEM_OPTIONS", '{"gcs_billing_project": "mine"}')
+    upload("data", f"{bucket}/data")
+    assert build(f"{bucket}/data/list.txt", f"{bucket}/out").written == 2

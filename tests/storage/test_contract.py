@@ -1,4 +1,4 @@
-"""What every store must do: local disks by default, and fake-gcs-server and moto in the cluster suite."""
+"""What every store must do: local disks by default, and fake-gcs-server and MinIO in the cluster suite."""
 
 import itertools
 import os
@@ -18,12 +18,16 @@ from tests.crashes import Crashes
 from tests.helpers import build, labelled_images, put_image, shard_hashes
 from tests.services import upload
 
+BUCKETS = {"gcs": "strict_bucket", "s3": "s3_bucket", "shaky-s3": "shaky_s3_bucket"}
 
-@pytest.fixture(params=["disk", *(pytest.param(name, marks=pytest.mark.cluster) for name in ("gcs", "s3"))])
+
+def places(*buckets):
+    return ["disk", *(pytest.param(name, marks=pytest.mark.cluster) for name in buckets)]
+
+
+@pytest.fixture(params=places(*BUCKETS))
 def place(request):
-    if request.param == "disk":
-        return os.path.abspath("place")
-    return request.getfixturevalue({"gcs": "strict_bucket", "s3": "s3_bucket"}[request.param])
+    return os.path.abspath("place") if request.param == "disk" else request.getfixturevalue(BUCKETS[request.param])
 
 
 def test_reading_and_listing(place):
@@ -101,6 +105,7 @@ def test_of_two_builds_at_once_exactly_one_publishes(place, monkeypatch):
     assert [name for name in storage.at(place).children(place) if name[0] == "v"] == [f"{version.name}/"]
 
 
+@pytest.mark.parametrize("place", places("gcs", "s3"), indirect=True)
 def test_a_crash_at_every_storage_operation(place, monkeypatch):
     labelled_images(4)
     options = {"shards": 2, "keep": 1, "shuffle": False}

@@ -32,7 +32,7 @@ def divided(path: str, syntax: ListSyntax) -> list[Part]:
     if not version or not is_worth_dividing(path, syntax):
         return [WHOLE]
     if syntax.format != "parquet":
-        starts = range(0, version.size, PART_BYTES)
+        starts = range(0, storage.at(path).length(path), PART_BYTES)
         return [Part(start, start + PART_BYTES, is_measured=False, version=version) for start in starts]
     with parquet_file(path) as table:
         groups = [table.metadata.row_group(number) for number in range(table.num_row_groups)]
