@@ -25,9 +25,8 @@ def is_commit(method, path):
 
 
 def moves_the_head(method, path, seen):
-    """The claim and each small file of a version are conditional too. The head is the write after its record."""
-    was_recorded = any("shardwright-builds" in earlier for _, earlier in seen)
-    return is_commit(method, path) and was_recorded
+    """The claim and each small file of a version are conditional too. Each such write follows a look at its file."""
+    return is_commit(method, path) and "/o/out%2Fmanifest.json" in seen[-2][1]
 
 
 @pytest.mark.parametrize("before", [None, b"old"])

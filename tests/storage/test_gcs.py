@@ -41,10 +41,11 @@ def test_the_same_bytes_with_one_request_per_image_and_a_cheap_rebuild(bucket, p
 
 
 def test_folders_globs_and_arrays(bucket):
-    labelled_images(3, folder="data/cat"), labelled_images(2, folder="data/dog")
+    for number, name in enumerate(("cat/a0", "cat/a1", "cat/a2", "dog/b0", "dog/b1")):
+        put(f"data/pics/{name}.png", encoded(pixels(number)))
     np.save("data/x.npy", pixels(0, 6, 60).reshape(10, 6, 6, 3))
     upload("data", f"{bucket}/data")
-    for number, source in enumerate(("data", "data/*/[01].png", "data/x.npy")):
+    for number, source in enumerate(("data/pics", "data/pics/*/?[01].png", "data/x.npy")):
         build(source, f"local{number}"), build(f"{bucket}/{source}", f"remote{number}")
         assert shard_hashes(f"remote{number}") == shard_hashes(f"local{number}")
 
