@@ -58,6 +58,10 @@ class Question(DataError):
         return "\n".join(self.lines())
 
 
+class SharedGroups(DataError):
+    """Groups have rows in several splits. A launcher that waits makes a `Question` of it."""
+
+
 class Rejected(DataError):
     """One sample is bad; the build carries on and counts it."""
 

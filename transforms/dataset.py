@@ -2,26 +2,26 @@
 
 import dataclasses
 import os
+from collections.abc import Mapping
 
 from apache_beam import PCollection
 
 from beam_pipeline import storage
-from beam_pipeline.errors import check_choice
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.sources.options import LABEL_TYPES
+from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
 from beam_pipeline.transforms.common import Step
 from beam_pipeline.transforms.graph import BuildDataset
-from beam_pipeline.transforms.read import BatchSamples, given_label_type
+from beam_pipeline.transforms.read import BatchSamples, reading_options
 
 
 class WriteDataset(Step):
     """Write `Sample`s as the next version of the dataset in `out`, and yield one `BuildResult`.
 
-    The keyword arguments are those of `build`; `label_type` defaults to that of the `ReadSamples` before it.
-    A refusal, such as too many rejects, fails the pipeline.
+    The keyword arguments are those of `build`; `label_type` and `feature` convert nothing, and default to those of
+    the `ReadSamples` before it. A refusal, such as too many rejects, fails the pipeline.
     """
 
     def __init__(
@@ -34,11 +34,13 @@ class WriteDataset(Step):
         max_shrink: str = DEFAULT_MAX_SHRINK,
         keep: int | None = None,
         fail_on_leakage: bool = False,
+        renumber_classes: bool = False,
         workers: int | None = None,
         label_type: str = "auto",
+        feature: Mapping[str, str] = {},
     ) -> None:
         super().__init__()
-        check_choice("label_type", label_type, LABEL_TYPES)
+        self._given = ReadOptions(label_type=label_type, feature=feature)
         self._run = Run(
             out=storage.absolute(out),
             spec=spec or Spec(),
@@ -47,13 +49,17 @@ class WriteDataset(Step):
             max_shrink=max_shrink,
             keep=keep,
             fail_on_leakage=fail_on_leakage,
+            renumber_classes=renumber_classes,
             workers=workers,
-            label_type=label_type,
+            has_groups=True,
             has_archives=True,  # it may have
         )
 
     def expand(self, samples: PCollection[Sample]) -> PCollection[BuildResult]:
-        run = self._run
-        if run.label_type == "auto":
-            run = dataclasses.replace(run, label_type=given_label_type(samples))
+        given = [self._given, *reading_options(samples)]
+        run = dataclasses.replace(
+            self._run,
+            label_type=next((one.label_type for one in given if one.label_type != "auto"), "auto"),
+            feature_types={name: kind for one in reversed(given) for name, kind in one.feature.items()},
+        )
         return samples | BatchSamples() | BuildDataset(run)

@@ -13,6 +13,7 @@ from beam_pipeline.steps.write import Written
 from beam_pipeline.transforms.admit import Admit
 from beam_pipeline.transforms.commit import Commit
 from beam_pipeline.transforms.common import Concatenate, Just, Map, Nothing, Pick, Step
+from beam_pipeline.transforms.groups import DropShared, SurveyGroups
 from beam_pipeline.transforms.match import Match
 from beam_pipeline.transforms.place import Place
 from beam_pipeline.transforms.shuffle import Spread
@@ -30,8 +31,13 @@ class BuildDataset(Step):
         run = self._run
         baseline: PCollection[Baseline] = samples.pipeline | Just(run) | Map(begin)
         old_shards = baseline | Pick("shards") | Spread()
-        matched: PCollection[Matched] = (samples | Admit(run), old_shards) | Match(run)
-        plan: PCollection[Plan] = baseline | Map(plan_dataset, AsIter(matched | Pick("survey")), run)
+        admitted = samples | Admit(run)
+        kept = admitted | DropShared(run) if run.spec.shared_groups == "drop" else admitted
+        matched: PCollection[Matched] = (kept, old_shards) | Match(run)
+        surveys = matched | Pick("survey")
+        if run.has_groups:
+            surveys = (surveys, admitted | SurveyGroups(run)) | "Surveys" >> Concatenate()
+        plan: PCollection[Plan] = baseline | Map(plan_dataset, AsIter(surveys), run)
         rejects = matched | "Unreadable" >> Pick("rejects")
         if run.dry_run:
             reports = samples.pipeline | Nothing()

@@ -1,5 +1,6 @@
 """Sources to Samples."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -79,18 +80,17 @@ class ReadSamples(Step):
         return declared(begin | ReadSources(self._sources) | Pick("samples") | FlatMap(iter), Any)
 
 
-def given_label_type(samples: PCollection[Sample]) -> str:
-    """The `label_type` of a `ReadSamples` that these samples come from, through whatever steps lie between."""
+def reading_options(samples: PCollection[Sample]) -> Iterator[ReadOptions]:
+    """Those of each `ReadSamples` that these samples come from, through whatever steps lie between."""
     waiting, seen = [samples.producer], set()
     while waiting:
         applied = waiting.pop()
         if applied is None or id(applied) in seen:
             continue
         seen.add(id(applied))
-        if isinstance(applied.transform, ReadSamples) and applied.transform._options.label_type != "auto":
-            return applied.transform._options.label_type
+        if isinstance(applied.transform, ReadSamples):
+            yield applied.transform._options
         waiting += [applied.parent, *(getattr(source, "producer", None) for source in applied.inputs)]
-    return "auto"
 
 
 def _weight(sample: object) -> int:

@@ -112,9 +112,10 @@ def add_running_arguments(add: Callable[..., object]) -> None:
     add(
         "--max-shrink",
         metavar="P%",
-        help=f"refuse to publish a version that has lost more of its records than this (default {DEFAULT_MAX_SHRINK}%)",
+        help=f"refuse a version that loses more of its records, labels or objects (default {DEFAULT_MAX_SHRINK}%)",
     )
     add("--fail-on-leakage", action=_SWITCH, help="fail if identical images are in two splits or under two labels")
+    add("--renumber-classes", action=_SWITCH, help="let this one build change the ids of existing classes")
     add("--checksum", action=_SWITCH, help="find changes by content, not by size and time")
     add("--full", action=_SWITCH, help="decode every image again")
     add("--keep", type=int, metavar="N", help="after the build, delete all but N versions")

@@ -1,15 +1,18 @@
 """What changed between two sets of records. A build's summary and `diff` both count it here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from beam_pipeline.dataset.index import read_entries
-from beam_pipeline.dataset.manifest import Shard
+from beam_pipeline.dataset.manifest import Manifest, Shard
 from beam_pipeline.dataset.versions import Version
+from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.model.entry import Entry
+from beam_pipeline.model.fields.annotation_info import AnnotationInfo
+from beam_pipeline.model.labels import members_of
 
 CHANGES = ("added", "removed", "edited", "relabelled", "moved")
 
@@ -32,12 +35,28 @@ class Difference(Struct):
     is_new: bool
 
 
-def facts_of(entry: Entry, split: str) -> Facts:
-    return Facts(entry.key, split, entry.content, entry.source_format, str(entry.label), entry.extras)
+def renumbered(before: Manifest, classes: list[str], annotations: AnnotationInfo | None) -> set[int | str]:
+    """The classes whose ids have changed, as an index has them: labels by their names, and objects by their new ids."""
+    if annotations:
+        was = before.class_names() if annotations.kind == DETECTION else {}
+        names = set(was.values())
+        return {one.id for one in annotations.classes if one.name in names and was.get(one.id) != one.name}
+    old, names = dict(enumerate(before.classes)), set(before.classes)
+    return {name for number, name in enumerate(classes) if name in names and old.get(number) != name}
 
 
-def shard_facts(entries: Iterable[Entry], split: str) -> list[Facts]:
-    return [facts_of(entry, split) for entry in entries if not entry.is_reject]
+def shard_facts(entries: Iterable[Entry], split: str, new_ids: Set[int | str] = frozenset()) -> list[Facts]:
+    """A record of the newer set is relabelled if it has one of the `renumbered` classes, which are `new_ids`."""
+
+    def label(entry: Entry) -> str:
+        has_new_id = new_ids and not new_ids.isdisjoint(entry.marks.classes if entry.marks else members_of(entry.label))
+        return f"{entry.label}\0renumbered" if has_new_id else str(entry.label)
+
+    return [
+        Facts(entry.key, split, entry.content, entry.source_format, label(entry), entry.extras)
+        for entry in entries
+        if not entry.is_reject
+    ]
 
 
 def differences(before: Iterable[Facts], after: Iterable[Facts]) -> list[Difference]:
@@ -64,14 +83,15 @@ def changed_keys(found: list[Difference]) -> dict[str, list[str]]:
 
 
 def _follow_moved_files(gone: dict[str, list[Facts]], come: dict[str, list[Facts]]) -> None:
-    """The same file under another folder and another label was relabelled, and counts under its new key."""
+    """The same file in another folder, and with that in another class or split, counts under its new key."""
     vanished: dict[tuple[str, str], list[str]] = defaultdict(list)
     for key in sorted(gone.keys() - come.keys()):
         vanished[file_name(key), gone[key][0].content].append(key)
     for key in sorted(come.keys() - gone.keys()):
         now = come[key][0]
         olds = vanished[file_name(key), now.content]
-        if now.content and olds and gone[olds[0]][0].label != now.label:
+        was = gone[olds[0]][0] if now.content and olds else now
+        if (was.label, was.split) != (now.label, now.split):
             gone[key] = gone.pop(olds.pop(0))
 
 
@@ -95,10 +115,13 @@ def _changes(gone: list[Facts], come: list[Facts]) -> list[str]:
 def changes_between(before: Version, after: Version) -> dict[str, list[str]]:
     """From the indexes, without reading a shard."""
 
+    new_ids = renumbered(before.manifest, after.manifest.classes, after.manifest.annotations)
+
     def facts(version: Version, shard: Shard | None) -> list[Facts]:
         if shard is None:
             return []
-        return shard_facts(read_entries(version.file(shard.entries_file)), shard.split)
+        entries = read_entries(version.file(shard.entries_file))
+        return shard_facts(entries, shard.split, new_ids if version is after else set())
 
     # Shards of the same place are compared first, so that only their differences are held.
     old, new = (

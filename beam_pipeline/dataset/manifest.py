@@ -154,6 +154,7 @@ class Manifest(Struct, kw_only=True):
     sources: list[SourceInfo] = []
     counts: RowCounts
     beyond_limit: Count = 0
+    labels_listed: Count | None = None  # for --max-shrink; earlier releases did not count them
     changes: dict[str, int] = {}
     splits: dict[str, SplitInfo]
     image: ImageInfo | None

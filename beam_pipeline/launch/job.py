@@ -17,7 +17,7 @@ from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.dataset.names import BUILDS
 from beam_pipeline.dataset.requests import read_request
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.errors import Question, UsageError
+from beam_pipeline.errors import Choice, Question, SharedGroups, UsageError
 from beam_pipeline.launch.commands import with_commands
 from beam_pipeline.launch.failures import in_own_words
 from beam_pipeline.launch.in_memory import is_in_memory, saved
@@ -50,6 +50,7 @@ from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
 
 _LOCAL_BUCKETS = 64  # one machine gains nothing from more, and small batches cost more for each row
+_WAYS_OUT = {"drop": "their training rows are to be left out", "keep": "these groups may be in several splits"}
 
 
 def build(
@@ -168,6 +169,10 @@ def _launch(
     runner.check_paths([*read_from, run.out])
     if run.dry_run:
         runner = choose_runner((), ())
+    has_groups = any(map(_has_groups, found))
+    if spec.shared_groups != "stop" and not has_groups:
+        raise UsageError("--shared-groups needs --split-by")
+    declared = [options.feature, *(one.own_options.get("feature", {}) for one in named)]
     label_types = {one.own_options.get("label_type", options.label_type) for one in named} - {"none"}
     run = dataclasses.replace(
         run,
@@ -184,14 +189,33 @@ def _launch(
         known_ids={number: name for source in found for number, name in source.class_ids.items()},
         keypoint_names=max((source.keypoint_names for source in found), key=len),
         label_type=label_types.pop() if len(label_types) == 1 else options.label_type,
+        feature_types={str(column): kind for types in declared for column, kind in types.items()},
+        has_groups=has_groups,
     )
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, _asking_about_groups(named):
         if runner.is_local:
             result = _run_here(run, found, runner, scratch, callbacks)
         else:
             result = _run_on_cluster(run, found, runner, scratch, wait, callbacks)
     result.warnings += runner.warnings
     return result
+
+
+def _has_groups(source: Source) -> bool:
+    descriptions = (source.description, *getattr(source.description, "lists", ()))
+    return any(roles.group for one in descriptions if (roles := getattr(one, "roles", None)))
+
+
+@contextmanager
+def _asking_about_groups(named: list[Named]) -> Iterator[None]:
+    """Only an error's text comes back from a worker, and it ends with the ways that would work."""
+    try:
+        yield
+    except SharedGroups as error:
+        problem, _, ways = str(error).rpartition(", or use --shared-groups ")
+        sources = [one.as_given() for one in named]
+        choices = [Choice(_WAYS_OUT[way], sources, {"shared_groups": way}, []) for way in ways.split(" or ")]
+        raise Question(f"{problem}, or say what becomes of them", [], choices) from None
 
 
 @contextmanager

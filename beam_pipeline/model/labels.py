@@ -9,6 +9,7 @@ Label = Value | tuple[Value, ...] | None
 JsonLabel = int | float | str | list[int | float | str] | None
 
 STORED_KINDS = {"int": INT64, "name": INT64, "float": FLOAT, "text": BYTES}
+LABEL_WORDS = {"int": "integers", "name": "class names", "float": "floats", "text": "texts"}
 CLASS_KINDS = ("int", "name")
 
 

@@ -142,6 +142,14 @@ class Spec(PixelSettings):
             help="give each class its exact shares; images may change split as the data grows", group=_SPLITS, kind=bool
         ),
     )
+    shared_groups: str = setting(
+        "stop",
+        Rule(
+            help="if a --split-by group is in several splits: stop (default), drop its training rows, or keep them",
+            group=_SPLITS,
+            choices=("stop", "drop", "keep"),
+        ),
+    )
     seed: int = setting(
         0,
         Rule(

@@ -1,27 +1,35 @@
 """Number the classes, so that an id never moves from one version to the next."""
 
 import re
+import shlex
 import unicodedata
+from collections.abc import Mapping
 
+from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.labels import CLASS_KINDS
+from beam_pipeline.model.annotation import SEGMENTATION
+from beam_pipeline.model.labels import CLASS_KINDS, LABEL_WORDS
 from beam_pipeline.steps.run import Run
-
-_WORDS = {"int": "integers", "name": "class names", "float": "floats", "text": "texts"}
 
 
 def class_list(names: set[str], label_kind: str | None, last: Manifest | None, run: Run) -> list[str]:
     """The last version's classes come first, then those whose order the sources fix, then the rest, sorted."""
     if run.label_type in CLASS_KINDS and label_kind not in (None, run.label_type):
         raise UsageError(
-            f"label_type is {run.label_type!r}, but the samples' labels are {_WORDS[str(label_kind)]}. It converts "
-            "nothing in WriteDataset: give it to ReadSamples, or change the labels of your own samples"
+            f"label_type is {run.label_type!r}, but the samples' labels are {LABEL_WORDS[str(label_kind)]}. It "
+            "converts nothing in WriteDataset: give it to ReadSamples, or change the labels of your own samples"
         )
+    classes = _continued(names, label_kind, last, run)
+    before = last.classes if last and last.label else []
+    if label_kind and is_renumbered(dict(enumerate(before)), dict(enumerate(classes)), label_kind == "name", run):
+        return _continued(names, label_kind, None, run)
+    return classes
+
+
+def _continued(names: set[str], label_kind: str | None, last: Manifest | None, run: Run) -> list[str]:
     if run.spec.classes is not None:
         return list(run.spec.classes)
-    if last and run.label_type != label_kind:
-        _check_ids_stay(names, label_kind, last)
     if label_kind == "name":
         inherited = last.classes if last else []
         return list(dict.fromkeys([*inherited, *run.known_classes, *sorted(names)]))
@@ -32,45 +40,44 @@ def class_list(names: set[str], label_kind: str | None, last: Manifest | None, r
         return list(known)
     if not run.has_declared_classes:
         return [*last.classes, *known[len(last.classes) :]]
-    _check_not_renumbered(last.classes, known)
     return [*known, *last.classes[len(known) :]]
 
 
+def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], goes_by_name: bool, run: Run) -> bool:
+    """Raises unless that is allowed. Where the rows give numbers, a new name for one changes nothing that is stored."""
+    old_ids = {name: number for number, name in before.items() if name}
+    changed = {number: name for number, name in now.items() if name and before.get(number) != name}
+    problems = [
+        f"the class {name!r} had the id {old_ids[name]}, and would now get {number}"
+        for number, name in changed.items()
+        if name in old_ids
+    ] + [
+        f"the id {number} meant {before[number]!r}, and would now mean {name!r}"
+        for number, name in changed.items()
+        if goes_by_name and before.get(number)
+    ]
+    if not problems or run.renumber_classes:
+        return bool(problems)
+    cure = "restore the order of --classes, with new classes at its end"
+    if run.spec.classes is None:
+        cure = "restore the order in the source"
+        if run.known_classes:
+            cure = "keep the old ids with --label-type name"
+        elif run.spec.schema != SEGMENTATION:
+            cure = f"keep the old ids with --classes {shlex.quote(storage.join(run.out, 'latest/label_map.pbtxt'))}"
+    raise DataError(
+        f"{problems[0]}, which would mislead a model trained on the last version; {cure}, or accept the new ids with "
+        "--renumber-classes"
+    )
+
+
 def renaming_warnings(classes: list[str], last: Manifest | None, run: Run) -> list[str]:
-    if not last or run.spec.classes is not None or last.label_kind != "int":
+    if not last or run.spec.classes is not None or run.renumber_classes:
         return []
     for was, name in zip(last.classes, classes, strict=False):
-        if was != name and was not in classes and run.known_classes:
+        if was != name and was not in classes:
             return [f"the class {was!r} is now called {name!r}, as in its source; --classes sets other names"]
     return []
-
-
-def _check_not_renumbered(before: list[str], now: tuple[str, ...]) -> None:
-    """A source may rename the class of an integer label, but not give it another."""
-    for number, (was, name) in enumerate(zip(before, now, strict=False)):
-        if was != name and was in now:
-            raise DataError(
-                f"the class {was!r} had the id {number}, and its source now gives it {now.index(was)}; keep the old "
-                "ids with --label-type name, or accept the new ones with --classes"
-            )
-
-
-def _check_ids_stay(names: set[str], kind: str | None, last: Manifest) -> None:
-    """Numbered folders are integer labels until a folder such as `other` joins them; as names they get other ids."""
-    if (last.label_kind, kind) == ("int", "name"):
-        used, offset = last.ids_in_use(), last.storing.label_offset
-        numbers = [name for name in names if name.isdecimal() and int(name) + offset in used]
-    elif (last.label_kind, kind) == ("name", "int"):
-        numbers = [name for name in last.classes if name.isdecimal()]
-    else:
-        return
-    if not numbers:
-        return
-    was, now = _WORDS[str(last.label_kind)], _WORDS[str(kind)]
-    raise DataError(
-        f"the labels were {was} and now read as {now}, so {min(numbers)!r} and others could get new ids; keep the "
-        f"ids with --label-type {last.label_kind}, or accept that with --label-type {kind} or --classes"
-    )
 
 
 def lookalike_warnings(names: set[str]) -> list[str]:

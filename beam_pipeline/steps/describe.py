@@ -29,6 +29,7 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
         sources=run.sources,
         counts=RowCounts(result.listed, result.written, result.rejected, result.repeated),
         beyond_limit=result.beyond_limit,
+        labels_listed=plan.counts.labels,
         changes=result.changes,
         splits={
             split: SplitInfo(

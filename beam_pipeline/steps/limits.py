@@ -1,13 +1,18 @@
 """The checks that may refuse a version."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 from beam_pipeline import storage
 from beam_pipeline.dataset.index import read_entries
-from beam_pipeline.dataset.manifest import Occurrence
-from beam_pipeline.model.annotation import CROPPED, IGNORED, REPEATED, WITH_ITS_IMAGE
+from beam_pipeline.dataset.manifest import Manifest, Occurrence
+from beam_pipeline.model.annotation import CROPPED, IGNORED, REPEATED, SEGMENTATION, WITH_ITS_IMAGE
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import parse_percentage
 from beam_pipeline.steps.summarise import Gathered
-from beam_pipeline.wording import gist_of
+from beam_pipeline.wording import first_few, gist_of
+
+_NOTABLE_LOSS = 10  # a small split loses a large share by everyday edits
 
 
 class Refused(Exception):
@@ -16,24 +21,33 @@ class Refused(Exception):
 
 def check_limits(gathered: Gathered, result: BuildResult) -> None:
     run, tally, parent = gathered.run, gathered.tally, gathered.baseline.manifest
-    limit = run.spec.reject_limit(result.listed)
-    if result.rejected > limit:
+    limit, rejected = run.spec.reject_limit(result.listed), result.rejected - gathered.plan.dropped
+    if rejected > limit:
         raise Refused(
-            f"{result.rejected:,} of {result.listed:,} rows {'was' if result.rejected == 1 else 'were'} rejected, "
-            f"and the limit is {limit:,}; mend them, or leave them out with --max-rejects {result.rejected}"
+            f"{rejected:,} of {result.listed:,} rows {'was' if rejected == 1 else 'were'} rejected, "
+            f"and the limit is {limit:,}; mend them, or leave them out with --max-rejects {rejected}"
         )
     _check_objects(gathered, result)
     if not result.written:
         raise Refused("every row was rejected")
-    if parent and result.written < parent.counts.written * (1 - parse_percentage("--max-shrink", run.max_shrink)):
-        raise Refused(
-            f"the dataset would shrink from {parent.counts.written:,} records to {result.written:,}, by more than "
-            f"{run.max_shrink}; check for an unmounted disk or a half-written list, or allow it with --max-shrink 100%"
-        )
+    kept = 1 - parse_percentage("--max-shrink", run.max_shrink)
+    for whole, noun, was, now in _sizes(gathered, result, parent) if parent else ():
+        is_one_edit = noun != "records" and now == was - 1 > 0 and kept < 1  # as when one of three boxes is deleted
+        if now < was * kept and not is_one_edit:
+            raise Refused(
+                f"{whole} would shrink from {was:,} {noun} to {now:,}, by more than {run.max_shrink}; check for an "
+                "unmounted disk or a half-written export, or allow it with --max-shrink 100%"
+            )
     if IGNORED in tally.pixels and tally.pixels.keys() <= {0, IGNORED} and not run.spec.mask_values:
         raise Refused(
             "the masks hold only 0 and 255, and 255 means 'ignore' to a segmenter; if it is the foreground, use "
             "--mask-values 0=0,255=1, and else --mask-values 0=0,255=255"
+        )
+    named = {one.id for one in gathered.plan.annotations.classes} if gathered.plan.annotations else set()
+    if named and (unnamed := sorted(tally.pixels.keys() - {0, IGNORED, *named})):
+        raise Refused(
+            f"the masks hold ids that the class list does not name: {first_few(unnamed, 5)}; name them in --classes, "
+            "or map them to other ids with --mask-values"
         )
     if run.fail_on_leakage and (examples := tally.across_splits.examples or tally.across_labels.examples):
         copies = (_describe_copy(gathered, copy) for copy in examples[min(examples)])
@@ -41,6 +55,38 @@ def check_limits(gathered: Gathered, result: BuildResult) -> None:
             f"--fail-on-leakage: {tally.across_splits.images:,} images are in two splits and "
             f"{tally.across_labels.images:,} under two labels, such as {' and '.join(copies)}"
         )
+
+
+def _sizes(gathered: Gathered, result: BuildResult, parent: Manifest) -> Iterator[tuple[str, str, int, int]]:
+    """What --max-shrink guards: of what, in which unit, and how many there were and are."""
+    run, tally = gathered.run, gathered.tally
+    yield "the dataset", "records", parent.counts.written, result.written
+    if len(run.sources) >= len(parent.sources):  # else a split may have been dropped with its source
+        for split, records in parent.split_sizes.items():
+            lost = min(records - result.splits.get(split, 0), result.changes["removed"])
+            if lost >= _NOTABLE_LOSS:
+                yield f"the split {split}", "records", records, records - lost
+    if run.label_type == "none" and parent.label:
+        return
+    has_masks = parent.annotations is not None and parent.annotations.kind == SEGMENTATION
+    noun = "labelled regions of masks" if has_masks else "objects" if parent.annotations else "labels"
+    # A mask that has lost its regions still has its background.
+    was = Counter({name: sum(split.classes.values()) for name, split in parent.splits.items()})
+    was.subtract({name: split.classes.get("0", 0) for name, split in parent.splits.items() if has_masks})
+    now = Counter[str]()
+    for (split, class_id), count in tally.labels.items():
+        now[split] += 0 if has_masks and class_id == 0 else count
+    if parent.label:
+        estimate = was.total() or parent.counts.written * (parent.label.kind == "float" and parent.label.always)
+        labels = gathered.plan.counts.labels
+        yield "the dataset", noun, estimate if parent.labels_listed is None else parent.labels_listed, labels
+    elif parent.drawn and not has_masks:
+        yield "the dataset", noun, parent.drawn.written, result.objects.get("written", 0)
+    elif not run.dry_run:  # which opens no mask
+        yield "the dataset", noun, was.total(), now.total()
+    for split, records in parent.split_sizes.items():
+        if now and result.splits.get(split, 0) >= records and was[split] - now[split] >= _NOTABLE_LOSS:
+            yield f"the split {split}", noun, was[split], now[split]
 
 
 def _check_objects(gathered: Gathered, result: BuildResult) -> None:

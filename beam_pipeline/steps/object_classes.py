@@ -7,6 +7,7 @@ from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import DETECTION, FLAGS, SEGMENTATION, Annotation
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo, ObjectClass
+from beam_pipeline.steps.classes import is_renumbered
 from beam_pipeline.steps.run import Run
 
 
@@ -45,15 +46,27 @@ class AnnotationSurvey:
 
 
 def annotation_info(seen: AnnotationSurvey, rows: int, last: Manifest | None, run: Run) -> AnnotationInfo | None:
-    spec = run.spec
     _check_schema(seen, rows, run)
     before = last.annotations if last else None
+    info = _continued(seen, before, run)
+    if not (last and before and info and before.kind == info.kind):
+        return info
+    by_place = run.spec.schema == last.settings.get("schema") == "tfds"
+    was, now = (
+        {place if by_place else one.id: one.name for place, one in enumerate(some.classes)} for some in (before, info)
+    )
+    goes_by_name = info.are_classes_given and bool(seen.named or any(seen.numbered.values()))
+    return _continued(seen, None, run) if is_renumbered(was, now, goes_by_name, run) else info
+
+
+def _continued(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) -> AnnotationInfo | None:
+    spec = run.spec
     if spec.schema == SEGMENTATION:
         names = dict(enumerate(spec.classes)) if spec.classes else run.known_ids or _names_in(before, SEGMENTATION)
         return AnnotationInfo(kind="segmentation", classes=_classes(names))
     if spec.schema != DETECTION and not seen.with_objects:
         return None
-    shift = _shift(seen, before, are_classes_given=bool(spec.classes))
+    shift = _shift(seen, before, run)
     if spec.classes:  # a blank is a gap between the ids of a label map
         names = {number: name for number, name in enumerate(spec.classes, 1) if name}
     else:
@@ -96,15 +109,17 @@ def _classes(names: dict[int, str]) -> tuple[ObjectClass, ...]:
     return tuple(ObjectClass(number, name) for number, name in names.items())
 
 
-def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, are_classes_given: bool) -> int:
+def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) -> int:
     """Id 0 means background to every detector."""
     if before is None or before.kind != DETECTION:
         return int(0 in seen.numbered)
-    goes_by_name = are_classes_given and seen.numbered.get(0)
+    goes_by_name = run.spec.classes and seen.numbered.get(0)
     if 0 in seen.numbered and not before.shift and not goes_by_name:
+        if run.renumber_classes:
+            return 1
         raise DataError(
             "an object now has the class id 0, which means background, and shifting all ids would move those of the "
-            "last version; give that class another id, or build into a new folder"
+            "last version; give that class another id, or accept the new ids with --renumber-classes"
         )
     return before.shift
 
@@ -112,13 +127,6 @@ def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, are_classes_gi
 def _names(seen: AnnotationSurvey, shift: int, inherited: dict[int, str], run: Run) -> dict[int, str]:
     """The last version's classes come first, then those with ids of their own, then the rest by name."""
     own = {number + shift: name for number, name in sorted((seen.numbered | run.known_ids).items()) if number + shift}
-    old_ids = {name: number for number, name in inherited.items()}
-    for number, name in own.items():
-        if name in old_ids and inherited.get(number) != name and own.get(old_ids[name]) != name:
-            raise DataError(
-                f"the class {name!r} had the id {old_ids[name]}, and its source now gives it {number}; keep the old "
-                "ids with --classes OUT/latest/label_map.pbtxt, or build into a new folder"
-            )
     names = inherited | {number: name or inherited.get(number, str(number)) for number, name in own.items()}
     new = sorted(seen.named - set(names.values()))
     return names | dict(enumerate(new, max(names, default=0) + 1))

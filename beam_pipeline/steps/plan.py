@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from beam_pipeline import storage
-from beam_pipeline.dataset import workspace
+from beam_pipeline.dataset import diff, workspace
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.features import BYTES, FLOAT, INT64
@@ -23,6 +23,8 @@ from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.baseline import Baseline
 from beam_pipeline.steps.classes import class_list, lookalike_warnings, renaming_warnings
+from beam_pipeline.steps.groups import check_groups
+from beam_pipeline.steps.held_types import check_label, held_column
 from beam_pipeline.steps.object_classes import annotation_info
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.sharding import Sharding
@@ -53,6 +55,8 @@ class Plan:
     has_parent: bool
     annotations: AnnotationInfo | None
     packed: list[ArchiveFile]  # to unpack before any shard is written
+    renumbered: set[int | str]  # as `diff.renumbered` gives them
+    dropped: int  # by --shared-groups; these rejects do not count against --max-rejects
 
 
 def check_forms(forms: set[Form], spec: Spec) -> None:
@@ -95,17 +99,21 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
     check_forms(survey.forms, spec)
     form = next((form for form in Form if form in survey.forms), Form.ENCODED)
     label, columns = _label_info(survey, spec), _column_infos(survey)
-    label_kind = label.kind if label else None
-    annotations = annotation_info(survey.annotations, survey.lot_rows.total(), baseline.class_source, run)
+    label_kind, last = label.kind if label else None, baseline.class_source
+    annotations = annotation_info(survey.annotations, survey.lot_rows.total(), last, run)
     if annotations and label:
         raise UsageError("annotated images cannot share a dataset with labelled ones; give those --label-type none")
-    classes = class_list(survey.class_names, label_kind, baseline.class_source, run)
+    classes = class_list(survey.class_names, label_kind, last, run)
+    check_label(label, last.label if last else None, survey.label, run)
     if annotations:
         classes = [one.name for one in annotations.classes]
     splits = sorted({*survey.rows, *spec.shares()})
     in_use = roles_in_use(form is not Form.NONE, label_kind, annotations)
     stored_names = _stored_names(columns, splits, in_use, spec)
     _check_renames(spec, splits, stored_names)
+    for name, stored in stored_names.items():
+        was = last.features.get(stored) if last else None
+        columns[name] = held_column(name, columns[name], was, survey.columns[name], run)
     layouts = {
         split: Layout(
             roles={
@@ -136,11 +144,14 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         counts=survey.counts,
         annotations=annotations,
         packed=sorted(survey.packed),
+        renumbered=diff.renumbered(last, classes, annotations) if last else set(),
+        dropped=survey.shared.training_rows if spec.shared_groups == "drop" else 0,
         has_parent=baseline.manifest is not None,
         warnings=[
             *baseline.warnings,
             *_warnings(survey, stored_names),
-            *renaming_warnings(classes, baseline.class_source, run),
+            *check_groups(survey.shared, spec),
+            *renaming_warnings(classes, last, run),
             *_box_warnings(columns, spec, form),
         ],
     )
@@ -233,13 +244,17 @@ def _warnings(survey: Survey, stored: dict[str, str]) -> list[str]:
     return warnings
 
 
-def _box_warnings(columns: Iterable[str], spec: Spec, form: Form) -> list[str]:
+def _box_warnings(columns: Collection[str], spec: Spec, form: Form) -> list[str]:
     if form is Form.NONE or not spec.recipe(form).size:
         return []
     for name in columns:
-        if _COORDINATES.search(name):
-            doubt = f"the feature {name!r} looks like coordinates, but does not move with the pixels"
-            return [f"{doubt}; see --schema detection"]
         if _STORED_MASK.search(name):
-            return [f"the feature {name!r} holds a mask, which does not move with the pixels; use --size native"]
-    return []
+            raise UsageError(
+                f"the feature {name!r} holds a mask, which would not move with the pixels; use --size native, or "
+                f"leave it out with --feature {shlex.quote(name)}=skip"
+            )
+    return [
+        f"the feature {name!r} looks like coordinates, but does not move with the pixels; see --schema detection"
+        for name in columns
+        if _COORDINATES.search(name)
+    ][:1]

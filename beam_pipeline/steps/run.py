@@ -53,6 +53,8 @@ class Run:
     keypoint_names: tuple[str, ...] = ()
     request: Request | None = None  # what to record for `rebuild`
     label_type: str = "auto"  # as the user gave it
+    feature_types: dict[str, str] = field(default_factory=dict)  # as the user gave them, by column
+    has_groups: bool = False  # or may have
     result_path: str | None = None  # where a launcher that waits will look for the result
     class_roots: tuple[str, ...] = ()  # folders whose subfolders are classes
     has_archives: bool = False

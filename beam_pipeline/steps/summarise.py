@@ -9,7 +9,7 @@ import msgspec
 
 from beam_pipeline.dataset.diff import CHANGES
 from beam_pipeline.dataset.manifest import Manifest, Shard
-from beam_pipeline.model.annotation import DETECTION, IGNORED
+from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import setting_changes
 from beam_pipeline.steps.baseline import Baseline
@@ -129,7 +129,7 @@ def _changed_settings(gathered: Gathered, parent: Manifest, is_anything_redone: 
         changed |= setting_changes(parent.codecs, gathered.run.codecs)
     reasons = [_changed_setting(name, was, now) for name, (was, now) in changed.items()]
     if gathered.plan.classes[: len(parent.classes)] != parent.classes:
-        reasons.append("the class list changed, and ids with it")
+        reasons.append("the class list changed" + ", and ids with it" * bool(gathered.plan.renumbered))
     return reasons
 
 
@@ -172,10 +172,7 @@ def _way_back(run: Run, parent: Manifest) -> str:
 
 
 def _class_warnings(gathered: Gathered) -> list[str]:
-    if info := gathered.plan.annotations:  # here rare classes are usual, and so is having only one
-        unnamed = sorted(gathered.tally.pixels.keys() - {IGNORED, *(one.id for one in info.classes)})
-        if info.classes and unnamed:
-            return [f"the masks hold ids that the class list does not name: {first_few(unnamed, _SHOWN)}"]
+    if gathered.plan.annotations:  # here rare classes are usual, and so is having only one
         return []
     labels, classes, warnings = gathered.tally.labels, gathered.tally.classes, []
     present = Counter(split for split, _ in labels)
@@ -190,7 +187,7 @@ def _class_warnings(gathered: Gathered) -> list[str]:
     if classes and parent and label and label.kind == parent.label_kind == "name":
         emptied = (item.name for item in parent.class_counts() if item.total and item.name not in classes)
         if (name := next(emptied, None)) is not None:
-            warnings.append(f"the class {name!r} has no samples now, but keeps its id; --classes FILE renumbers")
+            warnings.append(f"the class {name!r} has no samples now, but keeps its id")
     if len(classes) == 1 and sum(gathered.splits.values()) > 1:
         warnings.append(f"every label is {classes.pop()!r}")
     return warnings
@@ -198,7 +195,7 @@ def _class_warnings(gathered: Gathered) -> list[str]:
 
 def _label_warnings(gathered: Gathered) -> list[str]:
     """Signs that the labels are not what they were taken for."""
-    run, label, parent, warnings = gathered.run, gathered.plan.label, gathered.baseline.manifest, []
+    run, label, warnings = gathered.run, gathered.plan.label, []
     if (name := run.spec.repeated_class) is not None:
         warnings.append(f"--classes names {name!r} more than once; each keeps its own id")
     if not label or run.label_type != "auto":
@@ -213,8 +210,6 @@ def _label_warnings(gathered: Gathered) -> list[str]:
             "text, --label-type folder or none if they are ids, or "
             f"--label-type {'multi' if label.is_list else label.kind} if this is right"
         )
-    if parent and parent.label and label.is_list and not parent.label.is_list:
-        warnings.append(f"each record had one label, and now has a list; --label-type {label.kind} keeps single labels")
     return warnings
 
 

@@ -12,6 +12,7 @@ from beam_pipeline.model.recipe import Recipe
 from beam_pipeline.model.refs import NO_ROW, Form
 from beam_pipeline.model.rows import Row
 from beam_pipeline.model.sample import ObjectReject, PassedOver, Reject
+from beam_pipeline.steps.groups import SharedSurvey
 from beam_pipeline.steps.object_classes import AnnotationSurvey
 from beam_pipeline.storage.archives import ArchiveFile, MemberOf
 
@@ -79,6 +80,7 @@ class Counts:
     comments: int = 0
     beyond_limit: int = 0
     objects: int = 0
+    labels: int = 0  # each class of a row, or else a label that is not empty
 
     def merge(self, other: Self) -> None:
         for count in fields(self):
@@ -99,6 +101,7 @@ class Survey:
     paths_in_two_splits: list[str] = field(default_factory=list)  # only the first
     annotations: AnnotationSurvey = field(default_factory=AnnotationSurvey)
     packed: set[ArchiveFile] = field(default_factory=set)  # compressed tars with images to decode
+    shared: SharedSurvey = field(default_factory=SharedSurvey)
 
     @property
     def rows(self) -> Counter[str]:
@@ -110,6 +113,7 @@ class Survey:
 
     def merge(self, other: Self) -> None:
         self.counts.merge(other.counts)
+        self.shared.merge(other.shared)
         self.forms |= other.forms
         self.packed |= other.packed
         self.annotations.merge(other.annotations)
@@ -173,8 +177,10 @@ class Survey:
                 alike[type(row.label)].append(row)
         for first, *others in alike.values():
             self.label.add(kind_of(first.label), 1, False, first, rows=1 + len(others))
-        for label in {row.label for row in rows}:
-            self.class_names.update(member for member in members_of(label) if isinstance(member, str))
+        for label, count in Counter(row.label for row in rows).items():
+            members = set(members_of(label)) - {b""}
+            self.class_names.update(member for member in members if isinstance(member, str))
+            self.counts.labels += count * (1 if kind_of(label) == "float" else len(members))
 
     def _add_repeats(self, rows: list[Row]) -> None:
         """A bucket holds every row of an image."""

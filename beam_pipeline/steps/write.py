@@ -83,7 +83,9 @@ class ShardMaker:
             return []
         split = report.shard.split
         before = [entry for old in forerunners if old.is_published for entry in old.entries()]
-        return diff.differences(diff.shard_facts(before, split), diff.shard_facts(records, split))
+        return diff.differences(
+            diff.shard_facts(before, split), diff.shard_facts(records, split, self._plan.renumbered)
+        )
 
     def _prints(self, split: str, rows: list[Row], entries: list[Entry], codecs: Mapping[str, str]) -> RecordPrints:
         written = [(row, entry) for row, entry in zip(rows, entries, strict=True) if not entry.is_reject]

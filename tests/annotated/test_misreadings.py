@@ -107,9 +107,11 @@ def test_records_beside_other_sources_ask_for_no_exif():
     assert offered(["first", "data/boxes.csv"]) == [{"exif": False}]
 
 
-def test_a_mask_that_is_carried_as_a_feature_warns_if_the_image_is_resized():
+def test_a_mask_that_is_carried_as_a_feature_stops_a_build_that_resizes():
     build_annotated(as_masks(), out="first")
-    assert "does not move with the pixels" in "".join(build("first/latest/train-*").warnings)
+    with pytest.raises(UsageError, match="--feature image/segmentation/class/encoded=skip"):
+        build("first/latest/train-*")
+    assert build("first/latest/train-*", feature={"image/segmentation/class/encoded": "skip"}).written == 3
 
 
 def test_object_classes_that_look_alike_warn():

@@ -283,8 +283,8 @@ def test_masks_for_each_source_and_among_the_images(cli):
     assert cli("build", *words.split()).status == 0
     assert [Records("out", split)[0][1].max() for split in ("train", "val")] == [2, 3]
     os.rename("data/masks/a.png", "data/images/a_mask.png")
-    result = build_annotated({"sources": "data/images", "masks": "data/images"}, out="beside", classes=["none", "one"])
-    assert result.written == 1 and "does not name: 3" in result.warnings[0]
+    result = build_annotated({"sources": "data/images", "masks": "data/images"}, out="beside")
+    assert result.written == 1
 
 
 def test_a_mask_in_the_alpha_channel_is_read_and_a_jpeg_is_not():

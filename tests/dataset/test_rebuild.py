@@ -119,7 +119,7 @@ def test_class_ids_never_move(rows):
     assert (manifest()["classes"], result.new_classes) == (["cat", "dog", "owl", "ant", "bee"], ["ant", "bee"])
     assert by_filename()["1.png"]["label"] == [1]
     assert any("'cat' has no samples now, but keeps its id" in warning for warning in result.warnings)
-    assert rebuild(classes=["bee", "ant", "dog"]).encoded == 0
+    assert rebuild(classes=["bee", "ant", "dog"], renumber_classes=True).encoded == 0
     assert by_filename()["1.png"]["label"] == [2]
 
 

@@ -98,6 +98,6 @@ def test_the_numbers_of_multi_hot_flags_do_not_replace_names(names):
 @pytest.mark.parametrize("before", [["1", "2", "3"], ["0", "1", "3", "2"]])
 def test_classes_that_are_called_by_digits_are_not_renumbered(before):
     build(table("t.parquet", before, "a"))
-    with pytest.raises(DataError, match="its source now gives it"):
+    with pytest.raises(DataError, match="would now get"):
         build(table("t.parquet", ["0", "1", "2", "3"], "a"))
     assert manifest()["classes"] == before

@@ -91,7 +91,8 @@ def test_classes_do_not_turn_into_multi_labels_overnight(cli):
 
 def test_a_changed_header_overrules_the_record():
     build(fruit(4))
-    assert any("now has a list" in warning for warning in build(fruit(4, "path,tags")).warnings)
+    with pytest.raises(DataError, match=r"would now be a list .*--label-type multi"):
+        build(fruit(4, "path,tags"))
 
 
 def test_the_found_folder_is_kept_when_a_rival_appears():

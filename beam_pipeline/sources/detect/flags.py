@@ -48,7 +48,7 @@ def check_flags(named: list[Named], options: ReadOptions, found: list[Described]
         )
         question.may_be_recalled = False
         raise question
-    _check_features(options, found)
+    _check_features(options, found, is_first_build)
     if is_first_build:  # later, the files that a glob was for may have gone
         _check_globs(named, options, found)
 
@@ -126,11 +126,13 @@ def _of_kind(description: kinds.Description) -> Iterator[str]:
             yield "label_type"
 
 
-def _check_features(options: ReadOptions, found: list[Described]) -> None:
+def _check_features(options: ReadOptions, found: list[Described], is_first_build: bool) -> None:
+    """In a later build, a type may also confirm the change of a feature of records."""
     descriptions = [one for _, description in found for one in (description, *getattr(description, "lists", ()))]
     roles = [one.roles for one in descriptions if isinstance(one, kinds.ListDescription | kinds.ParquetDescription)]
     titles = {title.casefold() for one in roles for title in (*one.features, *one.left_out)}
     has_only_lists = len(roles) == len(descriptions)
     for column, kind in options.feature.items():
-        if (has_only_lists or kind != "skip") and column.casefold() not in titles and not column.isdecimal():
+        needs_list = has_only_lists or (kind != "skip" and is_first_build)
+        if needs_list and column.casefold() not in titles and not column.isdecimal():
             raise UsageError(f"--feature {column}: no list has such a column, apart from its paths, labels and splits")
