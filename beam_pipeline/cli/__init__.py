@@ -48,6 +48,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     summary = VERBS[verb]
     parser = Parser(prog=f"shardwright {verb}", description=f"{summary[:1].upper()}{summary[1:]}.", allow_abbrev=False)
     module = import_module(f"{__name__}.{verb}_verb")
+    parser._negative_number_matcher = re.compile(r"-\.?[0-9]")  # so that -1000,2000 is a value, and no flag
     module.add_arguments(parser)
     parser.add_argument("--json", action="store_true", default=False, help="print the result as one JSON object")
     parser.add_argument("--verbose", action="store_true", default=False, help="show logs and tracebacks")

@@ -71,7 +71,9 @@ def _has_right_type(option: str, action: argparse.Action | None, value: object) 
         return are_texts and (isinstance(value, list) or (isinstance(value, str) and option != "beam_args"))
     if action and action.type is int:
         return isinstance(value, int)
-    takes_number = option in ("size", "limit", "max_rejects", "split_by") or option.endswith("_column")
+    if option in ("bands", "value_range") and isinstance(value, list):
+        return all(isinstance(member, int | float) for member in members)
+    takes_number = option in ("bands", "size", "limit", "max_rejects", "split_by") or option.endswith("_column")
     return (
         isinstance(value, str)
         or (takes_number and isinstance(value, int))

@@ -64,7 +64,7 @@ def _shape(sides: tuple[int | None, ...]) -> _Json:
 
 def _image(image: StoredImage) -> _Json:
     if image.is_file:
-        return _connector("image", shape=_shape(image.decoded_shape), dtype="uint8")
+        return _connector("image", shape=_shape(image.decoded_shape), dtype="uint16" if image.is_deep_grey else "uint8")
     dtype, encoding = _BARE_PIXELS[image.encoding]
     return _connector("tensor", shape=_shape(image.shape), dtype=dtype, encoding=encoding)
 

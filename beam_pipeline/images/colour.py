@@ -4,7 +4,8 @@ import functools
 import io
 import itertools
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +52,7 @@ def pixels_of(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
     if image.mode != mode:
         with decoder_verdict(image.format):  # a palette is parsed only now
             image = image.convert(mode)
-    if recipe.icc == "srgb" and profile and profile[16:20] == b"RGB " and mode != "L":
+    if _wants_srgb(profile, recipe) and mode != "L":
         image = _to_srgb(image, profile)
     return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, len(mode))
 
@@ -73,17 +74,25 @@ def _rescale_transparent_colour(image: Image.Image, bit_depth: int) -> None:
         image.info["transparency"] = tuple(value >> 8 for value in colour)
 
 
-def _deep_pixels(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
+def _deep_values(image: Image.Image, data: bytes) -> tuple[Pixels, int]:
+    """Of deep grey, with the value that its file declares to be white."""
     values, tags = np.asarray(image)[..., None], getattr(image, "tag_v2", {})
     bits, *_ = tags.get(_BITS_PER_SAMPLE, (16,))  # may be 12
     sample_format, *_ = tags.get(_SAMPLE_FORMAT, (_UNSIGNED,))
     if bits == 32 and image.mode == "I" and sample_format == _UNSIGNED:
         values = values.view(np.uint32)  # Pillow has only signed ones
-    elif image.format == "PPM" and image.mode == "I" and recipe.value_range:
-        # Pillow has stretched the file's own values, which the range speaks of, to 16 bits.
-        values = values * (_pnm_maximum(data) / 65535)
-    pixels = scale_values(values, recipe, whole_top=2 ** min(bits, 16) - 1)
-    if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO:  # Pillow heeds that only up to 8 bits
+    if image.format == "PPM" and image.mode == "I":
+        return values, pnm_header(data)[2]
+    return values, 2 ** min(bits, 16) - 1
+
+
+def _deep_pixels(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
+    values, white = _deep_values(image, data)
+    if image.format == "PPM" and image.mode == "I":
+        # Pillow has stretched the file's own values, which a range speaks of, to 16 bits.
+        values, white = values * (white / 65535) if recipe.value_range else values, 65535
+    pixels = scale_values(values, recipe, whole_top=white)
+    if getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO:  # Pillow heeds that only up to 8 bits
         pixels = 1 - pixels
     if "transparency" not in image.info:
         return pixels
@@ -91,10 +100,40 @@ def _deep_pixels(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
     return np.concatenate([pixels, pixels, pixels, opaque], axis=2)
 
 
-def _pnm_maximum(data: bytes) -> int:
-    words = (found.group() for found in _PNM_HEADER_WORD.finditer(data) if not found.group().startswith(b"#"))
-    _magic, _width, _height, maximum = itertools.islice(words, 4)
-    return int(maximum)
+def pnm_header(data: bytes) -> tuple[int, int, int, int]:
+    """The width, the height, the value of white, and where the pixels start."""
+    words = (found for found in _PNM_HEADER_WORD.finditer(data) if not found.group().startswith(b"#"))
+    _magic, width, height, white = itertools.islice(words, 4)
+    return int(width[0]), int(height[0]), int(white[0]), white.end() + 1
+
+
+def peak_of(values: Pixels, white: int, recipe: Recipe) -> int | None:
+    """The highest value, if white is only assumed to be 65535: many sensors fill fewer bits."""
+    if white != 65535 or recipe.value_range or values.dtype.kind not in "iu":
+        return None
+    return int(values.max())
+
+
+def grey_peak(image: Image.Image, data: bytes, recipe: Recipe) -> int | None:
+    return peak_of(*_deep_values(image, data), recipe) if image.mode in DEEP_MODES else None
+
+
+def chosen_bands(pixels: Pixels, bands: Sequence[int]) -> Pixels:
+    count = shape_of(pixels).channels
+    if max(bands) > count:
+        raise Rejected(f"it has no band {max(bands)}, only {count}")
+    return pixels.take([band - 1 for band in bands], axis=2)
+
+
+def in_srgb(pixels: Pixels, profile: object, recipe: Recipe) -> Pixels:
+    """Under --icc srgb. Profiles are applied at 8 bits."""
+    if not _wants_srgb(profile, recipe) or shape_of(pixels).channels == 1:
+        return pixels
+    return np.asarray(_to_srgb(to_pillow(as_uint8(pixels)), profile))
+
+
+def _wants_srgb(profile: object, recipe: Recipe) -> TypeGuard[bytes]:
+    return recipe.icc == "srgb" and isinstance(profile, bytes) and profile[16:20] == b"RGB "
 
 
 def scale_values(values: Pixels, recipe: Recipe, whole_top: int) -> Pixels:
@@ -160,10 +199,12 @@ def with_channels(pixels: Pixels, channels: int) -> Pixels:
 def as_uint8(pixels: Pixels) -> Pixels:
     if pixels.dtype == np.uint8:
         return pixels
+    if pixels.dtype == np.uint16:
+        return (pixels >> 8).astype(np.uint8)  # as TensorFlow reads a PNG
     return np.asarray(np.rint(np.clip(pixels, 0, 1) * 255), np.uint8)
 
 
 def as_float32(pixels: Pixels) -> Pixels:
-    if pixels.dtype == np.uint8:
-        return pixels.astype(np.float32) / np.float32(255)
+    if pixels.dtype.kind == "u":
+        return pixels.astype(np.float32) / np.float32(np.iinfo(pixels.dtype).max)
     return np.clip(pixels, 0, 1)

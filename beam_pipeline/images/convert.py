@@ -11,12 +11,22 @@ import simplejpeg
 from PIL import Image, ImageOps
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.images import colour, fit
+from beam_pipeline.images import bands, colour, fit
 from beam_pipeline.images.colour import Pixels, shape_of
-from beam_pipeline.images.decode import Decoded, decode, plain_jpeg, plain_png, whole
+from beam_pipeline.images.decode import (
+    Decoded,
+    decode,
+    decode_deep_colour,
+    from_values,
+    loaded,
+    plain_jpeg,
+    plain_png,
+    whole,
+)
 from beam_pipeline.images.mend import mended
 from beam_pipeline.images.opening import check_size, decoder_verdict, open_image, strict_pillow
 from beam_pipeline.images.own_step import OwnStep
+from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Shape, Size
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Encoded, Recipe
@@ -26,6 +36,7 @@ Admit = Callable[[int], AbstractContextManager[object]]  # waits until there is 
 
 _MAX_STORED_BYTES = 2**31 - 2**24  # protobuf cannot parse a larger Example
 _MAX_JPEG_SIDE = 65500
+_NO_FACTS = PixelFacts()
 _WHITE = {"<u2": 65535, ">u2": 65535}
 _OWN_CHANNELS = {"1": 1, "L": 1, "I;16": 1, "RGB": 3, "P": 3, "RGBA": 4}
 
@@ -35,8 +46,8 @@ class _Stored(NamedTuple):
     shape: Shape
     format: str
 
-    def made_from(self, source: bytes, source_format: str, size: Size) -> Encoded:
-        return Encoded(self.data, self.shape, self.format, content_id(source), source_format, size)
+    def made_from(self, source: bytes, source_format: str, size: Size, facts: PixelFacts | None = None) -> Encoded:
+        return Encoded(self.data, self.shape, self.format, content_id(source), source_format, size, facts)
 
 
 def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext, step: OwnStep | None = None) -> Encoded:
@@ -53,53 +64,119 @@ def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext, step: 
 
 def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: OwnStep | None) -> Encoded:
     """`data` is the `source` file, or that mended."""
-    if recipe.encoding != "original" and not step:
+    if recipe.encoding != "original" and not (step or recipe.bands or recipe.page):
         if plain := plain_jpeg(data, recipe):
             return _encode(_fitted(plain, recipe), recipe).made_from(source, "JPEG", plain.size)
         if plain := plain_png(data):
             return _encode(_fitted(plain, recipe), recipe).made_from(source, "PNG", plain.size)
-    with strict_pillow:
-        image, name = open_image(data)
-        with admit(image.width * image.height):
-            decoded = (
-                _after(step, _upright(image, name, data, recipe), recipe) if step else decode(image, name, data, recipe)
-            )
-            if recipe.encoding == "original" and not step and _can_keep(image, name, decoded, recipe):
-                stored = _Stored(data, shape_of(decoded.pixels), name)
-            else:
-                image.close()
-                stored = _encode(_fitted(decoded, recipe), recipe)
-    return stored.made_from(source, name, decoded.size)
+    header = bands.header_of(data, recipe.page)
+    # Without --bands, a file's bands are stored if they fill the channels. Else the dataset will be refused.
+    is_whole = header.bands == recipe.channels or (header.bands, recipe.channels) == (3, None)
+    lost = 0 if recipe.bands or is_whole else header.bands
+    if header.tiff is not None and header.needs_own_decoder(recipe):
+        chosen = recipe.bands or tuple(range(1, 1 + (1 if lost else header.bands)))
+        with admit(bands.tiff_weight(header.tiff)):
+            decoded = from_values(bands.tiff_values(header.tiff, data, recipe.page or 1), chosen, recipe)
+            decoded = _after(step, decoded, recipe) if step else decoded
+            name, stored = "TIFF", _encode_file(decoded, recipe)
+    else:
+        with strict_pillow:
+            image, name = open_image(data, header.place)
+            with admit(image.width * image.height * (6 if header.needs_own_decoder(recipe) else 1)):
+                decoded = _decoded(image, name, data, header, recipe, step)
+                if recipe.encoding == "original" and not step and _can_keep(image, name, decoded, recipe):
+                    stored = _Stored(data, shape_of(decoded.pixels), name)
+                else:
+                    image.close()
+                    stored = _encode_file(decoded, recipe)
+    facts = PixelFacts(
+        peak=decoded.peak or 0,
+        bands=lost,
+        pages=header.pages if header.pages > 1 and not recipe.page else 0,
+        is_deep_grey=_stays_deep_grey(decoded, recipe),
+        is_transparent=recipe.channels is None and stored.shape.channels == 4 and _is_transparent(decoded.pixels),
+    )
+    is_unusual = facts != _NO_FACTS or header.pages > 1 or header.is_deep_grey or header.needs_own_decoder(recipe)
+    return stored.made_from(source, name, decoded.size, facts if is_unusual else None)
 
 
-def _upright(image: Image.Image, name: str, data: bytes, recipe: Recipe) -> Image.Image:
-    """At full size. Deep grey keeps its own values, so that a scan can be windowed."""
-    if image.mode not in colour.DEEP_MODES:
-        return colour.to_pillow(decode(image, name, data, replace(recipe, size=None)).pixels).copy()
-    with decoder_verdict(name):
-        image.load()
-        return ImageOps.exif_transpose(image) if recipe.exif else image.copy()
+def _is_transparent(pixels: Pixels) -> bool:
+    return bool(colour.as_uint8(pixels[..., 3]).min() < 255)
 
 
-def _after(step: OwnStep, upright: Image.Image, recipe: Recipe) -> Decoded:
+def lost_pages(count: int) -> str:
+    return f"has {count:,} pages, and a record holds one; choose it with --page N, such as --page 1"
+
+
+def lost_bands(count: int) -> str:
+    examples = {2: "1", 3: "1,2,3"}.get(count, "1,2,3 or --bands 1,2,3,4")
+    return f"has {count} bands, and not all are colour or alpha; choose which to store, as in --bands {examples}"
+
+
+def _decoded(
+    image: Image.Image, name: str, data: bytes, header: bands.Header, recipe: Recipe, step: OwnStep | None
+) -> Decoded:
+    if step and image.mode in colour.DEEP_MODES:  # the function gets the file's own values, so that it can window them
+        with decoder_verdict(name):
+            image.load()
+            upright = ImageOps.exif_transpose(image) if recipe.exif else image.copy()
+        return _applied(step, upright, recipe)
+    if header.needs_own_decoder(recipe):
+        decoded = decode_deep_colour(image, name, data, recipe)
+    else:
+        decoded = _with_bands(decode(image, name, data, replace(recipe, size=None) if step else recipe), recipe)
+        if header.white == 65535:  # Pillow has kept the top 8 bits, which tell enough
+            top = int(decoded.pixels[..., :3].max()) - (name == "PPM")  # which it rounds
+            decoded = decoded._replace(peak=max(top, 0) << 8 | 255)
+    return _after(step, decoded, recipe) if step else decoded
+
+
+def _with_bands(decoded: Decoded, recipe: Recipe) -> Decoded:
+    if not recipe.bands:
+        return decoded
+    return decoded._replace(pixels=colour.chosen_bands(decoded.pixels, recipe.bands), has_alpha=False)
+
+
+def _after(step: OwnStep, decoded: Decoded, recipe: Recipe) -> Decoded:
+    result = _applied(step, colour.to_pillow(colour.as_uint8(decoded.pixels)).copy(), recipe)
+    return result._replace(peak=decoded.peak or result.peak, has_alpha=decoded.has_alpha)
+
+
+def _applied(step: OwnStep, upright: Image.Image, recipe: Recipe) -> Decoded:
     result = step(upright).copy()  # a copy has no file behind it
     check_size(*result.size)
-    return whole(colour.pixels_of(result, b"", recipe))
+    return loaded(result, b"", recipe)
 
 
 def convert_pixels(data: bytes, layout: PixelLayout, recipe: Recipe, step: OwnStep | None = None) -> Encoded:
     size = Size(layout.shape.width, layout.shape.height)
+    if recipe.page and recipe.page > 1:
+        raise Rejected(f"it has no page {recipe.page}, only 1")
     if layout.dtype == "|u1" and recipe.only_copies:
         return Encoded(data, layout.shape, "RAW", content_id(data), layout.reading, size)
     check_size(*size)
-    pixels = np.frombuffer(data, layout.dtype).reshape(layout.shape)
-    is_deep_grey = layout.shape.channels == 1 and layout.dtype in ("<u2", "<f4")
-    if (layout.dtype != "|u1" or recipe.value_range) and not (step and is_deep_grey):
-        pixels = colour.scale_values(pixels, recipe, whole_top=_WHITE.get(layout.dtype, 255))
-    decoded = whole(pixels)
-    if step:
-        decoded = _after(step, colour.to_pillow(pixels if is_deep_grey else colour.as_uint8(pixels)).copy(), recipe)
-    return _encode(_fitted(decoded, recipe), recipe).made_from(data, layout.reading, decoded.size)
+    decoded = _with_bands(whole(np.frombuffer(data, layout.dtype).reshape(layout.shape)), recipe)
+    values, white = decoded.pixels, _WHITE.get(layout.dtype, 255)
+    if step and shape_of(values).channels == 1 and layout.dtype in ("<u2", "<f4"):
+        decoded = _applied(step, colour.to_pillow(values).copy(), recipe)
+    else:
+        if layout.dtype != "|u1" or recipe.value_range:
+            peak = colour.peak_of(values[..., :3], white, recipe)
+            decoded = decoded._replace(pixels=colour.scale_values(values, recipe, white), peak=peak)
+        decoded = _after(step, decoded, recipe) if step else decoded
+    facts = PixelFacts(decoded.peak) if decoded.peak else None
+    return _encode(_fitted(decoded, recipe), recipe).made_from(data, layout.reading, decoded.size, facts)
+
+
+def _stays_deep_grey(decoded: Decoded, recipe: Recipe) -> bool:
+    is_deep = decoded.peak is not None and decoded.pixels.dtype != np.uint8
+    return is_deep and recipe.keeps_deep_grey and shape_of(decoded.pixels).channels == 1
+
+
+def _encode_file(decoded: Decoded, recipe: Recipe) -> _Stored:
+    if _stays_deep_grey(decoded, recipe):
+        return _Stored(_png_bytes(np.rint(decoded.pixels * 65535).astype(np.uint16)), shape_of(decoded.pixels), "PNG")
+    return _encode(_fitted(decoded, recipe), recipe)
 
 
 def _can_keep(image: Image.Image, name: str, decoded: Decoded, recipe: Recipe) -> bool:
@@ -107,7 +184,7 @@ def _can_keep(image: Image.Image, name: str, decoded: Decoded, recipe: Recipe) -
     channels = shape_of(decoded.pixels).channels
     return (
         name in ("JPEG", "PNG")
-        and not decoded.is_turned
+        and not (decoded.is_turned or recipe.bands)
         and (_OWN_CHANNELS.get(image.mode) == channels or image.mode == "P")
         and recipe.channels in (None, channels)
         and not (recipe.icc == "srgb" and image.info.get("icc_profile"))
@@ -126,7 +203,7 @@ def _fitted(decoded: Decoded, recipe: Recipe) -> Pixels:
     if own_channels == 4 and channels != 4:
         pixels = colour.flatten(pixels, recipe.background)
     geometry = recipe.geometry(decoded.size)
-    pixels = fit.resize(pixels, decoded.covered, geometry, recipe.filter)
+    pixels = fit.resize(pixels, decoded.covered, geometry, recipe.filter, decoded.has_alpha)
     return fit.pad(colour.with_channels(pixels, channels), geometry, recipe.pad_color)
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import simplejpeg
 from PIL import Image
 
 from beam_pipeline.errors import Rejected
+from beam_pipeline.images import bands, colour
 from beam_pipeline.images.colour import Pixels, pixels_of, shape_of
 from beam_pipeline.images.mend import has_right_checksum, png_chunks
 from beam_pipeline.images.opening import decoder_verdict
@@ -33,6 +35,8 @@ class Decoded(NamedTuple):
     size: Size  # of the upright image, before any reduction
     covered: Box  # the part of `pixels` that the image fills: a reduced JPEG ends within its last pixel
     is_turned: bool = False
+    peak: int | None = None  # its highest value, if 65535 was taken for white
+    has_alpha: bool = True  # else a fourth channel is data
 
 
 def whole(pixels: Pixels) -> Decoded:
@@ -54,7 +58,43 @@ def decode(image: Image.Image, name: str, data: bytes, recipe: Recipe) -> Decode
         image.load()
     if name != "TIFF" and recipe.exif:
         turn = _orientation(image)
-    return _turn(whole(pixels_of(image, data, recipe)), turn)
+    return _turn(loaded(image, data, recipe), turn)
+
+
+def loaded(image: Image.Image, data: bytes, recipe: Recipe) -> Decoded:
+    return whole(pixels_of(image, data, recipe))._replace(peak=colour.grey_peak(image, data, recipe))
+
+
+def decode_deep_colour(image: Image.Image, name: str, data: bytes, recipe: Recipe) -> Decoded:
+    """A PNG or a PNM, at its full depth."""
+    with decoder_verdict(name):
+        image.load()
+    values = bands.deep_colour_values(data, name)._replace(profile=image.info.get("icc_profile"))
+    return _turn(from_values(values, recipe.bands, recipe), _orientation(image) if recipe.exif else UPRIGHT)
+
+
+def from_values(values: bands.Values, chosen: tuple[int, ...] | None, recipe: Recipe) -> Decoded:
+    """Unless bands are `chosen`, they are grey or RGB, and then perhaps alpha."""
+    numbers, alpha = values.bands, None
+    if chosen:
+        numbers = colour.chosen_bands(numbers, chosen)
+    elif shape_of(numbers).channels in (2, 4):
+        numbers, alpha = numbers[..., :-1], numbers[..., -1:]
+    pixels = numbers
+    if numbers.dtype != np.uint8 or values.white != 255 or alpha is not None:
+        pixels = colour.scale_values(numbers, recipe, values.white)
+    if alpha is not None:  # a range speaks of brightness, and not of this
+        alpha = colour.scale_values(alpha, replace(recipe, value_range=None), values.white)
+        if values.is_premultiplied:
+            pixels = np.minimum(pixels / np.maximum(alpha, np.float32(1e-9)), 1)
+    if values.is_inverted:
+        pixels = (255 if pixels.dtype == np.uint8 else 1) - pixels
+    if alpha is not None:
+        pixels = np.concatenate([colour.with_channels(pixels, 3), alpha], axis=2)
+    if not chosen:
+        pixels = colour.in_srgb(pixels, values.profile, recipe)
+    decoded = whole(pixels)._replace(peak=colour.peak_of(numbers, values.white, recipe), has_alpha=not chosen)
+    return _turn(decoded, EXIF_ORIENTATIONS.get(values.orientation, UPRIGHT) if recipe.exif else UPRIGHT)
 
 
 def plain_jpeg(data: bytes, recipe: Recipe) -> Decoded | None:
@@ -134,7 +174,8 @@ def _turn(decoded: Decoded, turn: Orientation) -> Decoded:
     if turn.flips:
         cells, top = cells[::-1], rows - height
     turned = cells.copy().view(pixels.dtype).reshape(rows, columns, -1)
-    return Decoded(turned, turn.upright_size(decoded.size), Box(left, top, width, height), is_turned=True)
+    size, covered = turn.upright_size(decoded.size), Box(left, top, width, height)
+    return decoded._replace(pixels=turned, size=size, covered=covered, is_turned=True)
 
 
 def _reduction(upright: Size, recipe: Recipe) -> int:

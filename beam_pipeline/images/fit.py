@@ -24,23 +24,25 @@ else:
     _scale = _scale_with_pillow
 
 
-def resize(pixels: Pixels, covered: Box, geometry: Geometry, filter_name: str) -> Pixels:
+def resize(pixels: Pixels, covered: Box, geometry: Geometry, filter_name: str, has_alpha: bool = True) -> Pixels:
     """Crop and scale. `covered` is the part of `pixels` that the upright image fills, perhaps already reduced."""
     if not geometry.resizes:
         return pixels
     check_size(*geometry.scaled)  # --fit cover can enlarge a thin image without bound
     if pixels.dtype != np.uint8:
         # The resizer's integer arithmetic gives the same bytes on every CPU; its float arithmetic need not.
-        deep = _resize_integers(np.rint(pixels * 65535).astype(np.uint16), covered, geometry, filter_name)
+        deep = _resize_integers(np.rint(pixels * 65535).astype(np.uint16), covered, geometry, filter_name, has_alpha)
         return deep.astype(np.float32) / np.float32(65535)
-    return _resize_integers(pixels, covered, geometry, filter_name)
+    return _resize_integers(pixels, covered, geometry, filter_name, has_alpha)
 
 
-def _resize_integers(pixels: Pixels, covered: Box, geometry: Geometry, filter_name: str) -> Pixels:
+def _resize_integers(pixels: Pixels, covered: Box, geometry: Geometry, filter_name: str, has_alpha: bool) -> Pixels:
     height, width, _ = pixels.shape
     crop, scaled, shrink = geometry.crop, geometry.scaled, covered.width / geometry.upright.width
     left, top = covered.left + crop.left * shrink, covered.top + crop.top * shrink
     box = Box(left, top, min(crop.width * shrink, width - left), min(crop.height * shrink, height - top))
+    if not has_alpha:
+        return _scale(pixels, box, scaled, filter_name)
     return _unmultiplied(_scale(_premultiplied(pixels), box, scaled, filter_name))
 
 

@@ -11,13 +11,16 @@ from PIL import Image
 from pycocotools import mask as coco
 
 from beam_pipeline.errors import Rejected
+from beam_pipeline.images.bands import header_of
 from beam_pipeline.images.mend import png_chunks
 from beam_pipeline.images.opening import decoder_verdict, open_image, strict_pillow
 from beam_pipeline.model.annotation import IGNORED, PACKED_RUNS, PICTURE, POLYGONS, Instance
 from beam_pipeline.model.geometry import Geometry, Size
 
 Mask = NDArray[np.uint8]  # height, width
-_UNKNOWN = -1
+MAX_OUTLINE = 2_000_000  # pixels; pycocotools takes 80 bytes for each
+_STRIP_PIXELS = 1 << 20
+_MERGED_AT_ONCE = 32
 _PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\r"  # with the length of the header
 _GREY = 0
 _FULL_PALETTE = bytes(3 * 256)  # with fewer colours, Pillow would pack several pixels into a byte
@@ -54,11 +57,18 @@ def from_png(data: bytes) -> Mask:
         return np.asarray(Image.open(io.BytesIO(data), formats=("PNG",)).convert("L"))
 
 
-def class_mask(data: bytes, upright: Size, mask_values: str | None) -> Mask:
-    """The indices of a palette, and never its colours."""
+def class_mask(data: bytes, upright: Size, mask_values: str | None, page: int | None = None) -> Mask:
+    """The indices of a palette, and never its colours. A mask of one page serves for any page of its image."""
     try:
+        header = header_of(data)
+        if header.pages > 1:
+            if not page:
+                raise Rejected(f"it has {header.pages:,} pages; choose one with --page N")
+            header = header_of(data, page)
+        if header.white or header.is_beyond_pillow:
+            raise Rejected("it has colour of over 8 bits, or further bands; save it with one band of whole numbers")
         with strict_pillow:
-            image, name = open_image(data)
+            image, name = open_image(data, header.place)
             if name == "JPEG":
                 raise Rejected("it is a JPEG, whose compression changes values; save masks as PNG")
             if image.size != upright:
@@ -74,18 +84,31 @@ def class_mask(data: bytes, upright: Size, mask_values: str | None) -> Mask:
 
 
 def _class_ids(image: Image.Image, ids: dict[str, int]) -> Mask:
-    if image.mode in ("LA", "RGBA") and len(image.convert("RGB").getcolors(1) or ()) == 1:
+    if image.mode in ("LA", "RGBA") and all(band.getcolors(1) for band in image.split()[:-1]):
         alpha = image.getchannel("A")
         image = image if alpha.getcolors(1) else alpha  # the shapes may be drawn in it alone
-    wants_colours = any(old.startswith("#") for old in ids)
-    if len(image.getbands()) > 1 or wants_colours:
+    if image.mode in ("L", "P") and not ids:
+        return np.asarray(image)
+    mask, rows = np.empty((image.height, image.width), np.uint8), max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):  # looking values up takes many bytes for each
+        with strict_pillow:
+            strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        mask[top : top + rows] = _ids_of_strip(strip, ids)
+    return mask
+
+
+def _ids_of_strip(image: Image.Image, ids: dict[str, int]) -> Mask:
+    colours = {int(old[1:], 16): new for old, new in ids.items() if old.startswith("#")}
+    if len(image.getbands()) > 1 or colours:
         red, green, blue = np.moveaxis(np.asarray(image.convert("RGB")).astype(np.int32), 2, 0)
-        if wants_colours or (red != green).any() or (red != blue).any():
-            colours = {int(old[1:], 16): new for old, new in ids.items() if old.startswith("#")}
+        if colours or (red != green).any() or (red != blue).any():
             return _looked_up(red << 16 | green << 8 | blue, colours, "the colour #{:06x}")
         values = red
     else:
-        values = np.asarray(image).astype(np.int32)
+        given = np.asarray(image)
+        if image.mode == "F" and (given != np.floor(given)).any():
+            raise Rejected("it holds fractions, which are no class ids")
+        values = given.astype(np.int32)
         if image.mode == "1" and "255" in ids and "1" not in ids:
             values *= 255
     if ids:
@@ -96,14 +119,33 @@ def _class_ids(image: Image.Image, ids: dict[str, int]) -> Mask:
 
 
 def _looked_up(values: NDArray[np.int32], ids: dict[int, int], what: str) -> Mask:
-    found, places = np.unique(values, return_inverse=True)
-    table = np.array([ids.get(value, _UNKNOWN) for value in found.tolist()])
-    if (table == _UNKNOWN).any():
-        raise Rejected(f"it holds {what.format(found[table == _UNKNOWN][0])}; give that an id with --mask-values")
-    return table.astype(np.uint8)[places].reshape(values.shape)
+    known = np.array(sorted(ids), np.int32)
+    if (unknown := values[~np.isin(values, known)]).size:
+        raise Rejected(f"it holds {what.format(unknown.min())}; give that an id with --mask-values")
+    return np.array([ids[value] for value in known.tolist()], np.uint8)[np.searchsorted(known, values)]
 
 
-def object_mask(instance: Instance, upright: Size, is_relative: bool) -> Mask:
+def class_areas(mask: Mask) -> dict[int, int]:
+    """NumPy's bincount would take eight bytes for each pixel."""
+    return {class_id: area for class_id, area in enumerate(Image.fromarray(mask).histogram()) if area}
+
+
+def _filled(polygons: list[NDArray[np.float64]], upright: Size, place: str) -> object:
+    """pycocotools walks along every edge, so its time and memory follow the length of the outline."""
+    polygons = [np.clip(one, -max(upright), 2 * max(upright)) for one in polygons]
+    length = sum(np.abs(one - np.roll(one, 1, axis=0)).max(axis=1).sum() for one in polygons)
+    if length > MAX_OUTLINE:
+        raise Rejected(
+            f"the outline of the object at {place} is {length:,.0f} pixels long, over the limit of {MAX_OUTLINE:,}; "
+            "simplify the polygon"
+        )
+    parts = coco.frPyObjects([one.ravel().tolist() for one in polygons], upright.height, upright.width)
+    while len(parts) > 1:  # all at once, the time would be quadratic
+        parts = [coco.merge(parts[start : start + _MERGED_AT_ONCE]) for start in range(0, len(parts), _MERGED_AT_ONCE)]
+    return parts[0]
+
+
+def object_mask(instance: Instance, upright: Size, is_relative: bool, source: str) -> Mask:
     """Of 0 and 1. An object without an outline gets an empty one."""
     outline, (width, height) = instance.outline, upright
     if outline is None:
@@ -112,10 +154,8 @@ def object_mask(instance: Instance, upright: Size, is_relative: bool) -> Mask:
         return np.asarray(from_png(outline.pieces[0]) > 0, np.uint8)
     if outline.kind == POLYGONS:
         unit = np.array(upright if is_relative else (1, 1))
-        # pycocotools walks along every edge, so a point that is far away would take it long.
-        points = (np.reshape(msgspec.json.decode(piece), (-1, 2)) * unit for piece in outline.pieces)
-        polygons = [np.clip(one, -max(upright), 2 * max(upright)).ravel().tolist() for one in points]
-        packed = coco.merge(coco.frPyObjects(polygons, height, width))
+        polygons = [np.reshape(msgspec.json.decode(piece), (-1, 2)) * unit for piece in outline.pieces]
+        packed = _filled(polygons, upright, f"{source}:{instance.line}")
     elif outline.kind == PACKED_RUNS:
         packed = {"size": [height, width], "counts": outline.pieces[0]}
     else:

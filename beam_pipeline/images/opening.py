@@ -73,8 +73,8 @@ def _load_plugin(name: str) -> None:
     pillow_heif.register_heif_opener()
 
 
-def open_image(data: bytes) -> tuple[Image.Image, str]:
-    """Read an image's header. Call this inside `strict_pillow`."""
+def open_image(data: bytes, index: int = 0) -> tuple[Image.Image, str]:
+    """Read an image's header; `index` is a page's place in a TIFF. Call this inside `strict_pillow`."""
     name = image_format(data)
     if name is None:
         raise Rejected(_not_an_image(data))
@@ -83,11 +83,10 @@ def open_image(data: bytes) -> tuple[Image.Image, str]:
         try:
             image = Image.open(io.BytesIO(data), formats=(name,))
         except UnidentifiedImageError:
-            if name == "TIFF":
-                raise Rejected(
-                    "a damaged TIFF, or a kind that Pillow cannot open, such as float RGB; save it as 8- or 16-bit"
-                ) from None
-            raise Rejected(f"truncated or damaged {name}: its header cannot be read") from None
+            other_cause = ", or is of a kind that is not supported" if name == "TIFF" else ""
+            raise Rejected(f"truncated or damaged {name}: its header cannot be read{other_cause}") from None
+        if index:
+            image.seek(index)
     check_size(image.width, image.height)
     if name == "PNG":
         _check_png(data)

@@ -16,8 +16,10 @@ _NEEDED = (
     "msgspec>=0.20",
     "cloudpickle",
     "ijson",
+    "imagecodecs",
     "pycocotools",
     "pyyaml",
+    "tifffile",
 )
 
 

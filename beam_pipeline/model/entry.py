@@ -15,6 +15,16 @@ class Marks(Struct, gc=False):
     left_out: list[LeftOut] = []
 
 
+class PixelFacts(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What a decoder noted of an unusual image. Whether that stops the build is decided for the whole dataset."""
+
+    peak: int = 0  # its highest value, if 65535 was taken for white
+    bands: int = 0  # all that it has, if some were left out unasked
+    pages: int = 0  # likewise
+    is_deep_grey: bool = False  # it is stored as a 16-bit grey PNG
+    is_transparent: bool = False  # in part, and it has kept its own channels
+
+
 class Entry(Struct, gc=False, array_like=True):
     """A record or, if it has a reason, a rejected image. The fields are the index's columns.
 
@@ -42,6 +52,7 @@ class Entry(Struct, gc=False, array_like=True):
     source_height: int = 0
     reason: str = ""
     marks: Marks | None = None  # only format 2 has this column
+    facts: PixelFacts | None = None
 
     @property
     def is_reject(self) -> bool:

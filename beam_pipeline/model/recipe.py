@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.geometry import Geometry, Shape, Size
 from beam_pipeline.model.objects import Drawn
@@ -85,7 +86,15 @@ def parse_range(flag: str, given: str | Sequence[float]) -> tuple[float, float]:
             return low, high
     except (ValueError, TypeError):
         pass
-    raise UsageError(f"{flag} {given} must be LOW,HIGH, such as 0,4095 or {flag}=-1,1")
+    raise UsageError(f"{flag} {given} must be LOW,HIGH, such as 0,4095 or -1,1")
+
+
+def _parse_bands(flag: str, given: int | str | Sequence[int]) -> tuple[int, ...]:
+    text = ",".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
+    numbers = text.replace(" ", "").split(",")
+    if len(numbers) not in CHANNELS or not all(re.fullmatch(r"[1-9][0-9]{0,4}", number) for number in numbers):
+        raise UsageError(f"{flag} {text} must name one, three or four bands, counted from 1, such as 4,3,2")
+    return tuple(map(int, numbers))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -157,6 +166,14 @@ class PixelSettings:
             parse=parse_range,
         ),
     )
+    bands: int | str | Sequence[int] | None = setting(
+        None,
+        Rule(help="which one, three or four bands are stored, counted from 1", metavar="4,3,2", parse=_parse_bands),
+    )
+    page: int | None = setting(
+        None,
+        Rule(help="which page of each TIFF is stored, counted from 1", metavar="N", kind=int, limits=(1, 1_000_000)),
+    )
     mask_values: str | Mapping[int | str, int] | None = setting(
         None,
         Rule(
@@ -184,13 +201,20 @@ class Recipe(PixelSettings):
     background: Colour
     pad_color: Colour
     value_range: tuple[float, float] | None
+    bands: tuple[int, ...] | None = None
     mask_values: str | None = None
     preprocess: Preprocess | None = None
 
     @property
     def only_copies(self) -> bool:
         """Whether uint8 pixels are stored just as they come."""
-        return self.encoding == "raw" and not (self.size or self.channels or self.value_range or self.preprocess)
+        changes = self.size or self.channels or self.value_range or self.bands or self.preprocess
+        return self.encoding == "raw" and not changes
+
+    @property
+    def keeps_deep_grey(self) -> bool:
+        """Whether a file of 16-bit grey is stored as a PNG of 16 bits."""
+        return self.encoding == "original" and self.channels in (None, 1) and not (self.value_range or self.preprocess)
 
     def geometry(self, upright: Size) -> Geometry:
         return Geometry.of(upright, self.size, self.fit)
@@ -222,6 +246,7 @@ class Encoded(Struct, frozen=True, gc=False):
     content: str  # identifies the source's bytes
     source_format: str
     source_size: Size  # upright
+    facts: PixelFacts | None = None
     drawn: Drawn | None = None
     payload: bytes = b""  # of the old record that it was copied from, if any
     framed: bytes | memoryview = b""  # the whole of that record

@@ -206,7 +206,9 @@ class Spec(PixelSettings):
         recipe = self.recipe(Form.ENCODED)  # this checks each setting by itself
         if recipe.encoding == "original" and recipe.size:
             raise UsageError("--encoding original stores files as they are; drop --size, or use --encoding jpeg or png")
-        if recipe.encoding == "jpeg" and self.channels == 4:
+        if len(recipe.bands or ()) == 4 and self.channels not in (None, 4):
+            raise UsageError(f"--bands names four bands, which --channels {self.channels} cannot hold; drop --channels")
+        if recipe.encoding == "jpeg" and recipe.channels == 4:
             raise UsageError("JPEG cannot hold four channels; use --encoding png or raw")
         if recipe.size is None and self.fit != "stretch":
             raise UsageError(f"--fit {self.fit} needs a --size to fit to")
@@ -244,7 +246,7 @@ class Spec(PixelSettings):
         values["encoding"] = self.stored_encoding
         if form is not Form.PIXELS and self.stored_encoding != "original":
             values["size"] = values["size"] or (NATIVE if self.schema in (DETECTION, SEGMENTATION) else _DEFAULT_SIZE)
-            values["channels"] = self.channels or 3
+            values["channels"] = self.channels or len(values["bands"] or "RGB")
         if values["size"] == NATIVE:
             values["size"] = None
         if self.stored_encoding != "jpeg":

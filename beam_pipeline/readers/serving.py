@@ -5,10 +5,12 @@ import os
 from typing import Any
 
 from beam_pipeline import storage
+from beam_pipeline.errors import Rejected
 from beam_pipeline.images.colour import Pixels
-from beam_pipeline.images.convert import convert_file
+from beam_pipeline.images.convert import convert_file, lost_bands, lost_pages
 from beam_pipeline.images.own_step import own_step
 from beam_pipeline.images.stored import decode_stored
+from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.readers.columns import check_scale
@@ -39,4 +41,7 @@ def prepare_image(
         recipe.preprocess.check_has_code()
         step = own_step(recipe.preprocess, sample or Sample("the image", features={}))
     stored = convert_file(bytes(image), recipe, step=step)
-    return scaled(decode_stored(bytes(stored.data), stored.format, stored.shape), scale)
+    facts = stored.facts or PixelFacts()
+    if facts.pages or facts.bands:
+        raise Rejected(f"the image {lost_pages(facts.pages) if facts.pages else lost_bands(facts.bands)}")
+    return scaled(decode_stored(bytes(stored.data), stored.format, stored.shape, facts.is_deep_grey), scale)

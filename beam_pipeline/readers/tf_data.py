@@ -223,6 +223,8 @@ def _parse(payload: tf.Tensor, columns: Columns, scale: str | None, as_dict: boo
 
 def _pixels(features: dict[str, tf.Tensor], image: StoredImage, batch_axes: list[int | None]) -> tf.Tensor:
     stored = features[image.name]
+    if image.is_deep_grey:
+        return tf.io.decode_png(stored, 1, tf.uint16)
     if image.is_file:
         _, _, channels = image.decoded_shape
         return _decoded_file(stored, image.encoding, channels or 3)
@@ -249,8 +251,8 @@ def _decoded_file(stored: tf.Tensor, encoding: str, channels: int) -> tf.Tensor:
 def _scaled(image: tf.Tensor, scale: str | None) -> tf.Tensor:
     if scale in (None, "none"):
         return image
-    if image.dtype == tf.uint8:
-        image = tf.cast(image, tf.float32) / 255
+    if image.dtype.is_integer:
+        image = tf.cast(image, tf.float32) / image.dtype.max
     if scale == "standardize":
         return tf.image.per_image_standardization(image * 255)  # its floor on the deviation assumes 0 to 255
     if scale == "centered":

@@ -24,6 +24,7 @@ from beam_pipeline.steps import progress
 from beam_pipeline.steps.baseline import Baseline
 from beam_pipeline.steps.describe import is_unchanged, make_manifest
 from beam_pipeline.steps.limits import Refused, check_limits
+from beam_pipeline.steps.pixel_checks import pixel_problem
 from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.rejects import AllRejects, RejectBlock
 from beam_pipeline.steps.run import Run
@@ -98,6 +99,8 @@ def prepare(
     prepared = Prepared(result, gathered.rejects.file(), [storage.join(run.work, name) for name in names])
     try:
         check_limits(gathered, result)
+        if problem := pixel_problem(gathered.tally.facts, run.spec, baseline.manifest):
+            raise Refused(problem)
         if run.dry_run:
             result.pruned = _would_prune(run, result)
         else:

@@ -3,8 +3,7 @@
 import warnings
 from typing import NamedTuple
 
-import numpy as np
-
+from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images import masks
 from beam_pipeline.inputs.base import Fetched
@@ -47,8 +46,10 @@ class Drawer:
             made = old_masks
             # With other classes, other objects may have been kept.
             if not made or not row.image.old or row.image.old.entry.marks != _marks(placement):
+                name = storage.base_name(annotation.source)
                 shapes = (
-                    masks.object_mask(one.source, geometry.upright, annotation.is_relative) for one in placement.kept
+                    masks.object_mask(one.source, geometry.upright, annotation.is_relative, name)
+                    for one in placement.kept
                 )
                 made = [masks.as_png(masks.fitted(shape, geometry, border=0)) for shape in shapes]
         return Drawing(Drawn(placement.kept, made), _marks(placement))
@@ -67,11 +68,10 @@ class Drawer:
     def _class_mask(self, read: Fetched, geometry: Geometry) -> Drawing:
         if read.reject_reason:
             raise Rejected(f"the mask cannot be read: {read.reject_reason}")
-        mask = masks.class_mask(read.data, geometry.upright, self._recipe.mask_values)
-        pixels = np.bincount(masks.fitted(mask, geometry._replace(stored=geometry.scaled), IGNORED).ravel())
-        present = np.flatnonzero(pixels)
+        mask = masks.class_mask(read.data, geometry.upright, self._recipe.mask_values, self._recipe.page)
+        areas = masks.class_areas(masks.fitted(mask, geometry._replace(stored=geometry.scaled), IGNORED))
         stored = masks.as_png(masks.fitted(mask, geometry, IGNORED))
-        return Drawing(Drawn([], [stored]), Marks(present.tolist(), pixels[present].tolist()))
+        return Drawing(Drawn([], [stored]), Marks(list(areas), list(areas.values())))
 
 
 def _marks(placement: Placement) -> Marks:

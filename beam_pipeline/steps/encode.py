@@ -145,7 +145,7 @@ class Encoder:
         image = images[0]
         entry.content, entry.image_length, entry.format = image.content, len(image.data), image.format
         entry.height, entry.width, entry.channels = image.shape
-        entry.source_format = image.source_format
+        entry.source_format, entry.facts = image.source_format, image.facts
         entry.source_width, entry.source_height = image.source_size
         entry.length = len(head) + entry.image_length + OVERHEAD
         if len(image.framed) == entry.length and image.payload.startswith(head):

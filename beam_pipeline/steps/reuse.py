@@ -65,6 +65,7 @@ def _image(record: bytes | memoryview, entry: Entry) -> Encoded | None:
         content=entry.content,
         source_format=entry.source_format,
         source_size=Size(entry.source_width, entry.source_height),
+        facts=entry.facts,
         payload=payload,
         framed=record,
     )

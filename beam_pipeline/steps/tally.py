@@ -17,6 +17,7 @@ from beam_pipeline.model.features import Value
 from beam_pipeline.model.fields.image import ImageInfo
 from beam_pipeline.model.labels import JsonLabel
 from beam_pipeline.steps.baseline import OldShard
+from beam_pipeline.steps.pixel_checks import PixelTally
 from beam_pipeline.steps.plan import Plan
 from beam_pipeline.steps.write import Written
 
@@ -68,6 +69,7 @@ class Tally:
     box_sides: Counter[int] = field(default_factory=Counter)  # the root of the area, up to the next power of two
     pixels: Counter[int] = field(default_factory=Counter)  # of class masks, by class
     changes: Counter[str] = field(default_factory=Counter)
+    facts: PixelTally = field(default_factory=PixelTally)
 
     @classmethod
     def of(cls, parts: Iterable[Self]) -> Self:
@@ -90,6 +92,7 @@ class Tally:
         self.changes.update(other.changes)
         self.box_sides.update(other.box_sides)
         self.pixels.update(other.pixels)
+        self.facts.merge(other.facts)
 
     @property
     def classes(self) -> set[Value]:
@@ -97,11 +100,12 @@ class Tally:
 
     def image_info(self) -> ImageInfo:
         height, width, channels = (min(seen) if len(seen) == 1 else None for seen in self.sides)
-        return ImageInfo((height, width, channels), tuple(sorted(self.formats)))
+        return ImageInfo((height, width, channels), tuple(sorted(self.formats)), self.facts.is_all_deep_grey)
 
 
 def tally_shard(written: Written) -> Tally:
     tally, split = Tally(), written.report.shard.split
+    tally.facts.add(written.entries)
     if written.has_classes:
         labels = [entry.label for entry in written.entries]
         members = Counter[Value]([label for label in labels if isinstance(label, int | str)])

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from beam_pipeline import storage
-from beam_pipeline.images.colour import Pixels, shape_of, to_pillow
+from beam_pipeline.images.colour import Pixels, as_uint8, shape_of, to_pillow
 from beam_pipeline.images.worker import Room
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.readers.serving import prepare_image
@@ -55,7 +55,8 @@ class FileWriter:
             return file.data
         else:
             image = prepare_image(file.data, encoding="original", exif=False)
-        if image.dtype != np.uint8:
+            image = image if wanted == "PNG" else as_uint8(image)
+        if file.shape and image.dtype != np.uint8:
             image = _whole_numbers(image, self.value_range, allows_16_bits=wanted == "PNG")
         if wanted == "PNG" and image.dtype == np.uint8 and image.size < _DISK_BLOCK:
             return _tiny_png(image)

@@ -158,7 +158,7 @@ def _value_range(extremes: list[float], options: ExportOptions) -> tuple[float, 
         if low - 1e-3 <= least and most <= high + 1e-3:
             return low, high
     raise UsageError(
-        f"the pixels run from {least:g} to {most:g}; say what is black and white with --value-range=LOW,HIGH"
+        f"the pixels run from {least:g} to {most:g}; say what is black and white with --value-range LOW,HIGH"
     )
 
 

@@ -145,7 +145,7 @@ def test_floats_must_lie_in_a_stated_range():
         native(encoded(np.array([[np.nan]], np.float32), "TIFF"))
 
 
-@pytest.mark.parametrize("kind", ["GIF", "TIFF", "WEBP", "PNG", "MPO"])
+@pytest.mark.parametrize("kind", ["GIF", "WEBP", "PNG", "MPO"])
 def test_the_first_frame_is_taken(kind):
     red, blue = (Image.new("RGB", (16, 16), colour) for colour in ("red", "blue"))
     assert psnr(native(encoded(red, kind, save_all=True, append_images=[blue])), red) > 35

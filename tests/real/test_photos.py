@@ -25,14 +25,13 @@ def test_photos_are_close_to_pillows_full_decode_and_bicubic_resize(size):
     assert len(scores) == result.listed > 100 and statistics.median(scores) >= 50 and min(scores) >= 42
 
 
-def test_every_awkward_file_is_stored_but_two_float_ones():
-    result = build(f"{IMAGES}/*/*", label_type="none", size=48, max_rejects=2)
-    grey, rgb = result.rejects
+def test_every_awkward_file_is_stored_but_one_of_floats():
+    result = build(f"{IMAGES}/*/*", label_type="none", size=48, max_rejects=1, page=1)
+    (grey,) = result.rejects
     assert grey.path.endswith("float32_grey.tiff") and "--value-range" in grey.reason
-    assert rgb.path.endswith("float32_rgb.tif") and "float RGB" in rgb.reason
     assert np.ptp(prepare_image(grey.path, size="native", value_range="-3.15,3.15")) > 250
     lengths = [len(record["image_raw"][0]) for record in by_filename().values()]
-    assert lengths == [48 * 48 * 3] * (len(list(IMAGES.glob("*/*"))) - 2)
+    assert lengths == [48 * 48 * 3] * (len(list(IMAGES.glob("*/*"))) - 1)
 
 
 def test_pngsuite_agrees_with_tensorflows_decoder():
@@ -46,6 +45,8 @@ def test_pngsuite_agrees_with_tensorflows_decoder():
         alpha = values[..., 3:] if has_alpha else 1
         on_white = (values[..., :3] * alpha + 1 - alpha) * 255
         assert np.abs(prepare_image(path, size="native") - on_white).max() <= 2, path.name
+        if top == 65535:
+            assert np.abs(prepare_image(path, size="native", encoding="float32") - on_white / 255).max() < 1e-6
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ class StoredImage(Struct, frozen=True):
     encoding: str
     shape: tuple[int | None, ...]  # height, width and channels; None where they vary
     sides: tuple[str | None, ...]  # the features that give those three for each record, where the schema has them
+    is_deep_grey: bool = False  # it is read as uint16
 
     @property
     def kind(self) -> str:

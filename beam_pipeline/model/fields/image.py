@@ -23,13 +23,16 @@ class ImageInfo(Struct, frozen=True):
 
     shape: tuple[int | None, int | None, int | None] = (None, None, None)  # None where a side varies
     formats: tuple[str, ...] = ()
+    is_deep_grey: bool = False  # all are 16-bit grey PNGs, and are read as uint16
 
 
 class ImageField:
     """The image's own bytes are not among the encoded features: they go last in the Example, copied once."""
 
     def __init__(self, roles: Mapping[str, str], encoding: str, info: ImageInfo) -> None:
-        self.stored = StoredImage(roles["image"], encoding, info.shape, tuple(map(roles.get, _SIDES)))
+        self.stored = StoredImage(
+            roles["image"], encoding, info.shape, tuple(map(roles.get, _SIDES)), info.is_deep_grey
+        )
         self._described = {role: Declared(roles[role], kind) for role, kind in _DESCRIPTIONS.items() if role in roles}
         self._is_lower_case = "source_id" in roles or "class_mask" in roles  # as those layouts' readers have it
 
