@@ -106,8 +106,9 @@ def _without_shards(version: Version) -> Manifest:
 
 
 def _lost_file(version: Version, files: Mapping[str, storage.Stat]) -> str | None:
-    for name in (REJECTS, *tfds_files(version.manifest), *label_maps(version.manifest)):
-        if name not in files:
+    maps = label_maps(version.manifest)  # release 1.1 altered some names in these
+    for name in (REJECTS, *tfds_files(version.manifest), *maps):
+        if name not in files or (name in maps and storage.at(version.path).read(version.file(name)) != maps[name]):
             return name
     lines = 0
     if files[REJECTS].size:

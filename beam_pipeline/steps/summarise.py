@@ -110,7 +110,7 @@ def _reasons(gathered: Gathered, encoded: int) -> list[str]:
         reasons += _changed_settings(gathered, baseline.manifest, is_anything_redone=bool(remade or encoded))
     touched = [old.shard for old in published if not old.is_untouched]
     if altered := [shard.name for shard in touched if gathered.plan.sharding.successor(shard) in remade]:
-        reasons.append(f"{baseline.current}/{min(altered)} or its index was deleted or written to after its commit")
+        reasons.append(f"{baseline.current}/{min(altered)} or its index is missing, or does not hold what it should")
     if repaired := sum(report.repaired for report in gathered.reports):
         reasons.append(f"decoded {counted(repaired, 'image')} again, since the old records could not be copied")
     if baseline.lost_file:

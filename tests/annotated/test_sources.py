@@ -310,3 +310,6 @@ def test_repeated_yolo_rows_give_one_object_and_names_stay_as_they_are():
     assert objects["reasons"] == {"it repeats an earlier row of its file": 1}
     with open("out/latest/label_map.csv", newline="", encoding="utf-8") as file:
         assert [name for _, name in csv.reader(file)] == names
+    assert not build("d/data.yaml").changed
+    put("out/latest/label_map.csv", "1,'-\n")  # as release 1.1 wrote it
+    assert build("d/data.yaml").encoded == 0 and Path("out/latest/label_map.csv").read_text().startswith("1,-\n")

@@ -33,14 +33,14 @@ def divided(path: str, syntax: ListSyntax) -> list[Part]:
         return [WHOLE]
     if syntax.format != "parquet":
         starts = range(0, storage.at(path).length(path), PART_BYTES)
-        return [Part(start, start + PART_BYTES, is_measured=False, version=version) for start in starts]
+        return [Part(start, start + PART_BYTES, is_measured=False) for start in starts]
     with parquet_file(path) as table:
         groups = [table.metadata.row_group(number) for number in range(table.num_row_groups)]
     parts, start, rows, size = [], 0, 0, 0
     for stop, group in enumerate(groups, 1):
         rows, size = rows + group.num_rows, size + group.total_byte_size
         if size >= PART_BYTES or stop == len(groups):
-            parts.append(Part(start, stop, lines=rows, rows=rows, version=version))
+            parts.append(Part(start, stop, lines=rows, rows=rows))
             start, rows, size = stop, 0, 0
     return parts
 

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
-from beam_pipeline.model.refs import FileVersion, Form
+from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT, ObjectReject, PassedOver, Sample
 from beam_pipeline.sources.description import Description
 from beam_pipeline.sources.names import is_training, names_only_a_split, split_of_folder
@@ -29,7 +29,6 @@ class Part:
     rows: int = 0
     runs_on: bool = False  # its last row may not end at `stop`
     names: tuple[str, ...] | None = None  # of a folder's files, once they are listed
-    version: FileVersion | None = None  # of the file that was divided
     lines_before: int = 0
     rows_before: int = 0
 
