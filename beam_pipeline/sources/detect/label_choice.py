@@ -5,7 +5,14 @@ import re
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.labels import are_flags
 from beam_pipeline.sources.detect.question import Ambiguous, Answer
-from beam_pipeline.sources.names import CLASS_HEADERS, TEXT_HEADERS, is_plain_folder, parent_folder, plain_name
+from beam_pipeline.sources.names import (
+    CLASS_HEADERS,
+    LIST_HEADERS,
+    TEXT_HEADERS,
+    is_plain_folder,
+    parent_folder,
+    plain_name,
+)
 from beam_pipeline.sources.values import is_number
 
 _NUMBERED_LABEL = re.compile(r"(label|class|tag)_?[0-9]+")
@@ -17,6 +24,8 @@ def choose_label(grid: Grid, columns: list[int], held_back: list[int], paths: li
     """`held_back` are the columns that the build's test list lacks, as in a competition."""
     coordinates = grid.named(("y",), columns) if grid.named(("x",), columns) else []
     named = [index for index in grid.named(CLASS_HEADERS, columns) if index not in coordinates]
+    if grid.named(("label",), columns):  # beside it, tags and the like are plainly features
+        named = [index for index in named if index not in grid.named(LIST_HEADERS, columns)]
     named = (given == "text" and grid.named(TEXT_HEADERS, columns)) or named or grid.named(TEXT_HEADERS, columns)
     if named and all(grid.go_together(named[0], other) for other in named):
         return named[:1]
