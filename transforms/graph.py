@@ -12,12 +12,13 @@ from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.write import Written
 from beam_pipeline.transforms.admit import Admit
 from beam_pipeline.transforms.commit import Commit
-from beam_pipeline.transforms.common import Concatenate, Just, Map, Nothing, Pick, Step
+from beam_pipeline.transforms.common import Concatenate, Just, Map, Pick, Step
 from beam_pipeline.transforms.groups import DropShared, SurveyGroups
 from beam_pipeline.transforms.match import Match
+from beam_pipeline.transforms.metrics import ShowProgress
 from beam_pipeline.transforms.place import Place
 from beam_pipeline.transforms.shuffle import Spread
-from beam_pipeline.transforms.tally import CountChanges, CountWritten
+from beam_pipeline.transforms.tally import CountWritten
 from beam_pipeline.transforms.unpack import AfterUnpacking
 from beam_pipeline.transforms.write import WriteShards
 
@@ -38,16 +39,14 @@ class BuildDataset(Step):
         if run.has_groups:
             surveys = (surveys, admitted | SurveyGroups(run)) | "Surveys" >> Concatenate()
         plan: PCollection[Plan] = baseline | Map(plan_dataset, AsIter(surveys), run)
-        rejects = matched | "Unreadable" >> Pick("rejects")
-        if run.dry_run:
-            reports = samples.pipeline | Nothing()
-            tallies = (matched | Pick("foreseen"),) | CountChanges()
-        else:
-            if run.has_archives:
-                plan = plan | AfterUnpacking()
-            shards = (matched | Pick("rows"), old_shards, plan) | Place(run.spec.shuffle)
-            written: PCollection[Written] = (shards, plan) | WriteShards(run)
-            rejects = (rejects, written | "Undecodable" >> Pick("rejects")) | Concatenate()
-            reports = written | Pick("report")
-            tallies = (written, old_shards, plan) | CountWritten()
+        if run.has_archives and not run.dry_run:
+            plan = plan | AfterUnpacking()
+        shards = (matched | Pick("rows"), old_shards, plan) | Place(run.spec.shuffle)
+        written: PCollection[Written] = (shards, plan) | WriteShards(run)
+        rejects = (
+            matched | "Unreadable" >> Pick("rejects"),
+            written | "Undecodable" >> Pick("rejects"),
+        ) | Concatenate()
+        reports, tallies = written | Pick("report"), (written, old_shards, plan) | CountWritten()
+        _ = (matched, written) | ShowProgress(run)
         return (plan, baseline, rejects, reports, tallies) | Commit(run)

@@ -41,7 +41,7 @@ class Match(Step):
             samples | Scatter(match.bucket_samples, run, *cuts),
             old_shards | Scatter(match.bucket_old_records, run),
         ]
-        if run.lists_buckets:
+        if run.has_remote_images:
             scattered.append(samples | _ListBuckets(run))
         return tuple(scattered) | "Buckets" >> Gather() | "Join" >> Apply(_MatchFn(run))
 

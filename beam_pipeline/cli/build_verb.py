@@ -105,6 +105,8 @@ def _headline(result: BuildResult, seconds: float) -> str:
     name, records = version_name(result.version or 0), counted(result.written, "record")
     if result.dry_run:
         work = counted(result.encoded, "image")
+        if not result.changed and not any(text.startswith("the build would fail") for text in result.warnings):
+            return "Dry run: nothing would change. Nothing was written."
         return f"Dry run: about {byte_size(result.bytes)}, with {work} to decode. Nothing was written."
     if result.changed:
         return f"Built {name} in {seconds:.1f} s: {records}, {byte_size(result.bytes)}"

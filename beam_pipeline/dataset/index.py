@@ -32,7 +32,7 @@ class _NamedEntry(Entry, array_like=False):
 
 
 def offsets_bytes(entries: list[Entry]) -> bytes:
-    return "".join([f"{entry.offset} {entry.length}\n" for entry in entries if not entry.is_reject]).encode()
+    return "".join([f"{entry.offset} {entry.length}\n" for entry in entries]).encode()
 
 
 def entries_bytes(entries: list[Entry]) -> bytes:
@@ -52,10 +52,10 @@ def _damaged(path: str, error: Exception) -> DataError:
     return DataError(f"{path} is {problem}; running the build again replaces it")
 
 
-def read_all_entries(path: str) -> list[Entry]:
-    """Those of rejected images too."""
+def read_entries(path: str) -> list[Entry]:
+    """The entries of a shard's records, in order. Releases before 1.2 wrote rejected images among them."""
     try:
-        return _entries_of(gzip.decompress(storage.at(path).read(path)))
+        return [entry for entry in _entries_of(gzip.decompress(storage.at(path).read(path))) if not entry.is_reject]
     except (FileNotFoundError, EOFError, gzip.BadGzipFile, zlib.error, ValueError) as error:
         raise _damaged(path, error) from None
 
@@ -69,11 +69,6 @@ def _entries_of(text: bytes) -> list[Entry]:
     table = from_json(text, _Table)
     named = (msgspec.convert(dict(zip(table.columns, row, strict=True)), _NamedEntry) for row in table.rows)
     return [Entry(*astuple(entry)) for entry in named]
-
-
-def read_entries(path: str) -> list[Entry]:
-    """The entries of a shard's records, in order."""
-    return [entry for entry in read_all_entries(path) if not entry.is_reject]
 
 
 def read_offsets(path: str) -> list[tuple[int, int]]:

@@ -47,7 +47,7 @@ class RecipePrints(Struct, array_like=True):
 class RecordPrints(Struct, array_like=True):
     """Fingerprints of all that decides a shard's bytes."""
 
-    by_version: str = ""  # this one also covers the index, which holds paths and times
+    unused: str = ""  # releases before 1.2 covered the sources' times here
     by_content: str = ""
 
 

@@ -3,15 +3,19 @@
 These lie beside the versions and not in them, because a build that changes no record may still change them.
 """
 
+import json
+import os
 import shlex
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.documents import GENERATOR, from_json, to_json
 from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.dataset.names import BUILDS
+from beam_pipeline.dataset.portable import home_folder, made_absolute, made_portable, real_place, without_home
 from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import DataError
 
@@ -23,6 +27,7 @@ class Request(Struct, kw_only=True):
     options: dict[str, Any]  # its keyword arguments
     working_folder: str = ""
     descriptions: list[object] = []  # how each source was read
+    place: str = ""  # where the dataset lay, for the case that it is moved without its sources
     # Release 1.1 wrote these two instead.
     layouts: list[SourceInfo] = []
     lists: dict[str, object] = {}
@@ -30,6 +35,12 @@ class Request(Struct, kw_only=True):
 
 def request_path(out: str, name: str) -> str:
     return storage.join(out, BUILDS, f"{name}.json")
+
+
+def recorded_form(request: Request, out: str) -> Request:
+    """Only the launcher knows the user's home folder."""
+    portable = from_json(made_portable(json.dumps(msgspec.to_builtins(request)), out).encode(), Request)
+    return msgspec.structs.replace(portable, place=without_home(real_place(out), home_folder()))
 
 
 def write_request(out: str, name: str, request: Request) -> None:
@@ -55,4 +66,5 @@ def read_request(out: str, version: Version) -> Request:
             f"{version.name} does not record how it was built, as happens with shardwright 1.0, WriteDataset and "
             f"data in memory. Repeat that call from Python, or {advice}"
         )
-    return request
+    document = made_absolute(json.dumps(msgspec.to_builtins(request)), out, os.path.expanduser(request.place))
+    return from_json(document.encode(), Request)

@@ -174,7 +174,9 @@ def remove_work(work: str) -> None:
         _delete_inside(work, [name for name in names if (name in ("alive", ENDED)) == last])
     with suppress(OSError):
         os.unlink(_lock_path(work))
-    for folder in (storage.join(work, "index"), work, storage.parent(work)):
+    attempts = [storage.join(work, name) for name in store.children(work) if name.endswith("/")]
+    inner = [one + "index" for one in attempts if not os.path.islink(one.rstrip("/"))]
+    for folder in (*inner, *attempts, work, storage.parent(work)):
         store.remove_if_empty(folder)
 
 

@@ -43,8 +43,6 @@ def codecs_behind(entry: Entry, recipe: Recipe) -> set[str]:
     """The libraries that may have shaped a record. Another version of any of them redoes it."""
     if entry.form is Form.NONE:
         return set()
-    if entry.is_reject:  # any of them might now accept it
-        return {"pixel-rules", *PACKAGES}
     codecs = {"pixel-rules"}
     if entry.form is Form.ENCODED or not recipe.only_copies:
         codecs.add("pillow")

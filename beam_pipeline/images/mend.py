@@ -17,15 +17,6 @@ _NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 _END_OF_IMAGE = b"\xff\xd9"
 _BASELINE, _EXTENDED, _PROGRESSIVE, _SCAN = 0xC0, 0xC1, 0xC2, 0xDA
 _JPEG_MARKER = re.compile(rb"\xff+(?P<code>[^\0\xd0-\xd8\xff])")
-# How shardwright 1.0 rejected such files.
-_may_be_mendable = re.compile(
-    r"truncated or damaged (JPEG: Premature end of JPEG file"
-    r"|PNG: (its header cannot|Decompressed data too large|Too much memory|Truncated \w+ chunk|Unknown compression))"
-).match
-
-
-def is_worth_another_try(reason: str) -> bool:
-    return _may_be_mendable(reason) is not None
 
 
 def mended(data: bytes, reason: str) -> bytes | None:

@@ -1,11 +1,14 @@
 """Images that are members of a zip or a tar."""
 
+import functools
 from collections.abc import Iterator, Sequence
+
+import msgspec
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
 from beam_pipeline.inputs.base import Fetched, image_bytes
-from beam_pipeline.inputs.files import readers
+from beam_pipeline.inputs.files import part_version, readers
 from beam_pipeline.model.refs import NO_ROW, FileVersion, ImageRef, InnerImage
 from beam_pipeline.model.rows import Slot
 from beam_pipeline.storage.archives import MemberOf, archive_of
@@ -40,8 +43,12 @@ class ArchiveInput:
 
     def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
         """A tar has no checksums, and its times are often set to zero, so its members share its own stamp."""
+        of_tar = functools.cache(part_version)
         for archive, member in map(member_of, refs):
-            yield FileVersion(member.size, archive.stamp if member.method == IN_TAR else member.crc)
+            if member.method == IN_TAR:
+                yield msgspec.structs.replace(of_tar(archive.path, archive.stamp), size=member.size)
+            else:
+                yield FileVersion(member.size, member.crc)
 
     def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
         found = [member_of(slot.ref) for slot in slots]

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
+import msgspec
 import numpy as np
 
 from beam_pipeline import storage
 from beam_pipeline.errors import StorageError
 from beam_pipeline.inputs.array_files import ArrayFile, array_stream
 from beam_pipeline.inputs.base import Fetched
-from beam_pipeline.inputs.files import readers
+from beam_pipeline.inputs.files import part_version, readers
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.refs import FileVersion, ImageRef
 from beam_pipeline.model.rows import Slot
@@ -146,7 +147,11 @@ class ArrayInput:
         self._lock = threading.Lock()
 
     def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
-        return (_array_of(ref).version for ref in refs)
+        versions = {
+            array: msgspec.structs.replace(part_version(array.path, array.stamp), size=array.file_size)
+            for array in set(map(_array_of, refs))
+        }
+        return (versions[_array_of(ref)] for ref in refs)
 
     def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
         refs = [slot.ref for slot in slots]

@@ -15,7 +15,13 @@ from beam_pipeline.storage.members import HEAD_BYTES
 
 def file_version(path: str) -> FileVersion | None:
     stat = storage.at(path).stat(path)
-    return stat and FileVersion(stat.size, stat.stamp)
+    return stat and FileVersion(stat.size, stat.stamp, "", stat.changed, stat.inode)
+
+
+def part_version(path: str, stamp: int) -> FileVersion:
+    """What lies in a tar or an array changes whenever its file does. `stamp` is the file's, as it was listed."""
+    stat = storage.NO_FILE if storage.is_remote(path) else storage.holder_of(path).stat(path) or storage.NO_FILE
+    return FileVersion(0, stamp, "", stat.changed, stat.inode)
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.dataset.names import BUILDS
-from beam_pipeline.dataset.requests import read_request
+from beam_pipeline.dataset.requests import read_request, recorded_form
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import Choice, Question, SharedGroups, UsageError
 from beam_pipeline.launch.commands import with_commands
@@ -180,10 +180,9 @@ def _launch(
         workers=run.workers or runner.default_workers(),
         sources=[SourceInfo(source.name, source.split, source.in_words()) for source in found],
         source_paths=tuple(source.path for source in found),
-        class_roots=tuple(root for source in found for root in source.class_roots()),
         has_archives=any(source.archives for source in found),
         has_remote_images=any(map(storage.is_remote, read_from)),
-        request=run.request and with_descriptions(run.request, reading.recorded),
+        request=run.request and recorded_form(with_descriptions(run.request, reading.recorded), run.out),
         known_classes=known_classes(found, options.has_classes),
         has_declared_classes=any(source.declares_classes for source in found),
         known_ids={number: name for source in found for number, name in source.class_ids.items()},

@@ -94,9 +94,8 @@ def memory_of(out: str) -> Memory:
         with suppress(msgspec.ValidationError):
             return Memory(msgspec.convert(request.descriptions, list[Recorded]))
     folder = request.working_folder or os.getcwd()
-    paths = (
-        one.source if storage.is_remote(one.source) else os.path.join(folder, one.source) for one in request.layouts
-    )
+    names = (os.path.expanduser(one.source) for one in request.layouts)
+    paths = (name if storage.is_remote(name) else os.path.join(folder, name) for name in names)
     return Memory(
         list(recorded_layouts(request.lists)), dict(zip(map(storage.absolute, paths), request.layouts, strict=True))
     )

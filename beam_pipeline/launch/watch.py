@@ -127,7 +127,7 @@ class Watcher:
         if data := store.read_if_present(storage.join(work, workspace.PLANNED)):
             planned = from_json(data, workspace.Planned)
             self._tracker.warnings = planned.warnings
-            finished = sum(name.endswith(workspace.FINISHED) for name in store.children(work))
+            finished = len({storage.base_name(name) for name in store.names(work) if name.endswith(workspace.FINISHED)})
             self._tracker.done, self._tracker.total = planned.rows * finished // max(1, planned.shards), planned.rows
 
     def _collect(self, is_over: bool) -> BuildResult | None:

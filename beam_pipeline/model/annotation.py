@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from beam_pipeline.model.fingerprints import fingerprint
+from beam_pipeline.model.fingerprints import Spelled, fingerprint
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.refs import InnerImage
 
@@ -61,5 +61,20 @@ class Annotation(NamedTuple):
 
     def fingerprint(self) -> str:
         """Of all that shapes the record, apart from the mask's file."""
-        objects = [tuple(one._replace(line=0)) for one in self.objects]
-        return fingerprint(objects, self.is_relative, self.stated_size, self.source_id)
+        objects = list(map(_spelled_object, self.objects))
+        return fingerprint(objects, self.is_relative, _spelled_size(self.stated_size), self.source_id)
+
+
+# Datasets store fingerprints, so the words below belong to the format. They stay if a class or a field is renamed.
+
+
+def _spelled_size(size: Size | None) -> Spelled | None:
+    return size and Spelled("Size", width=size.width, height=size.height)
+
+
+def _spelled_object(one: Instance) -> tuple[object, ...]:
+    box = Spelled("Corners", xmin=one.box.xmin, ymin=one.box.ymin, xmax=one.box.xmax, ymax=one.box.ymax)
+    shape = one.outline
+    outline = shape and Spelled("Outline", kind=shape.kind, pieces=shape.pieces, size=_spelled_size(shape.size))
+    points = tuple(Spelled("Keypoint", x=at.x, y=at.y, visibility=at.visibility) for at in one.keypoints)
+    return 0, box, one.name, one.number, one.area, one.flags, outline, points, one.problem

@@ -35,7 +35,7 @@ class Entry(Struct, gc=False, array_like=True):
     path: str
     row: int
     size: int
-    stamp: int
+    stamp: int  # 0 in an index. For a reject among the stamps, as in `Slot`
     content: str
     label: JsonLabel
     extras: str  # a fingerprint of the further features
@@ -61,6 +61,11 @@ class Entry(Struct, gc=False, array_like=True):
     @property
     def end(self) -> int:
         return self.offset + self.length
+
+    @property
+    def reading(self) -> str:
+        """As in `ImageRef`."""
+        return self.source_format if self.source_format.startswith(PIXELS_FORMAT) else ""
 
     @property
     def form(self) -> Form:

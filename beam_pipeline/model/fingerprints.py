@@ -4,8 +4,18 @@ import hashlib
 from collections.abc import Iterable
 
 
+class Spelled:
+    """A value with named parts, as a fingerprint takes it."""
+
+    def __init__(self, word: str, /, **parts: object) -> None:
+        self._text = f"{word}({', '.join([f'{name}={part!r}' for name, part in parts.items()])})"
+
+    def __repr__(self) -> str:
+        return self._text
+
+
 def fingerprint(*values: object) -> str:
-    """Give only built-in types: the hash is of how Python spells them."""
+    """Give only built-in types and `Spelled`: the hash is of how Python spells them."""
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:24]
 
 

@@ -1,4 +1,4 @@
-"""A function of the user's own, captured so that it can reach any worker and be told from an edited one."""
+"""A function of the user's own, captured so that it can reach any worker."""
 
 import functools
 import hashlib
@@ -8,8 +8,8 @@ import pickle
 import sys
 import sysconfig
 import types
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import uuid
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,7 @@ class _SourceFile:
     path: str
     module: str
     function: str
+    loading: str = field(default_factory=lambda: uuid.uuid4().hex)  # so that it reads its own files afresh
 
     def load(self) -> Function:
         is_script = "." not in self.module
@@ -40,7 +41,7 @@ class _SourceFile:
 @dataclass(frozen=True)
 class Preprocess:
     name: str
-    fingerprint: str
+    fingerprint: str  # of its file, if it came in one
     code: _SourceFile | bytes | None = field(default=None, compare=False, repr=False)  # None if only a dataset names it
 
     @classmethod
@@ -90,7 +91,7 @@ def _from_file(given: str) -> Preprocess:
             raise TypeError(f"{name} is no function")
     except Exception as error:  # the user's code may raise anything
         raise UsageError(f"--preprocess {given} cannot be loaded: {type(error).__name__}: {error}") from error
-    return Preprocess(name, _digest([source.text.replace(b"\r\n", b"\n")]), source)
+    return Preprocess(name, _digest(source.text.replace(b"\r\n", b"\n")), source)
 
 
 def _file_of(module: str) -> str:
@@ -105,107 +106,27 @@ def _file_of(module: str) -> str:
 def _from_object(function: Function) -> Preprocess:
     import cloudpickle
 
-    walk = _Walk()
+    known = cloudpickle.list_registry_pickle_by_value()
+    by_value = [module for name, module in list(sys.modules.items()) if _is_users(name, module) and name not in known]
     try:
-        fingerprint = walk.digest(function)
-        by_value = [one for one in walk.modules if one.__name__ not in cloudpickle.list_registry_pickle_by_value()]
         for module in by_value:  # workers do not have the user's files
             cloudpickle.register_pickle_by_value(module)
-        try:
-            code = cloudpickle.dumps(function)
-        finally:
-            for module in by_value:
-                cloudpickle.unregister_pickle_by_value(module)
+        code = cloudpickle.dumps(function)
     except (pickle.PicklingError, TypeError) as error:
         raise UsageError(f"preprocess cannot be sent to the decoders ({error}); open such things inside it") from error
+    finally:
+        for module in by_value:
+            cloudpickle.unregister_pickle_by_value(module)
     inner = getattr(function, "func", function)
-    return Preprocess(getattr(inner, "__name__", type(inner).__name__), fingerprint, code)
+    return Preprocess(getattr(inner, "__name__", type(inner).__name__), "", code)
 
 
-def _digest(parts: list[bytes]) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:24]
+def _is_users(name: str, module: object) -> bool:
+    path = vars(module).get("__file__") if type(module) is types.ModuleType and module.__name__ == name else None
+    if not isinstance(path, str) or path.startswith(sysconfig.get_path("stdlib")) or "-packages" in path:
+        return False
+    return path.endswith(".py") and name.partition(".")[0] not in ("beam_pipeline", "shardwright", "__main__")
 
 
-class _Walk:
-    """Over a function's code and all that it refers to, without the line numbers and cell names that a pickle has."""
-
-    def __init__(self) -> None:
-        self._digests: dict[int, str] = {}
-        self._alive: list[object] = []  # so that no id is used twice
-        self.modules: set[types.ModuleType] = set()  # of the user's own
-
-    def _is_users(self, name: str | None) -> bool:
-        module = sys.modules.get(name or "")
-        path = getattr(module, "__file__", None)
-        if name == "__main__" or module is None:
-            return True
-        is_library = not path or path.startswith(sysconfig.get_path("stdlib")) or "-packages" in path
-        if is_library or str(name).partition(".")[0] in ("beam_pipeline", "shardwright"):
-            return False
-        self.modules.add(module)
-        return True
-
-    def digest(self, value: object) -> str:
-        if value is None or isinstance(value, str | bytes | int | float):
-            return ascii(value)
-        if id(value) not in self._digests:
-            self._alive.append(value)
-            self._digests[id(value)] = "itself"  # for whatever inside it refers back to it
-            parts = [type(value).__name__, *map(self.digest, self._members(value))]
-            self._digests[id(value)] = _digest([part.encode() for part in parts])
-        return self._digests[id(value)]
-
-    def _of_function(self, function: types.FunctionType) -> list[object]:
-        names = _names(function.__code__)
-        used = {name: function.__globals__[name] for name in names if name in function.__globals__}
-        cells = []
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # it is not yet assigned
-                cells.append(cell.cell_contents)
-        modules = [one for one in (*used.values(), *cells) if isinstance(one, types.ModuleType)]
-        settings = [vars(one).get(name) for one in modules if self._is_users(one.__name__) for name in names]
-        return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, settings]
-
-    def _members(self, value: object) -> Sequence[object]:
-        if isinstance(value, types.ModuleType):
-            if self._is_users(value.__name__) and (path := getattr(value, "__file__", None)):
-                with open(path, "rb") as file:
-                    return [file.read()]
-            return [value.__name__]
-        if isinstance(value, types.FunctionType | type) and not self._is_users(value.__module__):
-            return [value.__module__, value.__qualname__]
-        if isinstance(value, types.FunctionType):
-            return self._of_function(value)
-        if isinstance(value, types.CodeType):
-            return [value.co_code, value.co_consts, value.co_names]
-        if isinstance(value, type):
-            own = {
-                name: one for name, one in vars(value).items() if callable(one) or not name.startswith(("__", "_abc_"))
-            }
-            return [value.__bases__, own]
-        if isinstance(value, types.MethodType):
-            return [value.__func__, value.__self__]
-        if isinstance(value, staticmethod | classmethod):
-            return [value.__func__]
-        if isinstance(value, property):
-            return [value.fget]
-        if isinstance(value, functools.partial):
-            return [value.func, value.args, value.keywords]
-        if isinstance(value, Mapping):
-            return list(value.items())
-        if isinstance(value, set | frozenset):
-            return sorted(map(ascii, value))
-        if isinstance(value, list | tuple):
-            return list(value)
-        if hasattr(value, "__wrapped__"):
-            return [value.__wrapped__]
-        if self._is_users(type(value).__module__) and hasattr(value, "__dict__"):
-            return [type(value), vars(value)]
-        import cloudpickle
-
-        return [cloudpickle.dumps(value)]
-
-
-def _names(code: types.CodeType) -> list[str]:
-    inner = (name for one in code.co_consts if isinstance(one, types.CodeType) for name in _names(one))
-    return sorted({*code.co_names, *inner})
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(hashlib.sha256(text).digest()).hexdigest()[:24]

@@ -11,7 +11,6 @@ from beam_pipeline.wording import shape_text
 FILE_INPUT = "file"
 NO_ROW = -1
 BY_CONTENT = -2  # as the row of an image that came as bytes, and is known by them alone
-UNSTEADY = -1  # the stamp of a file that changed while it was read
 PIXELS_FORMAT = "array of "  # starts the `reading` of bare pixels, which an index keeps as their format
 
 
@@ -68,4 +67,6 @@ class ImageRef(Struct, frozen=True, gc=False):
 class FileVersion(Struct, frozen=True, gc=False):
     size: int
     stamp: int  # changes with the content
-    content: str = ""  # a hash of the image's own bytes, if they have been read
+    content: str = ""  # a hash of the image's own bytes, if that is known
+    changed: float = 0.0  # these two are as in `Stat`
+    inode: int = 0

@@ -42,11 +42,23 @@ class OldFile(Struct, frozen=True, gc=False):
     bytes: int
 
 
+class MaskStamp(Struct, gc=False, array_like=True):
+    stamp: int
+    content: str
+    extras: str  # of the row that the record is right for. The index may hold an older one, which gave the same record
+
+
 class OldRecord(Struct, gc=False):
     file: OldFile
     entry: Entry
     published_split: str | None  # None if a build wrote it and never published
     is_reusable: bool  # it is still there, and its pixels are what this build would make
+    stamp: int = 0  # of its image's file, as in `Slot`
+    mask: MaskStamp | None = None
+
+    def is_of(self, extras: str) -> bool:
+        """Whether it was made of these further features and annotations."""
+        return extras == self.entry.extras or (self.mask is not None and extras == self.mask.extras)
 
 
 class Slot(Struct, gc=False):
@@ -55,6 +67,7 @@ class Slot(Struct, gc=False):
     ref: ImageRef
     version: FileVersion = FileVersion(0, 0)
     old: OldRecord | None = None
+    stamp: int = 0  # a hash of its place and its version; 0 if that cannot vouch for its content
 
     @property
     def source_bytes(self) -> int:
@@ -115,7 +128,7 @@ class Row(Struct, gc=False):
             path=ref.path,
             row=ref.row,
             size=version.size,
-            stamp=version.stamp,
+            stamp=0,
             content=version.content,
             label=json_label(self.label),
             extras=self.extras,

@@ -1,5 +1,6 @@
 """What a build can start from: the current version, and the finished shards of builds that did not publish."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,15 +10,15 @@ import msgspec
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.head import read_head
-from beam_pipeline.dataset.index import read_all_entries
+from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.label_maps import label_maps
 from beam_pipeline.dataset.manifest import Manifest, Shard
 from beam_pipeline.dataset.names import MANIFEST, REJECTS
+from beam_pipeline.dataset.stamps import Stamps, read_stamps
 from beam_pipeline.dataset.tfds import tfds_files
 from beam_pipeline.dataset.versions import Version, is_present, read_version
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.images.codecs import codecs_behind
-from beam_pipeline.images.mend import is_worth_another_try
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.rows import OldFile, OldRecord
@@ -41,7 +42,7 @@ class OldShard(msgspec.Struct):
     def entries(self) -> list[Entry]:
         """With a damaged index there are none, and its images are decoded again."""
         try:
-            return read_all_entries(storage.join(self.folder, self.shard.entries_file))
+            return read_entries(storage.join(self.folder, self.shard.entries_file))
         except DataError:
             return []
 
@@ -128,10 +129,17 @@ def _survivor(out: str) -> Version | None:
 
 def _finished_shards(leftover: workspace.Leftover, run: Run) -> list[OldShard]:
     def read(name: str) -> OldShard | None:
-        if note := workspace.read_finished(storage.join(leftover.path, name)):
-            return _old_shard(leftover.path, note.shard(), note.codecs or run.codecs, leftover.files, name)
+        path = storage.join(leftover.path, name)
+        if note := workspace.read_finished(path):
+            files = attempts[name.partition("/")[0]] if "/" in name else leftover.files
+            codecs = note.codecs or run.codecs
+            return _old_shard(storage.parent(path), note.shard(), codecs, files, storage.base_name(name))
         return None
 
+    attempts: dict[str, dict[str, storage.Stat]] = defaultdict(dict)  # each has a folder
+    for name, stat in leftover.files.items():
+        attempt, _, rest = name.partition("/")
+        attempts[attempt][rest] = stat
     names = [name for name in leftover.files if name.endswith(workspace.FINISHED)]
     return [old for old in storage.in_parallel(leftover.path, read, names) if old]
 
@@ -151,13 +159,13 @@ class Freshness:
 
     def __init__(self, old: OldShard, run: Run) -> None:
         expected = run.recipe_prints(old.codecs)
-        same_forms = [form for form in Form if old.shard.recipes.of(form) == expected.of(form) and not run.full]
+        same_forms = [form for form in Form if old.shard.recipes.of(form) == expected.of(form) and run.may_reuse]
         self._recipes = {form: run.spec.recipe(form) for form in same_forms}
         self._changed_codecs = set(different_values(old.codecs, run.codecs))
 
     def holds_for(self, entry: Entry) -> bool:
         recipe = self._recipes.get(entry.form)
-        if recipe is None or (entry.reason and is_worth_another_try(entry.reason)):
+        if recipe is None:
             return False
         return not self._changed_codecs or self._changed_codecs.isdisjoint(codecs_behind(entry, recipe))
 
@@ -166,7 +174,15 @@ def old_records(old: OldShard, run: Run) -> list[OldRecord]:
     freshness, is_whole = Freshness(old, run), old.size == old.shard.bytes
     file = OldFile(old.number, old.path, old.shard.records, old.shard.bytes)
     split = old.shard.split if old.is_published else None
-    return [
+    entries, stamps = old.entries(), Stamps() if run.checksum else read_stamps(run.out, old.shard)
+    records = [
         OldRecord(file, entry, split, (is_whole or entry.end <= old.size) and freshness.holds_for(entry))
-        for entry in old.entries()
+        for entry in entries
     ]
+    for record, stamp in zip(records, stamps.images, strict=False):
+        record.stamp = stamp
+    for record, mask in zip(records, stamps.masks, strict=False):
+        record.mask = mask
+    if run.may_reuse and stamps.rejected_by == run.verdicts:
+        records += [OldRecord(file, entry, split, True, entry.stamp) for entry in stamps.rejects]
+    return records

@@ -6,6 +6,8 @@ from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.dataset.history import prune
+from beam_pipeline.dataset.stamps import remove_other_stamps
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.model.result import BuildResult, reject_lines
 from beam_pipeline.steps.commit import FILES_AT_ONCE, Committed
@@ -51,5 +53,6 @@ def _clear_up(result: BuildResult, run: Run) -> None:
         workspace.sweep(run.out, run.id, spare=workspace.resumable_ids(run.out))
         return
     result.pruned = prune(run.out, run.keep)
+    remove_other_stamps(run.out, open_version(run.out).shards)
     workspace.remove_work(run.work)
     workspace.sweep(run.out, run.id)

@@ -94,14 +94,19 @@ def prepare(
             f"the runner lost or repeated some of the {objects['listed']:,} objects. Nothing was published"
         )
     progress.stop_if_cancelled(run)
-    made = [report.shard for report in in_order if not report.is_kept]
-    names = [name for shard in made for name in (*shard.files, shard.name + workspace.FINISHED)]
-    prepared = Prepared(result, gathered.rejects.file(), [storage.join(run.work, name) for name in names])
+    work_files = [
+        storage.join(report.folder, name)
+        for report in in_order
+        if not report.is_kept
+        for name in (*report.shard.files, report.shard.name + workspace.FINISHED)
+    ]
+    prepared = Prepared(result, gathered.rejects.file(run.home), work_files)
     try:
         check_limits(gathered, result)
         if problem := pixel_problem(gathered.tally.facts, run.spec, baseline.manifest):
             raise Refused(problem)
         if run.dry_run:
+            result.changed = not is_unchanged(gathered, make_manifest(gathered, result))
             result.pruned = _would_prune(run, result)
         else:
             prepared.version = _claim_if_changed(gathered, result)
@@ -124,8 +129,7 @@ def _note_refusal(refusal: Refused, prepared: Prepared, run: Run) -> None:
 def _would_prune(run: Run, result: BuildResult) -> list[int]:
     if not run.keep or not (head := read_head(run.out)).current:
         return []
-    is_growing = any(result.changes.values()) or bool(result.reasons or result.encoded)
-    return list(map(version_number, surplus(run.out, head, run.keep, is_growing)))
+    return list(map(version_number, surplus(run.out, head, run.keep, result.changed)))
 
 
 def _point_at(result: BuildResult, run: Run, name: str) -> None:
@@ -146,9 +150,9 @@ def _claim_if_changed(gathered: Gathered, result: BuildResult) -> NewVersion | N
         _record_request(run, str(baseline.current), baseline.manifest)
         _point_at(result, run, str(baseline.current))
         return None
-    written = {REJECTS: gathered.rejects.file(), **tfds_files(manifest), **label_maps(manifest)}
+    written = {REJECTS: gathered.rejects.file(run.home), **tfds_files(manifest), **label_maps(manifest)}
     if result.objects:
-        written[LEFT_OUT] = gathered.left_out.file()
+        written[LEFT_OUT] = gathered.left_out.file(run.home)
     survivors = [] if head.current else workspace.published_folders(run.out)
     files = [*written, *(file for shard in manifest.shards for file in shard.files)]
     name = _claim(run, max([head.last, *map(version_number, survivors)]), files)

@@ -4,7 +4,8 @@ from collections import defaultdict
 
 import msgspec
 
-from beam_pipeline.dataset.manifest import Duplicates, Manifest, RowCounts, SplitInfo, lowest_format
+from beam_pipeline.dataset.manifest import Duplicates, Manifest, RowCounts, SourceInfo, SplitInfo, lowest_format
+from beam_pipeline.dataset.portable import without_home
 from beam_pipeline.model.fields.annotation_info import AnnotationCounts
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.refs import Form
@@ -23,10 +24,13 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
         release=run.release,
         version=0,
         parent=result.parent,
-        created=run.started,
+        created=run.started.isoformat(timespec="seconds"),
         settings=gathered.settings,
         codecs=run.codecs,
-        sources=run.sources,
+        sources=[
+            SourceInfo(without_home(one.source, run.home), one.split, without_home(one.layout, run.home))
+            for one in run.sources
+        ],
         counts=RowCounts(result.listed, result.written, result.rejected, result.repeated),
         beyond_limit=result.beyond_limit,
         labels_listed=plan.counts.labels,

@@ -4,12 +4,13 @@ import warnings
 from typing import NamedTuple
 
 from beam_pipeline import storage
-from beam_pipeline.errors import Rejected
+from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.images import masks
 from beam_pipeline.inputs.base import Fetched
 from beam_pipeline.inputs.table import Inputs
 from beam_pipeline.model.annotation import IGNORED, Annotation
 from beam_pipeline.model.entry import Marks
+from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Geometry, Size
 from beam_pipeline.model.layout import Layout
 from beam_pipeline.model.objects import Drawn, Placement, place_objects
@@ -38,7 +39,10 @@ class Drawer:
         if row.mask:
             if old_masks and row.image.old and row.image.old.entry.marks:
                 return Drawing(Drawn([], old_masks), row.image.old.entry.marks)
-            return self._class_mask(next(self._inputs.read([row.mask])), geometry)
+            read = next(self._inputs.read([row.mask]))
+            if not read.reject_reason and content_id(read.data) != row.mask.version.content:
+                raise DataError(f"{row.mask.ref.path} changed while the build was reading it; run the build again")
+            return self._class_mask(read, geometry)
         annotation = row.annotation or Annotation()
         placement = self._place(annotation, image.source_size)
         made = []
@@ -60,7 +64,7 @@ class Drawer:
     def _old_masks(self, row: Row, image: Encoded) -> list[bytes]:
         """Those of the old record, if the annotations are the same."""
         old = row.image.old
-        if not (self._mask_feature and image.payload and old and old.entry.extras == row.extras):
+        if not (self._mask_feature and image.payload and old and old.is_of(row.extras)):
             return []
         feature = (parse_example(image.payload) or {}).get(self._mask_feature)
         return list(feature.values) if feature else []

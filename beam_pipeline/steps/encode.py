@@ -14,9 +14,9 @@ from beam_pipeline.inputs.base import Fetched
 from beam_pipeline.inputs.table import Inputs
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.fields.base import Field
+from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.layout import Layout
 from beam_pipeline.model.recipe import Encoded, Recipe
-from beam_pipeline.model.refs import UNSTEADY
 from beam_pipeline.model.rows import Row, Slot
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.steps.draw import Drawer
@@ -40,6 +40,7 @@ class Made(Struct, gc=False):
     payload: bytes = b""
     is_decoded: bool = False
     framed: bytes | memoryview = b""  # an old record that is still right, and can be written as it is
+    is_steady: bool = True  # its image was as its stamp says
 
 
 class _FieldWriter:
@@ -111,14 +112,12 @@ class Encoder:
             made.is_decoded = bool(row.slots)
         except Rejected as reason:
             made = self.rejected(row, str(reason))
+            made.entry.content = "".join(content_id(read.data) for read in reads if not read.reject_reason)
         except ShardwrightError:
             raise
         except Exception as error:
             raise _not_the_images_fault(row, error) from error
-        if not all(read.is_steady for read in reads):
-            made.entry.stamp = UNSTEADY
-            if made.entry.is_reject:  # its content was hashed earlier, from other bytes than those that were rejected
-                made.entry.content = ""
+        made.is_steady = all(read.is_steady for read in reads)
         return made
 
     def _image(self, row: Row, slot: Slot, read: Fetched, room: Room) -> Encoded:
@@ -149,13 +148,15 @@ class Encoder:
         entry.source_width, entry.source_height = image.source_size
         entry.length = len(head) + entry.image_length + OVERHEAD
         if len(image.framed) == entry.length and image.payload.startswith(head):
+            if row.mask and row.image.old:  # its mask's file may differ, but that makes no other record
+                entry.extras = row.image.old.entry.extras
             return Made(entry, image.payload, framed=image.framed)
         return Made(entry, head + image.data)
 
     def rejected(self, row: Row, reason: str) -> Made:
         entry = row.entry()
         entry.label, entry.reason = None, reason
-        entry.extras = row.identity() if self._recipe.preprocess or row.annotation else ""
+        entry.extras = row.identity() if row.annotation else ""
         return Made(entry)
 
 

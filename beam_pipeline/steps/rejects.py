@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from beam_pipeline import storage
+from beam_pipeline.dataset.portable import without_home
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.result import SHOWN_REJECTS
 from beam_pipeline.model.sample import ObjectReject, Reject
@@ -34,7 +36,7 @@ def by_block(rejects: list[Reject]) -> Iterator[tuple[Hashable, Reject]]:
 
 def _identity(reject: Reject) -> tuple[str, str]:
     """Neither sorting the list nor moving the folder changes it, so neither makes a new version."""
-    return storage.base_name(reject.path), reject.reason
+    return storage.base_name(reject.path), re.sub(r"(?<!\S)/\S*/", "", reject.reason)
 
 
 def block_of_rejects(rejects: list[Reject]) -> RejectBlock:
@@ -57,8 +59,9 @@ class AllRejects:
         reasons = sum((block.object_reasons for block in self._blocks), Counter[str]())
         return dict(sorted(reasons.items(), key=lambda item: (-item[1], item)))
 
-    def file(self) -> bytes:
-        return b"".join(block.lines for block in self._blocks)
+    def file(self, home: str = "") -> bytes:
+        lines = b"".join(block.lines for block in self._blocks).decode()
+        return without_home(lines, json.dumps(home)[1:-1]).encode()
 
     def fingerprint(self) -> str:
         if self.count > _SORTED_AT_MOST:

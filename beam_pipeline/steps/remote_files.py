@@ -24,7 +24,7 @@ class RemoteFile(msgspec.Struct):
 
 def is_found_by_listing(ref: ImageRef, run: Run) -> bool:
     return (
-        run.lists_buckets
+        run.has_remote_images
         and ref.input == FILE_INPUT
         and ref.path.startswith(("gs://", "s3://"))
         and not ENDINGS.search(ref.path)

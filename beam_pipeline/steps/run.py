@@ -10,10 +10,12 @@ from beam_pipeline import __version__, storage
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.manifest import RecipePrints, SourceInfo
 from beam_pipeline.dataset.names import WORK
+from beam_pipeline.dataset.portable import home_folder, without_home
 from beam_pipeline.dataset.requests import Request
 from beam_pipeline.dataset.versions import check_outside_versions
 from beam_pipeline.errors import ShardwrightError, UsageError
 from beam_pipeline.images.codecs import codec_versions, deflate_flavour
+from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.settings import check_whole, parse_percentage
 from beam_pipeline.model.spec import Spec
@@ -56,12 +58,12 @@ class Run:
     feature_types: dict[str, str] = field(default_factory=dict)  # as the user gave them, by column
     has_groups: bool = False  # or may have
     result_path: str | None = None  # where a launcher that waits will look for the result
-    class_roots: tuple[str, ...] = ()  # folders whose subfolders are classes
     has_archives: bool = False
     has_remote_images: bool = True  # as far as is known; others are looked at one by one
     buckets: int = 512  # that rows are matched in; each is held in memory, and is one piece of work
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
+    home: str = field(default_factory=home_folder)  # the user's, which no file of the dataset names
     release: str = __version__
     launcher: str = field(default_factory=lambda: _THIS_PROCESS)
     codecs: dict[str, str] = field(default_factory=dict)
@@ -82,8 +84,14 @@ class Run:
         return storage.join(self.out, WORK, self.id)
 
     @property
-    def lists_buckets(self) -> bool:
-        return self.has_remote_images and not self.checksum
+    def source_lots(self) -> list[str]:
+        """Each source's value under --shard-by source."""
+        return [without_home(path, self.home) for path in self.source_paths] if self.spec.shard_by else []
+
+    @property
+    def may_reuse(self) -> bool:
+        """A function of the user's own may read anything, so only running it tells what it gives."""
+        return not self.full and self.spec.preprocess is None
 
     @property
     def is_in_launcher(self) -> bool:
@@ -95,6 +103,12 @@ class Run:
             of_files=self.spec.recipe(Form.ENCODED).fingerprint(codecs),
             of_pixels=self.spec.recipe(Form.PIXELS).fingerprint(codecs),
         )
+
+    @property
+    def verdicts(self) -> str:
+        """A fingerprint of all that decides whether an image is rejected, besides the image."""
+        prints = self.recipe_prints(self.codecs)
+        return fingerprint(self.release, prints.of_files, prints.of_pixels)
 
     def check_destination(self) -> None:
         """Refuse someone else's folder, a newer format, a place without access, and the inside of a version."""

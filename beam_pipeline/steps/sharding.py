@@ -57,7 +57,10 @@ class Sharding:
             return None
         if old.lot and self._spec.shard_by is not None:
             number = self._splits[old.split].number_of(old.lot)
-            return None if number is None else self.name(old.split, number)
+            if number is not None:
+                return self.name(old.split, number)
+            if self._spec.shard_by != BY_SOURCE:  # a source's value is its path, which changes if the project moves
+                return None
         return old.name if self.name(old.split, number_of_shard(old.name)) == old.name else None
 
     def _too_many(self, survey: Survey) -> list[str]:
@@ -86,7 +89,7 @@ class Sharding:
 
 def _in_order(lots: Mapping[Lot, int], run: Run) -> list[Lot]:
     """Sources as they were given, and values as they sort, with 9 before 10."""
-    given = run.source_paths if run.spec.shard_by == BY_SOURCE else ()
+    given = run.source_lots if run.spec.shard_by == BY_SOURCE else ()
     places = {path: place for place, path in enumerate(given)}
 
     def order(lot: Lot) -> tuple[str, int, str, str]:

@@ -2,13 +2,12 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import msgspec
 
 from beam_pipeline.dataset.diff import CHANGES
-from beam_pipeline.dataset.manifest import Manifest, Shard
+from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import setting_changes
@@ -31,13 +30,11 @@ class Gathered:
     plan: Plan
     rejects: AllRejects
     left_out: AllRejects  # objects
-    reports: list[ShardReport]  # in order of name; none in a dry run
+    reports: list[ShardReport]  # in order of name
     tally: Tally
 
     @property
     def splits(self) -> dict[str, int]:
-        if self.run.dry_run:
-            return self.plan.rows
         counts = dict.fromkeys(self.plan.rows, 0)
         for report in self.reports:
             counts[report.shard.split] += report.shard.records
@@ -115,9 +112,8 @@ def _reasons(gathered: Gathered, encoded: int) -> list[str]:
         reasons.append(f"decoded {counted(repaired, 'image')} again, since the old records could not be copied")
     if baseline.lost_file:
         reasons.append(f"{baseline.current}/{baseline.lost_file} was deleted or written to after its commit")
-    is_alike = _hashes(report.shard for report in gathered.reports) == _hashes(old.shard for old in published)
-    if remade and not reasons and is_alike:
-        reasons.append("files were touched or rejects changed, but the records are the same; see --checksum")
+    if baseline.manifest and gathered.run.spec.preprocess and not reasons:
+        reasons.append("--preprocess runs on every image, since it may read anything")
     if resumed := gathered.plan.counts.resumed:
         reasons.append(f"reused {counted(resumed, 'image')} from an earlier build that did not publish")
     return reasons
@@ -139,10 +135,6 @@ def _changed_setting(name: str, was: str, now: str) -> str:
     if "none" not in (was, now):
         return "the --preprocess function was edited or replaced"
     return f"--preprocess was {'added' if was == 'none' else 'dropped'}"
-
-
-def _hashes(shards: Iterable[Shard]) -> dict[str, str]:
-    return {shard.name: shard.sha256 for shard in shards}
 
 
 def _split_warnings(gathered: Gathered) -> list[str]:

@@ -11,8 +11,10 @@ from beam_pipeline.errors import UsageError
 
 class Stat(NamedTuple):
     size: int
-    stamp: int  # changes with the content: mtime in nanoseconds, or the generation on GCS
+    stamp: int  # changes with the content: a hash of mtime and ctime, or an object's generation or ETag
     modified: float  # when the content was written, in seconds since the epoch
+    changed: float = 0.0  # its ctime. A stamp that is made of times may miss a second change in the same instant
+    inode: int = 0
 
 
 PAGE = 1000  # names in one listing of a bucket

@@ -41,7 +41,8 @@ def _faults(action: str, path: str) -> Iterator[None]:
 
 
 def _describe(found: os.stat_result) -> Stat:
-    return Stat(found.st_size, found.st_mtime_ns, found.st_mtime)
+    stamp = hash((found.st_mtime_ns, found.st_ctime_ns))  # a program can set the first, but not the second
+    return Stat(found.st_size, stamp, found.st_mtime, found.st_ctime, found.st_ino)
 
 
 def _child_name(entry: os.DirEntry[str]) -> str:

@@ -39,7 +39,7 @@ def _faults(action: str, path: str) -> Iterator[Any]:
 
 def _describe(metadata: Any) -> Stat:
     modified = float(metadata.last_updated_in_seconds)
-    return Stat(int(metadata.size_in_bytes), int(modified), modified)
+    return Stat(int(metadata.size_in_bytes), int(modified), modified, changed=modified)
 
 
 class BeamStorage(Storage):

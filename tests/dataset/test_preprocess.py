@@ -6,7 +6,6 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import Records, Sample, ShardwrightError, Spec, UsageError, prepare_image
-from beam_pipeline.model.preprocess import Preprocess
 from tests.helpers import build, encoded, manifest, pixels, put, put_image
 
 CROP = """
@@ -31,7 +30,7 @@ def test_a_file_is_applied_by_row_and_redone_when_edited(cli):
     assert [image.tobytes() for image, _ in Records("out")] == [pixels(0)[:4, :side].tobytes() for side in (3, 5)]
     assert manifest()["format"] == 2 and not cli("build", "l.csv", "-o", "out", *FLAGS).json["changed"]
     put("l.csv", "path,label,side\na.png,0,3\na.png,0,6\n")
-    assert cli("build", "l.csv", "-o", "out", *FLAGS).json["encoded"] == 1 and Records("out")[1][0].shape == (4, 6, 3)
+    assert cli("build", "l.csv", "-o", "out", *FLAGS).json["changed"] and Records("out")[1][0].shape == (4, 6, 3)
     put("prep.py", CROP + "# edited\n")
     result = cli("rebuild", "out", "--preprocess", "prep.py:crop", "--json").json
     assert result["encoded"] == 2 and "function was edited" in result["reasons"][0]
@@ -59,28 +58,22 @@ def cell(text):
     return names["f"]
 
 
-def test_what_counts_as_an_edit_of_a_function_object():
-    text = "TURN = 90\ndef g(image): return image.rotate(TURN)\ndef f(image, sample, k=1): return g(image)\n"
-    edits = [text.replace(*change) for change in (("90", "180"), ("rotate", "reduce"), ("k=1", "k=2"))]
-    functions = [*map(cell, (text, *edits)), functools.partial(cell(text), k=5)]
-    prints = [Preprocess.of(function).fingerprint for function in functions]
-    assert len(set(prints)) == 5 and Preprocess.of(cell("\n# moved\n" + text)).fingerprint == prints[0]
-    assert build(rows(1), preprocess=cell(text), workers=2).encoded == 1
-    assert not build("l.csv", preprocess=cell(text)).changed
+def test_a_function_object_goes_to_the_decoders_with_the_users_modules(monkeypatch):
+    monkeypatch.syspath_prepend(put("own_settings.py", "TURN = 0").parent.resolve())
+    text = "import own_settings as s\ns.TURN = 90\ndef f(image, sample, k): return image.rotate(s.TURN * k)\n"
+    for turns, is_changed in ((1, True), (1, False), (2, True)):
+        function = functools.partial(cell(text), k=turns)
+        assert build(rows(1), preprocess=function, size="native", workers=2).changed == is_changed
+    assert np.array_equal(Records("out")[0][0], pixels(0)[::-1, ::-1])
 
 
-@pytest.mark.parametrize(
-    ("text", "change"),
-    [
-        ("class C:\n    _side = 1\n    def __call__(self, image, sample): return self._side\nf = C()", ("= 1", "= 2")),
-        ("STEPS = [abs, len]\ndef f(image, sample): return STEPS", ("len]", "len, abs]")),
-        ("import settings\nsettings.TURN = 1\ndef f(image, sample): return settings.TURN", ("= 1", "= 2")),
-    ],
-)
-def test_edits_that_are_easy_to_miss(monkeypatch, text, change):
-    monkeypatch.syspath_prepend(put("settings.py", "").parent.resolve())
-    first, same, edited = (Preprocess.of(cell(one)).fingerprint for one in (text, text, text.replace(*change)))
-    assert first == same != edited
+@pytest.mark.parametrize("line", ["ANGLE = angle()", "def turn(image, sample): return image.rotate(angle())"])
+def test_a_file_that_the_function_reads_is_followed(line):
+    start = f"def angle():\n    with open({str(Path('angle').resolve())!r}) as file: return int(file.read())\n"
+    put("step.py", f"{start}def turn(image, sample): return image.rotate(ANGLE)\n{line}\n")
+    for angle in (0, 180):
+        put("angle", str(angle)), build(rows(1), preprocess="step.py:turn", size="native")
+    assert np.array_equal(Records("out")[0][0], pixels(0)[::-1, ::-1])
 
 
 def test_the_function_sees_the_upright_image_and_deep_values():

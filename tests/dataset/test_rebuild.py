@@ -4,28 +4,21 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from beam_pipeline import DataError, Records
 from beam_pipeline.dataset.head import read_head
-from beam_pipeline.dataset.history import prune
-from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.steps import run
 from beam_pipeline.storage.local import LocalStorage
-from beam_pipeline.tools.verify import verify
+from tests.dataset.rebuilding import changes, files_read, let_files_age, rebuild
 from tests.helpers import (
     build,
     by_filename,
     flip_byte,
     labelled_images,
     manifest,
-    pack,
     put,
     put_image,
     put_list,
-    shard_hashes,
     shard_paths,
     tree,
 )
@@ -36,27 +29,12 @@ def rows():
     return labelled_images(24)
 
 
-def rebuild(**options):
-    """Build, and check the result against a fresh build."""
-    options = {"shards": 4, **options}
-    result = build(**options)
-    shutil.rmtree("fresh", ignore_errors=True)
-    build(**options | {"out": "fresh", "classes": manifest()["classes"] or None})
-    assert shard_hashes() == shard_hashes("fresh")
-    assert verify(open_version("out")).ok
-    return result
-
-
-def changes(result):
-    return {name: count for name, count in result.changes.items() if count}
-
-
 def test_nothing_changed_reads_no_image_and_writes_nothing(rows, monkeypatch):
     put("data/broken.png", b"junk")
     rows += [("broken.png", 0), ("missing.png", 0), rows[0]]
+    let_files_age()
     build(put_list(rows), max_rejects=2)
-    before, reads, read = tree("out"), [], LocalStorage.read
-    monkeypatch.setattr(LocalStorage, "read", lambda self, path, *rest: reads.append(path) or read(self, path, *rest))
+    before, reads = tree("out"), files_read(monkeypatch)
     random.Random(0).shuffle(rows)
     result = build(put_list(rows), max_rejects=2, beam_args=["--direct_runner_bundle_repeat=1"])
     assert (result.changed, result.version, result.encoded, result.reused, result.rejected) == (False, 1, 0, 25, 2)
@@ -142,25 +120,8 @@ def test_damage_is_repaired_even_if_nothing_else_changed(rows, damage, compressi
     assert result.encoded <= (1 if (damage, compression) == ("flip", "none") else manifest()["shards"][0]["records"])
 
 
-def test_checksum_sees_past_times(rows):
-    put("data/broken.png", b"junk")
-    options = {"sources": put_list([*rows, ("broken.png", 0)]), "max_rejects": 1}
-    build(shards=4, **options)
-    assert not rebuild(checksum=True, **options).changed
-    put("data/broken.png", b"junk"), put("data/0.png", Path("data/0.png").read_bytes())
-    assert rebuild(checksum=True, **options).encoded == 0
-    shutil.copytree("data", "checkout", copy_function=shutil.copy)
-    assert not rebuild(checksum=True, **options | {"sources": "checkout/list.txt"}).changed
-
-
-def test_checksum_finds_an_edit_and_rot_that_kept_size_and_time():
-    for number in range(4):
-        put(f"data/{number}.ppm", b"P5 1 1 255 " + bytes([number]))
-    build(put_list((f"{number}.ppm", 0) for number in range(4)), shards=1)
-    flip_byte("data/2.ppm", 11, keep_time=True)
-    assert not build(shards=1).changed
-    result = rebuild(checksum=True, shards=1)
-    assert (result.encoded, changes(result)) == (1, {"edited": 1})
+def test_checksum_finds_rot_that_kept_size_and_time(rows):
+    build(shards=1)
     flip_byte(shard_paths()[0], 150, keep_time=True)
     assert rebuild(checksum=True, shards=1).encoded == 1
 
@@ -208,92 +169,3 @@ def test_a_reader_stays_on_its_version(rows):
     build(size=4)
     readers.append(Records("out", version=1))
     assert [{image.shape for image, _ in reader} for reader in readers] == [{(8, 8, 3)}] * 3
-
-
-_SETTINGS = {
-    "size": [8, 6],
-    "encoding": ["raw", "png", "float32"],
-    "schema": ["standard", "imagenet", "prefixed"],
-    "shards": [None, 2, 3],
-    "seed": [0, 1],
-    "shuffle": [True, False],
-    "split": [None, "train=0.6,val=0.4"],
-    "compression": ["none", "gzip"],
-    "checksum": [False, True],
-}
-_files, _labels = st.integers(0, 9), st.sampled_from(["cat", "dog", "ant", "owl"])
-_edits = st.one_of(
-    st.tuples(st.just("add"), _files, _labels),
-    st.tuples(st.just("relabel"), _files, _labels),
-    st.tuples(st.sampled_from(["remove", "edit", "break", "delete"]), _files, st.none()),
-    st.tuples(st.just("pack"), st.none(), st.sampled_from([None, "data.zip", "data.tar"])),
-    st.tuples(st.just("set"), st.just("shard_by"), st.sampled_from([None, "label", "source"])),
-    st.sampled_from([("set", name, value) for name, values in _SETTINGS.items() for value in values]),
-)
-
-
-class Nightly(RuleBasedStateMachine):
-    has_boxes = False
-
-    @initialize()
-    def start(self):
-        self.archive = None
-        for folder in ("data", "out"):
-            shutil.rmtree(folder, ignore_errors=True)
-        self.rows = [(f"{number}.png", "cat") for number in range(5)]
-        self.options = {"shards": 2, "max_rejects": "100%", "max_shrink": "100%"}
-        self.clock = 0
-        for name in ["anchor", *range(10)]:
-            self.write(name)
-        self.build()
-
-    def write(self, name, is_broken=False):
-        self.clock += 1
-        path = put(f"data/{name}.png", b"junk") if is_broken else put_image(f"data/{name}.png", self.clock)
-        os.utime(path, (2e9 - self.clock,) * 2)
-
-    def source(self):
-        """The rows as a list or as boxes, loose or in an archive."""
-        rows = [*self.rows, ("anchor.png", "dog")]
-        name, options = put_list(rows).name, {}
-        if self.has_boxes:
-            boxes = "".join(f"{path},{label},1,1,{5 + len(path)},9\n" for path, label in rows)
-            name = put("data/boxes.csv", "filename,class,xmin,ymin,xmax,ymax\n" + boxes).name
-            options = {"schema": "detection", "encoding": "png", "shard_by": self.options.get("shard_by") and "source"}
-        return {"sources": f"{pack('data', self.archive) if self.archive else 'data'}/{name}", **options}
-
-    def build(self):
-        self.last = self.options | self.source()
-        rebuild(**self.last)
-
-    @rule(edits=st.lists(_edits, min_size=1, max_size=4))
-    def change_and_build(self, edits):
-        for action, which, value in edits:
-            if action == "add":
-                self.rows.insert(which, (f"{which}.png", value))
-            elif action == "pack":
-                self.archive = value
-            elif action == "set":
-                self.options[which] = value
-            elif action in ("edit", "break"):
-                self.write(which, action == "break")
-            elif action == "delete":
-                Path(f"data/{which}.png").unlink(missing_ok=True)
-            elif which < len(self.rows):
-                self.rows[which : which + 1] = [(self.rows[which][0], value)] if value else []
-        self.build()
-
-    @rule(keep=st.integers(1, 2))
-    def prune_and_find_nothing_to_do(self, keep):
-        prune(os.path.abspath("out"), keep)
-        again = build(**self.last)
-        assert (again.changed, again.encoded) == (False, 0)
-
-
-class NightlyBoxes(Nightly):
-    has_boxes = True
-
-
-@pytest.mark.parametrize("machine", [Nightly, NightlyBoxes])
-def test_any_series_of_changes_equals_a_fresh_build(machine):
-    run_state_machine_as_test(machine, settings=settings(max_examples=4, stateful_step_count=6))

@@ -1,8 +1,10 @@
+import copy
 import io
 import json
 import os
 import sys
 import threading
+from collections import Counter
 from pathlib import Path
 
 import apache_beam as beam
@@ -11,13 +13,17 @@ import psutil
 import pyarrow as pa
 import pytest
 from apache_beam.io import tfrecordio
+from apache_beam.metrics.metric import Lineage, MetricsFilter
 from apache_beam.runners.portability.fn_api_runner import execution
 from apache_beam.testing.util import assert_that, equal_to
 from pyarrow import parquet
 
 from beam_pipeline import DataError, EncodeExamples, ReadSamples, Sample, ShardwrightError, Spec, WriteDataset
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.steps import rejects, run
 from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.write import ShardMaker
+from beam_pipeline.tools.verify import verify
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
 from beam_pipeline.transforms.write import WriteShards
@@ -27,6 +33,7 @@ from tests.helpers import (
     by_filename,
     labelled_images,
     put,
+    put_image,
     put_list,
     readers,
     shard_hashes,
@@ -185,3 +192,33 @@ def test_many_rejects_come_out_in_order(monkeypatch):
     assert lines == list(range(61, 101)) and [reject.line for reject in result.rejects] == lines[:20]
     assert not build(put_list(reversed(rows)), max_rejects=40).changed
     assert build(put_list(rows[:-1]), max_rejects=40).changed
+
+
+def test_two_attempts_at_a_shard_share_no_file(monkeypatch):
+    """The attempt that the runner gave up ends last, and has read an image that was edited meanwhile."""
+    labelled_images(4)
+    make = ShardMaker.make
+
+    def with_a_straggler(self, name, items):
+        written = make(self, name, copy.deepcopy(items))
+        put_image("data/1.png", 100)
+        make(ShardMaker(self.run, self._plan, self._supply, self._write_record), name, items)
+        return written
+
+    monkeypatch.setattr(ShardMaker, "make", with_a_straggler)
+    build()
+    assert verify(open_version("out")).ok and not Path("out/.shardwright-work").exists()
+
+
+def test_counters_and_lineage(reference):
+    put_image("data/3.jpg", 100)
+    pipeline, out = beam.Pipeline("FnApiRunner"), os.path.abspath("reference")
+    run = Run(out=out, spec=Spec(size=8, **OPTIONS), workers=1, source_paths=(os.path.abspath("data/list.txt"),))
+    _ = pipeline | ReadSources(readers("data/list.txt")) | BuildDataset(run)
+    metrics, counts = pipeline.run().metrics(), Counter()
+    for counter in metrics.query(MetricsFilter().with_namespace("shardwright"))["counters"]:
+        counts[counter.key.metric.name] += counter.committed
+    size = sum(path.stat().st_size for path in shard_paths("reference"))
+    assert counts == {"rows": 42, "rejected": 2, "decoded": 1, "reused": 39, "bytes": size}
+    for kind, path in ((Lineage.SOURCE, "data/list.txt"), (Lineage.SINK, "reference")):
+        assert [path in name for name in Lineage.query(metrics, kind)] == [True]

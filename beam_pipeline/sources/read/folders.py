@@ -72,10 +72,6 @@ class FolderSource(Reader[FolderDescription]):
             words.append(f"ignored: {', '.join(description.ignore)}")
         return "; ".join(words)
 
-    def class_roots(self) -> list[str]:
-        folders = (subset.folder for subset in self.description.subsets if subset.labels == "class folders")
-        return [storage.join(self.path, folder) for folder in sorted(folders)]
-
     def files_read(self, part: Part | None = None) -> list[str]:
         archive = [self.path] if storage.is_in_archive(self.path) else []
         return [*archive, *(path for one in self._lists for path in one.files_read())]

@@ -83,10 +83,6 @@ class Reader(ABC, Generic[_D]):
         """Those that must stay as they are until it, or a part of it, has been read. Folders among them do no harm."""
         return [self.path]
 
-    def class_roots(self) -> list[str]:
-        """Folders whose subfolders are classes, so that a file may move from one of those to another."""
-        return []
-
     def parts(self, is_parallel: bool = False) -> list[Part]:
         """Pieces that can be read at the same time."""
         return [WHOLE]

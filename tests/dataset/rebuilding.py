@@ -1,0 +1,33 @@
+import shutil
+import time
+
+from beam_pipeline.dataset.versions import open_version
+from beam_pipeline.storage.local import LocalStorage
+from beam_pipeline.tools.verify import verify
+from tests.helpers import build, manifest, shard_hashes
+
+
+def rebuild(**options):
+    """Build, and check the result against a fresh build."""
+    options = {"shards": 4, **options}
+    result = build(**options)
+    shutil.rmtree("fresh", ignore_errors=True)
+    build(**options | {"out": "fresh", "classes": manifest()["classes"] or None})
+    assert shard_hashes() == shard_hashes("fresh")
+    assert verify(open_version("out")).ok
+    return result
+
+
+def changes(result):
+    return {name: count for name, count in result.changes.items() if count}
+
+
+def let_files_age():
+    """The stamp of a file that is as young as a build is not trusted."""
+    time.sleep(0.04)
+
+
+def files_read(monkeypatch):
+    reads, read = [], LocalStorage.read
+    monkeypatch.setattr(LocalStorage, "read", lambda self, path, *rest: reads.append(path) or read(self, path, *rest))
+    return reads
