@@ -1,6 +1,7 @@
 """Choose a runner from Beam's flags, and refuse early what it cannot do."""
 
 import argparse
+import functools
 import importlib.util
 import json
 import logging
@@ -161,7 +162,10 @@ class Runner:
 
     def _local_pipeline(self, overrides: dict[str, object], scratch: str) -> beam.Pipeline:
         if self.given.direct_running_mode != "multi_processing":
-            return beam.Pipeline(fn_runner.FnApiRunner(), pipeline_options.PipelineOptions(self.flags, **overrides))
+            pipeline = beam.Pipeline(fn_runner.FnApiRunner(), pipeline_options.PipelineOptions(self.flags, **overrides))
+            # Beam parses the flags again for each transform, which is a third of a small build's time.
+            vars(pipeline.options)["view_as"] = functools.cache(pipeline.options.view_as)
+            return pipeline
         # Beam's own mode gives workers no options, and an unquoted command. The default mode leaves ours in place.
         options = pipeline_options.PipelineOptions(self.flags, **overrides, direct_running_mode="in_memory")
         worker = f"{shlex.quote(sys.executable)} -m apache_beam.runners.worker.sdk_worker_main"
