@@ -53,7 +53,8 @@ def test_prism_runner_starts_prism_itself():
 
 
 def test_from_and_to_gcs_with_a_folder_that_is_listed_in_ranges(prism, bucket):
-    labelled_images(600, folder="data/cat"), labelled_images(600, folder="data/dog")
+    for number in range(1200):
+        put_image(f"data/{('cat', 'dog')[number % 2]}/{number}.png", number)
     upload("data", f"{bucket}/data")
     build("data", "local", shards=40, shuffle=False)
     flags = "--size", 8, "--shards", 40, "--no-shuffle"
