@@ -13,9 +13,8 @@ import numpy as np
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images.colour import Pixels, pnm_header
 from beam_pipeline.images.opening import check_size, decoder_verdict
-from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.formats import image_format
-from beam_pipeline.model.recipe import FLOAT_ENCODINGS, MAX_PIXELS, Recipe
+from beam_pipeline.model.recipe import MAX_PIXELS, Recipe
 
 _DEEP_COLOUR_PNG = re.compile(rb".{24}\x10[\x02\x04\x06]", re.S).match
 _WHITE_IS_ZERO, _GREY, _RGB, _CMYK = 0, 1, 2, 5  # TIFF's photometric interpretations
@@ -47,8 +46,7 @@ class Header(NamedTuple):
 
     def needs_own_decoder(self, recipe: Recipe) -> bool:
         """Else Pillow's top 8 bits of each colour are all that will be stored."""
-        wants_depth = recipe.value_range or recipe.encoding in FLOAT_ENCODINGS
-        return self.is_beyond_pillow or bool(self.white and wants_depth)
+        return self.is_beyond_pillow or bool(self.white and recipe.wants_depth)
 
 
 def header_of(data: bytes, page: int | None = None) -> Header:
@@ -155,18 +153,14 @@ def deep_colour_values(data: bytes, name: str) -> Values:
         return Values(numbers.reshape(height, width, 3), white)
 
 
-def may_be_outdated(entry: Entry, recipe: Recipe) -> bool:
-    """Whether a record could be one that release 1.1 or earlier made of only a part of its file."""
-    if entry.facts or entry.is_reject or recipe.page:
-        return False
-    wants_depth = bool(recipe.value_range) or recipe.encoding in (*FLOAT_ENCODINGS, "original")
-    return entry.source_format == "TIFF" or (wants_depth and entry.source_format in ("PNG", "PPM"))
+def is_examined(source_format: str, recipe: Recipe) -> bool:
+    """Whether release 1.1 may have stored only a part of such a file. Its record now has facts, if only empty ones."""
+    if source_format == "PPM" and recipe.keeps_deep_grey:
+        return True
+    return source_format == "TIFF" or (source_format in ("PNG", "PPM") and recipe.wants_depth)
 
 
-def is_outdated(entry: Entry, data: bytes, recipe: Recipe) -> bool:
-    """Whether it is one, by the header of its file. A record that is made of such a file now always has facts."""
-    if not may_be_outdated(entry, recipe):
-        return False
+def is_outdated(data: bytes, recipe: Recipe) -> bool:
+    """Whether 1.1 did so with this file, by its header."""
     header = header_of(data)
-    gains_depth = header.is_deep_grey and recipe.keeps_deep_grey
-    return header.pages > 1 or header.needs_own_decoder(recipe) or gains_depth
+    return header.pages > 1 or header.needs_own_decoder(recipe) or (header.is_deep_grey and recipe.keeps_deep_grey)

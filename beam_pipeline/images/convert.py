@@ -68,7 +68,8 @@ def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: Own
         if plain := plain_jpeg(data, recipe):
             return _encode(_fitted(plain, recipe), recipe).made_from(source, "JPEG", plain.size)
         if plain := plain_png(data):
-            return _encode(_fitted(plain, recipe), recipe).made_from(source, "PNG", plain.size)
+            stored = _encode(_fitted(plain, recipe), recipe)
+            return stored.made_from(source, "PNG", plain.size, _NO_FACTS if bands.is_examined("PNG", recipe) else None)
     header = bands.header_of(data, recipe.page)
     # Without --bands, a file's bands are stored if they fill the channels. Else the dataset will be refused.
     is_whole = header.bands == recipe.channels or (header.bands, recipe.channels) == (3, None)
@@ -96,8 +97,8 @@ def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: Own
         is_deep_grey=_stays_deep_grey(decoded, recipe),
         is_transparent=recipe.channels is None and stored.shape.channels == 4 and _is_transparent(decoded.pixels),
     )
-    is_unusual = facts != _NO_FACTS or header.pages > 1 or header.is_deep_grey or header.needs_own_decoder(recipe)
-    return stored.made_from(source, name, decoded.size, facts if is_unusual else None)
+    is_noted = facts != _NO_FACTS or bands.is_examined(name, recipe)
+    return stored.made_from(source, name, decoded.size, facts if is_noted else None)
 
 
 def _is_transparent(pixels: Pixels) -> bool:

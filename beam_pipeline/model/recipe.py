@@ -212,6 +212,11 @@ class Recipe(PixelSettings):
         return self.encoding == "raw" and not changes
 
     @property
+    def wants_depth(self) -> bool:
+        """Whether more than a colour's top 8 bits can show in what is stored."""
+        return bool(self.value_range) or self.encoding in FLOAT_ENCODINGS
+
+    @property
     def keeps_deep_grey(self) -> bool:
         """Whether a file of 16-bit grey is stored as a PNG of 16 bits."""
         return self.encoding == "original" and self.channels in (None, 1) and not (self.value_range or self.preprocess)

@@ -3,6 +3,8 @@
 import hashlib
 
 from beam_pipeline import storage
+from beam_pipeline.images import bands
+from beam_pipeline.model.recipe import Recipe
 from beam_pipeline.model.refs import BY_CONTENT, NO_ROW
 from beam_pipeline.model.rows import OldRecord, Row, Slot
 
@@ -26,13 +28,14 @@ def stamp_of(slot: Slot, started: float) -> int:
 
 
 class Known:
-    def __init__(self, olds: list[OldRecord]) -> None:
+    def __init__(self, olds: list[OldRecord], recipe: Recipe) -> None:
+        self._recipe, self._outdated = recipe, set[str]()
         self.contents = {old.stamp: old.entry.content for old in olds if old.stamp}
         self.contents |= {old.mask.stamp: old.mask.content for old in olds if old.mask and old.mask.stamp}
         self._sizes: set[tuple[str, int | None]] = set()
         self._records: dict[object, OldRecord] = {}
         self._by_extras: dict[tuple[object, str], OldRecord] = {}
-        for old in sorted(olds, key=lambda old: -old.file.number):
+        for old in sorted(olds, key=lambda old: (old.entry.facts is not None, -old.file.number)):
             entry = old.entry
             name = image_name(entry.key, entry.path, entry.row, entry.content)
             self._sizes.add((name, entry.size if entry.row == NO_ROW else None))
@@ -48,11 +51,21 @@ class Known:
     def may_know(self, row: Row) -> bool:
         """Whether its image could be an old one, so that hashing it may spare decoding it."""
         ref, version = row.image.ref, row.image.version
-        return (image_name(row.key, ref.path, ref.row, ""), version.size if ref.row == NO_ROW else None) in self._sizes
+        name = image_name(row.key, ref.path, ref.row, version.content)
+        return (name, version.size if ref.row == NO_ROW else None) in self._sizes
+
+    def is_unexamined(self, content: str) -> bool:
+        """Whether its record is of release 1.1 or earlier, and may hold only a part of its file."""
+        old = self._records.get((content, ""))
+        return old is not None and old.entry.facts is None and bands.is_examined(old.entry.source_format, self._recipe)
+
+    def examine(self, content: str, data: bytes) -> None:
+        if self.is_unexamined(content) and bands.is_outdated(data, self._recipe):
+            self._outdated.add(content)
 
     def record_of(self, row: Row) -> OldRecord | None:
         slot = row.image
-        if not (identity := slot.version.content or slot.stamp):
+        if not (identity := slot.version.content or slot.stamp) or identity in self._outdated:
             return None
         image = identity, slot.ref.reading
         if row.annotation:  # the same annotations spare their masks, and a reject may have been their fault

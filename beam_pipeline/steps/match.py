@@ -12,7 +12,7 @@ from beam_pipeline.inputs.base import MISSING
 from beam_pipeline.inputs.held import held_of
 from beam_pipeline.inputs.table import Inputs
 from beam_pipeline.model.fingerprints import content_id, fingerprint
-from beam_pipeline.model.refs import BY_CONTENT, FileVersion
+from beam_pipeline.model.refs import BY_CONTENT, FileVersion, Form
 from beam_pipeline.model.rows import OldRecord, Row, Slot
 from beam_pipeline.model.sample import Listed, PassedOver, Reject, objects_of_rejected
 from beam_pipeline.steps.baseline import OldShard, old_records
@@ -87,7 +87,7 @@ class Matcher:
 
     def match(self, bucket: list[BucketItem]) -> Matched:
         rows = sorted((item for item in bucket if isinstance(item, Row)), key=_source_order)
-        known = Known([item for item in bucket if isinstance(item, OldRecord)])
+        known = Known([item for item in bucket if isinstance(item, OldRecord)], self._recipes[Form.ENCODED])
         remote = {item.path: item.version for item in bucket if isinstance(item, RemoteFile)}
         images, masks = [slot for row in rows for slot in row.slots], [row.mask for row in rows if row.mask]
         listed = [slot for slot in images if is_found_by_listing(slot.ref, self._run)]
@@ -98,7 +98,9 @@ class Matcher:
         ]
         missing = self._note_versions(listed + others, versions, known)
         unknown = [row.image for row in rows if row.slots and known.may_know(row)] + masks
-        self._hash_contents([slot for slot in unknown if _is_unknown(slot, known) and id(slot) not in missing], missing)
+        self._hash_contents(
+            [slot for slot in unknown if _is_unknown(slot, known) and id(slot) not in missing], missing, known
+        )
         matched = Matched(rejects=[item for item in bucket if isinstance(item, Reject)])
         for row in rows:
             if id(row.image) in missing:
@@ -128,7 +130,7 @@ class Matcher:
                 slot.version = msgspec.structs.replace(version, content=content)
         return missing
 
-    def _hash_contents(self, slots: list[Slot], missing: set[int]) -> None:
+    def _hash_contents(self, slots: list[Slot], missing: set[int], known: Known) -> None:
         for start in range(0, len(slots), _HASHED_AT_ONCE):
             batch = slots[start : start + _HASHED_AT_ONCE]
             for slot, fetched in zip(batch, self._inputs.read(batch), strict=True):
@@ -138,8 +140,11 @@ class Matcher:
                     missing.add(id(slot))
                 elif fetched.reject_reason is None:
                     slot.version = msgspec.structs.replace(slot.version, content=content_id(fetched.data))
+                    known.examine(slot.version.content, fetched.data)
 
 
 def _is_unknown(slot: Slot, known: Known) -> bool:
     """A file that could not even be read is known by its stamp alone."""
+    if slot.ref.row == BY_CONTENT:  # it has no stamp to say that it was examined before
+        return known.is_unexamined(slot.version.content)
     return not slot.version.content and slot.stamp not in known.contents

@@ -80,7 +80,7 @@ class ShardMaker:
             report, entries = self._foresee(name, rows)
         else:
             report, entries = self._write(name, rows)
-            report = self._as_kept(report, forerunners) or report
+            report = self._as_kept(report, entries, forerunners) or report
         rejects = [reject for row, entry in zip(rows, entries, strict=True) for reject in rejects_of(row, entry)]
         records = [entry for entry in entries if not entry.is_reject]
         if not self.run.dry_run:
@@ -129,7 +129,7 @@ class ShardMaker:
         for old in forerunners:
             if not self._holds_these(old, rows, entries, prints) or not self._is_sound(old):
                 continue
-            if self._plan.annotations and not _has_same_marks(old, entries):
+            if not _has_same_notes(old, entries):
                 continue
             shard = msgspec.structs.replace(old.shard, name=name, lot=self._plan.sharding.lot_shard(name))
             if old.codecs != self.run.codecs:  # the new manifest will name these codecs, so its fingerprints must too
@@ -152,12 +152,12 @@ class ShardMaker:
             prints = self._prints(old.shard.split, rows, entries, old.codecs)
         return old.shard.plans.by_content == prints.by_content
 
-    def _as_kept(self, report: ShardReport, forerunners: list[OldShard]) -> ShardReport | None:
+    def _as_kept(self, report: ShardReport, entries: list[Entry], forerunners: list[OldShard]) -> ShardReport | None:
         """A shard that had to be made, and came out as it was, is no change."""
         new = report.shard
         for old in forerunners if not self.run.full and not report.repaired else ():
             is_same = (old.shard.sha256, old.shard.plans.by_content) == (new.sha256, new.plans.by_content)
-            if is_same and old.is_published and self._is_sound(old):
+            if is_same and old.is_published and self._is_sound(old) and _has_same_notes(old, entries):
                 shard = msgspec.structs.replace(old.shard, name=new.name, lot=new.lot)
                 return ShardReport(shard, old.folder, old.shard.name, report.encoded)
         return None
@@ -235,9 +235,10 @@ class ShardMaker:
         return hashlib.sha256(data).hexdigest()
 
 
-def _has_same_marks(old: OldShard, entries: list[Entry]) -> bool:
-    """The entries may be those of another shard, which was built with other classes."""
-    return [entry.marks for entry in old.entries()] == [entry.marks for entry in entries if not entry.is_reject]
+def _has_same_notes(old: OldShard, entries: list[Entry]) -> bool:
+    """The entries may be those of another shard, which was built with other classes or by a later release."""
+    notes = [(entry.marks, entry.facts) for entry in entries if not entry.is_reject]
+    return not any(map(any, notes)) or notes == [(entry.marks, entry.facts) for entry in old.entries()]
 
 
 def rejects_of(row: Row, entry: Entry) -> Sequence[Reject]:

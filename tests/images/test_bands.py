@@ -2,17 +2,23 @@
 
 import io
 import random
+import shutil
+from pathlib import Path
 
 import numpy as np
+import pyarrow
 import pytest
 import tifffile
 from PIL import Image
+from pyarrow import parquet
 
 from beam_pipeline import DataError, Records, ShardwrightError, Spec, UsageError, load, prepare_image
+from beam_pipeline.dataset.names import STAMPS
+from beam_pipeline.images import bands
 from beam_pipeline.images.convert import convert_file
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.steps.pixel_checks import PixelTally, pixel_problem
-from tests.helpers import build, encoded, manifest, pixels, put, put_list
+from tests.helpers import build, encoded, manifest, pixels, put, put_list, shard_hashes
 from tests.images.test_convert import native, png
 
 RANDOM = np.random.default_rng(0)
@@ -211,6 +217,34 @@ def test_the_stop_holds_for_reused_records_and_names_every_flag(cli):
     stored = sorted(image.tolist() for image, _ in Records("out"))
     assert stored == sorted(prepare_image(f"data/{number}.tif", Spec.of("out")).tolist() for number in range(3))
     assert STACK[0, ..., None].tolist() in stored
+
+
+def build_as_release_1_1(monkeypatch, *sources, **options):
+    """It left every file to Pillow, and kept neither facts nor stamps."""
+    with monkeypatch.context() as patch:
+        patch.setattr(bands, "header_of", lambda *_: bands.Header())
+        patch.setattr(bands, "is_examined", lambda *_: False)
+        build(*sources, **options)
+    shutil.rmtree(Path("out", STAMPS))
+
+
+@pytest.mark.parametrize("source", ["data/list.txt", "held.parquet"])
+def test_an_upgrade_redoes_only_what_was_stored_in_part(monkeypatch, source):
+    files = [deep_png(TWELVE), encoded(TWELVE[..., 0]), tiff(SIX[..., :3])]
+    put_files(*files)
+    parquet.write_table(pyarrow.table({"image": files, "label": [0, 1, 0]}), "held.parquet")
+    build_as_release_1_1(monkeypatch, source, value_range="0,4095")
+    assert [build(source, value_range="0,4095").encoded for _ in range(2)] == [1, 0]
+    build(source, "fresh", value_range="0,4095")
+    assert shard_hashes() == shard_hashes("fresh")
+
+
+def test_an_upgrade_stops_at_a_stack_every_time(monkeypatch):
+    put_files(tiff(STACK, "minisblack"), tiff(SIX[..., :3]))
+    build_as_release_1_1(monkeypatch)
+    for _ in range(3):
+        with pytest.raises(ShardwrightError, match="has 5 pages"):
+            build()
 
 
 def test_arrays_of_twelve_bits_stop_too():
