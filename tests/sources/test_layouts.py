@@ -105,5 +105,7 @@ def test_the_found_folder_is_kept_when_a_rival_appears():
 def test_another_list_under_the_old_name_is_read_afresh():
     put_image("a.png")
     build(put("list.txt", "a.png 0\n"))
-    build(put("list.txt", "a.png 0.5\n"))
+    with pytest.raises(DataError, match="were integers and now read as floats"):
+        build(put("list.txt", "a.png 0.5\n"))
+    build("list.txt", label_type="float")
     assert manifest()["label"]["kind"] == "float"
