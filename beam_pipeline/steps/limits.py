@@ -30,6 +30,11 @@ def check_limits(gathered: Gathered, result: BuildResult) -> None:
     _check_objects(gathered, result)
     if not result.written:
         raise Refused("every row was rejected")
+    if IGNORED in tally.pixels and tally.pixels.keys() <= {0, IGNORED} and not run.spec.mask_values:
+        raise Refused(
+            "the masks hold only 0 and 255, and 255 means 'ignore' to a segmenter; if it is the foreground, use "
+            "--mask-values 0=0,255=1, and else --mask-values 0=0,255=255"
+        )
     kept = 1 - parse_percentage("--max-shrink", run.max_shrink)
     for whole, noun, was, now in _sizes(gathered, result, parent) if parent else ():
         is_one_edit = noun != "records" and now == was - 1 > 0 and kept < 1  # as when one of three boxes is deleted
@@ -38,11 +43,6 @@ def check_limits(gathered: Gathered, result: BuildResult) -> None:
                 f"{whole} would shrink from {was:,} {noun} to {now:,}, by more than {run.max_shrink}; check for an "
                 "unmounted disk or a half-written export, or allow it with --max-shrink 100%"
             )
-    if IGNORED in tally.pixels and tally.pixels.keys() <= {0, IGNORED} and not run.spec.mask_values:
-        raise Refused(
-            "the masks hold only 0 and 255, and 255 means 'ignore' to a segmenter; if it is the foreground, use "
-            "--mask-values 0=0,255=1, and else --mask-values 0=0,255=255"
-        )
     named = {one.id for one in gathered.plan.annotations.classes} if gathered.plan.annotations else set()
     if named and (unnamed := sorted(tally.pixels.keys() - {0, IGNORED, *named})):
         raise Refused(
