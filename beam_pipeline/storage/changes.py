@@ -18,7 +18,11 @@ class Seen(NamedTuple):
 
     def check(self) -> None:
         now = storage.holder_of(self.path).stat(self.path)
-        if not now or (now.size, now.stamp) != (self.size, self.stamp):
+        if not now:
+            raise DataError(
+                f"{self.path} does not exist: it changed while the build was reading it, or a worker cannot see it"
+            )
+        if (now.size, now.stamp) != (self.size, self.stamp):
             raise DataError(f"{self.path} changed while the build was reading it; run the build again")
 
 

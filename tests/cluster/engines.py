@@ -42,11 +42,11 @@ class Pool(NamedTuple):
 
 
 @contextmanager
-def worker_pool(python, folder, emulator):
+def worker_pool(python, folder, emulator, module="beam_pipeline.launch.worker_pool"):
     port = free_port()
     put(folder / "sitecustomize.py", WATCH)
     environment = {"PATH": str(python.parent), "PYTHONPATH": str(folder), "STORAGE_EMULATOR_HOST": emulator}
-    command = [python, "-m", "beam_pipeline.launch.worker_pool", "--service_port", port]
+    command = [python, "-m", module, "--service_port", port]
     with serving(command, port, cwd=folder, env=os.environ | environment | s3_environment()) as process:
         yield Pool(folder, ["--environment_type=EXTERNAL", f"--environment_config=localhost:{port}"], process)
 

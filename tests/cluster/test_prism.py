@@ -127,7 +127,8 @@ def test_selftest_names_storage_that_is_not_shared(prism):
 def test_selftest_names_a_missing_package(tmp_path_factory, emulator):
     folder = tmp_path_factory.mktemp("bare")
     python = install(folder / "env", f"apache-beam=={version('apache-beam')}")
-    with worker_pool(python, folder, emulator) as pool, prism_server(pool) as prism:
+    beams_own = "apache_beam.runners.worker.worker_pool_main"
+    with worker_pool(python, folder, emulator, beams_own) as pool, prism_server(pool) as prism:
         status, _, err = prism.run("selftest", "place")
     assert status == 1 and "Install shardwright there" in err, err
 

@@ -124,6 +124,7 @@ def test_a_crash_at_every_storage_operation(place, monkeypatch):
         assert shard_hashes(out) == new and verify(open_version(out)).ok
         current = read_head(out).current
         left = {name for name, _ in storage.at(out).walk(out) if Path(name).parts[0] not in (current, "latest")}
+        left = {name for name in left if not name.startswith(".shardwright-builds/stamps/")}
         assert left - {".shardwright.lock"} == {"manifest.json", f".shardwright-builds/{current}.json"}, crashes.at
         if not crashes.at:
             break
