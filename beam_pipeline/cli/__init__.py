@@ -126,8 +126,8 @@ def main() -> NoReturn:
     try:
         os.getcwd()
     except FileNotFoundError:  # a scheduler may have removed it, and then even some imports fail
-        say("warning: the working folder no longer exists, so relative paths start at /")
         os.chdir("/")
+        import_module("beam_pipeline.storage").working_folder_is_gone.set()
     status = run(sys.argv[1:])
     # A failed runner can leave threads that never end, and taking Beam's modules apart is slow.
     atexit._run_exitfuncs()

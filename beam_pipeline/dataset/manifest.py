@@ -47,7 +47,7 @@ class RecipePrints(Struct, array_like=True):
 class RecordPrints(Struct, array_like=True):
     """Fingerprints of all that decides a shard's bytes."""
 
-    unused: str = ""  # releases before 1.2 covered the sources' times here
+    by_time: str = ""  # only releases before 1.2 wrote this one
     by_content: str = ""
 
 
@@ -155,6 +155,7 @@ class Manifest(Struct, kw_only=True):
     counts: RowCounts
     beyond_limit: Count = 0
     labels_listed: Count | None = None  # for --max-shrink; earlier releases did not count them
+    outlines_listed: Count = 0  # likewise
     changes: dict[str, int] = {}
     splits: dict[str, SplitInfo]
     image: ImageInfo | None

@@ -1,12 +1,15 @@
 """Local paths as a dataset records them: so that a project can be copied, and without the user's home folder."""
 
+import glob
 import json
 import os
 import re
-from collections import defaultdict
+import shlex
 from pathlib import PurePath
 
 from beam_pipeline import storage
+from beam_pipeline.dataset.names import MANIFEST
+from beam_pipeline.errors import UsageError
 
 _HOME, _DATASET = "{home}", "{dataset}"
 _PATH_START = r'(?<=["=])'  # in JSON: a string, or what follows SPLIT=
@@ -41,22 +44,44 @@ def made_portable(document: str, out: str) -> str:
     return document
 
 
-def made_absolute(document: str, out: str, first_place: str) -> str:
-    """Paths start at the dataset, unless it was moved from its `first_place` and left their files behind."""
-    place = real_place(out)
-    came_along: dict[str, list[bool]] = defaultdict(list)  # by how far up a path goes
-    for path in _RELATIVE.finditer(document):
-        if path["down"] and path["up"]:
-            whole = os.path.normpath(place + path["up"] + path["down"])
-            fixed = storage.glob_base(whole) if storage.has_wildcard(whole) else whole
-            came_along[path["up"]].append(storage.at(fixed).is_folder(fixed) or storage.exists(fixed))
-    is_alone = bool(came_along) and not any(map(any, came_along.values()))
+def made_absolute(document: str, sources: str, out: str, first_place: str) -> str:
+    """Paths start at the dataset, unless it left their files behind at its `first_place`. `sources` is JSON too."""
+    places = real_place(out), first_place
+    main = list(_RELATIVE.finditer(sources))
+    is_moved = first_place not in ("", places[0]) and bool(_RELATIVE.search(document))
+    start = _start_of(main[0], *places, is_source=True) if is_moved and main else None
 
-    def start(path: re.Match[str]) -> str:
-        is_left = is_alone or storage.is_remote(out) or not any(came_along.get(path["up"], [True]))
-        return _in_json(os.path.normpath((first_place if is_left else place) + path["up"]))
+    def whole(path: re.Match[str]) -> str:
+        place = places[0]
+        if is_moved:  # a folder above the dataset is always there, so it can only follow the sources
+            place = _start_of(path, *places) if path["down"] else start or first_place
+        return _in_json(os.path.normpath(place + path["up"]))
 
-    return re.sub(_PATH_START + _HOME, lambda _: _in_json(home_folder()), _RELATIVE.sub(start, document))
+    return re.sub(_PATH_START + _HOME, lambda _: _in_json(home_folder()), _RELATIVE.sub(whole, document))
+
+
+def _start_of(path: re.Match[str], place: str, first_place: str, is_source: bool = False) -> str:
+    here, there = (os.path.normpath(start + path["up"] + path["down"]) for start in (place, first_place))
+    if storage.is_remote(place):
+        return first_place
+    if here == there or not _is_present(there):
+        return place
+    is_here, is_copy = _is_present(here), storage.exists(storage.join(first_place, MANIFEST))
+    if is_source and is_here != is_copy:
+        event = f"was copied from {first_place}, but there is no {here}"
+        if is_here:
+            event = f"was moved from {first_place}, so its source could be {here} or {there}"
+        raise UsageError(
+            f"{place} {event}. Run your usual `shardwright build SOURCE -o {shlex.quote(place)} ...` once, with the "
+            "source that you mean; it decodes only what differs"
+        )
+    return place if is_here else first_place
+
+
+def _is_present(path: str) -> bool:
+    if storage.at(path).is_folder(path) or storage.exists(path):
+        return True
+    return storage.has_wildcard(path) and bool(glob.glob(path, recursive=True))
 
 
 def _in_json(path: str) -> str:

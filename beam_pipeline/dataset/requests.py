@@ -49,7 +49,8 @@ def write_request(out: str, name: str, request: Request) -> None:
         store.write(path, data)
 
 
-def read_request(out: str, version: Version) -> Request:
+def read_request(out: str, version: Version, is_followed: bool = True) -> Request:
+    """`is_followed` says that its sources will be read, so that there must be no doubt where they are."""
     path = request_path(out, version.name)
     advice = (
         f"run your usual `shardwright build SOURCE -o {shlex.quote(out)} ...` once. It decodes only what has "
@@ -66,5 +67,6 @@ def read_request(out: str, version: Version) -> Request:
             f"{version.name} does not record how it was built, as happens with shardwright 1.0, WriteDataset and "
             f"data in memory. Repeat that call from Python, or {advice}"
         )
-    document = made_absolute(json.dumps(msgspec.to_builtins(request)), out, os.path.expanduser(request.place))
+    document, sources = (json.dumps(msgspec.to_builtins(part)) for part in (request, request.sources))
+    document = made_absolute(document, sources, out, os.path.expanduser(request.place) if is_followed else "")
     return from_json(document.encode(), Request)

@@ -74,7 +74,10 @@ def _tiff_header(data: bytes, number: int) -> Header:
         for other in itertools.islice(file.pages, 1, max(number, _MAX_PAGES_COUNTED)):
             if not _is_thumbnail(other, first):
                 pages.append(other)
+    slices = int((file.imagej_metadata or {}).get("images", 1))  # ImageJ gives a large stack only one page
     page = pages[min(number, len(pages)) - 1]
+    if len(pages) < number <= slices:
+        page.dataoffsets = tuple(start + (number - 1) * page.nbytes for start in page.dataoffsets)
     count, extras = page.samplesperpixel, page.extrasamples
     colours = _COLOUR_BANDS.get(page.photometric, 3)
     # A fourth band of which the file says nothing is alpha, as some writers mean it.
@@ -86,11 +89,11 @@ def _tiff_header(data: bytes, number: int) -> Header:
     is_misread = (page.planarconfig, page.compression) == (_PLANES, _UNCOMPRESSED)  # Pillow takes those for 8 bits
     is_odd = page.dtype.name in _ODD_TYPES or (is_deep_colour and (is_misread or not is_plain))
     return Header(
-        pages=max(len(pages), first.imagedepth),
+        pages=max(len(pages), first.imagedepth, slices),
         bands=bands,
         white=2 ** min(page.bitspersample, 16) - 1 if is_deep_colour else 0,
         is_deep_grey=is_deep and count == 1,
-        is_beyond_pillow=bool(bands or first.imagedepth > 1 or is_odd),
+        is_beyond_pillow=bool(bands or first.imagedepth > 1 or is_odd or len(pages) < number <= slices),
         tiff=page,
     )
 
@@ -151,16 +154,3 @@ def deep_colour_values(data: bytes, name: str) -> Values:
         else:
             numbers = np.fromstring(re.sub(rb"#[^\r\n]*", b"", data[start:]), np.uint16, width * height * 3, sep=" ")
         return Values(numbers.reshape(height, width, 3), white)
-
-
-def is_examined(source_format: str, recipe: Recipe) -> bool:
-    """Whether release 1.1 may have stored only a part of such a file. Its record now has facts, if only empty ones."""
-    if source_format == "PPM" and recipe.keeps_deep_grey:
-        return True
-    return source_format == "TIFF" or (source_format in ("PNG", "PPM") and recipe.wants_depth)
-
-
-def is_outdated(data: bytes, recipe: Recipe) -> bool:
-    """Whether 1.1 did so with this file, by its header."""
-    header = header_of(data)
-    return header.pages > 1 or header.needs_own_decoder(recipe) or (header.is_deep_grey and recipe.keeps_deep_grey)

@@ -111,7 +111,12 @@ def peak_of(values: Pixels, white: int, recipe: Recipe) -> int | None:
     """The highest value, if white is only assumed to be 65535: many sensors fill fewer bits."""
     if white != 65535 or recipe.value_range or values.dtype.kind not in "iu":
         return None
-    return int(values.max())
+    return highest(values, white)
+
+
+def highest(values: Pixels, white: int) -> int:
+    """White itself counts only in an image of black and white, since it also marks a hot pixel or a gap in the data."""
+    return int(values.max(initial=0, where=values < white) or values.max())
 
 
 def grey_peak(image: Image.Image, data: bytes, recipe: Recipe) -> int | None:

@@ -68,8 +68,7 @@ def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: Own
         if plain := plain_jpeg(data, recipe):
             return _encode(_fitted(plain, recipe), recipe).made_from(source, "JPEG", plain.size)
         if plain := plain_png(data):
-            stored = _encode(_fitted(plain, recipe), recipe)
-            return stored.made_from(source, "PNG", plain.size, _NO_FACTS if bands.is_examined("PNG", recipe) else None)
+            return _encode(_fitted(plain, recipe), recipe).made_from(source, "PNG", plain.size)
     header = bands.header_of(data, recipe.page)
     # Without --bands, a file's bands are stored if they fill the channels. Else the dataset will be refused.
     is_whole = header.bands == recipe.channels or (header.bands, recipe.channels) == (3, None)
@@ -97,8 +96,7 @@ def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: Own
         is_deep_grey=_stays_deep_grey(decoded, recipe),
         is_transparent=recipe.channels is None and stored.shape.channels == 4 and _is_transparent(decoded.pixels),
     )
-    is_noted = facts != _NO_FACTS or bands.is_examined(name, recipe)
-    return stored.made_from(source, name, decoded.size, facts if is_noted else None)
+    return stored.made_from(source, name, decoded.size, None if facts == _NO_FACTS else facts)
 
 
 def _is_transparent(pixels: Pixels) -> bool:
@@ -127,7 +125,7 @@ def _decoded(
     else:
         decoded = _with_bands(decode(image, name, data, replace(recipe, size=None) if step else recipe), recipe)
         if header.white == 65535:  # Pillow has kept the top 8 bits, which tell enough
-            top = int(decoded.pixels[..., :3].max()) - (name == "PPM")  # which it rounds
+            top = colour.highest(decoded.pixels[..., :3], 255) - (name == "PPM")  # which it rounds
             decoded = decoded._replace(peak=max(top, 0) << 8 | 255)
     return _after(step, decoded, recipe) if step else decoded
 

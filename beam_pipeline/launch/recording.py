@@ -79,7 +79,7 @@ def _with_absolute_paths(given: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def memory_of(out: str) -> Memory:
+def memory_of(out: str, followed: Request | None = None) -> Memory:
     """A dataset that cannot be opened remembers nothing; the build says what is wrong with it."""
     try:
         version = open_version(out)
@@ -89,7 +89,7 @@ def memory_of(out: str) -> Memory:
         return Memory()
     request = Request(sources=[], options={}, layouts=version.manifest.sources)
     with suppress(DataError):
-        request = read_request(out, version)
+        request = followed or read_request(out, version, is_followed=False)
     if request.descriptions:
         with suppress(msgspec.ValidationError):
             return Memory(msgspec.convert(request.descriptions, list[Recorded]))

@@ -55,6 +55,7 @@ class OldRecord(Struct, gc=False):
     is_reusable: bool  # it is still there, and its pixels are what this build would make
     stamp: int = 0  # of its image's file, as in `Slot`
     mask: MaskStamp | None = None
+    is_unexamined: bool = False  # as `images/upgrade.py` explains
 
     def is_of(self, extras: str) -> bool:
         """Whether it was made of these further features and annotations."""

@@ -19,8 +19,9 @@ from beam_pipeline.dataset.tfds import tfds_files
 from beam_pipeline.dataset.versions import Version, is_present, read_version
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.images.codecs import codecs_behind
+from beam_pipeline.images.upgrade import may_be_unusual
 from beam_pipeline.model.entry import Entry
-from beam_pipeline.model.refs import Form
+from beam_pipeline.model.refs import BY_CONTENT, Form
 from beam_pipeline.model.rows import OldFile, OldRecord
 from beam_pipeline.model.settings import different_values
 from beam_pipeline.steps.run import Run
@@ -179,6 +180,9 @@ def old_records(old: OldShard, run: Run) -> list[OldRecord]:
         OldRecord(file, entry, split, (is_whole or entry.end <= old.size) and freshness.holds_for(entry))
         for entry in entries
     ]
+    for record in records if old.shard.plans.by_time else ():
+        is_at_hand = record.entry.row != BY_CONTENT or not run.dry_run  # a dry run sets no image aside
+        record.is_unexamined = is_at_hand and may_be_unusual(record.entry)
     for record, stamp in zip(records, stamps.images, strict=False):
         record.stamp = stamp
     for record, mask in zip(records, stamps.masks, strict=False):

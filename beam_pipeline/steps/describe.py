@@ -34,6 +34,7 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
         counts=RowCounts(result.listed, result.written, result.rejected, result.repeated),
         beyond_limit=result.beyond_limit,
         labels_listed=plan.counts.labels,
+        outlines_listed=plan.counts.outlines,
         changes=result.changes,
         splits={
             split: SplitInfo(

@@ -1,9 +1,10 @@
 """What the baseline knows of the images in one bucket: their contents by their stamps, and their records."""
 
 import hashlib
+from collections import defaultdict
 
 from beam_pipeline import storage
-from beam_pipeline.images import bands
+from beam_pipeline.images.upgrade import upgraded
 from beam_pipeline.model.recipe import Recipe
 from beam_pipeline.model.refs import BY_CONTENT, NO_ROW
 from beam_pipeline.model.rows import OldRecord, Row, Slot
@@ -28,19 +29,21 @@ def stamp_of(slot: Slot, started: float) -> int:
 
 
 class Known:
-    def __init__(self, olds: list[OldRecord], recipe: Recipe) -> None:
-        self._recipe, self._outdated = recipe, set[str]()
+    def __init__(self, olds: list[OldRecord]) -> None:
+        self._unexamined: dict[str, list[OldRecord]] = defaultdict(list)  # by content
         self.contents = {old.stamp: old.entry.content for old in olds if old.stamp}
         self.contents |= {old.mask.stamp: old.mask.content for old in olds if old.mask and old.mask.stamp}
         self._sizes: set[tuple[str, int | None]] = set()
         self._records: dict[object, OldRecord] = {}
         self._by_extras: dict[tuple[object, str], OldRecord] = {}
-        for old in sorted(olds, key=lambda old: (old.entry.facts is not None, -old.file.number)):
+        for old in sorted(olds, key=lambda old: (not old.is_unexamined, -old.file.number)):
             entry = old.entry
             name = image_name(entry.key, entry.path, entry.row, entry.content)
             self._sizes.add((name, entry.size if entry.row == NO_ROW else None))
             if not old.is_reusable:
                 continue
+            if old.is_unexamined:
+                self._unexamined[entry.content].append(old)
             image = entry.content or old.stamp, entry.reading
             self._by_extras[image, entry.extras] = old
             if old.mask:
@@ -55,20 +58,21 @@ class Known:
         return (name, version.size if ref.row == NO_ROW else None) in self._sizes
 
     def is_unexamined(self, content: str) -> bool:
-        """Whether its record is of release 1.1 or earlier, and may hold only a part of its file."""
-        old = self._records.get((content, ""))
-        return old is not None and old.entry.facts is None and bands.is_examined(old.entry.source_format, self._recipe)
+        return content in self._unexamined
 
-    def examine(self, content: str, data: bytes) -> None:
-        if self.is_unexamined(content) and bands.is_outdated(data, self._recipe):
-            self._outdated.add(content)
+    def examine(self, slot: Slot, data: bytes, recipe: Recipe) -> None:
+        for old in self._unexamined.pop(slot.version.content, ()):
+            entry = upgraded(old.entry, data, slot.ref.pixels, recipe)
+            old.entry, old.is_reusable = entry or old.entry, entry is not None
 
     def record_of(self, row: Row) -> OldRecord | None:
         slot = row.image
-        if not (identity := slot.version.content or slot.stamp) or identity in self._outdated:
+        if not (identity := slot.version.content or slot.stamp):
             return None
         image = identity, slot.ref.reading
         if row.annotation:  # the same annotations spare their masks, and a reject may have been their fault
             alike = self._by_extras.get((image, row.extras)) or self._by_extras.get((image, row.identity()))
-            return alike or self._records.get(image)
-        return self._records.get(image) or self._by_extras.get((image, ""))
+            old = alike or self._records.get(image)
+        else:
+            old = self._records.get(image) or self._by_extras.get((image, ""))
+        return old if old and old.is_reusable else None

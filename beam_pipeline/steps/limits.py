@@ -43,6 +43,11 @@ def check_limits(gathered: Gathered, result: BuildResult) -> None:
                 f"{whole} would shrink from {was:,} {noun} to {now:,}, by more than {run.max_shrink}; check for an "
                 "unmounted disk or a half-written export, or allow it with --max-shrink 100%"
             )
+    if parent and kept > 0 and (lost := _lost_features(gathered, parent)):
+        raise Refused(
+            f"the feature {min(lost)!r} is in no row now, which would break its readers; check the source's columns, "
+            "or allow it with --max-shrink 100%"
+        )
     named = {one.id for one in gathered.plan.annotations.classes} if gathered.plan.annotations else set()
     if named and (unnamed := sorted(tally.pixels.keys() - {0, IGNORED, *named})):
         raise Refused(
@@ -55,6 +60,20 @@ def check_limits(gathered: Gathered, result: BuildResult) -> None:
             f"--fail-on-leakage: {tally.across_splits.images:,} images are in two splits and "
             f"{tally.across_labels.images:,} under two labels, such as {' and '.join(copies)}"
         )
+
+
+def _lost_features(gathered: Gathered, parent: Manifest) -> set[str]:
+    """Unless the user has dropped them, or given them another part."""
+    plan, run = gathered.plan, gathered.run
+    is_same_build = (
+        gathered.settings == parent.settings
+        and (bool(plan.label), plan.rows.keys()) == (bool(parent.label), parent.splits.keys())
+        and [storage.base_name(one.source) for one in run.sources]
+        == [storage.base_name(one.source) for one in parent.sources]
+    )
+    if not is_same_build or "skip" in run.feature_types.values() or not plan.columns.keys() < parent.features.keys():
+        return set()
+    return {name for name in parent.features.keys() - plan.columns.keys() if parent.features[name].always}
 
 
 def _sizes(gathered: Gathered, result: BuildResult, parent: Manifest) -> Iterator[tuple[str, str, int, int]]:
@@ -82,6 +101,8 @@ def _sizes(gathered: Gathered, result: BuildResult, parent: Manifest) -> Iterato
         yield "the dataset", noun, estimate if parent.labels_listed is None else parent.labels_listed, labels
     elif parent.drawn and not has_masks:
         yield "the dataset", noun, parent.drawn.written, result.objects.get("written", 0)
+        if run.spec.instance_masks:
+            yield "the dataset", "objects with masks", parent.outlines_listed, gathered.plan.counts.outlines
     elif not run.dry_run:  # which opens no mask
         yield "the dataset", noun, was.total(), now.total()
     for split, records in parent.split_sizes.items():

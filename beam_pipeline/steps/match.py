@@ -12,7 +12,7 @@ from beam_pipeline.inputs.base import MISSING
 from beam_pipeline.inputs.held import held_of
 from beam_pipeline.inputs.table import Inputs
 from beam_pipeline.model.fingerprints import content_id, fingerprint
-from beam_pipeline.model.refs import BY_CONTENT, FileVersion, Form
+from beam_pipeline.model.refs import BY_CONTENT, FileVersion
 from beam_pipeline.model.rows import OldRecord, Row, Slot
 from beam_pipeline.model.sample import Listed, PassedOver, Reject, objects_of_rejected
 from beam_pipeline.steps.baseline import OldShard, old_records
@@ -87,7 +87,7 @@ class Matcher:
 
     def match(self, bucket: list[BucketItem]) -> Matched:
         rows = sorted((item for item in bucket if isinstance(item, Row)), key=_source_order)
-        known = Known([item for item in bucket if isinstance(item, OldRecord)], self._recipes[Form.ENCODED])
+        known = Known([item for item in bucket if isinstance(item, OldRecord)])
         remote = {item.path: item.version for item in bucket if isinstance(item, RemoteFile)}
         images, masks = [slot for row in rows for slot in row.slots], [row.mask for row in rows if row.mask]
         listed = [slot for slot in images if is_found_by_listing(slot.ref, self._run)]
@@ -140,7 +140,7 @@ class Matcher:
                     missing.add(id(slot))
                 elif fetched.reject_reason is None:
                     slot.version = msgspec.structs.replace(slot.version, content=content_id(fetched.data))
-                    known.examine(slot.version.content, fetched.data)
+                    known.examine(slot, fetched.data, self._recipes[slot.ref.form])
 
 
 def _is_unknown(slot: Slot, known: Known) -> bool:

@@ -80,6 +80,7 @@ class Counts:
     comments: int = 0
     beyond_limit: int = 0
     objects: int = 0
+    outlines: int = 0
     labels: int = 0  # each class of a row, or else a label that is not empty
 
     def merge(self, other: Self) -> None:
@@ -155,6 +156,7 @@ class Survey:
             if row.annotation:
                 self.annotations.add(row.annotation)
                 self.counts.objects += len(row.annotation.objects)
+                self.counts.outlines += sum(one.outline is not None for one in row.annotation.objects)
         if not is_shuffled:
             self.blocks.update(map(block_of, rows))
 

@@ -25,6 +25,7 @@ _LOCAL = LocalStorage()
 _MANGLED_URL = re.compile(r"(?:^|(?<=/))(gs|s3|hdfs|azfs):/(?!/)")  # pathlib and os.path fold the two slashes
 _remote: dict[tuple[object, ...], Storage] = {}
 _connecting = threading.Lock()
+working_folder_is_gone = threading.Event()
 
 
 def is_remote(path: str) -> bool:
@@ -101,7 +102,10 @@ def absolute(path: str | os.PathLike[str]) -> str:
         raise UsageError(
             f"{text} has an address inside a local path; give the address as text, as in {mangled.group()}/BUCKET/PATH"
         )
-    return os.path.abspath(os.path.expanduser(text))
+    text = os.path.expanduser(text)
+    if working_folder_is_gone.is_set() and not os.path.isabs(text) and os.getcwd() == "/":
+        raise UsageError(f"the working folder no longer exists, so {text} names nothing; give its whole path")
+    return os.path.abspath(text)
 
 
 def join(folder: str, *names: str) -> str:

@@ -231,3 +231,21 @@ def test_the_groups_of_own_samples_are_checked():
     path = str(put_image("a.png"))
     with pytest.raises(DataError, match=r"'g' \(test and train\)"):
         write(Sample("a", path, 0, group="g"), Sample("b", path, 0, "test", group="g"))
+
+
+def test_objects_that_lose_their_masks():
+    given, document = as_coco(MANY) | {"instance_masks": True, "size": 16}, coco_document(MANY)
+    build_annotated(given)
+    for annotation in document["annotations"][1:]:
+        annotation["segmentation"] = []
+    put_json(document)
+    with pytest.raises(DataError, match="from 20 objects with masks to 1"):
+        build_annotated(given)
+
+
+def test_a_feature_that_vanishes():
+    build(table("path,label,age", "a.png,cat,3", "b.png,dog,4"))
+    for rows in (("path,label,age", "a.png,cat,", "b.png,dog,"), ("path,label", "a.png,cat", "b.png,dog")):
+        with pytest.raises(DataError, match="'age' is in no row"):
+            build(table(*rows))
+    assert build("data/list.csv", max_shrink="100%").changed

@@ -7,7 +7,7 @@ from contextlib import chdir
 
 import pytest
 
-from tests.helpers import by_filename, labelled_images, put, put_list, tree
+from tests.helpers import by_filename, labelled_images, put, put_list, spawn, tree
 
 
 def labels(out):
@@ -44,6 +44,21 @@ def test_a_dataset_that_moves_alone_reads_the_sources_where_they_are(cli):
     for label, ids in (("dog", [1, 1]), ("cat", [0, 1])):
         put_list([("0.png", label), ("1.png", "dog")], "someone/one/days/1.txt")
         assert cli("rebuild", "far/away/out").status == 0 and labels("far/away/out") == ids
+
+
+@pytest.mark.usefixtures("_project")
+def test_where_two_sources_could_be_meant_rebuild_stops(cli):
+    shutil.copytree("someone/one/out", "someone/bare/out", symlinks=True)
+    assert "but there is no" in cli("rebuild", "someone/bare/out").err
+    put_list([("0.png", "dog")], "someone/two/days/9.txt"), shutil.move("someone/one/out", "someone/two/out")
+    status, _, err = cli("rebuild", "someone/two/out")
+    assert status == 2 and "one/days/*.txt" in err and labels("someone/two/out") == [0, 1]
+
+
+def test_a_working_folder_that_is_gone_gives_no_other_source(tmp_path):
+    os.mkdir("gone")
+    status, _, err = spawn("list", "usr", cwd="gone", preexec_fn=lambda: os.rmdir(tmp_path / "gone"))
+    assert status == 2 and "working folder no longer exists" in err
 
 
 @pytest.mark.usefixtures("_project")

@@ -13,10 +13,12 @@ from PIL import Image
 from pyarrow import parquet
 
 from beam_pipeline import DataError, Records, ShardwrightError, Spec, UsageError, load, prepare_image
+from beam_pipeline.dataset.manifest import RecordPrints
 from beam_pipeline.dataset.names import STAMPS
-from beam_pipeline.images import bands
+from beam_pipeline.images import bands, convert
 from beam_pipeline.images.convert import convert_file
 from beam_pipeline.model.entry import Entry
+from beam_pipeline.steps import write
 from beam_pipeline.steps.pixel_checks import PixelTally, pixel_problem
 from tests.helpers import build, encoded, manifest, pixels, put, put_list, shard_hashes
 from tests.images.test_convert import native, png
@@ -223,7 +225,8 @@ def build_as_release_1_1(monkeypatch, *sources, **options):
     """It left every file to Pillow, and kept neither facts nor stamps."""
     with monkeypatch.context() as patch:
         patch.setattr(bands, "header_of", lambda *_: bands.Header())
-        patch.setattr(bands, "is_examined", lambda *_: False)
+        patch.setattr(convert, "PixelFacts", lambda *_, **__: None)
+        patch.setattr(write, "RecordPrints", lambda by_content: RecordPrints("a time", by_content))
         build(*sources, **options)
     shutil.rmtree(Path("out", STAMPS))
 
@@ -245,6 +248,32 @@ def test_an_upgrade_stops_at_a_stack_every_time(monkeypatch):
     for _ in range(3):
         with pytest.raises(ShardwrightError, match="has 5 pages"):
             build()
+
+
+def test_an_upgrade_judges_darkness_as_a_fresh_build_does(monkeypatch):
+    bright, dark = encoded(TWELVE[..., 0] * 16), encoded(TWELVE[..., 0])
+    put_files(bright, bright + b" ", dark)
+    build_as_release_1_1(monkeypatch)
+    assert [(result.encoded, result.changed) for result in (build(), build())] == [(0, True), (0, False)]
+    shutil.rmtree("out"), put_files(dark), build_as_release_1_1(monkeypatch)
+    with pytest.raises(ShardwrightError, match="nearly black"):
+        build()
+
+
+def test_a_hot_pixel_does_not_hide_darkness():
+    values = TWELVE[..., 0].copy()
+    values[0, 0] = 65535
+    put_files(encoded(values))
+    with pytest.raises(ShardwrightError, match="0,4095"):
+        build()
+
+
+def test_an_imagej_stack_with_one_page():
+    put_files(tiff(STACK, "minisblack", imagej=True, truncate=True))
+    with pytest.raises(ShardwrightError, match="has 5 pages"):
+        build()
+    build(page=3, size="native", channels=1)
+    assert np.array_equal(Records("out")[0][0][..., 0], STACK[2])
 
 
 def test_arrays_of_twelve_bits_stop_too():
