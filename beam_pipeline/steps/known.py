@@ -19,10 +19,10 @@ def image_name(key: str, path: str, row: int, content: str) -> str:
     return storage.base_name(path if path and row == NO_ROW else key)
 
 
-def stamp_of(slot: Slot, started: float) -> int:
-    """A file as young as the build could change again, once it is read, without a new time. So it gets no stamp."""
+def stamp_of(slot: Slot, now: float) -> int:
+    """A file that has only just changed could change again, once it is read, without a new time. It gets no stamp."""
     ref, version = slot.ref, slot.version
-    if version.content or version.changed >= started - (_CLOCK_TICK if version.changed % 1 else _COARSE_TICK):
+    if version.content or version.changed >= now - (_CLOCK_TICK if version.changed % 1 else _COARSE_TICK):
         return 0
     state = ascii((ref.path, ref.row, ref.reading, version.size, version.stamp, version.inode))
     return int.from_bytes(hashlib.blake2b(state.encode(), digest_size=8).digest())

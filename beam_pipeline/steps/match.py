@@ -1,6 +1,7 @@
 """Join rows with their images' versions and with the baseline's records, one bucket of images at a time."""
 
 import operator
+import time
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -119,13 +120,13 @@ class Matcher:
 
     def _note_versions(self, slots: list[Slot], versions: list[FileVersion | None], known: Known) -> set[int]:
         """Returns the ids of the slots whose file is not there."""
-        missing, started = set(), self._run.started.timestamp()
+        missing, now = set(), time.time()
         for slot, version in zip(slots, versions, strict=True):
             if version is None:
                 missing.add(id(slot))
                 continue
             slot.version = version
-            slot.stamp = stamp_of(slot, started)
+            slot.stamp = stamp_of(slot, now)
             if content := known.contents.get(slot.stamp):
                 slot.version = msgspec.structs.replace(version, content=content)
         return missing

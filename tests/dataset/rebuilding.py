@@ -23,7 +23,7 @@ def changes(result):
 
 
 def let_files_age():
-    """The stamp of a file that is as young as a build is not trusted."""
+    """The stamp of a file that has only just changed is not trusted."""
     time.sleep(0.04)
 
 

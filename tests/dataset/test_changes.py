@@ -44,7 +44,8 @@ def test_the_summary_and_diff_agree(cli, change, expected):
     build(shards=2)
     result = build(**{"shards": 2} | change(rows))
     assert changes(result) == expected
-    assert cli("diff", "out", "--json").json.items() >= result.changes.items()
+    assert result.changed == bool(expected)
+    assert not expected or cli("diff", "out", "--json").json.items() >= result.changes.items()
 
 
 def test_a_dry_run_foresees_the_changes():

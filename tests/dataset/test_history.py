@@ -75,7 +75,9 @@ def test_prune_works_on_a_full_disk(cli, monkeypatch):
     assert "No space left" in cli("rollback", "out").err
     assert cli("prune", "out", "--keep", "1", "--json").json["pruned"] == [1, 2]
     assert (read_head("out").versions, read_head("out").pruning) == (("v000003",), ())
-    assert os.listdir("out/.shardwright-builds") == ["v000003.json"] and cli("verify", "out").status == 0
+    assert (
+        sorted(os.listdir("out/.shardwright-builds")) == ["stamps", "v000003.json"] and cli("verify", "out").status == 0
+    )
 
 
 def test_latest_follows_the_head_in_a_copy_that_made_it_a_folder(cli):

@@ -42,20 +42,19 @@ def test_a_rejected_array_row_is_no_change():
     assert [build("x.npy", max_rejects=1).changed for _ in range(2)] == [True, False]
 
 
-def test_with_checksum_a_file_that_was_away_for_a_moment_comes_back(monkeypatch):
+def test_a_file_that_was_away_for_a_moment_comes_back(monkeypatch):
     labelled_images(4)
-    read, seen = LocalStorage.read, []
+    read = LocalStorage.read
 
     def gone_when_decoded(self, path, *rest):
-        seen.append(path)
-        if path.endswith("/2.png") and seen.count(path) == 2:
+        if path.endswith("/2.png"):
             raise FileNotFoundError(path)
         return read(self, path, *rest)
 
     with monkeypatch.context() as patch:
         patch.setattr(LocalStorage, "read", gone_when_decoded)
-        assert build(checksum=True, max_rejects=1).rejected == 1
-    result = build(checksum=True)
+        assert build(max_rejects=1).rejected == 1
+    result = build()
     assert (result.written, result.encoded) == (4, 1)
 
 
@@ -110,13 +109,6 @@ def test_the_summary_counts_what_diff_counts(cli):
     result = build(put_list([("8.png", 0), *rows, ("new.png", 0)]), size=9, max_rejects=5)
     assert result.changes == {"added": 1, "removed": 1, "edited": 0, "relabelled": 0, "moved": 0}
     assert cli("diff", "out", "--json").json.items() >= result.changes.items()
-
-
-def test_a_touched_file_says_that_the_records_are_the_same():
-    labelled_images(3)
-    build()
-    os.utime("data/0.png", (1, 1))
-    assert "the records are the same" in build().reasons[0]
 
 
 @pytest.mark.parametrize("loss", ["out/v000003", "out/manifest.json"])

@@ -47,7 +47,7 @@ def stalled_build():
     words = ["build", "data/list.txt", "-o", "out", "--size", "8", "--shards", "4", "--workers", "2"]
     process = psutil.Popen([sys.executable, "-c", STALLING, *words], stderr=subprocess.PIPE, text=True)
     try:
-        wait_until(lambda: Path("stalled").exists() and len(list(Path("out").glob(".*/*/*.done"))) == 2)
+        wait_until(lambda: Path("stalled").exists() and len(list(Path("out").glob(".*/*/*/*.done"))) == 2)
         yield process
     finally:
         if process.poll() is None:

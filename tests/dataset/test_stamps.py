@@ -80,7 +80,7 @@ def test_the_same_content_is_hashed_once_and_is_no_change(event, monkeypatch):
 @pytest.mark.parametrize(
     ("age", "is_trusted"), [(-1.25, False), (0.005, False), (0.25, True), (1.5, False), (3.5, True)]
 )
-def test_a_stamp_as_young_as_the_build_is_not_trusted(age, is_trusted):
+def test_a_stamp_that_is_too_young_is_not_trusted(age, is_trusted):
     started = int(time.time()) + 0.5  # so the last two files have whole seconds
     assert bool(stamp_of(Slot(ImageRef("a"), FileVersion(1, 1, changed=started - age)), started)) == is_trusted
 

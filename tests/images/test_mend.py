@@ -10,6 +10,7 @@ from beam_pipeline import Spec
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images import convert
 from beam_pipeline.images.convert import convert_file
+from beam_pipeline.steps.run import Run
 from tests.helpers import build, encoded, pixels, put
 
 RECIPE = Spec(size="native").recipe()
@@ -53,5 +54,6 @@ def test_what_the_first_release_rejected_is_tried_again(monkeypatch):
     put("a.png", PNG), put("b.jpg", encoded(pixels(2), "JPEG")[:-2]), put("list.txt", "a.png 0\nb.jpg 1\n")
     with monkeypatch.context() as patch:
         patch.setattr(convert, "mended", lambda data, reason: None)
+        patch.setattr(Run, "verdicts", "of another release")
         assert build("list.txt", max_rejects=1).rejected == 1
     assert build("list.txt").written == 2
