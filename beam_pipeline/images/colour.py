@@ -25,10 +25,11 @@ _GREY_MODES = ("1", "L", "LA", "La")
 _PNG_BIT_DEPTH = 24  # where the header has it
 _UNSIGNED = 1
 _PNM_HEADER_WORD = re.compile(rb"#[^\r\n]*|[^\s#]+")
+_shape = functools.lru_cache(maxsize=1024)(Shape)  # finding one is quicker than making it
 
 
 def shape_of(pixels: Pixels) -> Shape:
-    return Shape(*pixels.shape)
+    return _shape(*pixels.shape)
 
 
 def to_pillow(pixels: Pixels) -> Image.Image:
@@ -189,8 +190,11 @@ def flatten(pixels: Pixels, background: Colour) -> Pixels:
 
 def with_channels(pixels: Pixels, channels: int) -> Pixels:
     """Convert opaque grey or RGB pixels."""
-    if shape_of(pixels).channels == channels:
+    _, _, own_channels = pixels.shape
+    if own_channels == channels:
         return pixels
+    if (own_channels, channels) == (1, 3):
+        return np.concatenate((pixels, pixels, pixels), 2)
     if channels == 1:
         if pixels.dtype == np.uint8:
             return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]

@@ -1,10 +1,10 @@
 """The whole way from a file's bytes, or an array's row, to the stored image."""
 
+import functools
 import io
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -13,19 +13,11 @@ from PIL import Image, ImageOps
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images import bands, colour, fit
 from beam_pipeline.images.colour import Pixels, shape_of
-from beam_pipeline.images.decode import (
-    Decoded,
-    decode,
-    decode_deep_colour,
-    from_values,
-    loaded,
-    plain_jpeg,
-    plain_png,
-    whole,
-)
+from beam_pipeline.images.decode import Decoded, decode, decode_deep_colour, from_values, loaded, plain_jpeg, whole
 from beam_pipeline.images.mend import mended
 from beam_pipeline.images.opening import check_size, decoder_verdict, open_image, strict_pillow
 from beam_pipeline.images.own_step import OwnStep
+from beam_pipeline.images.small_png import plain_png
 from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Shape, Size
@@ -39,15 +31,9 @@ _MAX_JPEG_SIDE = 65500
 _NO_FACTS = PixelFacts()
 _WHITE = {"<u2": 65535, ">u2": 65535}
 _OWN_CHANNELS = {"1": 1, "L": 1, "I;16": 1, "RGB": 3, "P": 3, "RGBA": 4}
+_size = functools.lru_cache(maxsize=64)(Size)  # finding one is quicker than making it
 
-
-class _Stored(NamedTuple):
-    data: bytes
-    shape: Shape
-    format: str
-
-    def made_from(self, source: bytes, source_format: str, size: Size, facts: PixelFacts | None = None) -> Encoded:
-        return Encoded(self.data, self.shape, self.format, content_id(source), source_format, size, facts)
+_Stored = tuple[bytes, Shape, str]  # the first fields of an `Encoded`
 
 
 def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext, step: OwnStep | None = None) -> Encoded:
@@ -65,10 +51,9 @@ def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext, step: 
 def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: OwnStep | None) -> Encoded:
     """`data` is the `source` file, or that mended."""
     if recipe.encoding != "original" and not (step or recipe.bands or recipe.page):
-        if plain := plain_jpeg(data, recipe):
-            return _encode(_fitted(plain, recipe), recipe).made_from(source, "JPEG", plain.size)
-        if plain := plain_png(data):
-            return _encode(_fitted(plain, recipe), recipe).made_from(source, "PNG", plain.size)
+        name, plain = ("PNG", plain_png(data)) if data[:4] == b"\x89PNG" else ("JPEG", plain_jpeg(data, recipe))
+        if plain:
+            return Encoded(*_encode(_fitted(plain, recipe), recipe), content_id(source), name, plain.size)
     header = bands.header_of(data, recipe.page)
     # Without --bands, a file's bands are stored if they fill the channels. Else the dataset will be refused.
     is_whole = header.bands == recipe.channels or (header.bands, recipe.channels) == (3, None)
@@ -85,18 +70,19 @@ def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: Own
             with admit(image.width * image.height * (6 if header.needs_own_decoder(recipe) else 1)):
                 decoded = _decoded(image, name, data, header, recipe, step)
                 if recipe.encoding == "original" and not step and _can_keep(image, name, decoded, recipe):
-                    stored = _Stored(data, shape_of(decoded.pixels), name)
+                    stored = data, shape_of(decoded.pixels), name
                 else:
                     image.close()
                     stored = _encode_file(decoded, recipe)
+    _, shape, _ = stored
     facts = PixelFacts(
         peak=decoded.peak or 0,
         bands=lost,
         pages=header.pages if header.pages > 1 and not recipe.page else 0,
         is_deep_grey=_stays_deep_grey(decoded, recipe),
-        is_transparent=recipe.channels is None and stored.shape.channels == 4 and _is_transparent(decoded.pixels),
+        is_transparent=recipe.channels is None and shape.channels == 4 and _is_transparent(decoded.pixels),
     )
-    return stored.made_from(source, name, decoded.size, None if facts == _NO_FACTS else facts)
+    return Encoded(*stored, content_id(source), name, decoded.size, None if facts == _NO_FACTS else facts)
 
 
 def _is_transparent(pixels: Pixels) -> bool:
@@ -148,10 +134,10 @@ def _applied(step: OwnStep, upright: Image.Image, recipe: Recipe) -> Decoded:
 
 
 def convert_pixels(data: bytes, layout: PixelLayout, recipe: Recipe, step: OwnStep | None = None) -> Encoded:
-    size = Size(layout.shape.width, layout.shape.height)
+    size = _size(layout.shape.width, layout.shape.height)
     if recipe.page and recipe.page > 1:
         raise Rejected(f"it has no page {recipe.page}, only 1")
-    if layout.dtype == "|u1" and recipe.only_copies:
+    if layout.dtype == "|u1" and (recipe.only_copies or _is_as_wanted(layout.shape, size, recipe)):
         return Encoded(data, layout.shape, "RAW", content_id(data), layout.reading, size)
     check_size(*size)
     decoded = _with_bands(whole(np.frombuffer(data, layout.dtype).reshape(layout.shape)), recipe)
@@ -164,7 +150,14 @@ def convert_pixels(data: bytes, layout: PixelLayout, recipe: Recipe, step: OwnSt
             decoded = decoded._replace(pixels=colour.scale_values(values, recipe, white), peak=peak)
         decoded = _after(step, decoded, recipe) if step else decoded
     facts = PixelFacts(decoded.peak) if decoded.peak else None
-    return _encode(_fitted(decoded, recipe), recipe).made_from(data, layout.reading, decoded.size, facts)
+    return Encoded(*_encode(_fitted(decoded, recipe), recipe), content_id(data), layout.reading, decoded.size, facts)
+
+
+def _is_as_wanted(shape: Shape, size: Size, recipe: Recipe) -> bool:
+    changes = recipe.value_range or recipe.bands or recipe.preprocess
+    return (
+        recipe.encoding == "raw" and recipe.size == size and recipe.channels in (None, shape.channels) and not changes
+    )
 
 
 def _stays_deep_grey(decoded: Decoded, recipe: Recipe) -> bool:
@@ -174,7 +167,7 @@ def _stays_deep_grey(decoded: Decoded, recipe: Recipe) -> bool:
 
 def _encode_file(decoded: Decoded, recipe: Recipe) -> _Stored:
     if _stays_deep_grey(decoded, recipe):
-        return _Stored(_png_bytes(np.rint(decoded.pixels * 65535).astype(np.uint16)), shape_of(decoded.pixels), "PNG")
+        return _png_bytes(np.rint(decoded.pixels * 65535).astype(np.uint16)), shape_of(decoded.pixels), "PNG"
     return _encode(_fitted(decoded, recipe), recipe)
 
 
@@ -197,10 +190,10 @@ def _fitted(decoded: Decoded, recipe: Recipe) -> Pixels:
     channels = recipe.channels or own_channels
     if recipe.encoding == "jpeg":
         channels = min(channels, 3)
-    if own_channels == channels and recipe.size in (None, decoded.size):
-        return pixels
     if own_channels == 4 and channels != 4:
         pixels = colour.flatten(pixels, recipe.background)
+    if recipe.size in (None, decoded.size):
+        return colour.with_channels(pixels, channels)
     geometry = recipe.geometry(decoded.size)
     pixels = fit.resize(pixels, decoded.covered, geometry, recipe.filter, decoded.has_alpha)
     return fit.pad(colour.with_channels(pixels, channels), geometry, recipe.pad_color)
@@ -213,13 +206,13 @@ def _encode(pixels: Pixels, recipe: Recipe) -> _Stored:
             f"{shape.width}x{shape.height} pixels exceed the 2 GB that one Example can hold; give a smaller --size"
         )
     if is_float:
-        return _Stored(colour.as_float32(pixels).astype("<f4", copy=False).tobytes(), shape, "FLOAT32")
+        return colour.as_float32(pixels).astype("<f4", copy=False).tobytes(), shape, "FLOAT32"
     pixels = colour.as_uint8(pixels)
     if recipe.encoding == "raw":
-        return _Stored(pixels.tobytes(), shape, "RAW")
+        return pixels.tobytes(), shape, "RAW"
     if recipe.encoding == "jpeg":
-        return _Stored(_jpeg_bytes(pixels, recipe.quality), shape, "JPEG")
-    return _Stored(_png_bytes(pixels), shape, "PNG")
+        return _jpeg_bytes(pixels, recipe.quality), shape, "JPEG"
+    return _png_bytes(pixels), shape, "PNG"
 
 
 def _jpeg_bytes(pixels: Pixels, quality: int) -> bytes:

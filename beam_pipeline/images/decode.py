@@ -1,7 +1,6 @@
 """Decode an opened image, whole and upright."""
 
 import math
-import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from PIL import Image
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images import bands, colour
 from beam_pipeline.images.colour import Pixels, pixels_of, shape_of
-from beam_pipeline.images.mend import has_right_checksum, png_chunks
 from beam_pipeline.images.opening import decoder_verdict
 from beam_pipeline.model.geometry import EXIF_ORIENTATIONS, UPRIGHT, Box, Orientation, Size
 from beam_pipeline.model.recipe import SMALL_IMAGE, Recipe
@@ -22,12 +20,6 @@ _ORIENTATION_TAG = 0x0112
 _LEAST_REDUCED_SIDE = 96  # in a smaller image, the part-filled pixels at the edge weigh too much
 _LOST_DATA = ("remature end", "bad Huffman code", "bad arithmetic code", "instead of RST")
 _PLAIN_SPACES = {"YCbCr": "RGB", "Gray": "GRAY"}
-_PLAIN_PNG = re.compile(
-    rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(?P<width>....)(?P<height>....)\x08(?P<colour>[\0\x02\x06])\0\0\0", re.S
-).match
-_PNG_MODES = {b"\0": "L", b"\x02": "RGB", b"\x06": "RGBA"}
-_IDLE_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"pHYs", b"tIME", b"bKGD")
-_SMALL_PNG = 512 * 512
 
 
 class Decoded(NamedTuple):
@@ -113,33 +105,6 @@ def plain_jpeg(data: bytes, recipe: Recipe) -> Decoded | None:
     if pixels is None:
         return None
     return _reduced(pixels, size, factor)
-
-
-def plain_png(data: bytes) -> Decoded | None:
-    """Decode a small, sound PNG of 8-bit grey or colour with no metadata to heed. Opening it would cost the most."""
-    start = _PLAIN_PNG(data)
-    if start is None:
-        return None
-    size, mode = Size(int.from_bytes(start["width"]), int.from_bytes(start["height"])), _PNG_MODES[start["colour"]]
-    if not 0 < size.area <= _SMALL_PNG:
-        return None
-    packed = []
-    for number, (kind, chunk) in enumerate(png_chunks(data)):
-        if not has_right_checksum(chunk):
-            return None
-        if kind == b"IEND":
-            break
-        if kind == b"IDAT":
-            packed.append(chunk[8:-4])
-        elif packed or (number and kind not in _IDLE_CHUNKS):
-            return None
-    else:
-        return None
-    try:
-        values = Image.frombytes(mode, size, b"".join(packed), "zip", mode).tobytes()
-    except ValueError:
-        return None
-    return _reduced(np.frombuffer(values, np.uint8).reshape(size.height, size.width, len(mode)), size, 1)
 
 
 def _has_exif_or_xmp(jpeg: bytes) -> bool:

@@ -10,8 +10,11 @@ from PIL import Image, ImageCms, ImageFile, ImageOps, TiffImagePlugin
 
 from beam_pipeline import DataError, Spec, prepare_image
 from beam_pipeline.images import simd
-from beam_pipeline.images.convert import convert_file
+from beam_pipeline.images.convert import convert_file, convert_pixels
 from beam_pipeline.images.decode import plain_jpeg
+from beam_pipeline.images.small_png import plain_png
+from beam_pipeline.model.geometry import Shape
+from beam_pipeline.model.refs import PixelLayout
 from tests.helpers import encoded, pixels, psnr
 
 PICTURE = pixels(1, 96, 64)
@@ -272,8 +275,6 @@ def test_a_profile_that_is_no_profile_is_passed_over():
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_the_short_way_for_plain_pngs_agrees_with_pillow_and_leaves_the_rest_to_it(channels):
-    from beam_pipeline.images.decode import plain_png
-
     original = pixels(3, channels=channels)
     data = encoded(original)
     assert np.array_equal(plain_png(data).pixels, original)
@@ -283,3 +284,13 @@ def test_the_short_way_for_plain_pngs_agrees_with_pillow_and_leaves_the_rest_to_
     turned = Image.Exif()
     turned[0x0112] = 6
     assert plain_png(encoded(original, exif=turned)) is None
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"size": 5}, {"channels": 3}, {"value_range": (0, 99)}, {"encoding": "png"}, {"bands": "3,2,1"}]
+)
+def test_an_array_row_is_stored_as_it_is_only_if_no_setting_changes_it(change):
+    channels = 3 if "bands" in change else 1
+    row, recipe = pixels(1, 8, 8, channels), Spec(**{"size": 8, "channels": channels, **change}).recipe()
+    layout = PixelLayout("|u1", Shape(8, 8, channels), "", row.size)
+    assert (convert_pixels(row.tobytes(), layout, recipe).data == row.tobytes()) == (not change)
