@@ -102,3 +102,18 @@ def test_tools_start_without_beam_or_tensorflow(words):
     status, _, err = spawn(*words.split(), command=[sys.executable, "-X", "importtime", "-m", "beam_pipeline"])
     assert status == 0 and "beam_pipeline.cli.output" in err
     assert "apache_beam" not in err and "tensorflow" not in err
+
+
+def test_a_worker_imports_no_heavy_package_that_its_images_do_not_need():
+    labelled_images(4)
+    Path("probe.py").write_text(
+        "import sys\n"
+        "def note(image, sample):\n"
+        "    with open('imported.txt', 'a') as file:\n"
+        "        print(*sys.modules, file=file)\n"
+        "    return image\n"
+    )
+    build(workers=2, preprocess="probe.py:note")
+    imported = set(Path("imported.txt").read_text().split())
+    assert "beam_pipeline.images.convert" in imported
+    assert not imported & {"apache_beam", "tensorflow", "pyarrow", "tifffile", "boto3", "google.cloud", "pandas"}

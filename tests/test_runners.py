@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import grpc
 import psutil
 import pytest
+from apache_beam.runners.worker import statesampler
 
 from beam_pipeline import ShardwrightError, UsageError
 from beam_pipeline.launch import job, job_server, selftest
@@ -129,3 +130,12 @@ def test_what_a_build_starts_listens_on_loopback_only(mode):
 def test_beams_other_file_systems_are_refused_as_a_destination():
     with pytest.raises(UsageError, match="hdfs://localhost has no conditional write"):
         build("list.txt", "hdfs://localhost/out")
+
+
+def test_a_local_job_does_not_wait_long_for_beams_timer_after_each_stage(monkeypatch):
+    stock, periods = statesampler.StateSampler, set()
+    stop = stock.stop
+    monkeypatch.setattr(stock, "stop", lambda sampler: (periods.add(sampler.sampling_period_ms), stop(sampler)))
+    labelled_images(2)
+    build()
+    assert periods == {5} and statesampler.StateSampler is stock

@@ -17,6 +17,7 @@ from beam_pipeline.errors import DataError, ShardwrightError, StorageError
 from beam_pipeline.launch.failures import in_own_words
 from beam_pipeline.launch.job_server import without_grpc_tracebacks
 from beam_pipeline.launch.runners import Runner
+from beam_pipeline.launch.sampler import with_short_pauses
 from beam_pipeline.model.result import BuildResult, reject_lines, result_from_dict
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.run import Run
@@ -43,7 +44,9 @@ class Watcher:
         self._next_poll = time.monotonic() + _POLL_SECONDS
 
     def __enter__(self) -> Self:
-        if not self._runner.is_in_memory:
+        if self._runner.is_in_memory:
+            self._quiet.enter_context(with_short_pauses)
+        else:
             from beam_pipeline.launch.loopback import on_loopback  # a build in memory starts no server
 
             self._quiet.enter_context(without_grpc_tracebacks)
