@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, compile_checkout
 from benchmarks.cases import CASES
 from benchmarks.chart import chart
 
@@ -19,11 +19,12 @@ parser.add_argument("--scale", type=float, default=1, help="shrink the inputs fo
 parser.add_argument("--cache", type=Path, default=Path(".cache/benchmarks"), help="for inputs and peers: about 30 GB")
 parser.add_argument("--ram", default="/dev/shm", help="a folder in memory, for outputs: up to 16 GB")
 parser.add_argument("--json", type=Path, help="also write the figures here")
-parser.add_argument("--chart", type=Path, help="draw the raw and usual cases as SVG")
+parser.add_argument("--chart", type=Path, help="draw those of the raw, usual, pngs and arrays cases that ran, as SVG")
 options = parser.parse_args()
 if unknown := set(options.cases) - set(cases):
     parser.error(f"there is no case {unknown.pop()}")
 
+compile_checkout()
 with tempfile.TemporaryDirectory(dir=options.ram) as ram:
     bench = Bench(
         options.photo_list.resolve(), options.cache.resolve(), Path(ram, "out"), options.rounds, options.scale
@@ -42,7 +43,6 @@ with tempfile.TemporaryDirectory(dir=options.ram) as ram:
 if options.json:
     options.json.write_text(json.dumps({"times": bench.times, "targets": bench.targets}, indent=1))
 if options.chart:
-    options.chart.write_text(
-        chart([row for row in bench.times if row["case"] in (cases["raw"].__doc__, cases["usual"].__doc__)])
-    )
+    drawn = [cases[name].__doc__ for name in ("raw", "usual", "pngs", "arrays")]
+    options.chart.write_text(chart([row for row in bench.times if row["case"] in drawn]))
 raise SystemExit(0 if all(row["met"] for row in bench.targets) else 1)

@@ -1,6 +1,7 @@
 """What every case needs: inputs, peers, a race, and a place for the figures."""
 
 import compileall
+import hashlib
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from benchmarks.measure import Contender, environment, fresh, race
 
 PEERS = Path(__file__).parent / "peers"
 CORES = usable_cores()
-OURS = "shardwright"
+OURS, LIMIT = "shardwright", "the limit"
 RELEASE = "86568ea"
 _REQUIREMENTS = {
     "scripts": ["tensorflow", "pillow", "apache-beam", "google-crc32c", "pycocotools", "opencv-python-headless"],
@@ -42,27 +43,32 @@ class Bench:
         python = environment(self.cache / f"env-{needs}", _REQUIREMENTS[needs])
         return Contender(name, [python, PEERS / script, *arguments], before=fresh(self.out))
 
-    def pool(self, way: str, source: Path, size: int = 224, channels: int = 3) -> Contender:
-        arguments = source, self.out, size, channels, CORES, way
-        if way == "bare":
-            return Contender(
-                "our codecs on a bare pool", [sys.executable, PEERS / "pool.py", *arguments], fresh(self.out)
-            )
-        contender = self.peer(f"OpenCV pool, {way} filter", "scripts", "pool.py", *arguments)
-        contender.environment = {"PYTHONPATH": str(PEERS.parent.parent)}
-        return contender
+    def pool(self, way: str, source: Path, size: int = 224) -> Contender:
+        return self.peer(f"OpenCV pool, {way} filter", "scripts", "pool.py", source, self.out, size, CORES, way)
+
+    def limit(self, source: Path, size: int = 224, is_unchanged: bool = False) -> Contender:
+        command = [sys.executable, PEERS / "limit.py", source, self.out, size, CORES]
+        if is_unchanged:
+            return Contender("the limit, unchanged", [*command, "unchanged"])
+        return Contender(LIMIT, command, fresh(self.out))
 
     def race(self, *contenders: Contender, photos: Path | None = None, crop: bool = False) -> list[float]:
-        """With `photos`, each output is also compared with Pillow's."""
+        """With `photos`, each output is also compared with Pillow's. The limit must write the same shards as we do."""
         scores: dict[str, str] = {}
+        shards: dict[str, dict[str, bytes]] = {}
+        has_limit = any(contender.name == LIMIT for contender in contenders)
 
-        def score(name: str) -> None:
+        def examine(name: str) -> None:
             if photos and name not in scores and self.out.exists():
                 scores[name] = quality.psnr(self.out, photos, 224, crop)
+            if has_limit and name in (OURS, LIMIT) and name not in shards:
+                shards[name] = {path.name: _digest(path) for path in self.out.rglob("*.tfrecord")}
 
         for contender in contenders:
-            contender.after = lambda name=contender.name: score(name)
+            contender.after = lambda name=contender.name: examine(name)
         race(contenders, self.rounds)
+        if has_limit and not (shards[OURS] and shards[OURS] == shards[LIMIT]):
+            raise SystemExit("the limit wrote other shards than the build did; mend benchmarks/peers/limit.py")
         for one in contenders:
             spread = {"seconds": one.median, "fastest": min(one.seconds), "slowest": max(one.seconds)}
             self.times.append(
@@ -82,14 +88,23 @@ class Bench:
         self.targets.append({"case": self.case, "what": what, "value": value, "target": target, "met": is_met})
 
 
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def compile_checkout(folder: Path = PEERS.parent.parent) -> None:
+    """As installing it would."""
+    for package in ("beam_pipeline", "transforms"):
+        compileall.compile_dir(folder / package, quiet=1)
+
+
 def release_environment(bench: Bench) -> dict[str, str]:
     folder = bench.cache / "release"
     if not folder.exists():
         archive = subprocess.run(["git", "archive", RELEASE], cwd=PEERS.parent.parent, capture_output=True, check=True)
         folder.mkdir(parents=True)
         subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
-    for package in (folder, PEERS.parent.parent):  # as installing them would
-        compileall.compile_dir(package / "beam_pipeline", quiet=1)
-        compileall.compile_dir(package / "transforms", quiet=1)
+    compile_checkout(folder)
     # Without PYTHONSAFEPATH, the checkout in the working directory would come first.
     return {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}

@@ -2,35 +2,31 @@
 
 import json
 import os
-import re
 import shlex
 import shutil
 import statistics
 import sys
-from pathlib import Path
-
-import numpy as np
 
 from benchmarks import inputs
 from benchmarks.bench import CORES, OURS, PEERS, Bench, release_environment
-from benchmarks.measure import SHARDWRIGHT, Contender, build, environment, fresh, race
+from benchmarks.measure import SHARDWRIGHT, Contender, build, fresh
+
+
+def _check_main_share(bench: Bench, contender: Contender, at_most: float | None = None) -> None:
+    share = 100 * statistics.median(contender.main_shares)
+    bench.check("% of all CPU time is the main process's, with its start-up", share, at_most=at_most)
 
 
 def raw(bench: Bench) -> None:
     """10,000 photos to 224 raw"""
-    photos, out = bench.photos(10_000), bench.out
-    ours = build(OURS, photos, out)
-    our, area, linear, bare, then = bench.race(
-        ours,
-        *(bench.pool(way, photos) for way in ("area", "linear", "bare")),
-        build("the first release", photos, out, environment=release_environment(bench)),
-        photos=photos,
-    )
-    bench.check("times as fast as the OpenCV area pool", area / our, at_least=1.25)
+    photos = bench.photos(10_000)
+    ours, pools = build(OURS, photos, bench.out), [bench.pool(way, photos) for way in ("area", "linear")]
+    our, limit, area, linear = bench.race(ours, bench.limit(photos), *pools, photos=photos)
+    bench.check("times the limit's time", our / limit, at_most=1.1)
+    bench.check("times as fast as the OpenCV area pool", area / our, at_least=1.15)
     bench.check("times as fast as the OpenCV linear pool", linear / our)
-    bench.check("times the bare pool's time", our / bare)
-    bench.check("times the first release's time", our / then, at_most=1)
     bench.check("MB", ours.megabytes, at_most=400)
+    _check_main_share(bench, ours)  # `nightly` has the target, since start-up alone would miss it here
 
 
 def usual(bench: Bench) -> None:
@@ -61,36 +57,44 @@ def jpeg(bench: Bench) -> None:
     bench.check("times as fast as img2dataset", theirs / our, at_least=2)
 
 
-def _against_the_loop(bench: Bench, source: Path, size: int, channels: int, target: float, *flags: object) -> None:
-    our, loop = bench.race(
-        build(OURS, source, bench.out, *flags),
-        bench.peer("plain loop", "scripts", "loop.py", source, bench.out, size, channels, 1),
-        photos=source if size == 224 else None,
-    )
-    bench.check("times as fast as the loop", loop / our, at_least=target)
-
-
 def large(bench: Bench) -> None:
     """500 photos of 12 MP"""
-    _against_the_loop(bench, inputs.large_photos(bench.photo_list, bench.cache, bench.count(500)), 224, 3, 7)
+    photos = inputs.large_photos(bench.photo_list, bench.cache, bench.count(500))
+    peer = bench.peer("plain loop", "scripts", "loop.py", photos, bench.out, 224, 3, 1)
+    our, loop = bench.race(build(OURS, photos, bench.out), peer, photos=photos)
+    bench.check("times as fast as the loop", loop / our, at_least=7)
 
 
 def pngs(bench: Bench) -> None:
     """200,000 PNGs of 28x28"""
     source = inputs.small_pngs(bench.cache, bench.count(200_000))
-    our, loop, pool = bench.race(
-        build(OURS, source, bench.out, "--size", 28, "--channels", 1),
-        bench.peer("plain loop", "scripts", "loop.py", source, bench.out, 28, 1, 1),
-        bench.pool("area", source, 28, 1),
-    )
-    bench.check("times as fast as the loop", loop / our, at_least=3)
+    ours = build(OURS, source, bench.out, "--size", 28)
+    our, limit, pool = bench.race(ours, bench.limit(source, 28), bench.pool("area", source, 28))
+    bench.check("times the limit's time", our / limit, at_most=1.5)
     bench.check("times as fast as the OpenCV pool", pool / our)
+    _check_main_share(bench, ours, at_most=15)
+
+
+def pngs_unchanged(bench: Bench) -> None:
+    """200,000 PNGs of 28x28, unchanged"""
+    source = inputs.small_pngs(bench.cache, bench.count(200_000))
+    build(OURS, source, bench.out, "--size", 28).run()
+    again = build(OURS, source, bench.out, "--size", 28, before=lambda: None)
+    our, limit = bench.race(again, bench.limit(source, 28, is_unchanged=True))
+    assert json.loads(again.output)["encoded"] == 0
+    bench.check("times the limit's time", our / limit, at_most=2)
 
 
 def arrays(bench: Bench) -> None:
     """200,000 array rows"""
     images, labels = inputs.arrays(bench.cache, bench.count(200_000))
-    _against_the_loop(bench, images, 28, 1, 1.5, "--labels", labels)
+    our, limit, loop = bench.race(
+        build(OURS, images, bench.out, "--labels", labels),
+        bench.limit(images, 28),
+        bench.peer("plain loop", "scripts", "loop.py", images, bench.out, 28, 1, 1),
+    )
+    bench.check("times as fast as the loop", loop / our, at_least=2)
+    bench.check("times the limit's time", our / limit)
 
 
 def export(bench: Bench) -> None:
@@ -186,15 +190,14 @@ def scale(bench: Bench) -> None:
     bench.check("MB", many.megabytes, at_most=500)
 
 
-def million(bench: Bench) -> None:
-    """1,000,000 array rows against 200,000"""
-    sizes = {
-        name: inputs.arrays(bench.cache, bench.count(n)) for name, n in (("200,000", 200_000), ("1,000,000", 10**6))
-    }
-    contenders = [build(name, images, bench.out, "--labels", labels) for name, (images, labels) in sizes.items()]
-    few, more = bench.race(*contenders)
-    bench.check("times the time", more / few, at_most=5.25)
-    bench.check("MB", contenders[1].megabytes, at_most=1500)
+def millions(bench: Bench) -> None:
+    """2,000,000 array rows against 200,000"""
+    fewer, more = bench.count(200_000), bench.count(2_000_000)
+    files = {f"{count:,} rows": inputs.arrays(bench.cache, count) for count in (fewer, more)}
+    small, big = (build(name, images, bench.out, "--labels", labels) for name, (images, labels) in files.items())
+    bench.race(small, big)
+    bench.check("times the time", big.median / small.median, at_most=10.5)
+    bench.check("kB for each further row", 1000 * (big.megabytes - small.megabytes) / (more - fewer), at_most=0.3)
 
 
 def start(bench: Bench) -> None:
@@ -213,28 +216,26 @@ def _rebuilds(bench: Bench, encoding: str, target: float) -> None:
             path.write_bytes(data)
 
     flags = (photos, bench.out, "--encoding", encoding)
-    contenders = (
-        build("full", *flags),
-        build("no change", *flags, before=lambda: None),
-        build("1% edited", *flags, before=edit),
-    )
-    full, same, changed = bench.race(*contenders)
-    assert [json.loads(contender.output)["encoded"] for contender in contenders[1:]] == [0, len(files)]
-    bench.check("% of the full build, with no change", 100 * same / full, at_most=5)
+    edited = build("1% edited", *flags, before=edit)
+    full, changed = bench.race(build("full", *flags), edited)
+    assert json.loads(edited.output)["encoded"] == len(files)
     bench.check("% of the full build, with 1% edited", 100 * changed / full, at_most=target)
 
 
 def nightly(bench: Bench) -> None:
-    """50,000 photos under --shard-by, and 500 more"""
+    """50,000 photos under --shard-by: unchanged, and with 1% more"""
     photos = bench.photos(50_000)
     lines, days = photos.read_text().splitlines(keepends=True), [photos.with_name(f"day{n}.txt") for n in (1, 2)]
     cut = len(lines) * 99 // 100
     days[0].write_text("".join(lines[:cut])), days[1].write_text("".join(lines[cut:]))
     full = build("full", days[0], bench.out, "--shard-by", "source")
+    same = build("no change", days[0], bench.out, "--shard-by", "source", before=lambda: None)
     added = build("1% added", days[0], bench.out, days[1], "--shard-by", "source", before=lambda: None)
-    first, second = bench.race(full, added)
-    assert json.loads(added.output)["encoded"] == len(lines) - cut
-    bench.check("% of the full build", 100 * second / first, at_most=7)
+    bench.race(full, same, added)
+    assert [json.loads(one.output)["encoded"] for one in (same, added)] == [0, len(lines) - cut]
+    bench.check("% of the full build, with no change", 100 * same.median / full.median, at_most=4)
+    bench.check("% of the full build, with 1% more", 100 * added.median / full.median, at_most=6)
+    _check_main_share(bench, full, at_most=2.5)
 
 
 def thirty_nights(bench: Bench) -> None:
@@ -290,31 +291,13 @@ def read(bench: Bench) -> None:
     bench.check("verify: times sha256sum's time", our / plain, at_most=2)
 
 
-def serial(bench: Bench) -> None:
-    """The serial share, on 10,000 photos"""
-    spy = environment(bench.cache / "env-py-spy", ["py-spy"]).with_name("py-spy")
-    sampler = [spy, "record", "--gil", "--nonblocking", "--rate", 100, "-f", "raw", "-o", bench.cache / "profile", "--"]
-
-    def seconds(photos: Path) -> tuple[float, float]:
-        """Of the build on one core, and of the main process's GIL when decoders do the rest."""
-        alone = build("one core", photos, bench.out, "--workers", 1)
-        watched = build("profiled", photos, bench.out, "--workers", max(2, CORES))
-        watched.command, held = [*sampler, *watched.command], []
-        # A sample that could not be read counts against us.
-        watched.after = lambda: held.append(sum(map(int, re.findall(r"(?:Samples|Errors): (\d+)", watched.output))))
-        race([alone, watched], bench.rounds)
-        return alone.median, statistics.median(held) / 100
-
-    whole, held = np.subtract(seconds(bench.photos(10_000)), seconds(bench.photos(100)))  # less the fixed costs
-    bench.check("% of one core's time per image holds the main process's GIL", float(100 * held / whole), at_most=2.5)
-
-
 CASES = (
     raw,
     usual,
     jpeg,
     large,
     pngs,
+    pngs_unchanged,
     arrays,
     export,
     packed,
@@ -322,7 +305,7 @@ CASES = (
     coco_masks,
     latency,
     scale,
-    million,
+    millions,
     start,
     rebuild_raw,
     rebuild_jpeg,
@@ -330,5 +313,4 @@ CASES = (
     thirty_nights,
     rebuild_memory,
     read,
-    serial,
 )

@@ -33,6 +33,7 @@ class Contender:
     environment: dict[str, str] = field(default_factory=dict)
     seconds: list[float] = field(default_factory=list)
     cpu_seconds: list[float] = field(default_factory=list)  # of the whole tree
+    main_shares: list[float] = field(default_factory=list)  # the first process's part of those
     megabytes: float = 0
     output: str = ""
 
@@ -46,10 +47,15 @@ class Contender:
             started, cpu_before = time.perf_counter(), _children_cpu()
             environment = os.environ | OFFLINE | self.environment
             process = psutil.Popen(list(map(str, self.command)), stdout=out, stderr=log, env=environment)
+            used: dict[int, float] = {}
             while not _has_ended(process):
-                self.megabytes = max(self.megabytes, _tree_megabytes(process))
+                self.megabytes = max(self.megabytes, _sample_tree(process, used))
             self.seconds.append(time.perf_counter() - started)
-            self.cpu_seconds.append(_children_cpu() - cpu_before)
+            used[process.pid] = _own_cpu(process)
+            process.wait()
+            # The system's sum lacks the processes that nobody waited for, and ours lacks their last moments.
+            self.cpu_seconds.append(max(_children_cpu() - cpu_before, sum(used.values()), 0.01))
+            self.main_shares.append(used[process.pid] / self.cpu_seconds[-1])
             out.seek(0), log.seek(0)
             self.output = out.read().decode(errors="replace")
             if process.wait():
@@ -62,21 +68,28 @@ def _children_cpu() -> float:
     return times.children_user + times.children_system
 
 
+def _own_cpu(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
+
+
 def _has_ended(process: psutil.Popen) -> bool:
+    """It is not reaped, so its times can still be read."""
     for _ in range(20):
-        if process.poll() is not None:
+        if process.status() == psutil.STATUS_ZOMBIE:
             return True
         time.sleep(0.01)
     return False
 
 
-def _tree_megabytes(process: psutil.Process) -> float:
-    """Resident memory summed over the tree; pages that processes share count once for each."""
+def _sample_tree(process: psutil.Process, cpu_seconds: dict[int, float]) -> float:
+    """Note each process's CPU time, and return their resident megabytes. Shared pages count once for each."""
     total = 0
     with suppress(psutil.Error):
         for member in [process, *process.children(recursive=True)]:
             with suppress(psutil.Error):
                 total += member.memory_info().rss
+                cpu_seconds[member.pid] = _own_cpu(member)
     return total / 1e6
 
 
