@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from beam_pipeline.images.capacity import usable_cores
+from beam_pipeline.workers.capacity import usable_cores
 from benchmarks import inputs, quality
 from benchmarks.measure import Contender, environment, fresh, race
 

@@ -20,6 +20,7 @@ LAYERS = [
     {"storage"},
     {"tfrecord"},
     {"inputs"},
+    {"workers"},
     {"images"},
     {"dataset"},
     {"sources"},

@@ -5,8 +5,8 @@ from apache_beam import PCollection
 from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.model.sample import Listed
-from beam_pipeline.steps import subset
-from beam_pipeline.steps.parking import park_images
+from beam_pipeline.steps.admit import subset
+from beam_pipeline.steps.admit.set_aside import park_images
 from beam_pipeline.steps.run import Run
 from beam_pipeline.transforms.common import Map, Step
 

@@ -1,33 +1,8 @@
 """How the values that pass between steps are turned into bytes."""
 
-import copy
-import pickle
-from typing import Any
-
 import apache_beam as beam
-import zstandard
 
-from beam_pipeline.model.columnar import by_columns
-from beam_pipeline.steps.match import Matched
-from beam_pipeline.steps.write import Written
-
-
-def frozen(value: object) -> bytes:
-    """The local runner holds every row in memory. Rows are much alike, so they shrink to a fraction."""
-    return zstandard.compress(pickle.dumps(_quick_to_pickle(value), pickle.HIGHEST_PROTOCOL), 1)
-
-
-def _quick_to_pickle(value: object) -> object:
-    if isinstance(value, list):
-        return by_columns(value)
-    if isinstance(value, Matched | Written):
-        value = copy.copy(value)
-        vars(value).update({name: by_columns(part) for name, part in vars(value).items() if isinstance(part, list)})
-    return value
-
-
-def thawed(data: bytes) -> Any:
-    return pickle.loads(zstandard.decompress(data))
+from beam_pipeline.steps.packing import frozen, thawed
 
 
 class StepValue:

@@ -9,12 +9,12 @@ from apache_beam.pvalue import AsIter, AsSingleton
 from beam_pipeline import storage
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.sample import Reject
-from beam_pipeline.steps import clear_up, commit, rejects
-from beam_pipeline.steps.baseline import Baseline
-from beam_pipeline.steps.plan import Plan
+from beam_pipeline.steps.commit import clear_up, commit, rejects
+from beam_pipeline.steps.commit.tally import Tally
+from beam_pipeline.steps.match.baseline import Baseline
+from beam_pipeline.steps.plan.plan import Plan
 from beam_pipeline.steps.run import Run
-from beam_pipeline.steps.tally import Tally
-from beam_pipeline.steps.write import ShardReport
+from beam_pipeline.steps.write.report import ShardReport
 from beam_pipeline.transforms.common import Map, Step
 from beam_pipeline.transforms.shuffle import Gather, Scatter, Spread
 

@@ -78,6 +78,11 @@ def Pick(name: str) -> beam.PTransform:
     return f"Pick({name})" >> Apply(_MapFn(getattr), name)
 
 
+def Each(name: str) -> beam.PTransform:
+    """The members of one attribute of each element."""
+    return f"Each({name})" >> Apply(_FlatMapFn(getattr), name)
+
+
 class Just(Step):
     """A collection of one value."""
 

@@ -9,12 +9,13 @@ from apache_beam.pvalue import AsIter, AsSingleton, DoOutputsTuple, TaggedOutput
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.steps.baseline import Baseline
-from beam_pipeline.steps.match import Matched
-from beam_pipeline.steps.plan import Plan, make_plan
+from beam_pipeline.steps.match.baseline import Baseline
+from beam_pipeline.steps.match.match import Matched
+from beam_pipeline.steps.packing import thawed
+from beam_pipeline.steps.plan.plan import Plan, make_plan
+from beam_pipeline.steps.pools import pool_of
 from beam_pipeline.steps.run import Run
-from beam_pipeline.steps.supply import RecordSupply
-from beam_pipeline.steps.write import rejects_of
+from beam_pipeline.steps.write.records import RecordMaker, rejects_of
 from beam_pipeline.transforms.admit import Admit
 from beam_pipeline.transforms.common import Just, Map, Nothing, Pick, Step, StepFn, declared
 from beam_pipeline.transforms.match import Match
@@ -22,20 +23,14 @@ from beam_pipeline.transforms.read import BatchSamples
 
 
 class _EncodeFn(StepFn):
-    def start_bundle(self) -> None:
-        self._supply: RecordSupply | None = None
-
-    def process(self, matched: Matched, plan: Plan) -> Iterator[bytes | TaggedOutput]:
-        self._supply = self._supply or RecordSupply(plan, workers=1)
+    def process(self, matched: Matched, plan: Plan, run: Run) -> Iterator[bytes | TaggedOutput]:
         yield from (TaggedOutput("rejects", reject) for reject in matched.rejects)
-        for row, made in zip(matched.rows, self._supply.records(matched.rows), strict=True):
-            yield from (TaggedOutput("rejects", reject) for reject in rejects_of(row, made.entry))
-            if not made.entry.is_reject:
-                yield made.payload
-
-    def finish_bundle(self) -> None:
-        if self._supply:
-            self._supply.close()
+        rows = thawed(matched.rows).each()
+        with pool_of(run) as pool:
+            for row, made in zip(rows, RecordMaker(plan, pool.link).records(rows, crashes={}), strict=True):
+                yield from (TaggedOutput("rejects", reject) for reject in rejects_of(row, made.entry))
+                if not made.entry.is_reject:
+                    yield made.payload
 
 
 class EncodeExamples(Step):
@@ -46,13 +41,15 @@ class EncodeExamples(Step):
 
     def __init__(self, spec: Spec | None = None) -> None:
         super().__init__()
-        self._run = Run(out="", spec=spec or Spec())
+        self._run = Run(out="", spec=spec or Spec(), workers=1)
         if self._run.spec.split is not None:
             raise UsageError("EncodeExamples gives one stream, so it cannot split; filter on `sample.split` instead")
 
     def expand(self, samples: PCollection[Sample]) -> DoOutputsTuple:
         matched = (samples | BatchSamples() | Admit(self._run), samples.pipeline | Nothing()) | Match(self._run)
         plan = samples.pipeline | Just(Baseline()) | Map(make_plan, AsIter(matched | Pick("survey")), self._run)
-        encoded = matched | beam.ParDo(_EncodeFn(), AsSingleton(plan)).with_outputs("rejects", main="examples")
+        encoded = matched | beam.ParDo(_EncodeFn(), AsSingleton(plan), self._run).with_outputs(
+            "rejects", main="examples"
+        )
         declared(encoded.examples, bytes)
         return encoded

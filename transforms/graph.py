@@ -5,11 +5,11 @@ from apache_beam.pvalue import AsIter
 
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.sample import Listed
-from beam_pipeline.steps.baseline import Baseline, begin
-from beam_pipeline.steps.match import Matched
-from beam_pipeline.steps.plan import Plan, plan_dataset
+from beam_pipeline.steps.match.baseline import Baseline, begin
+from beam_pipeline.steps.match.match import Matched
+from beam_pipeline.steps.plan.plan import Plan, plan_dataset
 from beam_pipeline.steps.run import Run
-from beam_pipeline.steps.write import Written
+from beam_pipeline.steps.write.report import Written
 from beam_pipeline.transforms.admit import Admit
 from beam_pipeline.transforms.commit import Commit
 from beam_pipeline.transforms.common import Concatenate, Just, Map, Pick, Step
@@ -41,12 +41,12 @@ class BuildDataset(Step):
         plan: PCollection[Plan] = baseline | Map(plan_dataset, AsIter(surveys), run)
         if run.has_archives and not run.dry_run:
             plan = plan | AfterUnpacking()
-        shards = (matched | Pick("rows"), old_shards, plan) | Place(run.spec.shuffle)
+        shards = (matched | Pick("rows"), old_shards, plan) | Place(run)
         written: PCollection[Written] = (shards, plan) | WriteShards(run)
         rejects = (
             matched | "Unreadable" >> Pick("rejects"),
             written | "Undecodable" >> Pick("rejects"),
         ) | Concatenate()
-        reports, tallies = written | Pick("report"), (written, old_shards, plan) | CountWritten()
+        reports, tallies = written | Pick("report"), (written, old_shards, plan) | CountWritten(run)
         _ = (matched, written) | ShowProgress(run)
         return (plan, baseline, rejects, reports, tallies) | Commit(run)

@@ -6,10 +6,10 @@ from apache_beam import PCollection
 
 from beam_pipeline.model.sample import Listed
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.steps import groups
+from beam_pipeline.steps.admit import groups
+from beam_pipeline.steps.packing import thawed
+from beam_pipeline.steps.plan.survey import Survey
 from beam_pipeline.steps.run import Run
-from beam_pipeline.steps.survey import Survey
-from beam_pipeline.transforms.coding import thawed
 from beam_pipeline.transforms.common import Concatenate, FlatMap, Map, Step
 from beam_pipeline.transforms.shuffle import Grouped, Scatter, Shuffle
 

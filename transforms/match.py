@@ -4,29 +4,33 @@ from collections.abc import Iterator
 
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
+from apache_beam.transforms.window import GlobalWindows
 
 from beam_pipeline.model.sample import Listed
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.steps import match, remote_files
-from beam_pipeline.steps.baseline import OldShard
-from beam_pipeline.steps.check import Checker, ClassCuts, Stratum, class_cuts
+from beam_pipeline.steps.admit.check import Checker, ClassCuts, Stratum, class_cuts
+from beam_pipeline.steps.match import buckets, remote_files
+from beam_pipeline.steps.match.baseline import OldShard
+from beam_pipeline.steps.match.match import Matched, match
+from beam_pipeline.steps.packing import Group, Packed
 from beam_pipeline.steps.run import Run
 from beam_pipeline.transforms.common import Apply, FlatMap, Just, Map, Step, StepFn
-from beam_pipeline.transforms.shuffle import Gather, Packed, Scatter
+from beam_pipeline.transforms.pooled import FlatMapInPool
+from beam_pipeline.transforms.shuffle import Gather, Groups, Scatter
 
 
-class _MatchFn(StepFn):
+class _CheckFn(StepFn):
     def __init__(self, run: Run) -> None:
         self._run = run
 
     def start_bundle(self) -> None:
-        self._matcher = match.Matcher(self._run)
+        self._buckets = buckets.RowBuckets(self._run)
 
-    def process(self, bucket: list[match.BucketItem]) -> Iterator[match.Matched]:
-        yield self._matcher.match(bucket)
+    def process(self, listed: Listed, cuts: ClassCuts | None = None) -> list[Packed]:
+        return self._buckets.add(listed, cuts)
 
-    def finish_bundle(self) -> None:
-        self._matcher.close()
+    def finish_bundle(self) -> Iterator[object]:
+        yield from map(GlobalWindows.windowed_value, self._buckets.flush())
 
 
 class Match(Step):
@@ -34,16 +38,16 @@ class Match(Step):
         super().__init__()
         self._run = run
 
-    def expand(self, inputs: tuple[PCollection[Listed], PCollection[OldShard]]) -> PCollection[match.Matched]:
+    def expand(self, inputs: tuple[PCollection[Listed], PCollection[OldShard]]) -> PCollection[Matched]:
         (samples, old_shards), run = inputs, self._run
         cuts = [AsSingleton(samples | _CutClasses(run.spec))] if run.spec.stratify else []
         scattered = [
-            samples | Scatter(match.bucket_samples, run, *cuts),
-            old_shards | Scatter(match.bucket_old_records, run),
+            samples | "Check" >> Apply(_CheckFn(run), *cuts),
+            old_shards | FlatMapInPool(run, OldShard.is_small, buckets.bucket_old_records, run),
         ]
         if run.has_remote_images:
             scattered.append(samples | _ListBuckets(run))
-        return tuple(scattered) | "Buckets" >> Gather() | "Join" >> Apply(_MatchFn(run))
+        return tuple(scattered) | "Buckets" >> Groups() | FlatMapInPool(run, Group.is_small, match, run, link=True)
 
 
 class _ListBuckets(Step):
@@ -52,10 +56,10 @@ class _ListBuckets(Step):
         self._run = run
 
     def expand(self, samples: PCollection[Listed]) -> PCollection[Packed]:
-        drawn = samples | FlatMap(remote_files.cut_paths, self._run)
+        drawn = samples | FlatMap(remote_files.cut_paths)
         cuts = samples.pipeline | Just(None) | Map(remote_files.in_order, AsIter(drawn))
-        ranges = samples | Scatter(remote_files.paths_by_range, self._run, AsSingleton(cuts)) | Gather()
-        return ranges | Scatter(match.bucket_remote_files, self._run)
+        ranges = samples | Scatter(remote_files.paths_by_range, AsSingleton(cuts)) | Gather()
+        return ranges | Scatter(buckets.bucket_remote_files, self._run)
 
 
 class _CutClasses(Step):

@@ -7,9 +7,9 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.metrics import Metrics
 
 from beam_pipeline.model.sample import ObjectReject
-from beam_pipeline.steps.match import Matched
+from beam_pipeline.steps.match.match import Matched
 from beam_pipeline.steps.run import Run
-from beam_pipeline.steps.write import Written
+from beam_pipeline.steps.write.report import Written
 from beam_pipeline.transforms.common import Just, Map, Step
 
 
@@ -31,7 +31,7 @@ def _count(**counts: int) -> None:
 
 def _count_rows(matched: Matched) -> None:
     listed = matched.survey.counts.listed
-    _count(rows=listed, rejected=listed - len(matched.rows))
+    _count(rows=listed, rejected=listed - matched.survey.lot_rows.total())
 
 
 def _count_records(written: Written) -> None:

@@ -5,31 +5,32 @@ from collections.abc import Iterator
 from apache_beam import PCollection
 from apache_beam.pvalue import AsSingleton
 
-from beam_pipeline.model.rows import Row
-from beam_pipeline.steps import place
-from beam_pipeline.steps.baseline import OldShard
-from beam_pipeline.steps.plan import Plan
-from beam_pipeline.transforms.common import FlatMap, Step, declared
-from beam_pipeline.transforms.shuffle import Gather, Grouped, Packed, Scatter, Shuffle, pack
+from beam_pipeline.steps.match.baseline import OldShard
+from beam_pipeline.steps.packing import Group, Packed, is_small, pack
+from beam_pipeline.steps.plan.plan import Plan
+from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.write import place
+from beam_pipeline.transforms.common import FlatMap, Step
+from beam_pipeline.transforms.pooled import FlatMapInPool
+from beam_pipeline.transforms.shuffle import Groups, Scatter
 
 
 class Place(Step):
     """Gives the rows of each shard, and the old shards that it succeeds, under its name."""
 
-    def __init__(self, is_shuffled: bool) -> None:
+    def __init__(self, run: Run) -> None:
         super().__init__()
-        self._is_shuffled = is_shuffled
+        self._run = run
 
-    def expand(
-        self, inputs: tuple[PCollection[list[Row]], PCollection[OldShard], PCollection[Plan]]
-    ) -> PCollection[Grouped]:
-        rows, old_shards, plan = inputs
-        if self._is_shuffled:
-            placed = rows | Scatter(place.by_hash, AsSingleton(plan))
+    def expand(self, inputs: tuple[PCollection[bytes], PCollection[OldShard], PCollection[Plan]]) -> PCollection[Group]:
+        (rows, old_shards, plan), run = inputs, self._run
+        if run.spec.shuffle:
+            placed = rows | FlatMapInPool(run, is_small, place.by_hash, AsSingleton(plan))
         else:
-            placed = rows | Scatter(place.by_block) | "Blocks" >> Gather() | Scatter(place.by_rank, AsSingleton(plan))
+            blocks = rows | FlatMapInPool(run, is_small, place.by_block) | "Blocks" >> Groups()
+            placed = blocks | FlatMapInPool(run, Group.is_small, place.by_rank, AsSingleton(plan))
         forerunners = old_shards | Scatter(place.by_successor, AsSingleton(plan))
-        return (placed, forerunners, declared(plan | FlatMap(_every_shard), Packed)) | "Shards" >> Shuffle()
+        return (placed, forerunners, plan | FlatMap(_every_shard)) | "Shards" >> Groups()
 
 
 def _every_shard(plan: Plan) -> Iterator[Packed]:

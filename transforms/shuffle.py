@@ -1,7 +1,6 @@
 """One element type for every shuffle, and the way that items get into it and out again."""
 
 import secrets
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -9,24 +8,22 @@ import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
-from beam_pipeline.transforms.coding import frozen, thawed
+from beam_pipeline.steps.packing import Group, Packed, pack_items
 from beam_pipeline.transforms.common import FlatMap, Map, Step, StepFn, declared
 
-Packed = tuple[str, bytes]  # a key, and a frozen list of the items that go to it
 Grouped = tuple[str, Iterable[bytes]]
 
 _T = TypeVar("_T")
 _ITEMS_HELD = 20_000
 
 
-def pack(key: Hashable, items: list[_T]) -> Packed:
-    """A shuffle costs a tenth as much for batches as for single items."""
-    return str(key), frozen(items)
+def in_hand(grouped: Grouped) -> Group:
+    key, batches = grouped
+    return Group(key, list(batches))
 
 
-def unpack(group: Grouped) -> list[Any]:
-    _, batches = group
-    return [item for batch in batches for item in thawed(batch)]
+def unpack(grouped: Grouped) -> list[Any]:
+    return in_hand(grouped).items()
 
 
 class _ScatterFn(StepFn):
@@ -34,23 +31,20 @@ class _ScatterFn(StepFn):
         self._keyed_items = keyed_items
 
     def start_bundle(self) -> None:
-        self._batches: dict[Hashable, list[object]] = defaultdict(list)
-        self._held = 0
+        self._held: list[tuple[Hashable, object]] = []
 
     def process(self, element: object, *context: object) -> Iterator[Packed]:
-        for key, item in self._keyed_items(element, *context):
-            self._batches[key].append(item)
-            self._held += 1
-            if self._held >= _ITEMS_HELD:
+        for keyed in self._keyed_items(element, *context):
+            self._held.append(keyed)
+            if len(self._held) >= _ITEMS_HELD:
                 yield from self._flush()
 
     def finish_bundle(self) -> Iterator[object]:
         yield from map(GlobalWindows.windowed_value, self._flush())
 
     def _flush(self) -> list[Packed]:
-        packed = [pack(key, items) for key, items in self._batches.items()]
-        self.start_bundle()
-        return packed
+        held, self._held = self._held, []
+        return pack_items(held)
 
 
 class Scatter(Step):
@@ -69,8 +63,15 @@ class Shuffle(Step):
 
     def expand(self, scattered: PCollection[Packed] | tuple[PCollection[Packed], ...]) -> PCollection[Grouped]:
         if isinstance(scattered, tuple):
-            scattered = declared(scattered | beam.Flatten(), Packed)
-        return declared(scattered | beam.GroupByKey(), Grouped)
+            scattered = tuple(declared(part, Packed) for part in scattered) | beam.Flatten()
+        return declared(declared(scattered, Packed) | beam.GroupByKey(), Grouped)
+
+
+class Groups(Step):
+    """Shuffle, and give what each key got without unpacking it."""
+
+    def expand(self, scattered: PCollection[Packed] | tuple[PCollection[Packed], ...]) -> PCollection[Group]:
+        return scattered | Shuffle() | Map(in_hand)
 
 
 class Gather(Step):

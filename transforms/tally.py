@@ -6,32 +6,38 @@ import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.pvalue import AsSingleton
 
-from beam_pipeline.dataset.diff import Difference
-from beam_pipeline.steps import tally
-from beam_pipeline.steps.baseline import OldShard
-from beam_pipeline.steps.plan import Plan
-from beam_pipeline.steps.tally import Tally
-from beam_pipeline.steps.write import Written
-from beam_pipeline.transforms.common import Concatenate, Map, Pick, Step, Unhinted
-from beam_pipeline.transforms.shuffle import Gather, Scatter
-
-
-class CountChanges(Step):
-    def expand(self, differences: tuple[PCollection[list[Difference]], ...]) -> PCollection[Tally]:
-        scattered = (part | f"Part{n}" >> Scatter(tally.bucket_differences) for n, part in enumerate(differences))
-        return tuple(scattered) | Gather() | Map(tally.tally_changes)
+from beam_pipeline.steps.commit import tally
+from beam_pipeline.steps.commit.tally import Tally
+from beam_pipeline.steps.match.baseline import OldShard
+from beam_pipeline.steps.packing import Group
+from beam_pipeline.steps.plan.plan import Plan
+from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.write.report import Written
+from beam_pipeline.transforms.common import Concatenate, Each, Pick, Step, Unhinted
+from beam_pipeline.transforms.pooled import FlatMapInPool
+from beam_pipeline.transforms.shuffle import Groups
 
 
 class CountWritten(Step):
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
+
     def expand(
         self, inputs: tuple[PCollection[Written], PCollection[OldShard], PCollection[Plan]]
     ) -> PCollection[Tally]:
-        written, old_shards, plan = inputs
-        contents = written | Map(tally.tally_shard)
-        duplicates = written | Scatter(tally.bucket_copies) | Gather() | Map(tally.tally_duplicates)
-        vanished = old_shards | Map(tally.vanished_records, AsSingleton(plan))
-        changes = (written | Pick("differences"), vanished) | CountChanges()
-        return (contents, duplicates, changes) | Concatenate() | beam.CombineGlobally(_AddUp()).without_defaults()
+        (written, old_shards, plan), run = inputs, self._run
+        copies = written | Each("copies") | "Copies" >> Groups()
+        vanished = old_shards | FlatMapInPool(
+            run, OldShard.is_small, tally.vanished_records, AsSingleton(plan), run.buckets
+        )
+        differences = (written | Each("differences"), vanished) | "Differences" >> Groups()
+        tallies = (
+            written | Pick("tally"),
+            copies | FlatMapInPool(run, Group.is_small, tally.tally_duplicates),
+            differences | FlatMapInPool(run, Group.is_small, tally.tally_changes),
+        )
+        return tallies | Concatenate() | beam.CombineGlobally(_AddUp()).without_defaults()
 
 
 class _AddUp(Unhinted, beam.CombineFn):

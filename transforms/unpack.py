@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter
 
-from beam_pipeline.steps.plan import Plan
+from beam_pipeline.steps.plan.plan import Plan
 from beam_pipeline.storage.archives import ArchiveFile
 from beam_pipeline.transforms.common import Map, Pick, Step
 from beam_pipeline.transforms.shuffle import Spread

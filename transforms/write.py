@@ -1,86 +1,61 @@
-"""Decode, encode and write each shard in one place, so that pixels never cross a shuffle."""
+"""Decode, encode and write each shard in one process, so that pixels cross neither a shuffle nor a socket."""
 
-from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+import functools
+import pickle
+import sys
+import threading
+from typing import Any
 
 import apache_beam as beam
+import cloudpickle
 from apache_beam import PCollection
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.pvalue import AsSingleton
-from apache_beam.transforms.window import GlobalWindows
 
 from beam_pipeline import storage
-from beam_pipeline.images.capacity import usable_cores
-from beam_pipeline.steps.plan import Plan
+from beam_pipeline.steps.packing import Group
+from beam_pipeline.steps.plan.plan import Plan
 from beam_pipeline.steps.run import Run
-from beam_pipeline.steps.shared import Shared
-from beam_pipeline.steps.supply import RecordSupply
-from beam_pipeline.steps.write import ShardMaker, WriteRecord, Written
-from beam_pipeline.transforms.common import Apply, Step, StepFn
-from beam_pipeline.transforms.shuffle import Grouped, unpack
+from beam_pipeline.steps.write.dispatch import write_shard
+from beam_pipeline.steps.write.report import Written
+from beam_pipeline.steps.write.shard import ShardMaker
+from beam_pipeline.transforms.common import Apply, Step
+from beam_pipeline.transforms.pooled import Action, PooledFn
+from beam_pipeline.workers.pool import Crew, Pool
 
-_DECODERS_PER_LANE = 4  # about what one thread can hash and write for
-_supplies = Shared[RecordSupply]()
-
-
-class _Lanes:
-    """With several decoders, several shards are written at once. With one, as on a cluster, each has its turn."""
-
-    def __init__(self, run: Run, plan: Plan, write_record: WriteRecord) -> None:
-        run.check_worker()
-        workers = run.workers or (usable_cores() if run.is_in_launcher else 1)  # a cluster has a worker for each core
-        self._run, self._supply = run, _supplies.take(run, lambda: RecordSupply(plan, workers))
-        self._maker = ShardMaker(run, plan, self._supply, write_record)
-        self._is_closed = False
-        self._count = min(self._supply.workers, max(2, self._supply.workers // _DECODERS_PER_LANE))
-        self._threads = ThreadPoolExecutor(self._count, "shardwright-shard")
-        self._running: set[Future[Written]] = set()
-
-    def add(self, shard: Grouped) -> list[Written]:
-        """Start a shard, and return those that finish until a lane is free."""
-        name, _ = shard
-        self._running.add(self._threads.submit(self._maker.make, name, unpack(shard)))
-        return self.finished(leave_running=self._count - 1)
-
-    def finished(self, leave_running: int = 0) -> list[Written]:
-        results = []
-        try:
-            while len(self._running) > leave_running:
-                done, self._running = wait(self._running, return_when=FIRST_COMPLETED)
-                results += [future.result() for future in done]
-        except BaseException:
-            self.close(has_failed=True)
-            raise
-        return results
-
-    def close(self, has_failed: bool = False) -> None:
-        if self._is_closed:
-            return
-        self._is_closed, has_failed = True, has_failed or bool(self._running)
-        if has_failed and _supplies.is_alone(self._supply):
-            self._supply.stop()
-        self._threads.shutdown()
-        _supplies.give_back(self._run, self._supply, has_failed)
+_registering = threading.Lock()
 
 
-class _WriteFn(StepFn):
+class _SinksCode:
+    """Unpickles as the sink's own code for writing a record, in a process that need not import Beam to run it."""
+
+    def __init__(self, sink: beam.io.filebasedsink.FileBasedSink) -> None:
+        self._function = type(sink).write_encoded_record
+
+    def __reduce__(self) -> tuple[object, ...]:
+        module = sys.modules[self._function.__module__]
+        with _registering:
+            cloudpickle.register_pickle_by_value(module)
+            try:  # the method uses nothing of its instance
+                return pickle.loads, (cloudpickle.dumps(functools.partial(self._function, None)),)
+            finally:
+                cloudpickle.unregister_pickle_by_value(module)
+
+    def __call__(self, file: object, payload: bytes) -> None:
+        self._function(None, file, payload)
+
+
+class _WriteFn(PooledFn):
     def __init__(self, sink: beam.io.filebasedsink.FileBasedSink, run: Run) -> None:
-        self._sink, self._run = sink, run
-        self._lanes: _Lanes | None = None
+        super().__init__(run)
+        self._sink = sink
 
-    def process(self, shard: Grouped, plan: Plan) -> list[Written]:
-        self._lanes = self._lanes or _Lanes(self._run, plan, self._sink.write_record)
-        return self._lanes.add(shard)
-
-    def finish_bundle(self) -> Iterator[object]:
-        last = self._lanes.finished() if self._lanes else []
-        self.teardown()
-        yield from map(GlobalWindows.windowed_value, last)
-
-    def teardown(self) -> None:
-        if self._lanes:
-            self._lanes.close()
-            self._lanes = None
+    def action(self, pool: Pool, *context: Any) -> Action:
+        run, (plan,) = self.run, context
+        run.check_worker()
+        crew = Crew(pool, ShardMaker(run, plan, _SinksCode(self._sink), pool.size))
+        has_nothing_to_decode = run.dry_run or not plan.counts.to_decode
+        return lambda group: [write_shard(group, crew, run.spec, has_nothing_to_decode and group.is_small())]
 
 
 class WriteShards(Step, beam.io.WriteToTFRecord):
@@ -93,6 +68,6 @@ class WriteShards(Step, beam.io.WriteToTFRecord):
         super().__init__(storage.join(run.out, "shard"), compression_type=CompressionTypes.UNCOMPRESSED)
         self._run = run
 
-    def expand(self, inputs: tuple[PCollection[Grouped], PCollection[Plan]]) -> PCollection[Written]:
+    def expand(self, inputs: tuple[PCollection[Group], PCollection[Plan]]) -> PCollection[Written]:
         shards, plan = inputs
         return shards | "Write" >> Apply(_WriteFn(self._sink, self._run), AsSingleton(plan))

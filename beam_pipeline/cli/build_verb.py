@@ -16,10 +16,13 @@ from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.sample import DEFAULT_SPLIT, line_suffix
 from beam_pipeline.tfrecord.files import is_record_name
 from beam_pipeline.wording import byte_size, changes_text, counted, first_few
+from beam_pipeline.workers.capacity import usable_cores
+from beam_pipeline.workers.process import Child, started_early
 
 __all__ = ["add_arguments", "run"]
 
 _BEAMS_EXTRAS = ("pandas", "pymongo")  # Beam imports them if it can, which is slow, and no build needs them
+_EARLY_WORKERS = 4  # a small build needs no more
 _SHOWN = 10
 _SHOWN_SPLITS = 20
 
@@ -41,8 +44,16 @@ def _hidden(packages: Iterable[str]) -> Iterator[None]:
             del sys.modules[name]
 
 
+def _start_workers_early(options: dict[str, Any]) -> None:
+    """They load their own modules while this process loads Beam."""
+    wanted = options.get("workers") or usable_cores()
+    if isinstance(wanted, int) and wanted > 1 and not options.get("beam_args") and "apache_beam" not in sys.modules:
+        started_early.extend(Child("beam_pipeline.steps.write.shard") for _ in range(min(wanted, _EARLY_WORKERS)))
+
+
 def launch(verb: Literal["build", "rebuild"], options: dict[str, Any], arguments: argparse.Namespace) -> None:
     started = time.monotonic()
+    _start_workers_early(options)
     # Beam's import makes a great many objects that live for ever; the collector need not visit them.
     gc.disable()
     with _hidden(_BEAMS_EXTRAS):

@@ -1,5 +1,6 @@
 """Local paths as a dataset records them: so that a project can be copied, and without the user's home folder."""
 
+import functools
 import glob
 import json
 import os
@@ -23,7 +24,13 @@ def home_folder() -> str:
 
 def without_home(text: str, home: str) -> str:
     """For paths and messages that are only shown."""
-    return re.sub(rf"(?<![\w./:-]){re.escape(home)}(?![\w.-])", "~", text) if home and home in text else text
+    return _home_pattern(home).sub("~", text) if home and home in text else text
+
+
+@functools.cache
+def _home_pattern(home: str) -> re.Pattern[str]:
+    """It starts with plain text, and looks behind only then, since that is much quicker to search for."""
+    return re.compile(rf"{re.escape(home)}(?<![\w./:-]{re.escape(home)})(?![\w.-])")
 
 
 def real_place(out: str) -> str:

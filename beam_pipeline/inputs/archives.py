@@ -3,14 +3,14 @@
 import functools
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
-from beam_pipeline.inputs.base import Fetched, image_bytes
-from beam_pipeline.inputs.files import part_version, readers
-from beam_pipeline.model.refs import NO_ROW, FileVersion, ImageRef, InnerImage
-from beam_pipeline.model.rows import Slot
+from beam_pipeline.inputs.base import WORTH_A_LOOK, Fetched
+from beam_pipeline.inputs.files import part_stat, readers
+from beam_pipeline.model.formats import image_format
+from beam_pipeline.model.recipe import MAX_FILE_BYTES
+from beam_pipeline.model.refs import NO_ROW, ImageRef, InnerImage
+from beam_pipeline.storage import Stat
 from beam_pipeline.storage.archives import MemberOf, archive_of
 from beam_pipeline.storage.members import IN_TAR, member_bytes, member_head
 
@@ -31,27 +31,27 @@ def member_of(ref: ImageRef) -> MemberOf:
 
 def _read(found: MemberOf) -> Fetched:
     read, member = found.archive.read, found.member
-    size = 0 if member.problem else member.size
     try:
-        return Fetched(image_bytes(size, lambda: member_head(read, member), lambda: member_bytes(read, member)))
+        is_large = not member.problem and WORTH_A_LOOK < member.size <= MAX_FILE_BYTES
+        if is_large and not image_format(start := member_head(read, member)):
+            return Fetched(start)
+        return Fetched(member_bytes(read, member))
     except Rejected as reason:
         return Fetched(reject_reason=str(reason))
 
 
 class ArchiveInput:
-    is_cheap_to_open = True
-
-    def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
+    def stats(self, refs: Sequence[ImageRef]) -> Iterator[Stat]:
         """A tar has no checksums, and its times are often set to zero, so its members share its own stamp."""
-        of_tar = functools.cache(part_version)
+        of_tar = functools.cache(part_stat)
         for archive, member in map(member_of, refs):
             if member.method == IN_TAR:
-                yield msgspec.structs.replace(of_tar(archive.path, archive.stamp), size=member.size)
+                yield Stat(member.size, *of_tar(archive.path, archive.stamp)[1:])
             else:
-                yield FileVersion(member.size, member.crc)
+                yield Stat(member.size, member.crc, 0.0)
 
-    def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
-        found = [member_of(slot.ref) for slot in slots]
+    def read(self, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
+        found = list(map(member_of, refs))
         archives = {one.archive for one in found}
         is_remote = any(storage.is_remote(archive.spool or archive.path) for archive in archives)
         images = list(readers().map(_read, found) if is_remote else map(_read, found))

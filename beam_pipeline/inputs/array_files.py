@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.files import file_version
+from beam_pipeline.inputs.files import file_stat
 from beam_pipeline.inputs.streams import open_binary
-from beam_pipeline.model.refs import FileVersion
 from beam_pipeline.storage.changes import Seen, look_at, unchanged
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -40,10 +39,6 @@ class ArrayFile(NamedTuple):
         if self.member:
             return f"{self.path}:{self.member}"
         return self.path
-
-    @property
-    def version(self) -> FileVersion:
-        return FileVersion(self.file_size, self.stamp)
 
     @property
     def rows(self) -> int:
@@ -98,7 +93,7 @@ def members(path: str) -> list[str]:
 
 
 def open_array(path: str, member: str) -> ArrayFile:
-    seen, version = look_at(path), file_version(path) or FileVersion(0, 0)  # if it is missing, opening it says so
+    seen, version = look_at(path), file_stat(path) or storage.NO_FILE  # if it is missing, opening it says so
     with array_stream(path, member) as file:
         start = file.read(4)
         try:

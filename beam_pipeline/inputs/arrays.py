@@ -1,6 +1,7 @@
 """Images that are rows of an array."""
 
 import fcntl
+import itertools
 import os
 import tempfile
 import threading
@@ -8,17 +9,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
-import msgspec
 import numpy as np
 
 from beam_pipeline import storage
 from beam_pipeline.errors import StorageError
 from beam_pipeline.inputs.array_files import ArrayFile, array_stream
-from beam_pipeline.inputs.base import Fetched
-from beam_pipeline.inputs.files import part_version, readers
+from beam_pipeline.inputs.base import Fetched, by_kind
+from beam_pipeline.inputs.files import part_stat, readers
 from beam_pipeline.model.fingerprints import fingerprint
-from beam_pipeline.model.refs import FileVersion, ImageRef
-from beam_pipeline.model.rows import Slot
+from beam_pipeline.model.refs import ImageRef
+from beam_pipeline.storage import Stat
 from beam_pipeline.storage.changes import unchanged
 
 ARRAY_INPUT = "array"
@@ -95,19 +95,18 @@ class _OpenArray:
         elif not array.is_plain or array.is_fortran or has_short_rows:
             self._file, self.seen = stack.enter_context(_local_copy(array)), None
 
-    def images(self, refs: list[ImageRef]) -> list[bytes]:
+    def images(self, refs: Sequence[ImageRef]) -> list[bytes]:
         """In the order height, width, channels."""
-        numbers = [ref.row for ref in refs]
-        rows = self._fetch(numbers) if self._file is None else {n: self._row(self._file, n) for n in numbers}
-        return [self._image(rows[ref.row], ref) for ref in refs]
-
-    def _image(self, data: bytes, ref: ImageRef) -> bytes:
-        array = self._array
-        if len(data) < self._row_bytes:
+        array, numbers = self._array, [ref.row for ref in refs]
+        rows = self._rows(self._file, numbers) if self._file else list(map(self._fetch(numbers).__getitem__, numbers))
+        if min(map(len, rows)) < self._row_bytes:
             raise array.truncated()
-        if array.is_channels_first and ref.pixels:
-            return np.frombuffer(data, array.dtype).reshape(ref.pixels.shape.channels, -1).T.tobytes()
-        return data
+        if not array.is_channels_first:
+            return rows
+        channels = [ref.pixels.shape.channels for ref in refs if ref.pixels]
+        return [
+            np.frombuffer(row, array.dtype).reshape(n, -1).T.tobytes() for row, n in zip(rows, channels, strict=True)
+        ]
 
     def _fetch(self, numbers: list[int]) -> dict[int, bytes]:
         """Rows that lie close together come in one request, and the requests overlap."""
@@ -130,35 +129,35 @@ class _OpenArray:
 
         return {number: row for rows in readers().map(fetch, runs) for number, row in rows.items()}
 
-    def _row(self, file: IO[bytes], number: int) -> bytes:
-        array = self._array
+    def _rows(self, file: IO[bytes], numbers: list[int]) -> list[bytes]:
+        array, size = self._array, self._row_bytes
         if not array.is_fortran:
-            return os.pread(file.fileno(), self._row_bytes, array.offset + number * self._row_bytes)
+            descriptor, start = file.fileno(), array.offset
+            return [os.pread(descriptor, size, start + number * size) for number in numbers]
         with self._lock:
-            return bytes(np.memmap(file, array.dtype, "r", array.offset, array.shape, "F")[number].tobytes())
+            mapped = np.memmap(file, array.dtype, "r", array.offset, array.shape, "F")
+            return [mapped[number].tobytes() for number in numbers]
 
 
 class ArrayInput:
-    is_cheap_to_open = False
-
     def __init__(self) -> None:
         self._opened: dict[ArrayFile, _OpenArray] = {}
         self._stack = ExitStack()
         self._lock = threading.Lock()
 
-    def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
-        versions = {
-            array: msgspec.structs.replace(part_version(array.path, array.stamp), size=array.file_size)
-            for array in set(map(_array_of, refs))
-        }
-        return (versions[_array_of(ref)] for ref in refs)
+    def stats(self, refs: Sequence[ImageRef]) -> Iterator[Stat]:
+        def of_array(array: ArrayFile, its_refs: Sequence[ImageRef]) -> Iterator[Stat]:
+            return itertools.repeat(part_stat(array.path, array.stamp)._replace(size=array.file_size), len(its_refs))
 
-    def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
-        refs = [slot.ref for slot in slots]
-        arrays = {array: self._open(array) for array in set(map(_array_of, refs))}
-        with unchanged([opened.seen for opened in arrays.values()]):
-            rows = {a: iter(one.images([ref for ref in refs if ref.container == a])) for a, one in arrays.items()}
-        return iter([Fetched(next(rows[_array_of(ref)])) for ref in refs])
+        return by_kind([_array_of(ref) for ref in refs], refs, of_array)
+
+    def read(self, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
+        return by_kind([_array_of(ref) for ref in refs], refs, self._read)
+
+    def _read(self, array: ArrayFile, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
+        opened = self._open(array)
+        with unchanged([opened.seen]):
+            return map(Fetched, opened.images(refs))
 
     def _open(self, array: ArrayFile) -> _OpenArray:
         with self._lock:

@@ -1,24 +1,20 @@
 """What every kind of input offers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
-from beam_pipeline.model.formats import image_format
-from beam_pipeline.model.recipe import MAX_FILE_BYTES
-from beam_pipeline.model.refs import FileVersion, ImageRef
-from beam_pipeline.model.rows import Slot
+from beam_pipeline.model.refs import ImageRef
+from beam_pipeline.model.table import places_by_value
+from beam_pipeline.storage import Stat
+
+_T = TypeVar("_T")
+_Kind = TypeVar("_Kind", bound=Hashable)
 
 MISSING = "no such file"
-_WORTH_A_LOOK = 16 << 20
-
-
-def image_bytes(size: int, read_head: Callable[[], bytes], read_all: Callable[[], bytes]) -> bytes:
-    """Of a large file that is no image, only the start is read. That is enough for a decoder to say what it is."""
-    if _WORTH_A_LOOK < size <= MAX_FILE_BYTES and not image_format(start := read_head()):
-        return start
-    return read_all()
+# Of a larger file that is no image, only the start is read. That is enough for a decoder to say what it is.
+WORTH_A_LOOK = 16 << 20
 
 
 class Fetched(Struct, gc=False):
@@ -28,13 +24,20 @@ class Fetched(Struct, gc=False):
 
 
 class Input(Protocol):
-    # Whether each decoder reads for itself. If opening is costly, the process that writes the shard reads for them all.
-    is_cheap_to_open: bool
+    def stats(self, refs: Sequence[ImageRef]) -> Iterator[Stat | None]:
+        """The state of each, in order, without reading it. None for one that is not there."""
 
-    def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
-        """The version of each, in order, without reading it. None for one that is not there."""
-
-    def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
+    def read(self, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
         """The bytes of each, in order. Any wait for a network is over when this returns."""
 
     def close(self) -> None: ...
+
+
+def by_kind(
+    kinds: list[_Kind], refs: Sequence[ImageRef], answer: Callable[[_Kind, Sequence[ImageRef]], Iterator[_T]]
+) -> Iterator[_T]:
+    """Ask once for all the refs of each kind, and give the answers in the order of the refs."""
+    if kinds and kinds.count(kinds[0]) == len(kinds):
+        return answer(kinds[0], refs)
+    answers = {kind: answer(kind, [refs[at] for at in places]) for kind, places in places_by_value(kinds).items()}
+    return (next(answers[kind]) for kind in kinds)

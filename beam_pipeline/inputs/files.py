@@ -1,27 +1,28 @@
 """Images that are whole files."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
-from beam_pipeline.inputs.base import MISSING, Fetched, image_bytes
+from beam_pipeline.inputs.base import MISSING, WORTH_A_LOOK, Fetched
+from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_FILE_BYTES
-from beam_pipeline.model.refs import FileVersion, ImageRef
-from beam_pipeline.model.rows import Slot
+from beam_pipeline.model.refs import ImageRef
+from beam_pipeline.storage import Stat, Storage
 from beam_pipeline.storage.members import HEAD_BYTES
 
 
-def file_version(path: str) -> FileVersion | None:
-    stat = storage.at(path).stat(path)
-    return stat and FileVersion(stat.size, stat.stamp, "", stat.changed, stat.inode)
+def file_stat(path: str) -> Stat | None:
+    return storage.at(path).stat(path)
 
 
-def part_version(path: str, stamp: int) -> FileVersion:
+def part_stat(path: str, stamp: int) -> Stat:
     """What lies in a tar or an array changes whenever its file does. `stamp` is the file's, as it was listed."""
     stat = storage.NO_FILE if storage.is_remote(path) else storage.holder_of(path).stat(path) or storage.NO_FILE
-    return FileVersion(0, stamp, "", stat.changed, stat.inode)
+    return stat._replace(stamp=stamp)
 
 
 @functools.cache
@@ -29,38 +30,35 @@ def readers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(64, "shardwright-read")
 
 
-def _read(slot: Slot) -> Fetched:
-    path, version = slot.ref.path, slot.version
-    if version.size > MAX_FILE_BYTES:
-        limit = f"the limit of {MAX_FILE_BYTES >> 30} GiB"
-        return Fetched(reject_reason=f"the file's {version.size:,} bytes are over {limit}")
-    store = storage.at(path)
+def _read(store: Storage, ref: ImageRef) -> Fetched:
+    if ref.size > MAX_FILE_BYTES:
+        return Fetched(reject_reason=f"the file's {ref.size:,} bytes are over the limit of {MAX_FILE_BYTES >> 30} GiB")
     try:
-        read = functools.partial(store.read_as_listed, path, version.stamp)
-        data = image_bytes(version.size, lambda: read(0, HEAD_BYTES), read)
+        if ref.size > WORTH_A_LOOK and not image_format(
+            start := store.read_as_listed(ref.path, ref.version, 0, HEAD_BYTES)
+        ):
+            return Fetched(start)
+        return Fetched(*store.read_listed_file(ref.path, ref.size, ref.version))
     except FileNotFoundError:
         return Fetched(is_steady=False, reject_reason=MISSING)
     except Rejected as reason:  # a member of an archive, in a sample of the user's own
         return Fetched(reject_reason=str(reason))
-    if storage.is_remote(path):  # an object's old stamp never comes back, so recording it is safe
-        return Fetched(data)
-    now = store.stat(path)
-    return Fetched(data, now is not None and (now.size, now.stamp) == (version.size, version.stamp))
 
 
 class FileInput:
-    is_cheap_to_open = True
-
-    def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
+    def stats(self, refs: Sequence[ImageRef]) -> Iterator[Stat | None]:
         paths = [ref.path for ref in refs]
-        if any(map(storage.is_remote, paths)):
-            return readers().map(file_version, paths)
-        return map(file_version, paths)
+        if disk := storage.disk_of_all(paths):
+            return map(disk.stat, paths)
+        return readers().map(file_stat, paths) if any(map(storage.is_remote, paths)) else map(file_stat, paths)
 
-    def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
-        if any(storage.is_remote(slot.ref.path) for slot in slots):
-            return iter(list(readers().map(_read, slots)))
-        return map(_read, slots)
+    def read(self, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
+        paths = [ref.path for ref in refs]
+        if disk := storage.disk_of_all(paths):
+            return map(_read, itertools.repeat(disk), refs)
+        if any(map(storage.is_remote, paths)):
+            return iter(list(readers().map(_read, map(storage.at, paths), refs)))
+        return map(_read, map(storage.at, paths), refs)
 
     def close(self) -> None:
         """Nothing stays open."""

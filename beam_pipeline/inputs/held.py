@@ -6,8 +6,8 @@ from typing import NamedTuple
 from beam_pipeline import storage
 from beam_pipeline.inputs.base import Fetched
 from beam_pipeline.inputs.files import readers
-from beam_pipeline.model.refs import FileVersion, ImageRef
-from beam_pipeline.model.rows import Slot
+from beam_pipeline.model.refs import ImageRef
+from beam_pipeline.storage import Stat
 
 HELD_INPUT = "held"
 
@@ -32,13 +32,11 @@ def _read(held: Held) -> Fetched:
 
 
 class HeldInput:
-    is_cheap_to_open = True
+    def stats(self, refs: Sequence[ImageRef]) -> Iterator[Stat]:
+        return (Stat(held.size, 0, 0.0) for held in map(held_of, refs))
 
-    def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
-        return (FileVersion(held.size, 0, held.content) for held in map(held_of, refs))
-
-    def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
-        found = [held_of(slot.ref) for slot in slots]
+    def read(self, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
+        found = list(map(held_of, refs))
         if any(storage.is_remote(held.spool) for held in found):
             return iter(list(readers().map(_read, found)))
         return map(_read, found)

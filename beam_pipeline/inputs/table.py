@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from beam_pipeline.inputs.archives import TAR_INPUT, ZIP_INPUT, ArchiveInput
 from beam_pipeline.inputs.arrays import ARRAY_INPUT, ArrayInput
-from beam_pipeline.inputs.base import Fetched, Input
+from beam_pipeline.inputs.base import Fetched, Input, by_kind
 from beam_pipeline.inputs.files import FileInput
 from beam_pipeline.inputs.held import HELD_INPUT, HeldInput
-from beam_pipeline.model.refs import FILE_INPUT, FileVersion, ImageRef
-from beam_pipeline.model.rows import Slot
+from beam_pipeline.model.refs import FILE_INPUT, ImageRef
+from beam_pipeline.storage import Stat
 
 INPUTS: dict[str, Callable[[], Input]] = {
     FILE_INPUT: FileInput,
@@ -25,22 +25,11 @@ class Inputs:
     def __init__(self) -> None:
         self._inputs = {name: make() for name, make in INPUTS.items()}
 
-    def is_cheap_to_open(self, ref: ImageRef) -> bool:
-        return self._inputs[ref.input].is_cheap_to_open
+    def stats(self, refs: Sequence[ImageRef]) -> Iterator[Stat | None]:
+        return by_kind([ref.input for ref in refs], refs, lambda name, own: self._inputs[name].stats(own))
 
-    def versions(self, refs: Sequence[ImageRef]) -> Iterator[FileVersion | None]:
-        answers = {
-            name: self._inputs[name].versions([ref for ref in refs if ref.input == name])
-            for name in {ref.input for ref in refs}
-        }
-        return (next(answers[ref.input]) for ref in refs)
-
-    def read(self, slots: Sequence[Slot]) -> Iterator[Fetched]:
-        answers = {
-            name: self._inputs[name].read([slot for slot in slots if slot.ref.input == name])
-            for name in {slot.ref.input for slot in slots}
-        }
-        return (next(answers[slot.ref.input]) for slot in slots)
+    def read(self, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
+        return by_kind([ref.input for ref in refs], refs, lambda name, own: self._inputs[name].read(own))
 
     def close(self) -> None:
         for opened in self._inputs.values():

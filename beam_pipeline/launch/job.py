@@ -42,14 +42,14 @@ from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.class_names import known_classes
 from beam_pipeline.sources.read.source import Source
 from beam_pipeline.sources.resolve import resolve_sources
-from beam_pipeline.steps.plan import check_forms
+from beam_pipeline.steps.plan.plan import check_forms
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
 from beam_pipeline.storage import archives
 from beam_pipeline.storage.archives import ArchiveSetup
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
 
-_LOCAL_BUCKETS = 64  # one machine gains nothing from more, and small batches cost more for each row
+_LOCAL_BUCKETS = 32  # one machine gains nothing from more, and small batches cost more for each row
 _WAYS_OUT = {"drop": "their training rows are to be left out", "keep": "these groups may be in several splits"}
 
 
@@ -251,7 +251,8 @@ def _pipeline(run: Run, sources: list[Source], runner: Runner, scratch: str) -> 
 
 
 def _run_here(run: Run, sources: list[Source], runner: Runner, scratch: str, callbacks: Callbacks) -> BuildResult:
-    run = dataclasses.replace(run, result_path=os.path.join(scratch, workspace.RESULT), buckets=_LOCAL_BUCKETS)
+    buckets = max(_LOCAL_BUCKETS, 2 * (run.workers or 1))
+    run = dataclasses.replace(run, result_path=os.path.join(scratch, workspace.RESULT), buckets=buckets)
     pipeline = _pipeline(run, sources, runner, scratch)
     with ExitStack() as stack:
         if not run.dry_run:

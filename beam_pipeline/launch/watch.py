@@ -20,6 +20,7 @@ from beam_pipeline.launch.runners import Runner
 from beam_pipeline.launch.sampler import with_short_pauses
 from beam_pipeline.model.result import BuildResult, reject_lines, result_from_dict
 from beam_pipeline.steps import progress
+from beam_pipeline.steps.pools import close_pool
 from beam_pipeline.steps.run import Run
 
 _TICK_SECONDS = 0.2
@@ -51,6 +52,7 @@ class Watcher:
 
             self._quiet.enter_context(without_grpc_tracebacks)
             self._quiet.enter_context(on_loopback)
+        self._tracking.callback(close_pool, self._run)
         self._tracker = self._tracking.enter_context(progress.tracking(self._run))
         return self
 

@@ -1,6 +1,6 @@
 """What an index keeps of each record, so that a rebuild need not read it."""
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from beam_pipeline.model.labels import JsonLabel
 from beam_pipeline.model.objects import LeftOut
@@ -35,7 +35,7 @@ class Entry(Struct, gc=False, array_like=True):
     path: str
     row: int
     size: int
-    stamp: int  # 0 in an index. For a reject among the stamps, as in `Slot`
+    stamp: int  # 0 in an index. For a reject among the stamps, as in `ImageRef`
     content: str
     label: JsonLabel
     extras: str  # a fingerprint of the further features
@@ -74,3 +74,14 @@ class Entry(Struct, gc=False, array_like=True):
         if self.path:
             return Form.ENCODED
         return Form.NONE
+
+
+# An old entry travels with its row as bytes, since only the step that writes the shard looks into it.
+packed_entry = msgpack.Encoder().encode
+NO_ENTRY = packed_entry(None)
+_ENTRIES = msgpack.Decoder(list[Entry | None])
+_ARRAY_32 = b"\xdd"  # MessagePack's mark for a list, before its length
+
+
+def unpacked_entries(packed: list[bytes]) -> list[Entry | None]:
+    return _ENTRIES.decode(b"".join([_ARRAY_32, len(packed).to_bytes(4), *packed]))

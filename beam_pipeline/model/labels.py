@@ -31,11 +31,9 @@ def kind_of(label: Label) -> str | None:
 
 
 def json_label(label: Label) -> JsonLabel:
-    if label is None:
-        return None
     if isinstance(label, tuple):
         return list(map(_json_member, label))
-    return _json_member(label)
+    return _json_member(label) if isinstance(label, bytes) else label
 
 
 def _json_member(member: Value) -> int | float | str:

@@ -9,16 +9,19 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 
+import numpy as np
+
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Recipe
 from beam_pipeline.model.refs import Form, PixelLayout
-from beam_pipeline.model.rows import Slot
+from beam_pipeline.model.rows import Images
+from beam_pipeline.model.table import Hashes, Integers, places_by_value
 
 SHARD_RECORDS = 10_000
 SHARD_BYTES = 256_000_000
 RECORD_OVERHEAD = 150
 _MAX_DEFAULT_SHARDS = 65_536
 _HASH_RANGE = 2**64
-_SPLIT_HASHER, _ORDER_HASHER = (blake2b(digest_size=8, person=salt) for salt in (b"split", b"order"))
+_SPLIT_HASHER = blake2b(digest_size=8, person=b"split")
 # How many colour values a byte of a file holds, to estimate sizes without reading images.
 _VALUES_PER_BYTE = {
     **dict.fromkeys(("jpg", "jpeg", "webp", "avif", "heic", "heif"), 12),
@@ -27,17 +30,22 @@ _VALUES_PER_BYTE = {
 
 
 def split_hash(key: str) -> int:
-    return _hash(_SPLIT_HASHER, key)
-
-
-def order_hash(key: str, seed: int) -> int:
-    return _hash(_ORDER_HASHER, f"{seed}:{key}")
-
-
-def _hash(salted: blake2b, text: str) -> int:
-    hasher = salted.copy()  # quicker than a new one
-    hasher.update(text.encode())
+    hasher = _SPLIT_HASHER.copy()  # quicker than a new one
+    hasher.update(key.encode())
     return int.from_bytes(hasher.digest())
+
+
+def order_hashes(keys: Iterable[str], seed: int) -> Hashes:
+    return text_hashes(keys, blake2b(f"{seed}:".encode(), digest_size=8, person=b"order"))
+
+
+def text_hashes(texts: Iterable[str], start: blake2b) -> Hashes:
+    digests = []
+    for text in texts:
+        hasher = start.copy()
+        hasher.update(text.encode("utf-8", "surrogatepass"))
+        digests.append(hasher.digest())
+    return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64)
 
 
 def hash_cuts(shares: Mapping[str, float]) -> list[int]:
@@ -61,12 +69,14 @@ def split_of(key: str, names: list[str], cuts: Sequence[int]) -> str:
     return names[bisect.bisect_right(cuts, split_hash(key))]
 
 
-def shard_of_hash(place: int, shards: int) -> int:
-    return place * shards >> 64
+def shards_of_hashes(hashes: Hashes, shards: int) -> Integers:
+    """`hash * shards >> 64`, in halves so that nothing overflows."""
+    high, low = hashes >> 32, hashes & 0xFFFF_FFFF
+    return np.asarray((high * shards + (low * shards >> 32)) >> 32, np.int64)
 
 
-def shard_of_rank(rank: int, rows: int, shards: int) -> int:
-    return rank * shards // rows
+def shards_of_ranks(ranks: Integers, rows: int, shards: int) -> Integers:
+    return ranks * shards // rows
 
 
 def default_shards(rows: int, estimated_bytes: int) -> int:
@@ -79,32 +89,30 @@ def default_shards(rows: int, estimated_bytes: int) -> int:
     return shards
 
 
-def estimated_images_bytes(recipes: Mapping[Form, Recipe], slots: list[Slot]) -> int:
+def estimated_images_bytes(recipes: Mapping[Form, Recipe], images: Images) -> int:
     """Where the layout or the recipe fixes the size, it is worked out once."""
-    total, is_sized = 0, recipes[Form.ENCODED].size is not None
-    fixed: dict[PixelLayout | None, int] = {}
-    for slot in slots:
-        layout = slot.ref.pixels
-        if (size := fixed.get(layout)) is None:
-            size = _estimated_image_bytes(recipes[slot.ref.form], slot)
-            if layout or is_sized:
-                fixed[layout] = size
-        total += size
+    total = 0
+    for layout, places in places_by_value(images.pixels.tolist()).items():
+        recipe, places = recipes[Form.PIXELS if layout else Form.ENCODED], places[images.path[places] != ""]
+        if layout or recipe.size:
+            total += len(places) * _estimated_image_bytes(recipe, layout, "", 0)
+        else:
+            files = zip(images.path[places].tolist(), images.size[places].tolist(), strict=True)
+            total += sum(_estimated_image_bytes(recipe, None, path, size) for path, size in files)
     return total
 
 
-def _estimated_image_bytes(recipe: Recipe, slot: Slot) -> int:
-    layout = slot.ref.pixels
+def _estimated_image_bytes(recipe: Recipe, layout: PixelLayout | None, path: str, size: int) -> int:
     channels = recipe.channels or (layout.shape.channels if layout else 3)
     if recipe.size:
         pixels = recipe.size.area
     elif layout:
         pixels = layout.shape.height * layout.shape.width
     elif recipe.encoding == "original":
-        return slot.version.size
+        return size
     else:
-        _, _, extension = slot.ref.path.rpartition(".")
-        pixels = slot.version.size * _VALUES_PER_BYTE.get(extension.lower(), 2) // 3
+        _, _, extension = path.rpartition(".")
+        pixels = size * _VALUES_PER_BYTE.get(extension.lower(), 2) // 3
     values = pixels * channels
     if recipe.encoding in FLOAT_ENCODINGS:
         return values * 4

@@ -44,29 +44,28 @@ class InnerImage(NamedTuple):
     pixels: PixelLayout | None
 
 
-class ImageRef(Struct, frozen=True, gc=False):
-    path: str
+class ImageRef(Struct, gc=False):
+    path: str  # empty for a row of a table
     input: str = FILE_INPUT  # the name of the `Input` that reads it
     row: int = NO_ROW  # within a file that holds many images
     container: object = None  # what that `Input` must know of such a file
     pixels: PixelLayout | None = None
+    # The match step fills in the rest.
+    size: int = 0
+    version: int = 0  # its `Stat.stamp`
+    stamp: int = 0  # a hash of its place and its version; 0 if that cannot vouch for its content
+    content: str = ""  # a hash of the image's own bytes, if that is known
 
     @property
     def form(self) -> Form:
-        if self.pixels:
-            return Form.PIXELS
-        if self.path:
-            return Form.ENCODED
-        return Form.NONE
+        return form_of(self.path, self.pixels)
 
     @property
     def reading(self) -> str:
         return self.pixels.reading if self.pixels else ""
 
 
-class FileVersion(Struct, frozen=True, gc=False):
-    size: int
-    stamp: int  # changes with the content
-    content: str = ""  # a hash of the image's own bytes, if that is known
-    changed: float = 0.0  # these two are as in `Stat`
-    inode: int = 0
+def form_of(path: str, pixels: PixelLayout | None) -> Form:
+    if pixels:
+        return Form.PIXELS
+    return Form.ENCODED if path else Form.NONE

@@ -1,14 +1,33 @@
-"""The row that travels through a build. It names its images, and never holds their pixels."""
+"""The rows that travel through a build. They name their images, and never hold their pixels."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
 from msgspec import Struct
 
 from beam_pipeline.model.annotation import Annotation
-from beam_pipeline.model.entry import Entry
+from beam_pipeline.model.entry import NO_ENTRY, Entry, unpacked_entries
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.labels import Label, json_label
-from beam_pipeline.model.refs import FileVersion, ImageRef
-from beam_pipeline.model.sample import Reject, objects_of_rejected
+from beam_pipeline.model.lots import Lot
+from beam_pipeline.model.refs import FILE_INPUT, NO_ROW, ImageRef, InnerImage
+from beam_pipeline.model.sample import DEFAULT_SPLIT, Reject, objects_of_rejected
+from beam_pipeline.model.table import (
+    Flags,
+    Hashes,
+    Integers,
+    Objects,
+    Places,
+    Table,
+    integers,
+    objects,
+    places_by_value,
+    repeated,
+)
+
+_WHOLE_FILE = InnerImage(FILE_INPUT, NO_ROW, None, None)
 
 
 class Parked(Struct, gc=False):
@@ -40,6 +59,7 @@ class OldFile(Struct, frozen=True, gc=False):
     path: str
     records: int
     bytes: int
+    is_published: bool
 
 
 class MaskStamp(Struct, gc=False, array_like=True):
@@ -48,90 +68,105 @@ class MaskStamp(Struct, gc=False, array_like=True):
     extras: str  # of the row that the record is right for. The index may hold an older one, which gave the same record
 
 
-class OldRecord(Struct, gc=False):
-    file: OldFile
-    entry: Entry
-    published_split: str | None  # None if a build wrote it and never published
-    is_reusable: bool  # it is still there, and its pixels are what this build would make
-    stamp: int = 0  # of its image's file, as in `Slot`
-    mask: MaskStamp | None = None
-    is_unexamined: bool = False  # as `images/upgrade.py` explains
+@dataclass(eq=False)
+class Images(Table):
+    """The fields of `ImageRef`, as columns."""
 
-    def is_of(self, extras: str) -> bool:
-        """Whether it was made of these further features and annotations."""
-        return extras == self.entry.extras or (self.mask is not None and extras == self.mask.extras)
+    path: Objects
+    input: Objects
+    row: Integers
+    container: Objects
+    pixels: Objects
+    size: Integers
+    version: Integers
+    stamp: Hashes
+    content: Objects
 
+    def refs(self) -> list[ImageRef]:
+        return list(map(ImageRef, *(getattr(self, name).tolist() for name in ImageRef.__struct_fields__)))
 
-class Slot(Struct, gc=False):
-    """One image of a row. Matching fills in the version and the old record."""
-
-    ref: ImageRef
-    version: FileVersion = FileVersion(0, 0)
-    old: OldRecord | None = None
-    stamp: int = 0  # a hash of its place and its version; 0 if that cannot vouch for its content
-
-    @property
-    def source_bytes(self) -> int:
-        if self.ref.pixels:
-            return self.ref.pixels.bytes
-        return self.version.size
+    def readings(self) -> list[str]:
+        return [pixels.reading if pixels else "" for pixels in self.pixels.tolist()]
 
 
-_NO_IMAGE = Slot(ImageRef(""))
+def images_at(paths: Sequence[str], inner: Sequence[InnerImage | None]) -> Images:
+    """With nothing known yet of their files."""
+    count = len(paths)
+    if any(inner):
+        inputs, rows, containers, pixels = zip(*[one or _WHOLE_FILE for one in inner], strict=True)
+        places = objects(inputs), integers(rows), objects(containers), objects(pixels)
+    else:
+        places = repeated(FILE_INPUT, count), np.full(count, NO_ROW), repeated(None, count), repeated(None, count)
+    sizes, versions = np.zeros((2, count), np.int64)
+    return Images(objects(paths), *places, sizes, versions, np.zeros(count, np.uint64), repeated("", count))
 
 
-class Row(Struct, gc=False):
-    key: str
-    label: Label
-    split: str
-    cells: dict[str, Cell]
-    extras: str  # a fingerprint of the cells
-    source: str
-    source_number: int
-    line: int
-    slots: tuple[Slot, ...]  # none for a row of a table
-    annotation: Annotation | None = None
-    mask: Slot | None = None  # its old record is the image's
+class Row(ImageRef, gc=False):
+    """One of `Rows`, for the code that makes its record."""
+
+    key: str = ""
+    label: Label = None
+    split: str = DEFAULT_SPLIT
     lot: str = ""  # its value under --shard-by
-
-    @property
-    def image(self) -> Slot:
-        """The slot that the row is known by. For a row of a table it is blank."""
-        return self.slots[0] if self.slots else _NO_IMAGE
-
-    @property
-    def path(self) -> str:
-        return self.image.ref.path
-
-    @property
-    def needs_decoding(self) -> bool:
-        for slot in self.slots:  # noqa: SIM110 (this runs several times a row, and a generator is slower)
-            if slot.old is None:
-                return True
-        return False
-
-    def reject(self, reason: str) -> Reject:
-        return Reject(self.source, self.line, self.path, reason)
+    cells: dict[str, Cell] | None = None
+    extras: str = ""  # a fingerprint of the cells and the annotation
+    source: str = ""
+    source_number: int = 0
+    line: int = 0
+    annotation: Annotation | None = None
+    mask: ImageRef | None = None
+    order: int = 0  # the hash of its key that gives its place in a shuffled dataset
+    old_file: OldFile | None = None
+    has_old_extras: bool = False  # the old record was made of the same further features and annotation
+    old: Entry | None = None  # of a record, or a reject, whose pixels are what this build would make
 
     def rejects(self, reason: str) -> list[Reject]:
         """Of the row, and of its objects."""
-        return [self.reject(reason), *objects_of_rejected(self.annotation, self.path)]
-
-    def identity(self) -> str:
-        """Of all but its image. Where the rest can cause a reject, that is remembered only for this very row."""
-        return fingerprint(self.key, json_label(self.label), self.extras, self.split)
+        return [Reject(self.source, self.line, self.path, reason), *objects_of_rejected(self.annotation, self.path)]
 
     def entry(self) -> Entry:
         """The part of its entry that is known before its image is read."""
-        ref, version = self.image.ref, self.image.version
+        label = json_label(self.label)
         return Entry(
-            key=self.key,
-            path=ref.path,
-            row=ref.row,
-            size=version.size,
-            stamp=0,
-            content=version.content,
-            label=json_label(self.label),
-            extras=self.extras,
-            source_format=ref.reading,
+            self.key, self.path, self.row, self.size, 0, self.content, label, self.extras, source_format=self.reading
         )
+
+
+@dataclass(eq=False)
+class Rows(Images):
+    """The fields of `Row`, as columns. Rows travel through the graph in this form."""
+
+    key: Objects
+    label: Objects
+    split: Objects
+    lot: Objects
+    cells: Objects
+    extras: Objects
+    source: Objects
+    source_number: Integers
+    line: Integers
+    annotation: Objects
+    mask: Objects
+    order: Hashes
+    old_file: Objects
+    has_old_extras: Flags
+    old: Objects  # each as `packed_entry` gives it, or `NO_ENTRY`
+
+    def images(self) -> Images:
+        return Images(*self.columns[: len(ImageRef.__struct_fields__)])
+
+    def each(self) -> list[Row]:
+        *others, old = (column.tolist() for column in self.columns)
+        return list(map(Row, *others, unpacked_entries(old)))
+
+    def needs_decoding(self) -> Flags:
+        return np.logical_and(self.old == np.array(NO_ENTRY, object), self.path != "")
+
+    def lots(self) -> dict[Lot, Places]:
+        found = places_by_value(zip(self.split.tolist(), self.lot.tolist(), strict=True))
+        return {Lot(*lot): places for lot, places in found.items()}
+
+
+def row_identity(key: str, label: Label, extras: str, split: str) -> str:
+    """Of all but its image. Where the rest can cause a reject, that is remembered only for this very row."""
+    return fingerprint(key, json_label(label), extras, split)

@@ -41,6 +41,12 @@ def at(path: str) -> Storage:
     return archives.archive_of(path) or holder_of(path)
 
 
+def disk_of_all(paths: list[str]) -> Storage | None:
+    """The local disk, if it plainly holds every one of these. That is quicker than asking `at` for each."""
+    text = "/".join(paths)
+    return None if "://" in text or archives.ENDINGS.search(text) else _LOCAL
+
+
 def is_in_archive(path: str) -> bool:
     """An archive's own path counts too."""
     return archives.archive_of(path) is not None

@@ -211,6 +211,10 @@ class Archive(Storage):
             file.seek(start)
             return file.read(length)
 
+    def read_listed_file(self, path: str, size: int, stamp: int) -> tuple[bytes, bool]:
+        data, now = self.read(path), self.stat(path)
+        return data, now is not None and (now.size, now.stamp) == (size, stamp)
+
     def open(self, path: str) -> BinaryIO:
         if path == self._file.path:
             return self._outer.open(path)

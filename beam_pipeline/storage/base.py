@@ -95,6 +95,10 @@ class Storage(ABC):
         """Read a file whose stamp is known. The bytes are of that stamp, or newer if it cannot come back."""
         return self.read(path, start, length)
 
+    def read_listed_file(self, path: str, size: int, stamp: int) -> tuple[bytes, bool]:
+        """Its bytes, and whether they may be recorded under that stamp. An object's old stamp never comes back."""
+        return self.read_as_listed(path, stamp), True
+
     def length(self, path: str) -> int:
         """How many bytes can be read. `Stat.size` is less where GCS keeps an object packed."""
         with self.open(path) as file:

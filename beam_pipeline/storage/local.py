@@ -40,9 +40,8 @@ def _faults(action: str, path: str) -> Iterator[None]:
         raise _translated(error, action, path) from error
 
 
-def _describe(found: os.stat_result) -> Stat:
-    stamp = hash((found.st_mtime_ns, found.st_ctime_ns))  # a program can set the first, but not the second
-    return Stat(found.st_size, stamp, found.st_mtime, found.st_ctime, found.st_ino)
+def _stamp(found: os.stat_result) -> int:
+    return hash((found.st_mtime_ns, found.st_ctime_ns))  # a program can set the first, but not the second
 
 
 def _child_name(entry: os.DirEntry[str]) -> str:
@@ -65,7 +64,7 @@ class LocalStorage(Storage):
                 return None
             raise _translated(error, "read", path) from error
         if stat.S_ISREG(found.st_mode):
-            return _describe(found)
+            return Stat(found.st_size, _stamp(found), found.st_mtime, found.st_ctime, found.st_ino)
         return None
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
@@ -79,6 +78,18 @@ class LocalStorage(Storage):
                 return file.read(-1 if length is None else length)
         except OSError as error:
             raise _translated(error, "read", path) from error
+
+    def read_listed_file(self, path: str, size: int, stamp: int) -> tuple[bytes, bool]:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                data, found = os.read(descriptor, size), os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise _translated(error, "read", path) from error
+        is_as_listed = found.st_size == size and _stamp(found) == stamp
+        return data if is_as_listed and len(data) == size else self.read(path), is_as_listed
 
     def open(self, path: str) -> BinaryIO:
         with _faults("read", path):

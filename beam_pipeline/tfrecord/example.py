@@ -47,6 +47,9 @@ def map_entry(name: str, feature: Feature) -> bytes:
     kind, values = feature
     if kind is None:
         return _field(_field(name) + b"\x12\x00")
+    if kind == BYTES and len(values) == 1:
+        data = values[0].encode() if isinstance(values[0], str) else values[0]
+        return _entry_head(name, kind, len(data), True) + data
     if kind == BYTES:
         body = b"".join(map(_field, values))
     elif kind == INT64:
@@ -60,10 +63,14 @@ def example(entries: bytes) -> bytes:
     return _field(entries)
 
 
-def before_image(entries: bytes, name: str, kind: str, length: int) -> bytes:
-    """All of an Example but its image, which comes last. A FloatList is packed, so its bytes are float32 pixels too."""
-    head = _entry_head(name, kind, length, True)
-    return b"".join((b"\x0a", _varint(len(entries) + len(head) + length), entries, head))
+@functools.lru_cache(maxsize=4096)
+def around_entries(entries: int, name: str, kind: str, image: int) -> tuple[bytes, bytes]:
+    """What comes before so many bytes of map entries, and between them and an image of so many bytes.
+
+    A FloatList is packed, so its bytes are float32 pixels too.
+    """
+    head = _entry_head(name, kind, image, True)
+    return b"\x0a" + _varint(entries + len(head) + image), head
 
 
 def make_example(features: Mapping[str, Any]) -> bytes:

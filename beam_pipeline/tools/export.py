@@ -11,9 +11,7 @@ from msgspec import Struct
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import UsageError
-from beam_pipeline.images.capacity import usable_cores
 from beam_pipeline.images.colour import Pixels, shape_of
-from beam_pipeline.images.pool import DecoderPool
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.formats import file_header, image_format
@@ -25,6 +23,8 @@ from beam_pipeline.sources.escaping import list_text, names_text
 from beam_pipeline.tools.export_annotations import CocoFiles
 from beam_pipeline.tools.export_files import FileWriter, ImageFile
 from beam_pipeline.tools.export_items import Contents, ExportOptions, Item, contents_of
+from beam_pipeline.workers.capacity import usable_cores
+from beam_pipeline.workers.pool import Crew, Pool
 
 LIST, UNLABELLED, CLASSES = "labels.csv", "unlabelled.csv", "classes.txt"
 _BATCH_BYTES, _BATCH_FILES = 2 << 20, 512
@@ -85,8 +85,8 @@ def _write_files(files: Iterator[ImageFile], writer: FileWriter) -> None:
     batches = _batches(files)
     first = list(itertools.islice(batches, _BATCHES_WORTH_A_POOL))
     workers = usable_cores() if len(first) == _BATCHES_WORTH_A_POOL else 1
-    with closing(DecoderPool(writer, workers, is_remote=False)) as pool:
-        for _ in pool.map(itertools.chain(first, batches)):
+    with closing(Pool(workers)) as pool:
+        for _ in Crew(pool, writer).map(itertools.chain(first, batches)):
             pass
 
 

@@ -1,4 +1,4 @@
-"""Write exported images as files. Decoder processes do this, on every core."""
+"""Write exported images as files. Child processes do this, on every core."""
 
 import io
 import struct
@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from beam_pipeline import storage
 from beam_pipeline.images.colour import Pixels, as_uint8, shape_of, to_pillow
-from beam_pipeline.images.worker import Room
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.readers.serving import prepare_image
+from beam_pipeline.workers.link import Link
 
 _DISK_BLOCK = 4096
 _PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # by channels
@@ -36,16 +36,13 @@ class FileWriter:
     folder: str
     value_range: tuple[float, float]  # black and white, in pixels that are not uint8
 
-    def name_of(self, task: ImageFile) -> str:
-        return task.name
-
-    def run(self, tasks: list[ImageFile], room: Room) -> list[None]:
+    def __call__(self, tasks: list[ImageFile], link: Link) -> None:
         store = storage.at(self.folder)
 
         def write(file: ImageFile) -> None:
             store.write_lightly(f"{self.folder}/{file.name}", self._file_bytes(file))
 
-        return storage.in_parallel(self.folder, write, tasks)
+        storage.in_parallel(self.folder, write, tasks)
 
     def _file_bytes(self, file: ImageFile) -> bytes:
         wanted = "JPEG" if file.name.endswith(".jpg") else "PNG"

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 from beam_pipeline import Spec
-from beam_pipeline.steps import write
 from tests.helpers import COMMAND, REPOSITORY, build, labelled_images, manifest, put, put_image, put_list, wait_until
 
 BUILD = ("build", "data/list.txt", "-o", "out", "--size", "8", "--workers", "1")

@@ -10,7 +10,7 @@ import pytest
 from beam_pipeline import DataError, ShardwrightError, Spec, UsageError
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.history import make_current
-from beam_pipeline.steps import commit
+from beam_pipeline.steps.commit import commit
 from beam_pipeline.storage.local import LocalStorage
 from tests.helpers import (
     build,

@@ -6,7 +6,7 @@ import pytest
 
 from beam_pipeline import UsageError
 from beam_pipeline.model import placement
-from beam_pipeline.steps import survey
+from beam_pipeline.steps.plan import survey
 from tests.helpers import (
     build,
     by_filename,

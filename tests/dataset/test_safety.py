@@ -14,7 +14,7 @@ import pytest
 from beam_pipeline import DataError
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.steps import commit
+from beam_pipeline.steps.commit import commit
 from beam_pipeline.tools.verify import verify
 from tests.helpers import build, labelled_images, manifest, put, put_image, shard_hashes, spawn, tree, wait_until
 
@@ -23,7 +23,8 @@ STALLING = """
 import signal
 import time
 from beam_pipeline.cli import main
-from beam_pipeline.steps import progress, write
+from beam_pipeline.steps import progress
+from beam_pipeline.steps.write import shard
 
 def make(self, name, rows, make=write.ShardMaker.make, done=[]):
     while len(done) == 2:

@@ -12,7 +12,7 @@ from beam_pipeline.model.annotation import Annotation, Corners, Instance, Keypoi
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.refs import FileVersion, ImageRef
 from beam_pipeline.model.rows import Slot
-from beam_pipeline.steps.known import stamp_of
+from beam_pipeline.steps.match.known import stamp_of
 from tests.annotated.scenes import as_masks, build_annotated
 from tests.dataset.rebuilding import changes, files_read, let_files_age, rebuild
 from tests.helpers import build, encoded, pack, pixels, put, put_list, shard_hashes

@@ -18,8 +18,7 @@ from beam_pipeline.dataset.names import STAMPS
 from beam_pipeline.images import bands, convert
 from beam_pipeline.images.convert import convert_file
 from beam_pipeline.model.entry import Entry
-from beam_pipeline.steps import write
-from beam_pipeline.steps.pixel_checks import PixelTally, pixel_problem
+from beam_pipeline.steps.commit.pixel_checks import PixelTally, pixel_problem
 from tests.helpers import build, encoded, manifest, pixels, put, put_list, shard_hashes
 from tests.images.test_convert import native, png
 

@@ -9,13 +9,12 @@ from PIL import Image
 
 from beam_pipeline import ShardwrightError, Spec
 from beam_pipeline.images import pool
-from beam_pipeline.images.capacity import PixelBudget, usable_cores
 from beam_pipeline.images.pool import DecoderPool
 from beam_pipeline.model.fields.image import ImageInfo
 from beam_pipeline.model.layout import Layout
 from beam_pipeline.model.refs import FileVersion, ImageRef
 from beam_pipeline.model.rows import Row, Slot
-from beam_pipeline.steps import encode
+from beam_pipeline.workers.capacity import PixelBudget, usable_cores
 from tests.helpers import REPOSITORY, encoded, put, put_image
 
 LAYOUT = Layout(

@@ -12,7 +12,7 @@ import pytest
 from beam_pipeline import DataError, storage
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.steps import commit
+from beam_pipeline.steps.commit import commit
 from beam_pipeline.tools.verify import verify
 from tests.crashes import Crashes
 from tests.helpers import build, labelled_images, put_image, shard_hashes

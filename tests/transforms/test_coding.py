@@ -4,7 +4,7 @@ from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.refs import ImageRef
 from beam_pipeline.model.rows import OldFile, OldRecord, Row, Slot
 from beam_pipeline.model.sample import Reject
-from beam_pipeline.steps.match import Matched
+from beam_pipeline.steps.match.match import Matched
 from beam_pipeline.transforms.coding import frozen, thawed
 
 FILE = OldFile(0, "shard", 1, 1)

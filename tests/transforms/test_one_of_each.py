@@ -11,7 +11,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_pipeline import DataError, ReadSamples, Records, Sample, Spec, UsageError, WriteDataset
-from beam_pipeline.steps import progress, write
+from beam_pipeline.steps import progress
 from beam_pipeline.steps.run import Run
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources

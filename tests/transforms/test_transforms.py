@@ -20,9 +20,10 @@ from pyarrow import parquet
 
 from beam_pipeline import DataError, EncodeExamples, ReadSamples, Sample, ShardwrightError, Spec, WriteDataset
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.steps import rejects, run
+from beam_pipeline.steps import run
+from beam_pipeline.steps.commit import rejects
 from beam_pipeline.steps.run import Run
-from beam_pipeline.steps.write import ShardMaker
+from beam_pipeline.steps.write.shard import ShardMaker
 from beam_pipeline.tools.verify import verify
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources

@@ -1,6 +1,5 @@
 """What every kind of field offers."""
 
-from collections.abc import Hashable, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -71,14 +70,14 @@ class Declared(Struct, frozen=True):
 
 
 class Field(Protocol):
+    # Its features follow from the row's one class and its image's shape and format, so they are serialised only once.
+    is_shared: bool
+
     def features(self) -> list[Declared]:
         """What readers will find."""
 
-    def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
-        """The row's features. `images` has one for each of its slots."""
-
-    def sharing(self, row: Row, images: Sequence[Encoded]) -> Hashable | None:
-        """A value that is equal for rows that get equal features, so that those are serialised once. Else None."""
+    def encode(self, row: Row, image: Encoded) -> Record:
+        """The row's features. A row of a table has a blank image."""
 
     def check(self, record: Record) -> None:
         """Raise BadRecord if a stored record is not as declared."""

@@ -1,7 +1,5 @@
 """The fields that are one plain feature: a further column, and the sample's key."""
 
-from collections.abc import Sequence
-
 from beam_pipeline.model.features import BYTES, Feature, Record
 from beam_pipeline.model.fields.base import ZEROS, Declared, Extent
 from beam_pipeline.model.recipe import Encoded
@@ -19,14 +17,13 @@ class ColumnInfo(Extent, frozen=True, kw_only=True):
 
 
 class _OneFeature:
+    is_shared = False
+
     def __init__(self, declared: Declared) -> None:
         self._declared = declared
 
     def features(self) -> list[Declared]:
         return [self._declared]
-
-    def sharing(self, row: Row, images: Sequence[Encoded]) -> None:
-        return None
 
     def check(self, record: Record) -> None:
         self._declared.check(record)
@@ -37,8 +34,8 @@ class ColumnField(_OneFeature):
         super().__init__(Declared(name, info.type or BYTES, info))
         self._column, self._kind = column, info.type
 
-    def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
-        if cell := row.cells.get(self._column):
+    def encode(self, row: Row, image: Encoded) -> Record:
+        if row.cells and (cell := row.cells.get(self._column)):
             return {self._declared.name: Feature(self._kind, cell.values)}
         return {}
 
@@ -47,5 +44,5 @@ class KeyField(_OneFeature):
     def __init__(self, name: str) -> None:
         super().__init__(Declared(name, BYTES))
 
-    def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
+    def encode(self, row: Row, image: Encoded) -> Record:
         return {self._declared.name: Feature(BYTES, (row.key,))}

@@ -1,7 +1,7 @@
 """The image, and the features that describe it."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 
 from msgspec import Struct
 
@@ -29,6 +29,8 @@ class ImageInfo(Struct, frozen=True):
 class ImageField:
     """The image's own bytes are not among the encoded features: they go last in the Example, copied once."""
 
+    is_shared = True
+
     def __init__(self, roles: Mapping[str, str], encoding: str, info: ImageInfo) -> None:
         self.stored = StoredImage(
             roles["image"], encoding, info.shape, tuple(map(roles.get, _SIDES)), info.is_deep_grey
@@ -39,15 +41,10 @@ class ImageField:
     def features(self) -> list[Declared]:
         return [Declared(self.stored.name, self.stored.kind, image=self.stored), *self._described.values()]
 
-    def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
-        image = images[0]
+    def encode(self, row: Row, image: Encoded) -> Record:
         name = image.format.lower() if self._is_lower_case else image.format
         values = image.shape._asdict() | {"format": name, "colorspace": _COLORSPACES[image.shape.channels]}
         return {declared.name: Feature(declared.kind, [values[role]]) for role, declared in self._described.items()}
-
-    def sharing(self, row: Row, images: Sequence[Encoded]) -> Hashable:
-        image = images[0]
-        return image.shape, image.format
 
     def check(self, record: Record) -> None:
         for declared in self._described.values():

@@ -1,10 +1,10 @@
 """The label, and the names of its classes where the schema stores them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from beam_pipeline.model.features import BYTES, INT64, Feature, Record, Value
 from beam_pipeline.model.fields.base import Declared, Extent
-from beam_pipeline.model.labels import STORED_KINDS, Label, members_of
+from beam_pipeline.model.labels import CLASS_KINDS, STORED_KINDS, Label, members_of
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import Row
 
@@ -28,22 +28,20 @@ class LabelField:
         kind = STORED_KINDS[info.kind]
         self._label = Declared(roles["label"], kind, info, _NO_LABEL.get(kind), info.num_classes)
         self._texts = Declared(roles["class_text"], BYTES, info) if "class_text" in roles else None
+        self.is_shared = info.kind in CLASS_KINDS and not info.is_list
         self._classes, self._offset = classes, offset
         self._ids = {name: number for number, name in enumerate(classes, offset)}
 
     def features(self) -> list[Declared]:
         return [declared for declared in (self._label, self._texts) if declared]
 
-    def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
+    def encode(self, row: Row, image: Encoded) -> Record:
         if row.label is None:
             return {}
         record = {self._label.name: Feature(self._label.kind, self.stored_values(row.label))}
         if self._texts:
             record[self._texts.name] = Feature(BYTES, self.class_texts(row.label))
         return record
-
-    def sharing(self, row: Row, images: Sequence[Encoded]) -> Hashable | None:
-        return row.label
 
     def check(self, record: Record) -> None:
         for declared in self.features():

@@ -25,8 +25,8 @@ _FROM_0_TO_1 = ("boxes", *Corners._fields, "keypoint_x", "keypoint_y")
 _ANY_LENGTH = Extent(is_list=True, length=None)
 
 
-def _drawn(images: Sequence[Encoded]) -> Drawn:
-    return images[0].drawn or Drawn([], [])
+def _drawn(image: Encoded) -> Drawn:
+    return image.drawn or Drawn([], [])
 
 
 def _check_mask(data: bytes, record: Record, roles: Mapping[str, str]) -> None:
@@ -38,14 +38,13 @@ def _check_mask(data: bytes, record: Record, roles: Mapping[str, str]) -> None:
 
 
 class _Unshared:
+    is_shared = False
+
     def __init__(self, roles: Mapping[str, str], declared: dict[str, Declared]) -> None:
         self._roles, self._declared = roles, declared
 
     def features(self) -> list[Declared]:
         return list(self._declared.values())
-
-    def sharing(self, row: Row, images: Sequence[Encoded]) -> None:
-        return None
 
     def check(self, record: Record) -> None:
         for declared in self._declared.values():
@@ -59,8 +58,8 @@ class ObjectsField(_Unshared):
         self._names, self._keypoints = info.class_ids().names, info.keypoints
         self._stored_ids = stored_ids(roles, info)
 
-    def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
-        drawn = _drawn(images)
+    def encode(self, row: Row, image: Encoded) -> Record:
+        drawn = _drawn(image)
         return {one.name: Feature(one.kind, self._values(role, drawn)) for role, one in self._declared.items()}
 
     def _values(self, role: str, drawn: Drawn) -> Sequence[Value]:
@@ -132,9 +131,9 @@ class MaskField(_Unshared):
     def __init__(self, roles: Mapping[str, str]) -> None:
         super().__init__(roles, {role: Declared(roles[role], BYTES) for role in ("class_mask", "mask_format")})
 
-    def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
+    def encode(self, row: Row, image: Encoded) -> Record:
         mask, mask_format = self._declared.values()
-        return {mask.name: Feature(BYTES, _drawn(images).masks), mask_format.name: Feature(BYTES, ["png"])}
+        return {mask.name: Feature(BYTES, _drawn(image).masks), mask_format.name: Feature(BYTES, ["png"])}
 
     def check(self, record: Record) -> None:
         super().check(record)
@@ -145,11 +144,11 @@ class IdentityField(_Unshared):
     def __init__(self, roles: Mapping[str, str]) -> None:
         super().__init__(roles, {role: Declared(roles[role], BYTES) for role in ("source_id", "sha256")})
 
-    def encode(self, row: Row, images: Sequence[Encoded]) -> Record:
+    def encode(self, row: Row, image: Encoded) -> Record:
         """Model Garden's evaluation parses the id as an int64."""
         number = row.annotation.source_id if row.annotation else None
         if number is None:
             number = int(fingerprint(row.key)[:13], 16)  # a double holds it exactly too
         source_id, sha256 = self._declared.values()
-        digest = hashlib.sha256(images[0].data).hexdigest()
+        digest = hashlib.sha256(image.data).hexdigest()
         return {source_id.name: Feature(BYTES, [str(number)]), sha256.name: Feature(BYTES, [digest])}

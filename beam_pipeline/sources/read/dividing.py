@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.files import file_version
+from beam_pipeline.inputs.files import file_stat
 from beam_pipeline.sources.description import ListSyntax
 from beam_pipeline.sources.read.dialect import Dialect
 from beam_pipeline.sources.read.rows import list_rows
@@ -17,7 +17,7 @@ PART_BYTES = 2 << 20
 
 
 def is_worth_dividing(path: str, syntax: ListSyntax) -> bool:
-    version, is_one_document = file_version(path), syntax.format in ("json-array", "json-object")
+    version, is_one_document = file_stat(path), syntax.format in ("json-array", "json-object")
     if not version or version.size < 2 * PART_BYTES or is_one_document or storage.is_in_archive(path):
         return False
     if syntax.format == "parquet":
@@ -28,7 +28,7 @@ def is_worth_dividing(path: str, syntax: ListSyntax) -> bool:
 
 
 def divided(path: str, syntax: ListSyntax) -> list[Part]:
-    version = file_version(path)
+    version = file_stat(path)
     if not version or not is_worth_dividing(path, syntax):
         return [WHOLE]
     if syntax.format != "parquet":

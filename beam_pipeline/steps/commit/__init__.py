@@ -1,0 +1,1 @@
+"""Count what was written, refuse or publish it, and clear up."""

@@ -1,0 +1,132 @@
+"""Number the classes of objects and masks, so that an id never moves from one version to the next."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.annotation import DETECTION, FLAGS, SEGMENTATION, Annotation
+from beam_pipeline.model.fields.annotation_info import AnnotationInfo, ObjectClass
+from beam_pipeline.steps.plan.classes import is_renumbered
+from beam_pipeline.steps.run import Run
+
+
+@dataclass
+class AnnotationSurvey:
+    with_objects: int = 0  # rows, as is the next
+    with_masks: int = 0
+    numbered: dict[int, str] = field(default_factory=dict)  # the classes in use that have ids, and their names
+    named: set[str] = field(default_factory=set)  # those that have none
+    flags: set[str] = field(default_factory=set)
+    keypoints: int = 0
+    has_outlines: bool = False
+
+    def add(self, annotation: Annotation) -> None:
+        self.with_masks += bool(annotation.mask)
+        self.with_objects += not annotation.mask
+        for one in annotation.objects:
+            if one.problem:
+                continue
+            if one.number is None:
+                self.named.add(one.name)
+            else:
+                self.numbered[one.number] = max(one.name, self.numbered.get(one.number, ""))
+            self.flags.update(flag for flag, _ in one.flags)
+            self.keypoints = max(self.keypoints, len(one.keypoints))
+            self.has_outlines |= one.outline is not None
+
+    def merge(self, other: Self) -> None:
+        self.with_objects += other.with_objects
+        self.with_masks += other.with_masks
+        self.numbered |= {number: max(name, self.numbered.get(number, "")) for number, name in other.numbered.items()}
+        self.named |= other.named
+        self.flags |= other.flags
+        self.keypoints = max(self.keypoints, other.keypoints)
+        self.has_outlines |= other.has_outlines
+
+
+def annotation_info(seen: AnnotationSurvey, rows: int, last: Manifest | None, run: Run) -> AnnotationInfo | None:
+    _check_schema(seen, rows, run)
+    before = last.annotations if last else None
+    info = _continued(seen, before, run)
+    if not (last and before and info and before.kind == info.kind):
+        return info
+    by_place = run.spec.schema == last.settings.get("schema") == "tfds"
+    was, now = (
+        {place if by_place else one.id: one.name for place, one in enumerate(some.classes)} for some in (before, info)
+    )
+    goes_by_name = info.are_classes_given and bool(seen.named or any(seen.numbered.values()))
+    return _continued(seen, None, run) if is_renumbered(was, now, goes_by_name, run) else info
+
+
+def _continued(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) -> AnnotationInfo | None:
+    spec = run.spec
+    if spec.schema == SEGMENTATION:
+        names = dict(enumerate(spec.classes)) if spec.classes else run.known_ids or _names_in(before, SEGMENTATION)
+        return AnnotationInfo(kind="segmentation", classes=_classes(names))
+    if spec.schema != DETECTION and not seen.with_objects:
+        return None
+    shift = _shift(seen, before, run)
+    if spec.classes:  # a blank is a gap between the ids of a label map
+        names = {number: name for number, name in enumerate(spec.classes, 1) if name}
+    else:
+        names = _names(seen, shift, _names_in(before, DETECTION), run)
+    count = max(seen.keypoints, len(run.keypoint_names))
+    return AnnotationInfo(
+        kind="detection",
+        classes=_classes(names),
+        shift=shift,
+        are_classes_given=bool(spec.classes),
+        flags=tuple(flag for flag in FLAGS if flag in seen.flags),
+        keypoints=(*run.keypoint_names, *map(str, range(len(run.keypoint_names), count))),
+        has_object_masks=spec.instance_masks,
+    )
+
+
+def _check_schema(seen: AnnotationSurvey, rows: int, run: Run) -> None:
+    spec = run.spec
+    if seen.with_objects and spec.schema not in (DETECTION, "tfds"):
+        raise UsageError(f"--schema {spec.schema} has no place for objects; use detection or tfds")
+    if seen.with_masks and spec.schema != SEGMENTATION:
+        raise UsageError(f"--schema {spec.schema} has no place for masks; use segmentation")
+    if spec.schema == SEGMENTATION and seen.with_masks < rows:
+        raise UsageError("--schema segmentation needs a mask for every image; give --masks or --mask-column")
+    if spec.schema == DETECTION and rows and not seen.with_objects:
+        raise UsageError("--schema detection needs COCO, VOC or YOLO annotations, or a list of boxes")
+    if spec.instance_masks and (spec.schema != DETECTION or (rows and not seen.has_outlines)):
+        raise UsageError("--instance-masks needs --schema detection, and a source with polygons or masks of objects")
+    if spec.mask_values and spec.schema != SEGMENTATION:
+        raise UsageError("--mask-values needs masks; give --masks or --mask-column")
+    if spec.label_offset and (seen.with_objects or seen.with_masks):
+        raise UsageError("--label-offset does not move annotations' ids; give them with --classes or --mask-values")
+
+
+def _names_in(info: AnnotationInfo | None, kind: str) -> dict[int, str]:
+    return {one.id: one.name for one in info.classes} if info and info.kind == kind else {}
+
+
+def _classes(names: dict[int, str]) -> tuple[ObjectClass, ...]:
+    return tuple(ObjectClass(number, name) for number, name in names.items())
+
+
+def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) -> int:
+    """Id 0 means background to every detector."""
+    if before is None or before.kind != DETECTION:
+        return int(0 in seen.numbered)
+    goes_by_name = run.spec.classes and seen.numbered.get(0)
+    if 0 in seen.numbered and not before.shift and not goes_by_name:
+        if run.renumber_classes:
+            return 1
+        raise DataError(
+            "an object now has the class id 0, which means background, and shifting all ids would move those of the "
+            "last version; give that class another id, or accept the new ids with --renumber-classes"
+        )
+    return before.shift
+
+
+def _names(seen: AnnotationSurvey, shift: int, inherited: dict[int, str], run: Run) -> dict[int, str]:
+    """The last version's classes come first, then those with ids of their own, then the rest by name."""
+    own = {number + shift: name for number, name in sorted((seen.numbered | run.known_ids).items()) if number + shift}
+    names = inherited | {number: name or inherited.get(number, str(number)) for number, name in own.items()}
+    new = sorted(seen.named - set(names.values()))
+    return names | dict(enumerate(new, max(names, default=0) + 1))

@@ -1,0 +1,108 @@
+"""How many shards each lot gets, and which old shard may become which new one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from beam_pipeline.dataset.manifest import Shard
+from beam_pipeline.dataset.names import number_of_shard, shard_name, split_of_shard
+from beam_pipeline.errors import UsageError
+from beam_pipeline.model import placement
+from beam_pipeline.model.lots import BY_SOURCE, Lot, LotShard, Span, SplitShards
+from beam_pipeline.model.spec import MAX_SHARDS
+from beam_pipeline.steps.plan.survey import Block, Survey
+from beam_pipeline.steps.run import Run
+from beam_pipeline.wording import byte_size, counted
+
+_MANY_SHARDS = 100
+_TINY_ROWS, _TINY_BYTES = 100, 10_000_000  # a shard is tiny if it is under both
+
+
+class Sharding:
+    def __init__(self, survey: Survey, run: Run) -> None:
+        self._spec = spec = run.spec
+        spans: dict[str, list[Span]] = defaultdict(list)
+        taken = Counter[str]()
+        for lot in _in_order(survey.lot_rows, run):
+            rows = survey.lot_rows[lot]
+            count = spec.shards or placement.default_shards(rows, survey.estimated_bytes[lot])
+            spans[lot.split].append(Span(lot.value, taken[lot.split], count, rows))
+            taken[lot.split] += count
+        if max(taken.values(), default=0) > MAX_SHARDS:
+            raise UsageError(
+                f"--shard-by {spec.shard_by} would make {max(taken.values()):,} shards in one split, and the limit is "
+                f"{MAX_SHARDS:,}; choose a column with fewer values, such as the day or the batch"
+            )
+        self._splits = {split: SplitShards(spans[split]) for split in spans}
+        self.counts = dict(taken)  # by split
+        self.first_ranks = _first_ranks(survey.blocks)  # only without a shuffle
+        self.warnings = self._too_many(survey) + self._too_small(survey)
+
+    def span(self, split: str, value: str) -> Span:
+        return self._splits[split].spans[value]
+
+    def name(self, split: str, number: int) -> str:
+        return shard_name(split, number, self.counts[split], self._spec.compression)
+
+    def names(self) -> list[str]:
+        return [self.name(split, number) for split, count in self.counts.items() for number in range(count)]
+
+    def lot_shard(self, name: str) -> LotShard | None:
+        if self._spec.shard_by is None:
+            return None
+        return self._splits[split_of_shard(name)].lot_shard(number_of_shard(name))
+
+    def successor(self, old: Shard) -> str | None:
+        """The name of the shard that the same rows would go to now, if there is one."""
+        if old.split not in self._splits:
+            return None
+        if old.lot and self._spec.shard_by is not None:
+            number = self._splits[old.split].number_of(old.lot)
+            if number is not None:
+                return self.name(old.split, number)
+            if self._spec.shard_by != BY_SOURCE:  # a source's value is its path, which changes if the project moves
+                return None
+        return old.name if self.name(old.split, number_of_shard(old.name)) == old.name else None
+
+    def _too_many(self, survey: Survey) -> list[str]:
+        """Empty shards in a small split beside a large one are normal."""
+        rows, shards = max(survey.lot_rows.values(), default=0), self._spec.shards or 0
+        if not 0 < rows < shards:
+            return []
+        return [
+            f"--shards {shards} is more than the {counted(rows, 'row')} of the largest "
+            f"{'value' if self._spec.shard_by else 'split'}. Empty shards are written too, and many take long; "
+            "drop --shards to get a fitting number"
+        ]
+
+    def _too_small(self, survey: Survey) -> list[str]:
+        shards = sum(self.counts.values())
+        if self._spec.shard_by is None or shards < _MANY_SHARDS:
+            return []
+        rows, size = survey.lot_rows.total() // shards, survey.estimated_bytes.total() // shards
+        if rows >= _TINY_ROWS or size >= _TINY_BYTES:
+            return []
+        return [
+            f"--shard-by {self._spec.shard_by} makes {shards:,} shards of about {counted(rows, 'row')} and "
+            f"{byte_size(size)} each, which are slow to write and to read; choose something with fewer values"
+        ]
+
+
+def _in_order(lots: Mapping[Lot, int], run: Run) -> list[Lot]:
+    """Sources as they were given, and values as they sort, with 9 before 10."""
+    given = run.source_lots if run.spec.shard_by == BY_SOURCE else ()
+    places = {path: place for place, path in enumerate(given)}
+
+    def order(lot: Lot) -> tuple[str, int, str, str]:
+        padded = lot.value.zfill(20) if lot.value.isdecimal() else lot.value
+        return lot.split, places.get(lot.value, 0), padded, lot.value
+
+    return sorted(lots, key=order)
+
+
+def _first_ranks(blocks: Counter[Block]) -> dict[Block, int]:
+    """How many rows of its lot come before each block."""
+    ranks, before = {}, Counter[Lot]()
+    for block in sorted(blocks):
+        ranks[block] = before[block.lot]
+        before[block.lot] += blocks[block]
+    return ranks

@@ -1,0 +1,1 @@
+"""Bring each row to its shard, and keep or write that shard."""

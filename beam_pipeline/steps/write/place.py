@@ -1,0 +1,64 @@
+"""Give each row its shard, and its place in the shard."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from beam_pipeline.model import placement
+from beam_pipeline.model.lots import Lot
+from beam_pipeline.model.rows import Rows
+from beam_pipeline.model.spec import Spec
+from beam_pipeline.model.table import Integers, places_by_number
+from beam_pipeline.steps.match.baseline import OldShard
+from beam_pipeline.steps.packing import Group, Packed, pack, thawed
+from beam_pipeline.steps.plan.plan import Plan
+from beam_pipeline.steps.plan.survey import blocks_of
+
+
+def by_hash(frozen_rows: bytes, plan: Plan) -> list[Packed]:
+    """Each row under the name of its shard."""
+    rows: Rows = thawed(frozen_rows)
+    packed: list[Packed] = []
+    for lot, places in rows.lots().items():
+        numbers = placement.shards_of_hashes(rows.order[places], plan.sharding.span(*lot).shards)
+        packed += _by_shard(rows.take(places), lot, numbers, plan)
+    return packed
+
+
+def by_block(frozen_rows: bytes) -> list[Packed]:
+    rows: Rows = thawed(frozen_rows)
+    return [pack(block, [rows.take(places)]) for block, places in blocks_of(rows).items()]
+
+
+def by_rank(of_block: Group, plan: Plan) -> list[Packed]:
+    """Without a shuffle."""
+    rows = in_order(Rows.joined(of_block.items()), plan.spec)
+    (block,) = blocks_of(rows.take(slice(1)))
+    span, ranks = plan.sharding.span(*block.lot), plan.sharding.first_ranks[block] + np.arange(len(rows))
+    return list(_by_shard(rows, block.lot, placement.shards_of_ranks(ranks, span.rows, span.shards), plan))
+
+
+def _by_shard(rows: Rows, lot: Lot, numbers: Integers, plan: Plan) -> Iterator[Packed]:
+    """`numbers` count the shards of the lot."""
+    first = plan.sharding.span(*lot).first
+    for number, places in places_by_number(numbers):
+        yield pack(plan.sharding.name(lot.split, first + number), [rows.take(places)])
+
+
+def by_successor(old: OldShard, plan: Plan) -> Iterator[tuple[str, OldShard]]:
+    """An old shard goes to the one that may keep it."""
+    if name := plan.sharding.successor(old.shard):
+        yield name, old
+
+
+def in_order(rows: Rows, spec: Spec) -> Rows:
+    """Equal keys are ordered by label, then features, then resolved path: never by the order of the rows."""
+    leading = [rows.order] if spec.shuffle else [rows.source_number, rows.line]
+    order = np.lexsort(leading[::-1])
+    if np.all([column[order[1:]] == column[order[:-1]] for column in leading], axis=0).any():
+        labels = map(ascii, rows.label.tolist())
+        keys = zip(
+            *(one.tolist() for one in leading), rows.key, labels, rows.extras, rows.path, rows.content, strict=True
+        )
+        order = np.array(sorted(range(len(rows)), key=list(keys).__getitem__))
+    return rows.take(order)

@@ -1,0 +1,181 @@
+"""The records of a run of rows, in order: copied from old shards where that is possible, and else decoded."""
+
+import itertools
+import traceback
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
+
+import msgspec
+from msgspec import Struct
+
+from beam_pipeline.errors import Rejected, ShardwrightError
+from beam_pipeline.images.convert import convert_file, convert_pixels
+from beam_pipeline.images.own_step import own_step
+from beam_pipeline.inputs.base import Fetched
+from beam_pipeline.model.entry import Entry
+from beam_pipeline.model.fingerprints import content_id
+from beam_pipeline.model.geometry import Shape, Size
+from beam_pipeline.model.labels import json_label
+from beam_pipeline.model.recipe import Encoded
+from beam_pipeline.model.rows import Row, row_identity
+from beam_pipeline.model.sample import ObjectReject, Reject, Sample
+from beam_pipeline.steps.admit.set_aside import with_whole_cells
+from beam_pipeline.steps.plan.plan import Plan
+from beam_pipeline.steps.write.annotate import Drawer
+from beam_pipeline.steps.write.examples import ExampleWriter
+from beam_pipeline.steps.write.reuse import StoredRecord, stored_images
+from beam_pipeline.tfrecord.framing import OVERHEAD
+from beam_pipeline.workers.link import NO_PLACE, Link
+from beam_pipeline.workers.pool import ahead
+
+_BATCH_BYTES = 2 << 20
+_BATCH_ROWS, _REMOTE_BATCH_ROWS = 256, 32
+_REMOTE_BATCHES = 4  # while one is decoded the others are fetched
+_NO_IMAGE = Encoded(b"", Shape(0, 0, 0), "", "", "", Size(0, 0))
+
+
+class Made(Struct, gc=False):
+    """A record, or a reject if the entry says so. The writer fills in where the record lies."""
+
+    entry: Entry
+    payload: bytes = b""
+    framed: bytes | memoryview = b""  # an old record that is still right, and can be written as it is
+    is_decoded: bool = False
+    is_steady: bool = True  # its image was as its stamp says
+
+
+class RecordMaker:
+    def __init__(self, plan: Plan, link: Link) -> None:
+        self._recipe, self._link = plan.spec.recipe(plan.form), link
+        self._is_remote = plan.counts.remote > 0
+        self._writers = {split: ExampleWriter(layout) for split, layout in plan.layouts.items()}
+        annotated = {split: layout for split, layout in plan.layouts.items() if layout.annotations}
+        self._drawers = {split: Drawer(layout, self._recipe, link.inputs) for split, layout in annotated.items()}
+
+    def records(self, rows: list[Row], crashes: Mapping[int, str], start: int = 0) -> Generator[Made, None, None]:
+        """The rows have the places from `start` on. At the places of `crashes`, an earlier process died."""
+        sound = [row for place, row in enumerate(rows, start) if place not in crashes] if crashes else rows
+        olds = [StoredRecord(row.old_file, row.old) for row in sound if row.old and row.old_file and not row.old.reason]
+        reads, converting = self._reads([row for row in sound if row.old is None and row.path]), self._link.converting
+        with closing(stored_images(olds)) as stored:
+            for place, row in enumerate(rows, start):
+                if place in crashes:
+                    reason = f"it crashed the decoder ({crashes[place]}); save it again"
+                    yield Made(_rejected(row, reason), is_steady=False)
+                    continue
+                if row.old and row.old.reason:
+                    yield Made(_rejected(row, row.old.reason, row.content))
+                    continue
+                image = next(stored) if row.old else None if row.path else _NO_IMAGE
+                read = None if image else next(self._link.inputs.read([row]) if row.old else reads)
+                converting[0] = place
+                made = self._made(row, image, read)
+                converting[0] = NO_PLACE
+                yield made
+
+    def _reads(self, rows: list[Row]) -> Iterator[Fetched]:
+        read = self._link.inputs.read
+        if self._is_remote:
+            return itertools.chain.from_iterable(ahead(read, _batches(rows, _REMOTE_BATCH_ROWS), _REMOTE_BATCHES))
+        return itertools.chain.from_iterable(map(read, _batches(rows, _BATCH_ROWS)))
+
+    def _made(self, row: Row, image: Encoded | None, read: Fetched | None) -> Made:
+        """From an image that was copied from an old record, or else from what was read just now."""
+        try:
+            made = self._record(row, image or self._converted(row, read))
+            made.is_decoded = read is not None
+        except Rejected as reason:
+            content = row.content if read is None else "" if read.reject_reason else content_id(read.data)
+            made = Made(_rejected(row, str(reason), content))
+        except ShardwrightError:
+            raise
+        except Exception as error:
+            raise _not_the_images_fault(row, error) from error
+        made.is_steady = read is None or read.is_steady
+        return made
+
+    def _converted(self, row: Row, read: Fetched | None) -> Encoded:
+        assert read
+        if read.reject_reason:
+            raise Rejected(read.reject_reason)
+        step = None
+        if self._recipe.preprocess:
+            step = own_step(self._recipe.preprocess, _sample_of(row), must_keep_size=bool(row.annotation))
+        if row.pixels:
+            return convert_pixels(read.data, row.pixels, self._recipe, step)
+        return convert_file(read.data, self._recipe, self._link.admit, step)
+
+    def _record(self, row: Row, image: Encoded) -> Made:
+        row, marks = with_whole_cells(row) if row.cells else row, None
+        if self._drawers:
+            drawn, marks = self._drawers[row.split].draw(row, image)
+            image = msgspec.structs.replace(image, drawn=drawn)
+        head, size = self._writers[row.split].head(row, image), len(image.data)
+        (height, width, channels), (source_width, source_height) = image.shape, image.source_size
+        entry = Entry(
+            row.key,
+            row.path,
+            row.row,
+            row.size,
+            0,
+            image.content,
+            json_label(row.label),
+            row.extras,
+            length=len(head) + size + OVERHEAD,
+            image_length=size,
+            height=height,
+            width=width,
+            channels=channels,
+            format=image.format,
+            source_format=image.source_format,
+            source_width=source_width,
+            source_height=source_height,
+            marks=marks,
+            facts=image.facts,
+        )
+        if len(image.framed) == entry.length and image.payload.startswith(head):
+            if row.mask and row.old:  # its mask's file may differ, but that makes no other record
+                entry.extras = row.old.extras
+            return Made(entry, image.payload, image.framed)
+        return Made(entry, head + image.data)
+
+
+def rejects_of(row: Row, entry: Entry) -> list[Reject]:
+    if entry.is_reject:
+        return row.rejects(entry.reason)
+    if not entry.marks or not row.annotation:
+        return []
+    source, objects = row.annotation.source, row.annotation.objects
+    return [ObjectReject(source, objects[one.place].line, row.path, one.reason) for one in entry.marks.left_out]
+
+
+def _rejected(row: Row, reason: str, content: str = "") -> Entry:
+    entry = row.entry()
+    entry.label, entry.reason, entry.content = None, reason, content
+    entry.extras = row_identity(row.key, row.label, row.extras, row.split) if row.annotation else ""
+    return entry
+
+
+def _batches(rows: list[Row], most: int) -> Iterator[list[Row]]:
+    start = held = 0
+    for end, row in enumerate(rows, 1):
+        held += row.pixels.bytes if row.pixels else row.size
+        if held >= _BATCH_BYTES or end - start == most or end == len(rows):
+            yield rows[start:end]
+            start, held = end, 0
+
+
+def _sample_of(row: Row) -> Sample:
+    """Without its line, which may change while the row does not."""
+    cells = with_whole_cells(row).cells or {}
+    features = {name: list(cell.values) if cell.is_list else cell.values[0] for name, cell in cells.items()}
+    return Sample(row.key, row.path, row.label, row.split, features)
+
+
+def _not_the_images_fault(row: Row, cause: Exception) -> ShardwrightError:
+    advice = "this is a fault in shardwright or its libraries, not in the image; --verbose shows where"
+    if isinstance(cause, MemoryError):
+        advice = "memory ran out; lower --workers"
+    error = ShardwrightError(f"cannot convert {row.path} ({type(cause).__name__}: {cause}): {advice}")
+    error.add_note("".join(traceback.format_exception(cause)))  # a cause does not survive the way from a decoder
+    return error

@@ -1,0 +1,1 @@
+"""The processes that do a machine's share of a build. They import neither Beam nor TensorFlow."""

@@ -1,0 +1,82 @@
+"""One child process, as its parent sees it. This module is quick to import, so that children can start early."""
+
+import mmap
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from typing import Any
+
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Left alone, glibc returns each image's buffers to the kernel and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+_CLEAR_UP_SECONDS = 2
+
+started_early: list["Child"] = []
+
+
+class Channel:
+    """Pickles over a private socket."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._incoming = connection.makefile("rb")
+
+    def write(self, data: bytes) -> None:
+        self._connection.sendall(data)
+
+    def send(self, kind: str, value: object = None) -> None:
+        pickle.dump((kind, value), self, pickle.HIGHEST_PROTOCOL)
+
+    def receive(self) -> tuple[str, Any]:
+        try:
+            kind, value = pickle.load(self._incoming)
+        except (EOFError, pickle.UnpicklingError) as error:
+            raise ConnectionError("the other process has ended") from error
+        return kind, value
+
+    def close(self) -> None:
+        self._incoming.close()
+        self._connection.close()
+
+
+class Child:
+    """It is started by name, not forked, so it is safe beside gRPC and TensorFlow. It imports `modules` at once."""
+
+    def __init__(self, *modules: str) -> None:
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours)
+        self.is_set_up = False
+        self.work = b""  # the last that it was sent
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in wait)
+        with theirs, tempfile.TemporaryFile() as shared:
+            shared.truncate(8)
+            self.converting = memoryview(mmap.mmap(shared.fileno(), 8)).cast("q")
+            descriptors = theirs.fileno(), shared.fileno()
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "beam_pipeline.workers.child", *map(str, descriptors), *modules],
+                env=_ENVIRONMENT | dict(os.environ) | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                pass_fds=descriptors,
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+            )
+
+    def wait(self) -> str:
+        """For one that has died or has been told to end. Returns how it ended."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_CLEAR_UP_SECONDS)
+        self.process.kill()
+        status = self.process.wait()
+        self.channel.close()
+        with self._log as log:
+            log.seek(0)
+            _, _, last_line = log.read().decode(errors="replace").strip().rpartition("\n")
+        return str(signal.strsignal(-status)) if status < 0 else last_line or f"exit status {status}"
