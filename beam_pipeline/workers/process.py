@@ -57,7 +57,7 @@ class Child:
         self.work = b""  # the last that it was sent
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in wait)
         with theirs, tempfile.TemporaryFile() as shared:
-            shared.truncate(8)
+            os.write(shared.fileno(), bytes(8))
             self.converting = memoryview(mmap.mmap(shared.fileno(), 8)).cast("q")
             descriptors = theirs.fileno(), shared.fileno()
             self.process = subprocess.Popen(

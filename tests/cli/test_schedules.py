@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from beam_pipeline import Spec
+from beam_pipeline.steps.write.shard import ShardMaker
 from tests.helpers import COMMAND, REPOSITORY, build, labelled_images, manifest, put, put_image, put_list, wait_until
 
 BUILD = ("build", "data/list.txt", "-o", "out", "--size", "8", "--workers", "1")
@@ -124,9 +125,9 @@ def test_a_result_that_cannot_be_delivered_is_a_failure(redirection):
 
 def test_too_many_shards_are_warned_of_before_they_are_written(cli, monkeypatch):
     labelled_images(4)
-    warnings, make = [], write.ShardMaker.make
+    warnings, make = [], ShardMaker.__call__
     with monkeypatch.context() as patch:
-        patch.setattr(write.ShardMaker, "make", lambda *given: wait_until(lambda: warnings, 20) and make(*given))
+        patch.setattr(ShardMaker, "__call__", lambda *given: wait_until(lambda: warnings, 20) and make(*given))
         result = build(shards=5, on_warning=warnings.append)
     assert result.warnings == warnings and "--shards 5 is more than the 4 rows" in warnings[0]
     assert cli(*BUILD, "--shards", "6").err.count("--shards 6 is more") == 1

@@ -28,6 +28,8 @@ def let_files_age():
 
 
 def files_read(monkeypatch):
-    reads, read = [], LocalStorage.read
-    monkeypatch.setattr(LocalStorage, "read", lambda self, path, *rest: reads.append(path) or read(self, path, *rest))
+    reads, read = [], LocalStorage.read_listed_file
+    monkeypatch.setattr(
+        LocalStorage, "read_listed_file", lambda self, path, *rest: reads.append(path) or read(self, path, *rest)
+    )
     return reads

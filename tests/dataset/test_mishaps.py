@@ -44,7 +44,7 @@ def test_a_rejected_array_row_is_no_change():
 
 def test_a_file_that_was_away_for_a_moment_comes_back(monkeypatch):
     labelled_images(4)
-    read = LocalStorage.read
+    read = LocalStorage.read_listed_file
 
     def gone_when_decoded(self, path, *rest):
         if path.endswith("/2.png"):
@@ -52,7 +52,7 @@ def test_a_file_that_was_away_for_a_moment_comes_back(monkeypatch):
         return read(self, path, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(LocalStorage, "read", gone_when_decoded)
+        patch.setattr(LocalStorage, "read_listed_file", gone_when_decoded)
         assert build(max_rejects=1).rejected == 1
     result = build()
     assert (result.written, result.encoded) == (4, 1)

@@ -25,7 +25,7 @@ SPLIT = "train=0.75,val=0.25"
 
 
 def test_the_hashes_are_those_of_format_1():
-    assert (placement.split_hash("cat/1.jpg"), placement.order_hash("cat/1.jpg", 0)) == (
+    assert (placement.split_hash("cat/1.jpg"), *placement.order_hashes(["cat/1.jpg"], 0)) == (
         0x7C72550DD94E257C,
         0x9033EB57F6920A3F,
     )

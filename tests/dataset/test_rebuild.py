@@ -127,7 +127,7 @@ def test_checksum_finds_rot_that_kept_size_and_time(rows):
 
 
 def test_a_file_that_changes_during_a_build_is_picked_up_even_if_it_changes_back(rows, monkeypatch):
-    original, stat, read = Path("data/5.png").read_bytes(), os.stat("data/5.png"), LocalStorage.read
+    original, stat, read = Path("data/5.png").read_bytes(), os.stat("data/5.png"), LocalStorage.read_listed_file
 
     def edit_then_read(self, path, *rest):
         if path.endswith("/5.png"):
@@ -135,7 +135,7 @@ def test_a_file_that_changes_during_a_build_is_picked_up_even_if_it_changes_back
         return read(self, path, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(LocalStorage, "read", edit_then_read)
+        patch.setattr(LocalStorage, "read_listed_file", edit_then_read)
         build(shards=4)
     os.utime(put("data/5.png", original), ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert rebuild().encoded == 1

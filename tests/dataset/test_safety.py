@@ -24,17 +24,17 @@ import signal
 import time
 from beam_pipeline.cli import main
 from beam_pipeline.steps import progress
-from beam_pipeline.steps.write import shard
+from beam_pipeline.transforms import write
 
-def make(self, name, rows, make=write.ShardMaker.make, done=[]):
-    while len(done) == 2:
+def write_shard(*given, write_shard=write.write_shard, done=[]):
+    done.append(True)
+    is_late = len(done) > 2
+    while is_late and progress._trackers:
         open("stalled", "w").close()
-        progress.stop_if_cancelled(self.run)
         time.sleep(0.02)
-    done.append(name)
-    return make(self, name, rows)
+    return write_shard(*given)
 
-write.ShardMaker.make = make
+write.write_shard = write_shard
 # A test run that was started in the background would pass Ctrl-C on as ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 main()

@@ -10,9 +10,9 @@ import pytest
 
 from beam_pipeline.model.annotation import Annotation, Corners, Instance, Keypoint, Outline
 from beam_pipeline.model.geometry import Size
-from beam_pipeline.model.refs import FileVersion, ImageRef
-from beam_pipeline.model.rows import Slot
-from beam_pipeline.steps.match.known import stamp_of
+from beam_pipeline.model.rows import images_at
+from beam_pipeline.steps.match.stamps import note_stats
+from beam_pipeline.storage import Stat
 from tests.annotated.scenes import as_masks, build_annotated
 from tests.dataset.rebuilding import changes, files_read, let_files_age, rebuild
 from tests.helpers import build, encoded, pack, pixels, put, put_list, shard_hashes
@@ -82,7 +82,8 @@ def test_the_same_content_is_hashed_once_and_is_no_change(event, monkeypatch):
 )
 def test_a_stamp_that_is_too_young_is_not_trusted(age, is_trusted):
     started = int(time.time()) + 0.5  # so the last two files have whole seconds
-    assert bool(stamp_of(Slot(ImageRef("a"), FileVersion(1, 1, changed=started - age)), started)) == is_trusted
+    note_stats(images := images_at(["a"], [None]), [Stat(1, 1, 0, changed=started - age)], started)
+    assert bool(images.stamp[0]) == is_trusted
 
 
 @pytest.mark.usefixtures("_bitmaps")

@@ -19,6 +19,7 @@ from beam_pipeline.images import bands, convert
 from beam_pipeline.images.convert import convert_file
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.steps.commit.pixel_checks import PixelTally, pixel_problem
+from beam_pipeline.steps.write import shard
 from tests.helpers import build, encoded, manifest, pixels, put, put_list, shard_hashes
 from tests.images.test_convert import native, png
 
@@ -225,7 +226,7 @@ def build_as_release_1_1(monkeypatch, *sources, **options):
     with monkeypatch.context() as patch:
         patch.setattr(bands, "header_of", lambda *_: bands.Header())
         patch.setattr(convert, "PixelFacts", lambda *_, **__: None)
-        patch.setattr(write, "RecordPrints", lambda by_content: RecordPrints("a time", by_content))
+        patch.setattr(shard, "RecordPrints", lambda by_content: RecordPrints("a time", by_content))
         build(*sources, **options)
     shutil.rmtree(Path("out", STAMPS))
 

@@ -13,6 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from beam_pipeline import DataError, ReadSamples, Records, Sample, Spec, UsageError, WriteDataset
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.run import Run
+from beam_pipeline.steps.write.shard import ShardMaker
 from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
 from tests.helpers import build, labelled_images, manifest, put, put_image, readers, tree
@@ -57,8 +58,8 @@ def test_an_array_that_changes_before_the_job_runs_stops_it():
 
 def test_an_array_that_changes_while_the_job_runs_stops_it(monkeypatch):
     np.save("x.npy", np.zeros((5, 4, 4), np.uint8))
-    make = write.ShardMaker.make
-    monkeypatch.setattr(write.ShardMaker, "make", lambda *given: np.save("x.npy", np.ones((5, 4, 4))) or make(*given))
+    make = ShardMaker.__call__
+    monkeypatch.setattr(ShardMaker, "__call__", lambda *given: np.save("x.npy", np.ones((5, 4, 4))) or make(*given))
     with pytest.raises(DataError, match=r"x\.npy changed while the build was reading it"):
         build("x.npy")
     assert not Path("out/manifest.json").exists()
@@ -66,14 +67,14 @@ def test_an_array_that_changes_while_the_job_runs_stops_it(monkeypatch):
 
 def test_refused_and_overlapping_builds_leave_nothing_in_the_process(monkeypatch):
     labelled_images(3), put("data/0.png", b"junk")
-    hook, hooks_seen, both, make = threading.excepthook, [], threading.Barrier(2), write.ShardMaker.make
+    hook, hooks_seen, both, make = threading.excepthook, [], threading.Barrier(2), ShardMaker.__call__
 
     def meet(*given):
         both.wait(60)
         hooks_seen.append(threading.excepthook)
         return make(*given)
 
-    monkeypatch.setattr(write.ShardMaker, "make", meet)
+    monkeypatch.setattr(ShardMaker, "__call__", meet)
     with ThreadPoolExecutor(2) as threads:
         refused, built = threads.submit(build, out="a"), threads.submit(build, out="b", max_rejects=1)
     assert refused.exception().result.rejected == built.result().rejected == 1

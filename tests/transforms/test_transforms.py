@@ -1,4 +1,3 @@
-import copy
 import io
 import json
 import os
@@ -198,15 +197,15 @@ def test_many_rejects_come_out_in_order(monkeypatch):
 def test_two_attempts_at_a_shard_share_no_file(monkeypatch):
     """The attempt that the runner gave up ends last, and has read an image that was edited meanwhile."""
     labelled_images(4)
-    make = ShardMaker.make
+    make = ShardMaker.__call__
 
-    def with_a_straggler(self, name, items):
-        written = make(self, name, copy.deepcopy(items))
+    def with_a_straggler(self, task, link):
+        written = make(self, task, link)
         put_image("data/1.png", 100)
-        make(ShardMaker(self.run, self._plan, self._supply, self._write_record), name, items)
+        make(ShardMaker(self.run, self._plan, self._write_record, 1), task, link)
         return written
 
-    monkeypatch.setattr(ShardMaker, "make", with_a_straggler)
+    monkeypatch.setattr(ShardMaker, "__call__", with_a_straggler)
     build()
     assert verify(open_version("out")).ok and not Path("out/.shardwright-work").exists()
 

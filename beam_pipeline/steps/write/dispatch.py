@@ -7,7 +7,7 @@ from beam_pipeline.model.rows import Rows
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.packing import Group, of_kind
 from beam_pipeline.steps.write.framed import Framed
-from beam_pipeline.steps.write.parts import Part
+from beam_pipeline.steps.write.parts import ShardPart
 from beam_pipeline.steps.write.place import in_order
 from beam_pipeline.steps.write.report import Written
 from beam_pipeline.steps.write.shard import ShardTask
@@ -15,7 +15,7 @@ from beam_pipeline.workers.link import NO_PLACE
 from beam_pipeline.workers.pool import ChildDied, Crew, ahead
 
 MAX_CRASHES = 10  # in one shard or part, since each means writing it again
-ShardCrew = Crew[ShardTask, Written | list[Part] | Framed]
+ShardCrew = Crew[ShardTask, Written | list[ShardPart] | Framed]
 
 
 def write_shard(group: Group, crew: ShardCrew, spec: Spec, is_small: bool) -> Written:
@@ -32,7 +32,7 @@ def write_shard(group: Group, crew: ShardCrew, spec: Spec, is_small: bool) -> Wr
     return made
 
 
-def _run(crew: ShardCrew, spec: Spec, task: ShardTask) -> Written | list[Part] | Framed:
+def _run(crew: ShardCrew, spec: Spec, task: ShardTask) -> Written | list[ShardPart] | Framed:
     """An image that crashes its process is rejected. One whose process is killed may be sound, so the build fails."""
     while True:
         try:

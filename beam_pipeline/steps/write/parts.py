@@ -22,7 +22,7 @@ _FEWEST_IMAGES = 8  # in a part
 _COPIES_FOR_A_DECODE = 8  # a part's records are copied once more, and that many copies take as long as one decoding
 
 
-class Part(NamedTuple):
+class ShardPart(NamedTuple):
     start: int
     stop: int
     path: str  # on this machine
@@ -51,7 +51,7 @@ class Part(NamedTuple):
             os.unlink(self.path)
 
 
-def divided(rows: Rows, plan: Plan, processes: int, folder: str) -> list[Part]:
+def divided(rows: Rows, plan: Plan, processes: int, folder: str) -> list[ShardPart]:
     """No parts if one process should write it all. Else each has about the same number of images to decode."""
     new = np.flatnonzero(rows.needs_decoding())
     only_copies = plan.form is Form.PIXELS and plan.spec.recipe(plan.form).only_copies
@@ -64,4 +64,4 @@ def divided(rows: Rows, plan: Plan, processes: int, folder: str) -> list[Part]:
         return []
     cuts = [0, *new[np.arange(1, count) * len(new) // count].tolist(), len(rows)]
     start = os.path.join(tempfile.gettempdir() if storage.is_remote(folder) else folder, f"part-{uuid.uuid4().hex}")
-    return [Part(first, stop, f"{start}-{first}") for first, stop in itertools.pairwise(cuts)]
+    return [ShardPart(first, stop, f"{start}-{first}") for first, stop in itertools.pairwise(cuts)]

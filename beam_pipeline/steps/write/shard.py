@@ -30,7 +30,7 @@ from beam_pipeline.steps.packing import Group, of_kind
 from beam_pipeline.steps.plan.plan import Plan
 from beam_pipeline.steps.run import Run, worker_id
 from beam_pipeline.steps.write.framed import Framed, WriteRecord, write_framed
-from beam_pipeline.steps.write.parts import Part, divided
+from beam_pipeline.steps.write.parts import ShardPart, divided
 from beam_pipeline.steps.write.place import in_order
 from beam_pipeline.steps.write.records import RecordMaker, rejects_of
 from beam_pipeline.steps.write.report import ShardReport, Written
@@ -41,12 +41,12 @@ from beam_pipeline.workers.link import Link
 @dataclass
 class ShardTask:
     group: Group  # the shard's rows, and the old shards that it succeeds
-    part: Part | None = None  # if only that is to be written
-    written_parts: list[tuple[Part, Framed]] = field(default_factory=list)  # if they only have to be joined
+    part: ShardPart | None = None  # if only that is to be written
+    written_parts: list[tuple[ShardPart, Framed]] = field(default_factory=list)  # if they only have to be joined
     crashes: dict[int, str] = field(default_factory=dict)  # how a process died, by the place of the row that it held
 
 
-class _Outcome(NamedTuple):
+class _MadeShard(NamedTuple):
     report: ShardReport
     entries: list[Entry]  # one for each row
 
@@ -61,7 +61,7 @@ class ShardMaker:
         self._worker = worker_id()
         self._records: RecordMaker | None = None
 
-    def __call__(self, task: ShardTask, link: Link) -> Written | list[Part] | Framed:
+    def __call__(self, task: ShardTask, link: Link) -> Written | list[ShardPart] | Framed:
         """Gives the shard, or the parts that it should first be written in, or what became of one part."""
         name, items = task.group.key, task.group.items()
         rows = in_order(Rows.joined(of_kind(items, Rows)), self.run.spec)
@@ -80,7 +80,7 @@ class ShardMaker:
             outcome = self._as_kept(outcome, forerunners) or outcome
         return self._account(rows, outcome, forerunners)
 
-    def _account(self, rows: Rows, outcome: _Outcome, forerunners: list[OldShard]) -> Written:
+    def _account(self, rows: Rows, outcome: _MadeShard, forerunners: list[OldShard]) -> Written:
         report, entries = outcome
         report.worker = self._worker
         unusual = np.flatnonzero(flags([entry.reason or entry.marks for entry in entries]))
@@ -125,7 +125,7 @@ class ShardMaker:
         by_content = fingerprint(making, self._plan.layouts[split].fingerprint(dict.fromkeys(labels)), labels, records)
         return RecordPrints(by_content=by_content)
 
-    def _keep(self, name: str, rows: Rows, forerunners: list[OldShard]) -> _Outcome | None:
+    def _keep(self, name: str, rows: Rows, forerunners: list[OldShard]) -> _MadeShard | None:
         if self.run.full or not forerunners or rows.needs_decoding().any():
             return None
         split, entries = split_of_shard(name), _known_entries(rows)
@@ -139,9 +139,9 @@ class ShardMaker:
             if old.codecs != self.run.codecs:  # the new manifest will name these codecs, so its fingerprints must too
                 shard = msgspec.structs.replace(shard, recipes=self.run.recipe_prints(self.run.codecs), plans=prints)
             if old.is_published:
-                return _Outcome(ShardReport(shard, old.folder, kept_from=old.shard.name), entries)
+                return _MadeShard(ShardReport(shard, old.folder, kept_from=old.shard.name), entries)
             if self.run.dry_run or self._adopt(old, shard):
-                return _Outcome(ShardReport(shard, self._folder), entries)
+                return _MadeShard(ShardReport(shard, self._folder), entries)
         return None
 
     def _holds_these(self, old: OldShard, rows: Rows, entries: list[Entry], prints: RecordPrints) -> bool:
@@ -152,7 +152,7 @@ class ShardMaker:
             prints = self._prints(old.shard.split, rows, entries, old.codecs)
         return old.shard.plans.by_content == prints.by_content
 
-    def _as_kept(self, outcome: _Outcome, forerunners: list[OldShard]) -> _Outcome | None:
+    def _as_kept(self, outcome: _MadeShard, forerunners: list[OldShard]) -> _MadeShard | None:
         """A shard that had to be made, and came out as it was, is no change."""
         report, entries = outcome
         new = report.shard
@@ -160,16 +160,16 @@ class ShardMaker:
             is_same = (old.shard.sha256, old.shard.plans.by_content) == (new.sha256, new.plans.by_content)
             if is_same and old.is_published and self._is_sound(old) and _has_same_notes(old, entries):
                 shard = msgspec.structs.replace(old.shard, name=new.name, lot=new.lot)
-                return _Outcome(ShardReport(shard, old.folder, old.shard.name, report.encoded), entries)
+                return _MadeShard(ShardReport(shard, old.folder, old.shard.name, report.encoded), entries)
         return None
 
-    def _foresee(self, name: str, rows: Rows) -> _Outcome:
+    def _foresee(self, name: str, rows: Rows) -> _MadeShard:
         """For a dry run. An image that has no old record is taken to be sound."""
         entries = _known_entries(rows)
         for entry, annotation in zip(entries, rows.annotation.tolist(), strict=True):
             entry.marks = _foreseen_marks(annotation)
         records = sum(not entry.is_reject for entry in entries)
-        return _Outcome(
+        return _MadeShard(
             ShardReport(Shard(name, split_of_shard(name), records, 0, "", IndexHashes("", "")), ""), entries
         )
 
@@ -198,7 +198,7 @@ class ShardMaker:
         with closing(self._records.records(each, task.crashes, task.part.start if task.part else 0)) as records:
             return write_framed(each, records, self._write_record, file, link)
 
-    def _write(self, rows: Rows, task: ShardTask, link: Link) -> _Outcome:
+    def _write(self, rows: Rows, task: ShardTask, link: Link) -> _MadeShard:
         run, name = self.run, task.group.key
         with create_shard_file(storage.join(self._folder, name), run.spec.compression) as (file, stored):
             framed = Framed() if task.written_parts else self._frame(rows, task, file, link)
@@ -225,7 +225,7 @@ class ShardMaker:
         )
         workspace.note_finished(self._folder, shard, run.codecs)
         report = ShardReport(shard, self._folder, encoded=framed.encoded, repaired=framed.repaired)
-        return _Outcome(report, framed.entries)
+        return _MadeShard(report, framed.entries)
 
     def _write_index(self, name: str, data: bytes) -> str:
         storage.at(self._folder).write(storage.join(self._folder, name), data)

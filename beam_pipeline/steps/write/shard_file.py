@@ -30,7 +30,7 @@ class Digest:
         """GzipFile asks for this."""
 
 
-class _Upload:
+class _BackgroundWriter:
     """Writes in a thread, so that decoding goes on while the network takes its time."""
 
     def __init__(self, file: storage.Writer, thread: ThreadPoolExecutor) -> None:
@@ -58,7 +58,7 @@ def _created(path: str) -> Iterator[storage.Writer]:
             return
         thread = ThreadPoolExecutor(1, "shardwright-upload")
         try:
-            yield (upload := _Upload(file, thread))
+            yield (upload := _BackgroundWriter(file, thread))
             upload.wait()
         finally:
             thread.shutdown(cancel_futures=True)
