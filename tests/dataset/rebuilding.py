@@ -28,8 +28,8 @@ def let_files_age():
 
 
 def files_read(monkeypatch):
-    reads, read = [], LocalStorage.read_listed_file
-    monkeypatch.setattr(
-        LocalStorage, "read_listed_file", lambda self, path, *rest: reads.append(path) or read(self, path, *rest)
-    )
+    reads = []
+    for name in ("read", "read_listed_file"):
+        real = getattr(LocalStorage, name)
+        monkeypatch.setattr(LocalStorage, name, lambda *given, real=real: reads.append(given[1]) or real(*given))
     return reads
