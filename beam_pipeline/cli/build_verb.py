@@ -21,7 +21,9 @@ from beam_pipeline.workers.process import Child, started_early
 
 __all__ = ["add_arguments", "run"]
 
-_BEAMS_EXTRAS = ("pandas", "pymongo")  # Beam imports them if it can, which is slow, and no build needs them
+# Beam imports these if it can, which is slow. No build needs the first, and only a cluster's staging the others.
+_BEAMS_EXTRAS = ("bson", "pandas", "pymongo")
+_BEAMS_BUCKETS = ("apache_beam.io.aws.s3filesystem", "apache_beam.io.gcp.gcsio")
 _EARLY_WORKERS = 4  # a small build needs no more
 _SHOWN = 10
 _SHOWN_SPLITS = 20
@@ -56,7 +58,7 @@ def launch(verb: Literal["build", "rebuild"], options: dict[str, Any], arguments
     _start_workers_early(options)
     # Beam's import makes a great many objects that live for ever; the collector need not visit them.
     gc.disable()
-    with _hidden(_BEAMS_EXTRAS):
+    with _hidden(_BEAMS_EXTRAS if options.get("beam_args") else _BEAMS_EXTRAS + _BEAMS_BUCKETS):
         from beam_pipeline.launch import job
 
     gc.freeze()

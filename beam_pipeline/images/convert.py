@@ -15,7 +15,7 @@ from beam_pipeline.images import bands, colour, fit
 from beam_pipeline.images.colour import Pixels, shape_of
 from beam_pipeline.images.decode import Decoded, decode, decode_deep_colour, from_values, loaded, plain_jpeg, whole
 from beam_pipeline.images.mend import mended
-from beam_pipeline.images.opening import check_size, decoder_verdict, open_image, strict_pillow
+from beam_pipeline.images.opening import check_size, decoder_verdict, load_image, open_image, strict_pillow
 from beam_pipeline.images.own_step import OwnStep
 from beam_pipeline.images.small_png import plain_png
 from beam_pipeline.model.entry import PixelFacts
@@ -102,8 +102,8 @@ def _decoded(
     image: Image.Image, name: str, data: bytes, header: bands.Header, recipe: Recipe, step: OwnStep | None
 ) -> Decoded:
     if step and image.mode in colour.DEEP_MODES:  # the function gets the file's own values, so that it can window them
+        load_image(image, name, data)
         with decoder_verdict(name):
-            image.load()
             upright = ImageOps.exif_transpose(image) if recipe.exif else image.copy()
         return _applied(step, upright, recipe)
     if header.needs_own_decoder(recipe):

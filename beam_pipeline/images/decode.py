@@ -12,7 +12,7 @@ from PIL import Image
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images import bands, colour
 from beam_pipeline.images.colour import Pixels, pixels_of, shape_of
-from beam_pipeline.images.opening import decoder_verdict
+from beam_pipeline.images.opening import decoder_verdict, load_image
 from beam_pipeline.model.geometry import EXIF_ORIENTATIONS, UPRIGHT, Box, Orientation, Size
 from beam_pipeline.model.recipe import SMALL_IMAGE, Recipe
 
@@ -46,8 +46,7 @@ def decode(image: Image.Image, name: str, data: bytes, recipe: Recipe) -> Decode
     turn = UPRIGHT
     if name == "TIFF" and not recipe.exif:  # Pillow turns these itself as it loads them
         turn = _orientation(image).undone()
-    with decoder_verdict(name):
-        image.load()
+    load_image(image, name, data)
     if name != "TIFF" and recipe.exif:
         turn = _orientation(image)
     return _turn(loaded(image, data, recipe), turn)
@@ -59,8 +58,7 @@ def loaded(image: Image.Image, data: bytes, recipe: Recipe) -> Decoded:
 
 def decode_deep_colour(image: Image.Image, name: str, data: bytes, recipe: Recipe) -> Decoded:
     """A PNG or a PNM, at its full depth."""
-    with decoder_verdict(name):
-        image.load()
+    load_image(image, name, data)
     values = bands.deep_colour_values(data, name)._replace(profile=image.info.get("icc_profile"))
     return _turn(from_values(values, recipe.bands, recipe), _orientation(image) if recipe.exif else UPRIGHT)
 

@@ -13,7 +13,7 @@ from pycocotools import mask as coco
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images.bands import header_of
 from beam_pipeline.images.mend import png_chunks
-from beam_pipeline.images.opening import decoder_verdict, open_image, strict_pillow
+from beam_pipeline.images.opening import load_image, open_image, strict_pillow
 from beam_pipeline.model.annotation import IGNORED, PACKED_RUNS, PICTURE, POLYGONS, Instance
 from beam_pipeline.model.geometry import Geometry, Size
 
@@ -75,8 +75,7 @@ def class_mask(data: bytes, upright: Size, mask_values: str | None, page: int | 
                 raise Rejected(
                     f"it is {image.width}x{image.height}, and the upright image {upright.width}x{upright.height}"
                 )
-            with decoder_verdict(name):
-                image.load()
+            load_image(image, name, data)
         ids = dict(pair.split("=") for pair in mask_values.split(",")) if mask_values else {}
         return _class_ids(image, {old: int(new) for old, new in ids.items()})
     except Rejected as reason:

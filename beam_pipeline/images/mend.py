@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,6 +15,10 @@ from beam_pipeline.errors import Rejected
 
 _MAX_CHUNKS = 1000  # other than those of pixel data
 _NEEDED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+_PNG_HEADER = struct.Struct(">16xIIBB2xB")
+_PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
+# Where each pass of an interlaced PNG starts, and its steps.
+_ADAM7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)]
 _END_OF_IMAGE = b"\xff\xd9"
 _BASELINE, _EXTENDED, _PROGRESSIVE, _SCAN = 0xC0, 0xC1, 0xC2, 0xDA
 _JPEG_MARKER = re.compile(rb"\xff+(?P<code>[^\0\xd0-\xd8\xff])")
@@ -38,6 +43,18 @@ def png_chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
 
 def has_right_checksum(chunk: memoryview) -> bool:
     return zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:])
+
+
+def lacks_rows(png: bytes) -> bool:
+    width, height, depth, colour, is_interlaced = _PNG_HEADER.unpack_from(png)
+    wanted = 0
+    for left, top, across, down in _ADAM7 if is_interlaced else [(0, 0, 1, 1)]:
+        if columns := len(range(left, width, across)):
+            wanted += len(range(top, height, down)) * (1 + (columns * depth * _PNG_CHANNELS[colour] + 7) // 8)
+    inflater, rest = zlib.decompressobj(), b"".join(chunk[8:-4] for kind, chunk in png_chunks(png) if kind == b"IDAT")
+    while wanted and (piece := inflater.decompress(rest, min(wanted, 16 << 20))):
+        wanted, rest = wanted - len(piece), inflater.unconsumed_tail
+    return wanted > 0
 
 
 def _without_faulty_chunks(data: bytes) -> bytes | None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from beam_pipeline.errors import Rejected, ShardwrightError
-from beam_pipeline.images.mend import has_right_checksum, png_chunks
+from beam_pipeline.images.mend import has_right_checksum, lacks_rows, png_chunks
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_PIXELS, MAX_SIDE
 from beam_pipeline.overlap import WhileAnyoneUses
@@ -91,6 +91,19 @@ def open_image(data: bytes, index: int = 0) -> tuple[Image.Image, str]:
     if name == "PNG":
         _check_png(data)
     return image, name
+
+
+def load_image(image: Image.Image, name: str, data: bytes) -> None:
+    with decoder_verdict(name):
+        image.load()
+        if name == "PNG" and _may_lack_rows(image) and lacks_rows(data):
+            raise Rejected("truncated PNG: its last rows are missing")
+
+
+def _may_lack_rows(image: Image.Image) -> bool:
+    """If the pixel data ends cleanly but early, Pillow leaves the rest at zero."""
+    last_row = image.crop((0, image.height - 1, image.width, image.height)).tobytes()
+    return bool(image.info.get("interlace")) or not any(last_row)
 
 
 def check_size(width: int, height: int) -> None:

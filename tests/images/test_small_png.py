@@ -76,3 +76,32 @@ def test_a_stream_that_is_damaged_only_after_its_last_pixel_is_left_to_pillow(tr
     start = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pack(">IIBB3x", 20, 20, 8, 0)) + chunk(b"IDAT", packed[:-4])
     assert plain_png(start + chunk(b"IDAT", packed[-4:]) + chunk(b"IEND", b""))
     assert not plain_png(start + chunk(b"IDAT", trailer) + chunk(b"IEND", b""))
+
+
+@pytest.mark.parametrize("side", [20, 700])
+@pytest.mark.parametrize(("depth", "kind", "bits"), [(8, 2, 24), (1, 0, 1), (16, 0, 16)])
+def test_a_png_whose_rows_end_early_is_rejected_and_one_that_ends_in_black_is_not(side, depth, kind, bits):
+    row = 1 + (side * bits + 7) // 8
+    rows = (b"\0" + b"\xff" * (row - 1)) * 10 + bytes(row * (side - 10))
+
+    def png(rows):
+        header = chunk(b"IHDR", struct.pack(">IIBB3x", side, side, depth, kind))
+        return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+    assert convert.convert_file(png(rows), RECIPES[0]).shape == (side, side, 1)
+    with pytest.raises(Rejected, match="truncated"):
+        convert.convert_file(png(rows[:-row]), RECIPES[0])
+
+
+@pytest.mark.parametrize(("width", "height"), [(1, 1), (3, 9), (13, 5), (17, 17)])
+def test_an_interlaced_png_needs_the_rows_of_all_seven_passes(width, height):
+    passes = ["16462646", "77777777", "56565656", "77777777", "36463646", "77777777", "56565656", "77777777"]
+    lines = Counter((passes[y % 8][x % 8], y) for y in range(height) for x in range(width))
+    rows = [b"\0" + b"\xff" * lines[line] for line in sorted(lines)]
+    start = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pack(">IIBB2xB", width, height, 8, 0, 1))
+    whole, cut = (
+        start + chunk(b"IDAT", zlib.compress(b"".join(some))) + chunk(b"IEND", b"") for some in (rows, rows[:-1])
+    )
+    assert set(convert.convert_file(whole, RECIPES[0]).data) == {255}
+    with pytest.raises(Rejected, match="truncated"):
+        convert.convert_file(cut, RECIPES[0])
