@@ -20,9 +20,9 @@ from tests.memory_bucket import MemoryBucket
 STEPS = {
     "begin": "Open the dataset",
     "Refine": "Count a list's lines",
-    "read_numbered|read_piece|bucket_samples|paths_by_range": "Read and key rows",
+    "read_numbered|read_piece|Check|paths_by_range": "Read and key rows",
     "bucket_remote_files": "Find versions",
-    "Join": "Match a bucket",
+    r"/match\b": "Match a bucket",
     "plan_dataset": "Plan",
     "by_hash": "Place",
     r"/Write\b": "Write a shard",
