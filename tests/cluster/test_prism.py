@@ -157,7 +157,7 @@ def test_objects_and_masks(prism):
 
 def test_shard_by_keeps_the_old_shards_under_new_numbers(prism, bucket):
     for day in (2, 1):
-        labelled_images(6, folder=f"days/{day}")
+        labelled_images(6, folder=f"days/{day}", width=10 + day)
         build("days/*/list.txt", "local", shard_by="source")
         outcome = prism.run(
             "build", "days/*/list.txt", "-o", f"{bucket}/out", "--size", 8, "--shard-by", "source", "--json"

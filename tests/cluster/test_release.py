@@ -114,11 +114,13 @@ def test_its_datasets_open_and_verify(place, built, cli, case):
     assert {split: len(list(Records(out, split, as_dict=True))) for split in result["splits"]} == result["splits"]
 
 
-@pytest.mark.parametrize(("writer", "rebuilder"), [("release", "checkout"), ("checkout", "release")])
-def test_a_rebuild_by_the_other_decodes_nothing_and_makes_no_version(place, built, writer, rebuilder):
-    results = probe(place, rebuilder, "build", writer)
-    outcomes = {case: (result["changed"], result["encoded"], result["version"]) for case, result in results.items()}
-    assert outcomes == dict.fromkeys(CASES, (False, 0, 1))
+def test_a_rebuild_of_its_datasets_decodes_nothing_and_keeps_every_shard(place, built):
+    """The index of a dataset with a 16-bit image gains a note on it, and that takes one version."""
+    without_16_bits = {"folders", "glob", "idx", "npy", "npz", "original-folders", "table", "unturned"}
+    for is_first in (True, False):
+        for case, result in probe(place, "checkout", "build", "release").items():
+            assert (result["changed"], result["encoded"]) == (is_first and case not in without_16_bits, 0), case
+            assert shard_hashes(place / "release" / case) == shard_hashes(place / "checkout" / case)
 
 
 def test_signatures_flags_json_keys_and_exit_codes_only_grow(place):
