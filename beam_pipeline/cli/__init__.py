@@ -118,6 +118,7 @@ def _replace_closed_streams() -> None:
 
 
 def main() -> NoReturn:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would only spin while NumPy loads
     _replace_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

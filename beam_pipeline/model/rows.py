@@ -160,10 +160,11 @@ class Rows(Images):
         return list(map(Row, *others, unpacked_entries(old)))
 
     def needs_decoding(self) -> Flags:
-        return np.logical_and(self.old == np.array(NO_ENTRY, object), self.path != "")
+        is_new: Flags = self.old == np.array(NO_ENTRY, object)
+        return is_new & self.path.astype(bool)
 
     def lots(self) -> dict[Lot, Places]:
-        found = places_by_value(zip(self.split.tolist(), self.lot.tolist(), strict=True))
+        found = places_by_value(list(zip(self.split.tolist(), self.lot.tolist(), strict=True)))
         return {Lot(*lot): places for lot, places in found.items()}
 
 

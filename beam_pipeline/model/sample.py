@@ -1,7 +1,9 @@
 """The one element type that sources yield."""
 
+import functools
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from beam_pipeline.errors import UsageError
@@ -13,7 +15,7 @@ SPLIT_WORDS = ("train", "val", "valid", "validation", "test")
 SPLIT_NAME = re.compile(r"[A-Za-z0-9_]+")
 _EXTENSIONS = "jpg jpeg jpe jfif png gif bmp tif tiff webp avif avifs heic heif mpo ppm pgm pbm pnm"
 IMAGE_EXTENSION = r"\.(?i:" + "|".join(_EXTENSIONS.split()) + ")"
-has_image_extension = re.compile(IMAGE_EXTENSION + r"\Z").search
+_ENDINGS = tuple(f".{extension}" for extension in _EXTENSIONS.split())
 
 
 class Sample(NamedTuple):
@@ -44,6 +46,10 @@ class Sample(NamedTuple):
         return int(
             getattr(self.image, "nbytes", 0) or 3 * getattr(self.image, "width", 0) * getattr(self.image, "height", 0)
         )
+
+
+# From all its fields, in half the time that the class takes.
+sample_of: Callable[[tuple[Any, ...]], Sample] = functools.partial(tuple.__new__, Sample)
 
 
 class Reject(NamedTuple):
@@ -84,6 +90,10 @@ def objects_of_rejected(annotation: Annotation | None, path: str) -> list[Object
     if annotation is None:
         return []
     return [ObjectReject(annotation.source, one.line, path, WITH_ITS_IMAGE) for one in annotation.objects]
+
+
+def has_image_extension(name: str) -> bool:
+    return name.lower().endswith(_ENDINGS)
 
 
 def normal_text(text: str) -> str:

@@ -1,6 +1,8 @@
 """A batch of many like things, kept as NumPy columns."""
 
 import dataclasses
+import itertools
+import sys
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
@@ -24,7 +26,9 @@ def objects(values: Iterable[object]) -> Objects:
 
 
 def repeated(value: object, count: int) -> Objects:
-    return objects([value]).repeat(count)
+    column = np.empty(count, object)
+    column.fill(value)
+    return column
 
 
 def integers(values: Iterable[int]) -> Integers:
@@ -41,7 +45,9 @@ def places_by_number(numbers: NDArray[np.integer]) -> Iterator[tuple[int, Places
     return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)  # an empty array splits into one piece
 
 
-def places_by_value(values: Iterable[_Key]) -> dict[_Key, Places]:
+def places_by_value(values: list[_Key]) -> dict[_Key, Places]:
+    if values and values.count(values[0]) == len(values):
+        return {values[0]: np.arange(len(values))}
     numbering: dict[_Key, int] = {}
     numbers = integers([numbering.setdefault(value, len(numbering)) for value in values])
     return dict(zip(numbering, (places for _, places in places_by_number(numbers)), strict=True))
@@ -70,9 +76,25 @@ class Table:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A shuffle cuts tables into many small ones, and NumPy's own pickling has a high price for each array."""
-        stored = [(one.dtype.str, one.tolist() if one.dtype.hasobject else one.tobytes()) for one in self.columns]
-        return _restored, (type(self), stored)
+        return _restored, (type(self), len(self), list(map(_stored, self.columns)))
 
 
-def _restored(kind: type[Table], stored: list[tuple[str, Any]]) -> Table:
-    return kind(*[objects(data) if isinstance(data, list) else np.frombuffer(data, dtype) for dtype, data in stored])
+def _stored(column: NDArray[Any]) -> tuple[str, Any]:
+    data = column.tobytes()
+    if not column.dtype.hasobject:
+        return column.dtype.str, data
+    # Most columns hold one object throughout. These bytes are the objects' addresses.
+    is_constant = data == data[: column.itemsize] * len(column)
+    return "O", column[:1].tolist() if is_constant else column.tolist()
+
+
+def _restored(kind: type[Table], count: int, stored: list[tuple[str, Any]]) -> Table:
+    def column(dtype: str, data: Any) -> NDArray[Any]:
+        if dtype != "O":
+            return np.frombuffer(data, dtype)
+        if len(data) != 1:
+            return np.fromiter(data, object, count)
+        (value,) = data
+        return repeated(sys.intern(value) if type(value) is str else value, count)  # so that joined tables share it
+
+    return kind(*itertools.starmap(column, stored))

@@ -1,6 +1,7 @@
 """How values cross a shuffle, or pass between processes: in batches, pickled and compressed."""
 
 import pickle
+import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -28,13 +29,23 @@ class Group(NamedTuple):
         return sum(map(len, self.batches)) < _SMALL_BYTES
 
 
+class _Zstd(threading.local):
+    """Setting these up costs more than a small batch, and threads cannot share them."""
+
+    def __init__(self) -> None:
+        self.compressor, self.decompressor = zstandard.ZstdCompressor(1), zstandard.ZstdDecompressor()
+
+
+_zstd = _Zstd()
+
+
 def frozen(value: object) -> bytes:
     """The local runner holds every row in memory. Rows are much alike, so they shrink to a fraction."""
-    return zstandard.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), 1)
+    return _zstd.compressor.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
 
 
 def thawed(data: bytes) -> Any:
-    return pickle.loads(zstandard.decompress(data))
+    return pickle.loads(_zstd.decompressor.decompress(data))
 
 
 def is_small(data: bytes) -> bool:

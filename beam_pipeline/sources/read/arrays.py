@@ -13,7 +13,7 @@ from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.geometry import Shape
 from beam_pipeline.model.labels import Label, members_of
 from beam_pipeline.model.refs import Form, InnerImage, PixelLayout, pixel_reading
-from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text
+from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text, sample_of
 from beam_pipeline.sources.description import ArrayDescription
 from beam_pipeline.sources.names import LABEL_HEADERS, rank
 from beam_pipeline.sources.read.cells import label_in_words, parse_label
@@ -95,16 +95,20 @@ class ArraySource(Reader[ArrayDescription]):
         rows = range(self._images.rows)[int(part.start) : int(part.stop or self._images.rows)]
         cells = self._labels.cells(rows.start, rows.stop) if self._labels else [None] * len(rows)
         stem, split = normal_text(storage.base_name(self._images.name)), self.split or DEFAULT_SPLIT
+        path, name, number, images, pixels = self.path, self.name, self.number, self._images, self._pixels
+        parsed: dict[int, Label] = {}
         for row, cell in zip(rows, cells, strict=True):
             label = problem = None
             try:
-                label = self._label(cell)
+                if type(cell) is not int:
+                    label = self._label(cell)
+                elif (label := parsed.get(cell)) is None:
+                    label = parsed[cell] = self._label(cell)
             except Rejected as reason:
                 problem = str(reason)
-            ref = InnerImage(ARRAY_INPUT, row, self._images, self._pixels)
-            yield Sample(
-                f"{stem}#{row}", self.path, label, split, None, None, self.name, row + 1, problem, self.number, ref
-            )
+            inner = InnerImage(ARRAY_INPUT, row, images, pixels)
+            key = f"{stem}#{row}"
+            yield sample_of((key, path, label, split, None, None, name, row + 1, problem, number, inner, None, None))
 
     def _label(self, cell: RawCell) -> Label:
         if self.description.label is None:

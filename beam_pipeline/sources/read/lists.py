@@ -121,7 +121,8 @@ class ListSource(Reader[ListDescription]):
                 start = place_of(pixels.first, self._columns)
                 return sample._replace(path=self.path, image=_image(pixels, cells[start : start + pixels.count]))
             return sample
-        sample = self._roles.sample(self, row.line, *self._paths.of_row(cells), cells, row.more)
+        key, path = self._paths.of_row(cells)
+        sample = self._roles.sample(self, row.line, key, path, cells, row.more)
         if self._masks:
             if is_blank(cells[self._masks.column]):
                 raise Rejected("the row names no mask")

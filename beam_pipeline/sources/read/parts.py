@@ -78,7 +78,8 @@ def read_piece(piece: Piece) -> Iterator[Listed]:
     with _reading(source, part):
         if source.check_description:
             source.check_description()
-        yield from _batches(source, (_with_members(item) if source.archives else item for item in source.read(part)))
+        items = source.read(part)
+        yield from _batches(source, map(_with_members, items) if source.archives else items)
 
 
 def _with_members(item: _Item) -> _Item:
@@ -108,13 +109,14 @@ def _batches(source: Source, items: Iterable[Sample | PassedOver | ObjectReject]
     strays: list[ObjectReject] = []
     held, is_renamed = 0, source.class_aliases or source.description.id_salt
     for item in items:
-        if isinstance(item, PassedOver):
-            yield Listed([], item)
-        elif isinstance(item, ObjectReject):
-            strays.append(item)
-        else:
+        if isinstance(item, Sample):
             samples.append(_with_build_names(item, source) if is_renamed else item)
-            held += 0 if item.image is None else item.image_bytes
+            if item.image is not None:
+                held += item.image_bytes
+        elif isinstance(item, PassedOver):
+            yield Listed([], item)
+        else:
+            strays.append(item)
         if len(samples) + len(strays) == source.batch_rows or held > BATCH_BYTES:
             yield Listed(samples, strays=tuple(strays))
             samples, strays, held = [], [], 0

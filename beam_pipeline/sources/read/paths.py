@@ -49,9 +49,9 @@ class PathResolver:
         return "".join(part if isinstance(part, str) else cell_text(cells[part]) for part in self._pattern)
 
     def of_row(self, cells: list[RawCell]) -> Resolved:
-        if is_blank(cells[self.column]):
+        if is_blank(cell := cells[self.column]):
             raise Rejected("the row has no path")
-        return self.resolve(self.text(cells))
+        return self.resolve(cell if type(cell) is str and not self._pattern else self.text(cells))
 
     def is_found(self, cells: list[RawCell]) -> bool:
         try:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.model.sample import Sample, normal_text
+from beam_pipeline.model.labels import Label
+from beam_pipeline.model.sample import Sample, normal_text, sample_of
 from beam_pipeline.sources.description import FeatureRule, Roles
 from beam_pipeline.sources.names import parent_folder
 from beam_pipeline.sources.read.cells import label_in_words, parse_feature, parse_label, parse_split
@@ -13,11 +14,13 @@ from beam_pipeline.sources.values import RawCell, cell_text, is_blank, whole_num
 from beam_pipeline.wording import first_few
 
 _TYPED = FeatureRule("typed")
+_REMEMBERED_LABELS = 30_000
 
 
 class RoleReader:
     def __init__(self, roles: Roles, columns: Sequence[str]) -> None:
         self._roles = roles
+        self._parsed: dict[str, Label] = {}
         self._labels = [place_of(column, columns) for column in roles.label.columns] if roles.label else []
         self._features = [(name, rule, place_of(name, columns)) for name, rule in roles.features.items()]
         self._split = place_of(roles.split.column, columns) if roles.split else 0
@@ -29,7 +32,11 @@ class RoleReader:
         """`more` holds the fields of a JSON row that the description does not name."""
         roles, label, features = self._roles, None, None
         if roles.label:
-            label = parse_label(roles.label, self._label_cell(cells, path))
+            cell = cells[self._labels[0]] if len(self._labels) == 1 else self._label_cell(cells, path)
+            if type(cell) is not str or (label := self._parsed.get(cell)) is None:
+                label = parse_label(roles.label, cell)
+                if type(cell) is str and len(self._parsed) < _REMEMBERED_LABELS:
+                    self._parsed[cell] = label
         if self._features or more:
             features = {name: parse_feature(name, rule, cells[place]) for name, rule, place in self._features}
             features |= {name: parse_feature(name, _TYPED, cell) for name, cell in (more or {}).items()}
@@ -38,11 +45,11 @@ class RoleReader:
         else:
             split = source.split_of(key, path, label)
         group = None if self._group is None else _group(cells[self._group])
-        return Sample(key, path, label, split, features, group, source.name, line, None, source.number)
+        return sample_of(
+            (key, path, label, split, features, group, source.name, line, None, source.number, None, None, None)
+        )
 
     def _label_cell(self, cells: list[RawCell], path: str) -> RawCell:
-        if len(self._labels) == 1:
-            return cells[self._labels[0]]
         return [cells[place] for place in self._labels] or parent_folder(path)
 
 

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
@@ -19,7 +20,7 @@ NamesImage = Callable[[list[RawCell]], bool]
 _FORMATS = {"json-lines": "JSON Lines", "json-array": "JSON array", "json-object": "JSON object", "parquet": "Parquet"}
 
 
-class ListRow(NamedTuple):
+class ListRow(Struct, gc=False):
     line: int
     cells: list[RawCell]
     more: dict[str, RawCell] | None = None  # fields that the sampled rows did not have
@@ -84,8 +85,11 @@ def list_rows(
     path: str, syntax: ListSyntax, names_image: NamesImage | None = None, part: Part = WHOLE
 ) -> Iterator[ListRow]:
     if syntax.format == "text":
-        yield from _text_rows(path, syntax, names_image, part)
-        return
+        return _text_rows(path, syntax, names_image, part)
+    return _typed_rows(path, syntax, part)
+
+
+def _typed_rows(path: str, syntax: ListSyntax, part: Part) -> Iterator[ListRow]:
     for line, fields, problem in row_objects(path, syntax.format, syntax.encoding, part):
         if problem:
             yield ListRow(line, [], problem=problem)

@@ -125,7 +125,7 @@ _split_folders: dict[tuple[str, int, str], list[str]] = {}
 
 def split_folder(source: str, key: str, path: str, label: object = None) -> str | None:
     """The folder in an image's path that names a split. Those that hold the source too say nothing of one image."""
-    place = source, key.count("/") if key[:1] != "/" else 0, storage.parent(path)
+    place = source, key.count("/") if key[:1] != "/" else 0, path.rpartition("/")[0]
     if (found := _split_folders.get(place)) is None:
         if len(_split_folders) > 10_000:
             _split_folders.clear()

@@ -13,7 +13,7 @@ from beam_pipeline.model.placement import order_hashes
 from beam_pipeline.model.refs import BY_CONTENT, ImageRef, InnerImage
 from beam_pipeline.model.rows import Images, Rows, images_at
 from beam_pipeline.model.sample import PassedOver, Reject
-from beam_pipeline.model.table import Flags, Places, flags, objects
+from beam_pipeline.model.table import Flags, Places, flags, objects, repeated
 from beam_pipeline.steps.match.known import Known
 from beam_pipeline.steps.match.old_records import OldRecords
 from beam_pipeline.steps.match.remote_files import RemoteFile, is_found_by_listing
@@ -45,7 +45,8 @@ def match(bucket: Group, link: Link, run: Run) -> list[Matched]:
     rejects += (one for row in rows.take(is_missing).each() for one in row.rejects(MISSING))
     for row in rows.take(lacks_mask).each():
         rejects += row.rejects(f"its mask {row.mask and row.mask.path} does not exist")
-    rows = rows.take(~(is_missing | lacks_mask))
+    if (is_lost := is_missing | lacks_mask).any():
+        rows = rows.take(~is_lost)
     known.give_old_records(rows)
     if run.spec.shuffle:
         rows.order = order_hashes(rows.key.tolist(), run.spec.seed)
@@ -66,8 +67,7 @@ class _Files:
         if self._run.has_remote_images:
             is_listed = flags(map(is_found_by_listing, rows.path.tolist(), rows.input.tolist()))
         is_asked = ~is_listed & (rows.path != "")
-        stats = np.empty(len(rows), object)
-        stats.fill(Stat(0, 0, 0.0))  # for the rows of a table
+        stats = repeated(Stat(0, 0, 0.0), len(rows))  # for the rows of a table
         stats[is_listed] = objects(map(listing.get, rows.path[is_listed]))
         stats[is_asked] = objects(self._link.inputs.stats(rows.images().take(is_asked).refs()))
         is_missing, is_unknown = self._note(rows, stats.tolist())

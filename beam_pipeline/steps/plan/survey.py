@@ -39,7 +39,7 @@ class Block(NamedTuple):
 
 def blocks_of(rows: Rows) -> dict[Block, Places]:
     parts = rows.split, rows.lot, rows.source_number, rows.line // BLOCK_LINES
-    found = places_by_value(zip(*(part.tolist() for part in parts), strict=True))
+    found = places_by_value(list(zip(*(part.tolist() for part in parts), strict=True)))
     return {Block(Lot(split, value), *numbers): places for (split, value, *numbers), places in found.items()}
 
 

@@ -8,7 +8,7 @@ from beam_pipeline.model import placement
 from beam_pipeline.model.lots import Lot
 from beam_pipeline.model.rows import Rows
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.model.table import Integers, places_by_number
+from beam_pipeline.model.table import Integers, Places, places_by_number
 from beam_pipeline.steps.match.baseline import OldShard
 from beam_pipeline.steps.packing import Group, Packed, pack, thawed
 from beam_pipeline.steps.plan.plan import Plan
@@ -21,7 +21,7 @@ def by_hash(frozen_rows: bytes, plan: Plan) -> list[Packed]:
     packed: list[Packed] = []
     for lot, places in rows.lots().items():
         numbers = placement.shards_of_hashes(rows.order[places], plan.sharding.span(*lot).shards)
-        packed += _by_shard(rows.take(places), lot, numbers, plan)
+        packed += _by_shard(rows, places, lot, numbers, plan)
     return packed
 
 
@@ -34,15 +34,16 @@ def by_rank(of_block: Group, plan: Plan) -> list[Packed]:
     """Without a shuffle."""
     rows = in_order(Rows.joined(of_block.items()), plan.spec)
     (block,) = blocks_of(rows.take(slice(1)))
-    span, ranks = plan.sharding.span(*block.lot), plan.sharding.first_ranks[block] + np.arange(len(rows))
-    return list(_by_shard(rows, block.lot, placement.shards_of_ranks(ranks, span.rows, span.shards), plan))
+    span, places = plan.sharding.span(*block.lot), np.arange(len(rows))
+    numbers = placement.shards_of_ranks(plan.sharding.first_ranks[block] + places, span.rows, span.shards)
+    return list(_by_shard(rows, places, block.lot, numbers, plan))
 
 
-def _by_shard(rows: Rows, lot: Lot, numbers: Integers, plan: Plan) -> Iterator[Packed]:
-    """`numbers` count the shards of the lot."""
+def _by_shard(rows: Rows, places: Places, lot: Lot, numbers: Integers, plan: Plan) -> Iterator[Packed]:
+    """The rows at these places are of one lot, and `numbers` count its shards."""
     first = plan.sharding.span(*lot).first
-    for number, places in places_by_number(numbers):
-        yield pack(plan.sharding.name(lot.split, first + number), [rows.take(places)])
+    for number, some in places_by_number(numbers):
+        yield pack(plan.sharding.name(lot.split, first + number), [rows.take(places[some])])
 
 
 def by_successor(old: OldShard, plan: Plan) -> Iterator[tuple[str, OldShard]]:
