@@ -90,7 +90,7 @@ def test_an_image_that_crashes_its_decoder_is_the_only_one_rejected(step, shards
         put(f"{name}.signal", str(int(signal.SIGSEGV)))
     result = build(workers=2, preprocess=step, shards=shards, max_rejects=2)
     assert [(Path(one.path).name, one.reason) for one in result.rejects] == [
-        (name, "it crashed the decoder (Segmentation fault); save it again") for name in ("5.png", "6.png")
+        (name, "it crashed the decoder or --preprocess (Segmentation fault)") for name in ("5.png", "6.png")
     ]
     build(put_list(rows[:5] + rows[7:], "data/others.txt"), "others", shards=shards)
     assert shard_hashes() == shard_hashes("others") and verify(open_version("out")).ok
@@ -107,8 +107,26 @@ def test_crashes_without_end_fail_the_build(step, monkeypatch):
     monkeypatch.setattr(dispatch, "MAX_CRASHES", 2)
     for name, _ in labelled_images(6):
         put(f"{name}.signal", str(int(signal.SIGABRT)))
-    with pytest.raises(ShardwrightError, match="after 2 other images had crashed it"):
+    with pytest.raises(ShardwrightError, match=r"over 2 images of one shard crashed .*: (\S+\.png, ){2}\S+\.png$"):
         build(workers=2, preprocess=step, max_rejects=6)
+
+
+def test_a_failure_in_one_part_stops_the_others():
+    labelled_images(64)
+    code = """
+import os, time
+def step(image, sample):
+    open(sample.key + ".seen", "w").close()
+    if sample.key == "16.png":
+        raise ValueError("no")
+    while not os.path.exists("16.png.seen"):
+        time.sleep(0.01)
+    time.sleep(1)
+    return image
+"""
+    with pytest.raises(ShardwrightError, match="ValueError: no"):
+        build(workers=2, preprocess=f"{put('late.py', code)}:step", shards=1, shuffle=False)
+    assert not Path("15.png.seen").exists() and not list(Path("out").rglob("part-*"))
 
 
 def hold(pixels, link):

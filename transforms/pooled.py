@@ -44,7 +44,7 @@ class PooledFn(StepFn):
                 done, self._running = wait(self._running, return_when=FIRST_COMPLETED)
                 outputs += (output for future in done for output in future.result())
         except BaseException:
-            self.teardown()
+            self.teardown(has_failed=True)
             raise
         return outputs
 
@@ -53,10 +53,10 @@ class PooledFn(StepFn):
         self.teardown()
         yield from map(GlobalWindows.windowed_value, last)
 
-    def teardown(self) -> None:
+    def teardown(self, has_failed: bool = False) -> None:
         if stack := self._stack:
             self._stack = None
-            if self._running:  # the bundle has failed
+            if has_failed or self._running:
                 self._threads.shutdown(wait=False, cancel_futures=True)
                 pools.close_pool(self.run, if_alone=True)
             stack.close()

@@ -70,7 +70,7 @@ class MaskStamp(Struct, gc=False, array_like=True):
 
 @dataclass(eq=False)
 class Images(Table):
-    """The fields of `ImageRef`, as columns."""
+    """The fields of `ImageRef`, in their order, as columns."""
 
     path: Objects
     input: Objects
@@ -134,7 +134,7 @@ class Row(ImageRef, gc=False):
 
 @dataclass(eq=False)
 class Rows(Images):
-    """The fields of `Row`, as columns. Rows travel through the graph in this form."""
+    """The fields of `Row`, in their order, as columns. Rows travel through the graph in this form."""
 
     key: Objects
     label: Objects
@@ -160,8 +160,7 @@ class Rows(Images):
         return list(map(Row, *others, unpacked_entries(old)))
 
     def needs_decoding(self) -> Flags:
-        is_new: Flags = self.old == np.array(NO_ENTRY, object)
-        return is_new & self.path.astype(bool)
+        return np.asarray((self.old == np.array(NO_ENTRY, object)) & (self.path != ""))
 
     def lots(self) -> dict[Lot, Places]:
         found = places_by_value(list(zip(self.split.tolist(), self.lot.tolist(), strict=True)))

@@ -21,20 +21,28 @@ from beam_pipeline.workers.link import Link
 from beam_pipeline.workers.process import Channel
 
 
+class _Ended(BaseException):
+    """Unwinds the child, so that no half-written file stays."""
+
+
+def _end(*_: object) -> NoReturn:
+    raise _Ended
+
+
 class _Parent(Channel):
-    """Without its parent a child has nothing to do. SystemExit unwinds it, so that no half-written file stays."""
+    """Without its parent a child has nothing to do."""
 
     def write(self, data: bytes) -> None:
         try:
             super().write(data)
         except OSError:
-            sys.exit()
+            _end()
 
     def next_message(self) -> Any:
         try:
             return self.receive()[1]
         except OSError:
-            sys.exit()
+            _end()
 
     @contextmanager
     def admit(self, pixels: int) -> Iterator[None]:
@@ -64,7 +72,7 @@ def _serve(parent: _Parent, link: Link) -> NoReturn:
             result = work(task, link)
         except ShardwrightError as error:
             parent.send("error", error)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             failure = ShardwrightError(f"the job failed: {type(error).__name__}: {error} (--verbose shows where)")
             failure.add_note(traceback.format_exc())
             parent.send("error", failure)
@@ -83,11 +91,11 @@ def main() -> NoReturn:
     gc.enable()
     parent = _Parent(socket.socket(fileno=int(connection)))
     link = Link(parent.admit, parent.advance, memoryview(mmap.mmap(int(shared), 8)).cast("q"))
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, _end)
     try:
         with closing(link.inputs):
             _serve(parent, link)
-    except SystemExit:
+    except _Ended:
         os._exit(0)  # threads may still wait for a network
 
 

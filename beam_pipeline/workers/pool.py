@@ -73,7 +73,9 @@ class Pool:
         with self._lock:
             if self._is_closed:
                 raise ShardwrightError("the build was stopped")
-            self._busy.add(child := ready.pop() if (ready := self._idle or started_early) else Child())
+            ready = self._idle or started_early
+            child = ready.pop() if ready else Child()
+            self._busy.add(child)
             return child
 
     def _converse(self, child: Child, work: bytes, task: object) -> tuple[str, Any]:

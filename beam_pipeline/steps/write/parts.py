@@ -1,6 +1,7 @@
 """A shard that holds much of a build's work is written in parts, so that few shards keep all cores busy."""
 
 import itertools
+import math
 import os
 import shutil
 import tempfile
@@ -18,6 +19,7 @@ from beam_pipeline.model.rows import Rows
 from beam_pipeline.steps.plan.plan import Plan
 
 _PARTS_FOR_A_PROCESS = 2  # so that they all end at about the same time
+_UNEVEN = 0.2  # shards differ a little in size, and that is no reason for one more part
 _FEWEST_IMAGES = 8  # in a part
 _COPIES_FOR_A_DECODE = 8  # a part's records are copied once more, and that many copies take as long as one decoding
 
@@ -57,9 +59,8 @@ def divided(rows: Rows, plan: Plan, processes: int, folder: str) -> list[ShardPa
     only_copies = plan.form is Form.PIXELS and plan.spec.recipe(plan.form).only_copies
     if processes == 1 or only_copies or len(new) * _COPIES_FOR_A_DECODE <= len(rows):
         return []
-    count = min(
-        round(_PARTS_FOR_A_PROCESS * processes * len(new) / plan.counts.to_decode + 0.3), len(new) // _FEWEST_IMAGES
-    )
+    worth = _PARTS_FOR_A_PROCESS * processes * len(new) / plan.counts.to_decode
+    count = min(math.ceil(worth - _UNEVEN), len(new) // _FEWEST_IMAGES)
     if count < 2:
         return []
     cuts = [0, *new[np.arange(1, count) * len(new) // count].tolist(), len(rows)]

@@ -19,6 +19,7 @@ from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import Row, row_identity
 from beam_pipeline.model.sample import ObjectReject, Reject, Sample
+from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.admit.set_aside import with_whole_cells
 from beam_pipeline.steps.plan.plan import Plan
 from beam_pipeline.steps.write.annotate import Drawer
@@ -46,7 +47,7 @@ class Made(Struct, gc=False):
 
 class RecordMaker:
     def __init__(self, plan: Plan, link: Link) -> None:
-        self._recipe, self._link = plan.spec.recipe(plan.form), link
+        self._spec, self._recipe, self._link = plan.spec, plan.spec.recipe(plan.form), link
         self._is_remote = plan.counts.remote > 0
         self._writers = {split: ExampleWriter(layout) for split, layout in plan.layouts.items()}
         annotated = {split: layout for split, layout in plan.layouts.items() if layout.annotations}
@@ -54,24 +55,23 @@ class RecordMaker:
 
     def records(self, rows: list[Row], crashes: Mapping[int, str], start: int = 0) -> Generator[Made, None, None]:
         """The rows have the places from `start` on. At the places of `crashes`, an earlier process died."""
-        sound = [row for place, row in enumerate(rows, start) if place not in crashes] if crashes else rows
-        olds = [StoredRecord(row.old_file, row.old) for row in sound if row.old and row.old_file and not row.old.reason]
-        reads, converting = self._reads([row for row in sound if row.old is None and row.path]), self._link.converting
+        sound = [row for place, row in enumerate(rows, start) if place not in crashes]
+        # These two give their items in the order in which the loop asks for them.
+        reads = self._reads([row for row in sound if row.path and not row.old])
+        olds = [StoredRecord(row.old_file, row.old) for row in sound if row.old_file and row.old and not row.old.reason]
         with closing(stored_images(olds)) as stored:
             for place, row in enumerate(rows, start):
                 if place in crashes:
-                    reason = f"it crashed the decoder ({crashes[place]}); save it again"
+                    reason = f"it crashed {crashing_code(self._spec)} ({crashes[place]})"
                     yield Made(_rejected(row, reason), is_steady=False)
-                    continue
-                if row.old and row.old.reason:
+                elif not row.path:
+                    yield self._made(place, row, _NO_IMAGE)
+                elif not row.old:
+                    yield self._made(place, row, next(reads))
+                elif row.old.reason:
                     yield Made(_rejected(row, row.old.reason, row.content))
-                    continue
-                image = next(stored) if row.old else None if row.path else _NO_IMAGE
-                read = None if image else next(self._link.inputs.read([row]) if row.old else reads)
-                converting[0] = place
-                made = self._made(row, image, read)
-                converting[0] = NO_PLACE
-                yield made
+                else:  # a damaged record is made anew
+                    yield self._made(place, row, next(stored) or next(self._link.inputs.read([row])))
 
     def _reads(self, rows: list[Row]) -> Iterator[Fetched]:
         read = self._link.inputs.read
@@ -79,23 +79,23 @@ class RecordMaker:
             return itertools.chain.from_iterable(ahead(read, _batches(rows, _REMOTE_BATCH_ROWS), _REMOTE_BATCHES))
         return itertools.chain.from_iterable(map(read, _batches(rows, _BATCH_ROWS)))
 
-    def _made(self, row: Row, image: Encoded | None, read: Fetched | None) -> Made:
-        """From an image that was copied from an old record, or else from what was read just now."""
+    def _made(self, place: int, row: Row, source: Encoded | Fetched) -> Made:
+        """From an image that was copied from an old record, or from the bytes that were read just now."""
+        self._link.converting[0] = place
         try:
-            made = self._record(row, image or self._converted(row, read))
-            made.is_decoded = read is not None
+            made = self._record(row, self._converted(row, source) if isinstance(source, Fetched) else source)
         except Rejected as reason:
-            content = row.content if read is None else "" if read.reject_reason else content_id(read.data)
-            made = Made(_rejected(row, str(reason), content))
+            made = Made(_rejected(row, str(reason), _content_of(source)))
         except ShardwrightError:
             raise
         except Exception as error:
             raise _not_the_images_fault(row, error) from error
-        made.is_steady = read is None or read.is_steady
+        self._link.converting[0] = NO_PLACE
+        if isinstance(source, Fetched):
+            made.is_decoded, made.is_steady = not made.entry.reason, source.is_steady
         return made
 
-    def _converted(self, row: Row, read: Fetched | None) -> Encoded:
-        assert read
+    def _converted(self, row: Row, read: Fetched) -> Encoded:
         if read.reject_reason:
             raise Rejected(read.reject_reason)
         step = None
@@ -147,6 +147,16 @@ def rejects_of(row: Row, entry: Entry) -> list[Reject]:
         return []
     source, objects = row.annotation.source, row.annotation.objects
     return [ObjectReject(source, objects[one.place].line, row.path, one.reason) for one in entry.marks.left_out]
+
+
+def crashing_code(spec: Spec) -> str:
+    return "the decoder or --preprocess" if spec.preprocess else "the decoder"
+
+
+def _content_of(source: Encoded | Fetched) -> str:
+    if isinstance(source, Encoded):
+        return source.content
+    return "" if source.reject_reason else content_id(source.data)
 
 
 def _rejected(row: Row, reason: str, content: str = "") -> Entry:
