@@ -79,12 +79,12 @@ def test_one_run_finds_every_reject(cli):
 def test_a_read_error_fails_the_run_and_is_no_reject(cli, monkeypatch):
     labelled_images(3)
 
-    def failing(path):
-        if path.endswith("1.png"):
+    def failing(descriptor, size, read=os.read):
+        if os.readlink(f"/proc/self/fd/{descriptor}").endswith("1.png"):
             raise OSError(errno.EIO, "Input/output error")
-        return open(path, "rb", buffering=0)
+        return read(descriptor, size)
 
-    monkeypatch.setattr("beam_pipeline.storage.local.FileIO", failing)
+    monkeypatch.setattr(os, "read", failing)
     status, _, err = cli(*BUILD, "--max-rejects", "100%")
     assert (status, err) == (1, f"error: cannot read {os.path.abspath('data/1.png')}: Input/output error\n")
 

@@ -32,7 +32,7 @@ def test_the_bytes_are_those_that_protobuf_writes(size):
     theirs = tf.train.Example()
     theirs.features.feature["x"].bytes_list.value.append(image)
     assert (
-        example.before_image(b"", "x", "bytes", len(image)) + image
+        b"".join(example.around_entries(0, "x", "bytes", len(image))) + image
         == make_example({"x": image})
         == theirs.SerializeToString()
     )
