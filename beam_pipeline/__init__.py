@@ -13,6 +13,7 @@ __version__ = "1.1.0"
 if TYPE_CHECKING:
     from beam_pipeline.errors import DataError, Question, ShardwrightError, UsageError
     from beam_pipeline.launch.job import build
+    from beam_pipeline.model.own_annotations import Object
     from beam_pipeline.model.result import BuildResult
     from beam_pipeline.model.sample import Reject, Sample
     from beam_pipeline.model.spec import Spec
@@ -28,6 +29,7 @@ __all__ = [
     "BuildResult",
     "DataError",
     "EncodeExamples",
+    "Object",
     "Question",
     "ReadSamples",
     "Records",
@@ -47,6 +49,7 @@ _HOMES = {
     "BuildResult": "model.result",
     "DataError": "errors",
     "EncodeExamples": "transforms.encode",
+    "Object": "model.own_annotations",
     "Question": "errors",
     "ReadSamples": "transforms.read",
     "Records": "readers.numpy_records",

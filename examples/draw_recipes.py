@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from draw_demo import SHAPES, draw, draw_set
 from draw_scenes import draw_scenes
+from PIL import Image, ImageDraw
 
 SYNSETS = dict(zip(SHAPES, ("n01440764", "n01443537", "n01484850", "n01491361"), strict=True))
 
@@ -73,6 +74,19 @@ def draw_days() -> None:
             path.write_bytes(_jpeg(shape, str(path)))
 
 
+def draw_circles() -> None:
+    """With a list in a form that no tool exports."""
+    Path("circles").mkdir(exist_ok=True)
+    lines = []
+    for number in range(6):
+        image = Image.new("RGB", (96, 64), "white")
+        for colour, x in (("red", 20 + number), ("blue", 70 - number)):
+            ImageDraw.Draw(image).circle((x, 32), 12, colour)
+            lines.append(f"{number}.png {colour} {x} 32 12\n")
+        image.save(f"circles/{number}.png")
+    Path("circles/objects.txt").write_text("".join(lines), "utf-8")
+
+
 if __name__ == "__main__":
     draw_set(Path("demo"), 25)
     draw_scenes(Path("scenes"), 40)
@@ -80,4 +94,5 @@ if __name__ == "__main__":
     draw_imagenet()
     draw_digits()
     draw_days()
+    draw_circles()
     print("Drew the inputs of the recipes")

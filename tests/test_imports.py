@@ -87,8 +87,8 @@ def test_no_two_classes_share_a_name():
 
 def test_the_public_api():
     """Names may be added to this list, and never taken from it."""
-    names = """BuildResult DataError EncodeExamples Question ReadSamples Records Reject Sample ShardwrightError Spec
-        UsageError WriteDataset build load make_example prepare_image"""
+    names = """BuildResult DataError EncodeExamples Object Question ReadSamples Records Reject Sample ShardwrightError
+        Spec UsageError WriteDataset build load make_example prepare_image"""
     assert [getattr(beam_pipeline, name).__name__ for name in beam_pipeline.__all__] == names.split()
     assert all(getattr(shardwright, name) is getattr(beam_pipeline, name) for name in shardwright.__all__)
     assert shardwright.__all__ == beam_pipeline.__all__

@@ -7,6 +7,7 @@ import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 
+from beam_pipeline.model.own_annotations import with_own_annotations, with_public_annotations
 from beam_pipeline.model.sample import Listed, Sample
 from beam_pipeline.sources.arguments import Sources, named_sources
 from beam_pipeline.sources.options import ReadOptions
@@ -15,7 +16,7 @@ from beam_pipeline.sources.read.joined import JoinedSource
 from beam_pipeline.sources.read.parts import Piece
 from beam_pipeline.sources.read.source import Source
 from beam_pipeline.sources.resolve import resolve_sources
-from beam_pipeline.transforms.common import Concatenate, FlatMap, Just, Map, Pick, Step, declared
+from beam_pipeline.transforms.common import Concatenate, FlatMap, Just, Map, Step, declared
 from beam_pipeline.transforms.shuffle import Gather, Scatter, Spread
 
 _BATCH = 1024
@@ -77,7 +78,11 @@ class ReadSamples(Step):
         self._sources = resolve_sources(named_sources(sources), self._options).sources
 
     def expand(self, begin: beam.pvalue.PBegin) -> PCollection[Sample]:
-        return declared(begin | ReadSources(self._sources) | Pick("samples") | FlatMap(iter), Any)
+        return declared(begin | ReadSources(self._sources) | FlatMap(_public_samples), Any)
+
+
+def _public_samples(listed: Listed) -> Iterator[Sample]:
+    return map(with_public_annotations, listed.samples)
 
 
 def reading_options(samples: PCollection[Sample]) -> Iterator[ReadOptions]:
@@ -97,10 +102,16 @@ def _weight(sample: object) -> int:
     return 1 + int(getattr(sample, "image_bytes", 0)) * _BATCH // parts.BATCH_BYTES
 
 
+def _own_samples(samples: list[Sample]) -> Listed:
+    return Listed(list(map(with_own_annotations, samples)))
+
+
 class BatchSamples(Step):
     """A user's own samples, in the batches that the steps take."""
 
     def expand(self, samples: PCollection[Sample]) -> PCollection[Listed]:
         return (
-            samples | beam.BatchElements(_BATCH, _BATCH, element_size_fn=_weight).with_output_types(Any) | Map(Listed)
+            samples
+            | beam.BatchElements(_BATCH, _BATCH, element_size_fn=_weight).with_output_types(Any)
+            | Map(_own_samples)
         )

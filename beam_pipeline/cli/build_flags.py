@@ -56,7 +56,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
             add(type=rule.kind or str, choices=rule.choices, metavar=rule.metavar)
 
     add = groups["splits and shards"].add_argument
-    add("--split-by", metavar="COLUMN", help="keep rows with the same value, such as a patient, in one split")
+    add("--split-by", metavar="COLUMN|key:REGEX", help="keep rows with the same value, such as a patient, in one split")
 
     add = groups["reading"].add_argument
     add("--root", action="append", metavar="DIR", help="where relative paths start; once, or once for each source")
@@ -99,7 +99,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--ignore", action="append", metavar="GLOB", help="files of a folder or archive that are no part of the dataset"
     )
     add("--paired-images", action=_SWITCH, help="take images that pair with others by name as photos too")
-    add("--unannotated", choices=CHOICES["unannotated"], help="leave out or keep images without a VOC or YOLO file")
+    add("--unannotated", choices=CHOICES["unannotated"], help="leave out or keep images that have no file of labels")
+    add(
+        "--annotation",
+        choices=CHOICES["annotation"],
+        help="which one counts, where an image was labelled several times",
+    )
+    add("--sheet", metavar="NAME", help="the sheet of an .xlsx list")
     add("--decimal", choices=CHOICES["decimal"], help="the decimal mark of a list's numbers")
     add("--box-format", choices=CHOICES["box_format"], help="what the four numbers of a box in a list are")
     add("--box-units", choices=CHOICES["box_units"], help="whether those numbers are pixels, or run from 0 to 1")

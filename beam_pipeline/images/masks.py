@@ -57,6 +57,18 @@ def from_png(data: bytes) -> Mask:
         return np.asarray(Image.open(io.BytesIO(data), formats=("PNG",)).convert("L"))
 
 
+def segment_ids(data: bytes, upright: Size) -> NDArray[np.int32]:
+    """Red holds the lowest byte of each."""
+    with strict_pillow:
+        image, name = open_image(data)
+        if name == "JPEG" or image.size != upright:
+            raise Rejected(f"the picture of its segments must be a PNG of {upright.width}x{upright.height} pixels")
+        load_image(image, name, data)
+        channels = image.convert("RGB").split()
+    red, green, blue = (np.asarray(one).astype(np.int32) for one in channels)
+    return red | green << 8 | blue << 16
+
+
 def class_mask(data: bytes, upright: Size, mask_values: str | None, page: int | None = None) -> Mask:
     """The indices of a palette, and never its colours. A mask of one page serves for any page of its image."""
     try:

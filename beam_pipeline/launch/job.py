@@ -204,7 +204,8 @@ def _launch(
 
 def _has_groups(source: Source) -> bool:
     descriptions = (source.description, *getattr(source.description, "lists", ()))
-    return any(roles.group for one in descriptions if (roles := getattr(one, "roles", None)))
+    has_column = any(roles.group for one in descriptions if (roles := getattr(one, "roles", None)))
+    return has_column or bool(source.description.group_field or source.description.group_pattern)
 
 
 @contextmanager

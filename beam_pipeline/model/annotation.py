@@ -1,6 +1,10 @@
 """What a source says is on an image: objects, or a class mask. All of it refers to the upright image."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import msgspec
 
 from beam_pipeline.model.fingerprints import Spelled, fingerprint
 from beam_pipeline.model.geometry import Size
@@ -13,6 +17,9 @@ IGNORED = 255  # in a class mask
 CROPPED, WITH_ITS_IMAGE = "it lies outside the crop", "its image was rejected"  # why a sound object is left out
 REPEATED = "it repeats an earlier row of its file"
 POLYGONS, RUNS, PACKED_RUNS, PICTURE = "polygons", "runs", "packed runs", "picture"
+# These two become runs, and give their object its box, once the image has been read.
+STRETCHES = "stretches"  # 32-bit pairs of a start, counted from 1 down the columns, and a length
+SEGMENT = "segment"  # its id, as digits, in the picture at `Annotation.mask`
 
 
 class Corners(NamedTuple):
@@ -58,11 +65,25 @@ class Annotation(NamedTuple):
     source_id: int | None = None
     mask: str = ""  # the path of its class mask
     mask_member: InnerImage | None = None
+    has_segments: bool = False  # that mask is a picture of its objects instead, as in COCO's panoptic files
+
+    @property
+    def is_class_mask(self) -> bool:
+        return bool(self.mask) and not self.has_segments
 
     def fingerprint(self) -> str:
         """Of all that shapes the record, apart from the mask's file."""
         objects = list(map(_spelled_object, self.objects))
         return fingerprint(objects, self.is_relative, _spelled_size(self.stated_size), self.source_id)
+
+
+def polygon_object(line: int, name: str, polygons: Sequence[Sequence[float]]) -> Instance:
+    """Each polygon is x, y, x, y and so on. Its box is the one around them all."""
+    if not polygons or any(len(one) < 6 or len(one) % 2 or not math.isfinite(sum(one)) for one in polygons):
+        return Instance(line, name=name, problem="its polygon is not three or more points")
+    xs, ys = ([float(number) for one in polygons for number in one[start::2]] for start in (0, 1))
+    outline = Outline(POLYGONS, tuple(msgspec.json.encode(list(one)) for one in polygons))
+    return Instance(line, Corners(min(xs), min(ys), max(xs), max(ys)), name, outline=outline)
 
 
 # Datasets store fingerprints, so the words below belong to the format. They stay if a class or a field is renamed.

@@ -12,7 +12,7 @@ from beam_pipeline.model.features import Value
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.labels import Label, json_label
 from beam_pipeline.model.lots import Lot
-from beam_pipeline.model.refs import FILE_INPUT, NO_ROW, ImageRef, InnerImage
+from beam_pipeline.model.refs import BY_CONTENT, FILE_INPUT, NO_ROW, ImageRef, InnerImage
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Reject, objects_of_rejected
 from beam_pipeline.model.table import (
     Flags,
@@ -98,7 +98,10 @@ def images_at(paths: Sequence[str], inner: Sequence[InnerImage | None]) -> Image
     else:
         places = repeated(FILE_INPUT, count), np.full(count, NO_ROW), repeated(None, count), repeated(None, count)
     sizes, versions = np.zeros((2, count), np.int64)
-    return Images(objects(paths), *places, sizes, versions, np.zeros(count, np.uint64), repeated("", count))
+    images = Images(objects(paths), *places, sizes, versions, np.zeros(count, np.uint64), repeated("", count))
+    is_held = images.row == BY_CONTENT
+    images.content[is_held] = objects(held.content for held in images.container[is_held])
+    return images
 
 
 class Row(ImageRef, gc=False):

@@ -34,18 +34,20 @@ class Sample(NamedTuple):
     source_number: int = 0  # with `line`, the order of an unshuffled dataset
     array_row: InnerImage | None = None  # private: set where the image is one row of the file at `path`
     image: Any = None  # the image itself: a file's bytes, a NumPy array or a Pillow image
-    annotation: Annotation | None = None  # private: its objects or its mask
+    annotation: Annotation | None = None  # private: its objects or its mask, as the steps take them
+    objects: Any = None  # a list of `Object`s, or of dicts of their fields
+    mask: Any = None  # of class ids: a path, a file's bytes, a NumPy array or a Pillow image
 
     @property
     def image_bytes(self) -> int:
         """Roughly, to bound batches."""
-        if self.image is None:
-            return 0
-        if isinstance(self.image, bytes):
-            return len(self.image)
-        return int(
-            getattr(self.image, "nbytes", 0) or 3 * getattr(self.image, "width", 0) * getattr(self.image, "height", 0)
-        )
+        return _held_bytes(self.image) + _held_bytes(self.mask)
+
+
+def _held_bytes(image: object) -> int:
+    if isinstance(image, bytes):
+        return len(image)
+    return int(getattr(image, "nbytes", 0) or 3 * getattr(image, "width", 0) * getattr(image, "height", 0))
 
 
 # From all its fields, in half the time that the class takes.

@@ -120,6 +120,9 @@ class Description(Frozen, frozen=True, kw_only=True, tag_field="kind"):
     # What a folder such as val/ in an image's path does: nothing, name the row's split, or make the row a reject.
     split_folders: SplitFolders = "ignore"
     id_salt: str = ""  # if another source uses the same image ids, these are hashed with it
+    # For --split-by: an attribute of each annotated image, or else a regular expression that is sought in each key.
+    group_field: str = ""
+    group_pattern: str = ""
 
 
 class ListDescription(Description, frozen=True, kw_only=True, tag="list"):
@@ -181,10 +184,25 @@ class CocoDescription(Description, frozen=True, kw_only=True, tag="coco"):
     keypoints_path: str = ""  # a second file, about the same objects
 
 
-class VocDescription(Description, frozen=True, kw_only=True, tag="voc"):
-    task: Literal["detection", "segmentation"] = "detection"
+class ExportRules(Frozen, frozen=True, kw_only=True):
+    """What is taken from a labelling tool's files."""
+
+    format: str  # a name in `read/exports/table.py`
+    task: Literal["detection", "segmentation", "classes"] = "detection"
+    has_several_classes: bool = False
+    is_inferred: bool = False  # nobody chose the task, so an image that has something else too is a reject
+    choices: dict[str, str] = {}  # whatever else its format leaves open
+
+
+class ExportDescription(Description, frozen=True, kw_only=True, tag="export"):
+    rules: ExportRules
+    images: ImagePaths
+
+
+class PerImageDescription(Description, frozen=True, kw_only=True, tag="per-image"):
+    rules: ExportRules
     images: str  # a folder below the path, as is the next
-    annotations: str  # of XML files, or of masks
+    annotations: str  # of the files about the images
     sets: dict[str, str] = {}  # below the path: the list of each split's images
     unannotated: Literal["reject", "skip", "keep"] = "reject"
     ignore: tuple[str, ...] = ()
@@ -248,7 +266,8 @@ AnyDescription = (
     | BoxesDescription
     | FolderDescription
     | CocoDescription
-    | VocDescription
+    | ExportDescription
+    | PerImageDescription
     | YoloDescription
     | ArrayDescription
     | CifarDescription

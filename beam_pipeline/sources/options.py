@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
@@ -21,7 +22,9 @@ CHOICES = {
     "box_format": get_args(BoxFormat),
     "box_units": get_args(BoxUnits),
     "unannotated": ("skip", "keep"),
+    "annotation": ("first", "last"),
 }
+_BY_KEY = "key:"  # before a regular expression, in --split-by
 
 PathLike = str | os.PathLike[str]
 
@@ -53,6 +56,8 @@ class ReadOptions:
     box_units: str | None = None
     unannotated: str | None = None
     paired_images: bool = False
+    annotation: str | None = None
+    sheet: str | None = None
     # These follow from Spec, and `build` repeats them here because they decide what is read.
     schema: str | None = None
     instance_masks: bool = False
@@ -80,11 +85,23 @@ class ReadOptions:
         if not self.image and (self.path_column or self.path_pattern or self.label_type == "folder"):
             raise UsageError("--no-image leaves no path to find; drop --path-column, --path-pattern and folder labels")
         try:
+            re.compile(self.group_pattern)
+        except re.error as error:
+            raise UsageError(f"--split-by {self.split_by} is no regular expression: {error}") from None
+        try:
             if self.list_encoding is not None:
                 codecs.lookup(self.list_encoding)
                 "".encode(self.list_encoding)  # refuses codecs that are not for text
         except LookupError:
             raise UsageError(f"--list-encoding {self.list_encoding} is unknown; try gbk, shift_jis or cp1252") from None
+
+    @property
+    def group_pattern(self) -> str:
+        return str(self.split_by).removeprefix(_BY_KEY) if str(self.split_by).startswith(_BY_KEY) else ""
+
+    @property
+    def group_column(self) -> str | int | None:
+        return None if self.group_pattern else self.split_by
 
     @property
     def shard_column(self) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Choice, DataError, Question, UsageError
+from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named
 from beam_pipeline.sources.description import with_paths
@@ -87,7 +88,8 @@ def resolve_sources(
         archives.setup.reset(before)
     for number, source in enumerate(reading.sources):
         source.number, source.archives, source.output = number, setup if setup.used else None, out
-        source.wants_outlines, source.class_aliases = options.instance_masks, options.class_aliases
+        source.wants_outlines = options.instance_masks or options.schema == SEGMENTATION
+        source.class_aliases = options.class_aliases
         source.check_description = tars.check_of(source.description, context)
     return reading
 
@@ -115,7 +117,7 @@ class _Resolver:
     def _read(self, call: _Request) -> Reading:
         named, options, memory = call.named, call.options, self._context.memory
         pinned = [one._replace(description=with_paths(one.description, storage.absolute)) for one in named]
-        found = together.with_objects_alike(describe_sources(pinned, options, self._context))
+        found = together.with_groups(together.with_objects_alike(describe_sources(pinned, options, self._context)))
         if options.is_divided:
             found = together.with_rows_to_divide(found)
         if not self._is_rebuild:  # there, the flags are those of a build that has run

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+# A cell as its file gives it: text from a text list; any value from JSON, Parquet or an array.
+from beam_pipeline.errors import Rejected
+from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources.description import Notation
 
-# A cell as its file gives it: text from a text list; any value from JSON, Parquet or an array.
 RawCell = Any
 
 MAX_NESTING = 100
@@ -119,3 +121,10 @@ def items(cell: RawCell, marks: Sequence[str] = _LIST_MARKS, on_spaces: bool = T
     mark = next((mark for mark in marks if mark in cell), None)
     parts = cell.split(mark) if mark or on_spaces else [cell]
     return [part.strip() for part in parts if part.strip()]
+
+
+def group_of(cell: RawCell) -> str:
+    if is_blank(cell):
+        raise Rejected("the row has no value in the --split-by column")
+    whole = whole_number(cell)  # 7 and 7.0 are one patient
+    return normal_text(cell_text(cell)) if whole is None else str(whole)

@@ -13,7 +13,7 @@ from beam_pipeline.sources.detect.coco import holds_objects
 from beam_pipeline.sources.detect.draft import draft_list
 from beam_pipeline.sources.detect.inventory import Inventory
 from beam_pipeline.sources.detect.question import Ambiguous, Argument
-from beam_pipeline.sources.detect.signatures import Kind, foreign_kind, kind_of_file
+from beam_pipeline.sources.detect.signatures import Kind, export_format, foreign_kind, kind_of_file
 from beam_pipeline.sources.names import stem_of
 from beam_pipeline.sources.read.dialect import mentions_image
 from beam_pipeline.sources.read.files import is_empty, is_note
@@ -25,8 +25,8 @@ _TRIED = 8
 _CLASS_TABLE = re.compile(r"classes|class_?(names|index|dict|list|map)|names|wnids|label_?map|_to_|batches\.meta", re.I)
 _PACKED = (Kind.FOLDER, Kind.ARRAY, Kind.CIFAR, Kind.PARQUET, Kind.RECORDS)
 
-Content = Literal["coco", "voc", "yaml", "yolo_rows", "lists", "class_tables", "packed", "unread", "notes"]
-_OF_KIND: dict[Kind, Content] = {Kind.VOC: "voc", Kind.YOLO: "yaml", **dict.fromkeys(_PACKED, "packed")}
+Content = Literal["coco", "exports", "yaml", "yolo_rows", "lists", "class_tables", "packed", "unread", "notes"]
+_OF_KIND: dict[Kind, Content] = {Kind.EXPORT: "exports", Kind.YOLO: "yaml", **dict.fromkeys(_PACKED, "packed")}
 
 
 @dataclass
@@ -34,7 +34,7 @@ class FolderContents:
     """Names are relative to the folder."""
 
     coco: list[str] = field(default_factory=list)
-    voc: list[str] = field(default_factory=list)
+    exports: list[str] = field(default_factory=list)  # of labelling tools
     yaml: list[str] = field(default_factory=list)
     yolo_rows: list[str] = field(default_factory=list)
     lists: list[str] = field(default_factory=list)  # that name images
@@ -71,6 +71,19 @@ def sort_contents(argument: Argument, inventory: Inventory) -> FolderContents:
         known = (content for content in seen if content not in ("unread", "notes", "class_tables"))
         getattr(contents, next(known, "notes" if are_all_blank else "unread")).extend(names)
     return contents
+
+
+def by_format(argument: Argument, exports: list[str]) -> dict[str, list[str]]:
+    """Of many files with one ending, the first that shows its format speaks for all."""
+    formats, by_ending = defaultdict(list), defaultdict(list)
+    for name in exports:
+        by_ending[posixpath.splitext(name)[1].lower()].append(name)
+    for names in by_ending.values():
+        paths = [storage.join(argument.path, name) for name in names]
+        usual = next(filter(None, map(export_format, paths)))
+        for name, path in zip(names, paths, strict=True):
+            formats[(len(names) <= _ALIKE and export_format(path)) or usual].append(name)
+    return formats
 
 
 def _content_of(argument: Argument, name: str, inventory: Inventory, stems: set[str], is_paired: bool) -> Content:

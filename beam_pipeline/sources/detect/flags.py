@@ -70,6 +70,8 @@ def _heeded(named: Named, description: kinds.Description) -> Iterator[str]:
         yield "ignore"
     if ENDINGS.search(description.path):  # for the names in a zip
         yield "list_encoding"
+    if description.group_field or description.group_pattern:
+        yield "split_by"
     yield from _of_kind(description)
 
 
@@ -109,7 +111,11 @@ def _of_kind(description: kinds.Description) -> Iterator[str]:
             yield from (name for one in description.lists for name in _of_kind(one) if name != "labels")
         case kinds.CocoDescription():
             yield from (*_OF_PATHS, *(["split_column"] if description.split_folders == "follow" else []))
-        case kinds.VocDescription():
+        case kinds.ExportDescription():
+            yield from (*_OF_PATHS, "list_encoding", *_of_rules(description.rules))
+            yield from ["split_column"] if description.split_folders == "follow" else ()
+        case kinds.PerImageDescription():
+            yield from _of_rules(description.rules)
             yield from ("ignore", "unannotated", *(["split_column"] if description.split_folders == "follow" else []))
         case kinds.YoloDescription():
             yield from ("root", "ignore", "unannotated")
@@ -124,6 +130,12 @@ def _of_kind(description: kinds.Description) -> Iterator[str]:
             yield from ("feature", *(["label_type"] if description.labels != "as stored" else []))
         case kinds.CifarDescription():
             yield "label_type"
+
+
+def _of_rules(rules: kinds.ExportRules) -> Iterator[str]:
+    """A choice is named after the option that can give it."""
+    yield from rules.choices
+    yield from ["label_type"] if rules.task == "classes" and not rules.is_inferred else ()
 
 
 def _check_features(options: ReadOptions, found: list[Described], is_first_build: bool) -> None:

@@ -10,19 +10,27 @@ from contextlib import contextmanager
 
 from beam_pipeline import storage
 from beam_pipeline.errors import UsageError
-from beam_pipeline.model.annotation import DETECTION
-from beam_pipeline.sources.description import CocoDescription, Description, ListDescription, VocDescription
+from beam_pipeline.model.annotation import DETECTION, SEGMENTATION
+from beam_pipeline.sources.description import (
+    CocoDescription,
+    Description,
+    ListDescription,
+    PerImageDescription,
+    YoloDescription,
+)
 from beam_pipeline.sources.detect.arrays import sibling_labels
-from beam_pipeline.sources.detect.contents import FolderContents, list_argument, sort_contents
+from beam_pipeline.sources.detect.contents import FolderContents, by_format, list_argument, sort_contents
 from beam_pipeline.sources.detect.images import describe_images, listed_images
 from beam_pipeline.sources.detect.inventory import Inventory, globs_for, globs_from, take_inventory
+from beam_pipeline.sources.detect.per_image import describe_per_image, devkit_masks, is_of_devkit, set_lists
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import NO_LABEL
 from beam_pipeline.sources.detect.sidecars import sidecar_files
 from beam_pipeline.sources.detect.splits import named_split
 from beam_pipeline.sources.detect.subsets import find_branches
-from beam_pipeline.sources.detect.voc import describe_voc, devkit_masks, is_of_devkit, set_lists
 from beam_pipeline.sources.names import split_of_folder
+from beam_pipeline.sources.read.exports.labelled import ExportFormat
+from beam_pipeline.sources.read.exports.table import FORMATS, VOC
 from beam_pipeline.sources.read.files import ignore_rule
 from beam_pipeline.wording import counted, first_few
 
@@ -37,19 +45,20 @@ def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[D
         return [describe_images(argument, inventory, split, unread=inventory.others)]
     contents = sort_contents(argument, inventory)
     passed_over = contents.class_tables + contents.yaml
-    if not inventory.images:
+    exports = by_format(argument, contents.exports)
+    if not inventory.images and not any(FORMATS[name].ending for name in exports):  # those may hold their images
         return _describe_packed(argument, inventory, contents, describe_files)
-    formats = _formats(argument, inventory, contents)
+    formats = _formats(argument, inventory, contents, exports)
     if len(formats) > 1:
         raise _which_format(argument, inventory, formats)
     chosen, files = next(iter(formats.items()), ("", []))
-    unread = set(contents.unread + contents.packed + contents.yolo_rows + contents.yaml + contents.voc) - set(files)
+    unread = set(contents.unread + contents.packed + contents.yolo_rows + contents.yaml + contents.exports) - set(files)
     sidecars = sidecar_files(inventory, sorted(unread - set(contents.yolo_rows))) if chosen in ("", "lists") else []
     _check_all_read(argument, inventory, contents, sorted(unread - set(sidecars)))
-    if chosen == "Pascal VOC":
-        found: list[Description] = list(describe_voc(argument, inventory, contents.voc))
+    if chosen in FORMATS and FORMATS[chosen].ending:
+        found: list[Description] = list(describe_per_image(argument, inventory, chosen, exports.get(chosen, [])))
     else:
-        named = {"COCO": contents.coco, "YOLO": contents.yaml, "lists": contents.lists}.get(chosen, [])
+        named = {"COCO": contents.coco, "YOLO": contents.yaml, "lists": contents.lists, **exports}.get(chosen, [])
         inside = list_argument if chosen == "lists" else Argument.inside
         with _about_folder(argument, contents):
             found = describe_files([inside(argument, name) for name in named])
@@ -59,7 +68,7 @@ def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[D
         argument = argument.with_options(ignore=(*argument.options.ignored, *map(glob.escape, passed_over)))
         return [describe_images(argument, inventory, split, lists=lists, sidecars=sidecars)]
     _check_all_read(argument, inventory, contents, sidecars)
-    _check_no_overlap(argument, found if chosen in ("COCO", "lists") else [])
+    _check_no_overlap(argument, [one for one in found if not isinstance(one, PerImageDescription | YoloDescription)])
     _check_all_images_used(argument, inventory, found)
     return found
 
@@ -103,27 +112,32 @@ def _describe_packed(
         held = f"; it holds other files, such as {first_few(list(map(repr, inventory.others)), 4)}" * bool(
             inventory.others
         )
-        files = (argument.inside(name) for name in (*contents.coco, *contents.yaml, *contents.lists)[:8])
+        files = (
+            argument.inside(name) for name in (*contents.coco, *contents.exports, *contents.yaml, *contents.lists)[:8]
+        )
         answers = (Answer(f"{one.name} names the images", sources=[one.named()]) for one in files)
         raise Ambiguous(f"{argument.name}: there are no images in {argument.path}{held}", answers)
-    others = (*contents.unread, *contents.coco, *contents.voc, *contents.yaml, *contents.yolo_rows, *contents.lists)
+    others = (*contents.unread, *contents.coco, *contents.exports, *contents.yaml, *contents.yolo_rows, *contents.lists)
     unread = [one for one in others if not one.endswith(of_records) and storage.join(argument.path, one) not in labels]
     _check_all_read(argument, inventory, contents, unread)
     return describe_files([argument.inside(name) for name in names])
 
 
-def _formats(argument: Argument, inventory: Inventory, contents: FolderContents) -> dict[str, list[str]]:
+def _formats(
+    argument: Argument, inventory: Inventory, contents: FolderContents, exports: dict[str, list[str]]
+) -> dict[str, list[str]]:
     """Each way in which the folder is annotated, with its files."""
     formats, lists = {}, contents.lists
     if contents.yaml and contents.yolo_rows:
         formats["YOLO"] = contents.yaml + contents.yolo_rows + [name for name in lists if name.endswith(".txt")]
     else:
         contents.yaml = []  # class folders have such a file too
-    if contents.voc or (devkit_masks(inventory) and argument.options.masks is None):
-        formats["Pascal VOC"] = (
-            contents.voc + list(filter(is_of_devkit, inventory.others)) + set_lists(inventory.others)
-        )
-        _check_no_classes(argument, inventory, contents.voc)
+    has_masks = devkit_masks(inventory) and argument.options.masks is None
+    for name, files in (({VOC: []} if has_masks else {}) | exports).items():
+        formats[name] = list(files)
+        if FORMATS[name].ending:
+            formats[name] += [*filter(is_of_devkit, inventory.others), *set_lists(inventory.others)]
+            _check_no_classes(argument, inventory, FORMATS[name], files)
     if contents.coco:
         formats["COCO"] = contents.coco
     taken = {name for files in formats.values() for name in files}
@@ -132,27 +146,28 @@ def _formats(argument: Argument, inventory: Inventory, contents: FolderContents)
     return formats
 
 
-def _check_no_classes(argument: Argument, inventory: Inventory, xml_files: list[str]) -> None:
-    are_beside = set(map(posixpath.dirname, xml_files)) <= set(map(posixpath.dirname, inventory.images))
-    if not xml_files or not are_beside or argument.options.schema == DETECTION:
+def _check_no_classes(argument: Argument, inventory: Inventory, tool: ExportFormat, files: list[str]) -> None:
+    are_beside = set(map(posixpath.dirname, files)) <= set(map(posixpath.dirname, inventory.images))
+    if not files or not are_beside or argument.options.schema in (DETECTION, SEGMENTATION):
         return
     if any(len(branch.classes) > 1 for branch in find_branches(argument, inventory.images, "none")):
+        kind = tool.ending[1:].upper()
         raise Ambiguous(
-            f"{argument.name} has both class folders and Pascal VOC's XML files",
+            f"{argument.name} has both class folders and {tool.title}'s {kind} files",
             [
-                Answer("the XML files are read, for a detector", {"schema": DETECTION}),
-                Answer("the folders are the classes", {"ignore": globs_for(xml_files, inventory)}),
+                Answer(f"the {kind} files are read, for a detector", {"schema": DETECTION}),
+                Answer("the folders are the classes", {"ignore": globs_for(files, inventory)}),
             ],
             needs_user=True,
         )
 
 
 def _which_format(argument: Argument, inventory: Inventory, formats: dict[str, list[str]]) -> Ambiguous:
-    answers = []
-    for title, files in formats.items():
+    answers, titled = [], {FORMATS[name].title if name in FORMATS else name: files for name, files in formats.items()}
+    for title, files in titled.items():
         others = {name for some in formats.values() for name in some} - set(files)
         answers.append(Answer(f"{title} ({first_few(files, 2)}) is read", {"ignore": globs_for(others, inventory)}))
-    return Ambiguous(f"{argument.name} is annotated in several ways: {', '.join(formats)}", answers)
+    return Ambiguous(f"{argument.name} is annotated in several ways: {', '.join(titled)}", answers)
 
 
 def _check_all_read(argument: Argument, inventory: Inventory, contents: FolderContents, unread: list[str]) -> None:
@@ -207,17 +222,17 @@ def _check_no_overlap(argument: Argument, descriptions: Iterable[Description]) -
 
 def _check_all_images_used(argument: Argument, inventory: Inventory, descriptions: list[Description]) -> None:
     used = set().union(*(_paths_of(argument, one) for one in descriptions))
-    is_voc, is_ignored = (
-        isinstance(descriptions[0], VocDescription),
+    is_per_image, is_ignored = (
+        isinstance(descriptions[0], PerImageDescription),
         ignore_rule(argument.options.ignored, argument.path),
     )
     if isinstance(descriptions[0], CocoDescription) and (listed := min(filter(is_ignored, used), default=None)):
         raise UsageError(f"--ignore matches {storage.shortened(listed)}, which the annotations name; narrow it")
-    images = (name for name in inventory.images if not (is_voc and is_of_devkit(name)))
+    images = (name for name in inventory.images if not (is_per_image and is_of_devkit(name)))
     if not (unused := [name for name in images if storage.join(argument.path, name) not in used]):
         return
     answer = Answer("those images are left out", {"ignore": globs_for(unused, inventory)})
-    if not answer.options["ignore"] and not is_voc:
+    if not answer.options["ignore"] and not is_per_image:
         files = [path for one in descriptions for path in (one.path, getattr(one, "keypoints_path", "")) if path]
         sources = [dataclasses.replace(argument, name=storage.shortened(path)).named() for path in files]
         answer = Answer(answer.reading, sources=sources)

@@ -18,23 +18,26 @@ from beam_pipeline.sources.description import CocoDescription, Description, Fold
 from beam_pipeline.sources.detect import packed
 from beam_pipeline.sources.detect.arrays import describe_arrays, with_member
 from beam_pipeline.sources.detect.coco import describe_coco, takes_keypoints
+from beam_pipeline.sources.detect.exports import describe_export
 from beam_pipeline.sources.detect.folders import describe_folder
 from beam_pipeline.sources.detect.globs import expanded
 from beam_pipeline.sources.detect.images import check_pinned_folder, describe_images
 from beam_pipeline.sources.detect.inventory import Inventory, take_inventory
 from beam_pipeline.sources.detect.lists import describe_list
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument, Context
-from beam_pipeline.sources.detect.signatures import Kind, foreign_kind, kind_of_file
+from beam_pipeline.sources.detect.signatures import Kind, export_format, foreign_kind, kind_of_file
 from beam_pipeline.sources.detect.splits import named_split, split_in_file_name
 from beam_pipeline.sources.detect.tars import assumed_descriptions
 from beam_pipeline.sources.detect.yolo import describe_yolo
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.read.exports.table import FORMATS
 
 Described = tuple[Argument, Description]
 
 # The kinds of which one file is one source.
 _DETECTORS: dict[Kind, Callable[[Argument], Description]] = {
     Kind.COCO: describe_coco,
+    Kind.EXPORT: describe_export,
     Kind.YOLO: describe_yolo,
     Kind.RECORDS: packed.describe_records,
     Kind.CIFAR: packed.describe_cifar,
@@ -68,13 +71,12 @@ def kind_of(argument: Argument) -> Kind:
     kind = argument.context.once(("kind", path), lambda: kind_of_file(path))
     if kind is Kind.FOREIGN:
         raise DataError(f"{argument.name} is {foreign_kind(path)}")
-    if kind is Kind.VOC:
+    if kind is Kind.EXPORT and (found := FORMATS[str(export_format(path))]).ending:
         folder = dataclasses.replace(argument, name=os.path.dirname(argument.name) or ".")
         above = dataclasses.replace(folder, name=os.path.normpath(os.path.join(folder.name, "..")))
         answers = [Answer(f"the folder {one.name} is read", sources=[one.named()]) for one in (folder, above)]
-        raise Ambiguous(
-            f"{argument.name} is one of Pascal VOC's XML files; name the folder that holds the set", answers
-        )
+        what = f"one of {found.title}'s {found.ending[1:].upper()} files"
+        raise Ambiguous(f"{argument.name} is {what}; name the folder that holds the set", answers)
     is_list = (kind is Kind.PARQUET and not packed.holds_its_images(argument)) or (
         kind is Kind.COCO and not argument.options.image
     )

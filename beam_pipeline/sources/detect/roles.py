@@ -44,7 +44,7 @@ def assign_roles(grid: Grid, clues: Clues, argument: Argument) -> Roles:
     if repeated := next((title for title in grid.titles if grid.header and grid.titles.count(title) > 1), None):
         raise DataError(f"{grid.name}: two columns are called {repeated!r}; rename one in the header")
     declared = {grid.find("--feature", name): kind for name, kind in options.feature.items() if grid.has(name)}
-    group = None if options.split_by is None else grid.find("--split-by", options.split_by)
+    group = None if options.group_column is None else grid.find("--split-by", options.group_column)
     labels = []
     if options.label_column is not None and not clues.has_no_label and given not in ("none", "folder"):
         labels = [grid.find("--label-column", name) for name in label_columns(grid, options.label_column)]

@@ -16,6 +16,7 @@ from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.description import ListFormat
 from beam_pipeline.sources.read.cifar import PIXEL_BYTES
 from beam_pipeline.sources.read.coco import FILE_NAME
+from beam_pipeline.sources.read.exports.table import FORMATS
 from beam_pipeline.sources.read.text import text_encoding
 from beam_pipeline.sources.read.typed_rows import json_items, parquet_file
 from beam_pipeline.sources.values import RawCell
@@ -43,7 +44,7 @@ _KINDS = {
     rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed with something other than gzip; unpack it first",
     rb"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
     rb"(?i:\s*<(!doctype html|html))": "a web page, probably from a failed download; download the file again",
-    rb"(\xef\xbb\xbf)?\s*<\?xml": "an XML file, and not one of Pascal VOC's; export it as COCO, or write a CSV file",
+    rb"(\xef\xbb\xbf)?\s*<\?xml": "an XML file, and not Pascal VOC's or CVAT's; export it as COCO, or write a CSV file",
 }
 
 
@@ -56,7 +57,7 @@ class Kind(enum.Enum):
     PARQUET = enum.auto()  # that holds images
     RECORDS = enum.auto()
     COCO = enum.auto()
-    VOC = enum.auto()  # one XML file
+    EXPORT = enum.auto()  # a labelling tool's file, about one image or many
     YOLO = enum.auto()  # its YAML file
     LIST = enum.auto()  # any other text, or a Parquet file without images
     FOREIGN = enum.auto()  # known, and not read
@@ -81,8 +82,8 @@ def kind_of_file(path: str) -> Kind:
         return Kind.RECORDS
     if image_format(start):
         return Kind.IMAGE
-    if re.match(r"<.*?annotation[\s>]", text, re.S) and re.search(r"<(object|filename|size)[\s>]", text):
-        return Kind.VOC
+    if export_format(path):
+        return Kind.EXPORT
     if foreign_kind(path):
         return Kind.FOREIGN
     if path.lower().endswith((".yaml", ".yml")) and re.search(r"^\W{0,4}(train|val)\w*['\"]?\s*:", text, re.M):
@@ -92,6 +93,11 @@ def kind_of_file(path: str) -> Kind:
     if start.startswith(b"PAR1") and image_columns(path):
         return Kind.PARQUET
     return Kind.ARRAY if is_array(start) else Kind.LIST
+
+
+def export_format(path: str) -> str | None:
+    _, text = _start(path)
+    return next((name for name, one in FORMATS.items() if one.signature(path, text)), None)
 
 
 def foreign_kind(path: str) -> str | None:

@@ -21,6 +21,7 @@ from beam_pipeline.storage.archives import ENDINGS
 
 # Reading a record's id means reading its image, so of a large file only the first are compared.
 _COMPARED_BYTES, _COMPARED_RECORDS = 32 << 20, 100
+_WITH_ATTRIBUTES = kinds.CocoDescription, kinds.BoxesDescription, kinds.ExportDescription, kinds.PerImageDescription
 
 
 def with_rows_to_divide(found: list[Described]) -> list[Described]:
@@ -32,6 +33,19 @@ def with_rows_to_divide(found: list[Described]) -> list[Described]:
     if len({one.split for argument, one in found if not argument.split}) > 1:
         raise UsageError("--split divides the rows of train, and no source goes there; put train= before one")
     return [(argument, one if argument.split else replace(one, split=DEFAULT_SPLIT)) for argument, one in found]
+
+
+def with_groups(found: list[Described]) -> list[Described]:
+    """A list has its --split-by column among its roles. Other sources are told here."""
+
+    def grouped(options: ReadOptions, description: kinds.Description) -> kinds.Description:
+        if options.group_pattern:
+            return replace(description, group_pattern=options.group_pattern)
+        if options.split_by is not None and isinstance(description, _WITH_ATTRIBUTES):
+            return replace(description, group_field=str(options.split_by))
+        return description
+
+    return [(argument, grouped(argument.options, description)) for argument, description in found]
 
 
 def with_objects_alike(found: list[Described]) -> list[Described]:
@@ -103,8 +117,14 @@ def check_together(sources: list[Source], options: ReadOptions) -> None:
         question.may_be_recalled = False
         raise question
     bare = next((source for source in sources if not _has_columns(source.description)), None)
-    if bare and (options.split_by is not None or not options.image):
-        raise UsageError(f"--split-by and --no-image need columns, and {bare.name} has none")
+    if bare and not options.image:
+        raise UsageError(f"--no-image needs columns, and {bare.name} has none")
+    for source in sources if options.group_column is not None else ():
+        if not (_has_columns(source.description) or source.description.group_field):
+            raise UsageError(
+                f"--split-by {options.split_by} needs columns, and {source.name} has none; take the group from each "
+                "file's name, as in --split-by 'key:(.*)_'"
+            )
     if bare and options.shard_column and not getattr(bare.description, "sidecars", None) and not _is_records(bare):
         raise UsageError(f"--shard-by {options.shard_by}: {bare.name} has no columns; use --shard-by source or label")
 

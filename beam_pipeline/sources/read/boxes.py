@@ -13,7 +13,16 @@ from beam_pipeline.sources.read.joined import Fragment, JoinedSource
 from beam_pipeline.sources.read.paths import PathResolver
 from beam_pipeline.sources.read.rows import check_header, list_rows, place_of, syntax_in_words
 from beam_pipeline.sources.read.source import Part
-from beam_pipeline.sources.values import RawCell, cell_text, is_blank, is_number, items, plain_number, whole_number
+from beam_pipeline.sources.values import (
+    RawCell,
+    cell_text,
+    group_of,
+    is_blank,
+    is_number,
+    items,
+    plain_number,
+    whole_number,
+)
 
 BOX_FORMATS = {
     "xyxy": "left, top, right and bottom",
@@ -101,7 +110,8 @@ class BoxesSource(JoinedSource[BoxesDescription]):
         annotation = Annotation(
             self.name, (), description.box_units == "fractions", size if size and size.area else None
         )
-        return self.new_sample(line, key, path)._replace(split=split, annotation=annotation)
+        group = group_of(self._cell(cells, description.group_field)) if description.group_field else None
+        return self.new_sample(line, key, path)._replace(split=split, group=group, annotation=annotation)
 
     def _objects(self, line: int, cells: list[RawCell]) -> Iterator[Instance]:
         if not (columns := self.description.columns):

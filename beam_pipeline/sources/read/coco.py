@@ -19,7 +19,7 @@ from beam_pipeline.sources.read.joined import Fragment, JoinedSource
 from beam_pipeline.sources.read.paths import PathResolver
 from beam_pipeline.sources.read.source import Part
 from beam_pipeline.sources.read.typed_rows import json_items
-from beam_pipeline.sources.values import cell_text, whole_number
+from beam_pipeline.sources.values import cell_text, group_of, whole_number
 from beam_pipeline.wording import counted
 
 FILE_NAME = "file_name"
@@ -126,6 +126,8 @@ class CocoSource(JoinedSource[CocoDescription]):
             split = self.split_of(key, path)
             size = Size(int(float(item.get("width") or 0)), int(float(item.get("height") or 0)))
             number = whole_number(item["id"])
+            if field := self.description.group_field:
+                sample = sample._replace(group=group_of(item.get(field)))
         except (*_MALFORMED, Rejected) as error:
             reason = str(error) if isinstance(error, Rejected) else "the image needs an id and a file_name"
             return Fragment(f"line {line}", sample._replace(problem=reason))

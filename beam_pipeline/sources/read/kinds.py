@@ -8,12 +8,13 @@ from beam_pipeline.sources.read.arrays import ArraySource
 from beam_pipeline.sources.read.boxes import BoxesSource
 from beam_pipeline.sources.read.cifar import CifarSource
 from beam_pipeline.sources.read.coco import CocoSource
+from beam_pipeline.sources.read.export import ExportSource
 from beam_pipeline.sources.read.folders import FolderSource
 from beam_pipeline.sources.read.lists import ListSource
 from beam_pipeline.sources.read.parquet import ParquetSource
+from beam_pipeline.sources.read.per_image import PerImageSource
 from beam_pipeline.sources.read.records import DatasetSource, RecordsSource
 from beam_pipeline.sources.read.source import Source
-from beam_pipeline.sources.read.voc import VocSource
 from beam_pipeline.sources.read.yolo import YoloSource
 
 _READERS: dict[type, Callable[[Any], Source]] = {
@@ -21,7 +22,8 @@ _READERS: dict[type, Callable[[Any], Source]] = {
     kinds.BoxesDescription: BoxesSource,
     kinds.FolderDescription: FolderSource,
     kinds.CocoDescription: CocoSource,
-    kinds.VocDescription: VocSource,
+    kinds.ExportDescription: ExportSource,
+    kinds.PerImageDescription: PerImageSource,
     kinds.YoloDescription: YoloSource,
     kinds.ArrayDescription: ArraySource,
     kinds.CifarDescription: CifarSource,

@@ -1,6 +1,7 @@
 """Divide sources into parts that workers can read at the same time, and number the parts' lines."""
 
 import itertools
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -104,12 +105,22 @@ def _with_build_names(sample: Sample, source: Source) -> Sample:
     return sample._replace(annotation=annotation._replace(objects=objects, source_id=source_id))
 
 
+def _with_group(sample: Sample, pattern: str) -> Sample:
+    """The pattern's first group, or else all that it matches."""
+    found = re.search(pattern, sample.key)
+    if group := found and found[min(1, found.re.groups)]:
+        return sample._replace(group=group)
+    return sample._replace(problem=sample.problem or f"--split-by finds no group in the key {sample.key!r}")
+
+
 def _batches(source: Source, items: Iterable[Sample | PassedOver | ObjectReject]) -> Iterator[Listed]:
     samples: list[Sample] = []
     strays: list[ObjectReject] = []
     held, is_renamed = 0, source.class_aliases or source.description.id_salt
+    pattern = source.description.group_pattern
     for item in items:
         if isinstance(item, Sample):
+            item = _with_group(item, pattern) if pattern else item
             samples.append(_with_build_names(item, source) if is_renamed else item)
             if item.image is not None:
                 held += item.image_bytes

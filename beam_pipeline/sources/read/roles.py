@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from beam_pipeline.errors import Rejected
 from beam_pipeline.model.labels import Label
-from beam_pipeline.model.sample import Sample, normal_text, sample_of
+from beam_pipeline.model.sample import Sample, sample_of
 from beam_pipeline.sources.description import FeatureRule, Roles
 from beam_pipeline.sources.names import parent_folder
 from beam_pipeline.sources.read.cells import label_in_words, parse_feature, parse_label, parse_split
 from beam_pipeline.sources.read.rows import place_of
 from beam_pipeline.sources.read.source import Source
-from beam_pipeline.sources.values import RawCell, cell_text, is_blank, whole_number
+from beam_pipeline.sources.values import RawCell, group_of
 from beam_pipeline.wording import first_few
 
 _TYPED = FeatureRule("typed")
 _REMEMBERED_LABELS = 30_000
+_REST = (None,) * 5  # of a sample's fields
 
 
 class RoleReader:
@@ -44,20 +44,11 @@ class RoleReader:
             split = parse_split(roles.split, cells[self._split])
         else:
             split = source.split_of(key, path, label)
-        group = None if self._group is None else _group(cells[self._group])
-        return sample_of(
-            (key, path, label, split, features, group, source.name, line, None, source.number, None, None, None)
-        )
+        group = None if self._group is None else group_of(cells[self._group])
+        return sample_of((key, path, label, split, features, group, source.name, line, None, source.number, *_REST))
 
     def _label_cell(self, cells: list[RawCell], path: str) -> RawCell:
         return [cells[place] for place in self._labels] or parent_folder(path)
-
-
-def _group(cell: RawCell) -> str:
-    if is_blank(cell):
-        raise Rejected("the row has no value in the --split-by column")
-    whole = whole_number(cell)  # 7 and 7.0 are one patient
-    return normal_text(cell_text(cell)) if whole is None else str(whole)
 
 
 def roles_in_words(roles: Roles) -> list[str]:

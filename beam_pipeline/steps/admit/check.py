@@ -17,7 +17,7 @@ from beam_pipeline.model.features import Value, typed_feature
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.labels import Label, members_of
 from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE, names_column, value_text
-from beam_pipeline.model.refs import BY_CONTENT, ImageRef, InnerImage
+from beam_pipeline.model.refs import ImageRef, InnerImage
 from beam_pipeline.model.rows import Cell, Rows, images_at
 from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, Sample
 from beam_pipeline.model.spec import Spec
@@ -88,8 +88,6 @@ class Checker:
         lots = problems.apply(self._lot, samples, labels, cells) if self._shard_by else blanks
         is_annotated = any(given.annotation)
         images = images_at(given.path, given.array_row if all(given.path) else list(map(_inner_image, samples)))
-        held = images.row == BY_CONTENT
-        images.content[held] = objects(container.content for container in images.container[held])
         rows = Rows(
             **vars(images),
             key=objects(given.key),

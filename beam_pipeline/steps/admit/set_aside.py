@@ -12,6 +12,7 @@ from beam_pipeline.inputs.held import HELD_INPUT, Held
 from beam_pipeline.model.features import BYTES
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Shape
+from beam_pipeline.model.own_annotations import IN_MEMORY
 from beam_pipeline.model.recipe import CHANNELS
 from beam_pipeline.model.refs import BY_CONTENT, InnerImage, PixelLayout, pixel_reading
 from beam_pipeline.model.rows import Cell, Parked, Row, Rows
@@ -20,7 +21,6 @@ from beam_pipeline.steps.run import Run
 from beam_pipeline.storage.archives import SPOOL
 
 _LARGE = 2048  # bytes
-_NO_PATH = "(in memory)"
 
 
 def _spool_path(run: Run) -> str:
@@ -30,28 +30,36 @@ def _spool_path(run: Run) -> str:
 
 def park_images(listed: Listed, run: Run) -> Listed:
     # The check refuses what is no sample.
-    holders = [n for n, sample in enumerate(listed.samples) if isinstance(sample, Sample) and sample.image is not None]
+    holders = [
+        place
+        for place, sample in enumerate(listed.samples)
+        if isinstance(sample, Sample) and (sample.image is not None or sample.mask is not None)
+    ]
     if not holders:
         return listed
-    samples, path, offset = list(listed.samples), _spool_path(run), 0
-    pieces: list[bytes] = []
+    samples, path, spool = list(listed.samples), _spool_path(run), bytearray()
+
+    def held(data: bytes, layout: PixelLayout | None = None) -> InnerImage:
+        content, size = content_id(data), len(data)
+        place = Held(content, size, path, len(spool)) if run.out else Held(content, size, data=data)
+        spool.extend(data)
+        return InnerImage(HELD_INPUT, BY_CONTENT, place, layout)
+
     for place in holders:
-        sample = samples[place]._replace(image=None, path=samples[place].path or _NO_PATH)
-        try:
-            data, layout = _as_bytes(samples[place].image)
-        except Rejected as reason:
-            samples[place] = sample._replace(problem=sample.problem or str(reason))
-            continue
-        held = Held(content_id(data), len(data), path, offset)
-        if not run.out:
-            held = Held(held.content, held.size, data=data)
-        samples[place] = sample._replace(array_row=InnerImage(HELD_INPUT, BY_CONTENT, held, layout))
-        pieces.append(data)
-        offset += len(data)
+        given = samples[place]
+        sample = given._replace(image=None, mask=None)
+        if given.mask is not None and given.annotation:
+            sample = sample._replace(annotation=given.annotation._replace(mask_member=held(given.mask)))
+        if given.image is not None:
+            sample = sample._replace(path=given.path or IN_MEMORY)
+            try:
+                sample = sample._replace(array_row=held(*_as_bytes(given.image)))
+            except Rejected as reason:
+                sample = sample._replace(problem=sample.problem or str(reason))
+        samples[place] = sample
     if run.out and not run.dry_run:
         with storage.at(path).create(path) as file:
-            for piece in pieces:
-                file.write(piece)
+            file.write(memoryview(spool))
     return listed._replace(samples=samples)
 
 

@@ -68,11 +68,11 @@ def make_result(gathered: Gathered) -> BuildResult:
     )
     if run.dry_run:
         result.encoded, result.bytes = plan.counts.to_decode, plan.estimated_bytes
-    if plan.annotations and plan.annotations.kind == DETECTION:
-        left_out = gathered.left_out
+    if plan.annotations and (plan.annotations.kind == DETECTION or plan.fills_masks):
+        left_out, is_counted = gathered.left_out, not run.dry_run and not plan.fills_masks
         result.objects = {
             "listed": plan.counts.objects,
-            "written": plan.counts.objects - left_out.count if run.dry_run else gathered.tally.box_sides.total(),
+            "written": gathered.tally.box_sides.total() if is_counted else plan.counts.objects - left_out.count,
             "left_out": left_out.count,
             "reasons": left_out.object_reasons(),
             "first_left_out": [reject._asdict() for reject in left_out.first],

@@ -5,16 +5,19 @@ from typing import Self
 
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.annotation import DETECTION, FLAGS, SEGMENTATION, Annotation
+from beam_pipeline.model.annotation import DETECTION, FLAGS, IGNORED, SEGMENTATION, Annotation
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo, ObjectClass
 from beam_pipeline.steps.plan.classes import is_renumbered
 from beam_pipeline.steps.run import Run
 
+_BACKGROUNDS = {"background", "_background_"}
+
 
 @dataclass
 class AnnotationSurvey:
-    with_objects: int = 0  # rows, as is the next
+    with_objects: int = 0  # rows, as are the next two
     with_masks: int = 0
+    with_segments: int = 0
     numbered: dict[int, str] = field(default_factory=dict)  # the classes in use that have ids, and their names
     named: set[str] = field(default_factory=set)  # those that have none
     flags: set[str] = field(default_factory=set)
@@ -22,8 +25,9 @@ class AnnotationSurvey:
     has_outlines: bool = False
 
     def add(self, annotation: Annotation) -> None:
-        self.with_masks += bool(annotation.mask)
-        self.with_objects += not annotation.mask
+        self.with_masks += annotation.is_class_mask
+        self.with_objects += not annotation.is_class_mask
+        self.with_segments += annotation.has_segments
         for one in annotation.objects:
             if one.problem:
                 continue
@@ -38,6 +42,7 @@ class AnnotationSurvey:
     def merge(self, other: Self) -> None:
         self.with_objects += other.with_objects
         self.with_masks += other.with_masks
+        self.with_segments += other.with_segments
         self.numbered |= {number: max(name, self.numbered.get(number, "")) for number, name in other.numbered.items()}
         self.named |= other.named
         self.flags |= other.flags
@@ -61,12 +66,14 @@ def annotation_info(seen: AnnotationSurvey, rows: int, last: Manifest | None, ru
 
 def _continued(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) -> AnnotationInfo | None:
     spec = run.spec
+    if spec.schema == SEGMENTATION and seen.with_objects:
+        return _of_filled_masks(seen, before, run)
     if spec.schema == SEGMENTATION:
         names = dict(enumerate(spec.classes)) if spec.classes else run.known_ids or _names_in(before, SEGMENTATION)
         return AnnotationInfo(kind="segmentation", classes=_classes(names))
     if spec.schema != DETECTION and not seen.with_objects:
         return None
-    shift = _shift(seen, before, run)
+    shift = _shift(seen, before, run, DETECTION)
     if spec.classes:  # a blank is a gap between the ids of a label map
         names = {number: name for number, name in enumerate(spec.classes, 1) if name}
     else:
@@ -83,19 +90,43 @@ def _continued(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) 
     )
 
 
+def _of_filled_masks(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) -> AnnotationInfo:
+    """Objects fill a class mask, whose id 0 is the background. A picture of segments has none."""
+    classes, has_background = run.spec.classes, seen.with_segments < seen.with_objects
+    shift = _shift(seen, before, run, SEGMENTATION)
+    if classes:
+        names = dict(enumerate(classes))
+        if has_background and classes[0] in {*seen.named, *seen.numbered.values()} - _BACKGROUNDS:
+            raise UsageError(
+                f"the first of --classes is a mask's background, so put a name for that before {classes[0]!r}"
+            )
+    else:
+        first = {0: min(seen.named & _BACKGROUNDS, default="background")} if has_background else {}
+        names = _names(seen, shift, _names_in(before, SEGMENTATION) or first, run)
+    if (highest := max(names, default=0)) >= IGNORED:
+        raise DataError(
+            f"a mask holds class ids below {IGNORED}, and {names[highest]!r} would get {highest}; see --classes"
+        )
+    return AnnotationInfo(kind="segmentation", classes=_classes(names), shift=shift, are_classes_given=bool(classes))
+
+
 def _check_schema(seen: AnnotationSurvey, rows: int, run: Run) -> None:
     spec = run.spec
-    if seen.with_objects and spec.schema not in (DETECTION, "tfds"):
+    if seen.with_objects and spec.schema == SEGMENTATION and (seen.with_masks or not seen.has_outlines):
+        raise UsageError(
+            "--schema segmentation needs polygons or masks of objects, or else a class mask for every image"
+        )
+    if seen.with_objects and spec.schema not in (DETECTION, SEGMENTATION, "tfds"):
         raise UsageError(f"--schema {spec.schema} has no place for objects; use detection or tfds")
     if seen.with_masks and spec.schema != SEGMENTATION:
         raise UsageError(f"--schema {spec.schema} has no place for masks; use segmentation")
-    if spec.schema == SEGMENTATION and seen.with_masks < rows:
+    if spec.schema == SEGMENTATION and seen.with_masks + seen.with_objects < rows:
         raise UsageError("--schema segmentation needs a mask for every image; give --masks or --mask-column")
     if spec.schema == DETECTION and rows and not seen.with_objects:
-        raise UsageError("--schema detection needs COCO, VOC or YOLO annotations, or a list of boxes")
+        raise UsageError("--schema detection needs annotations, such as COCO's, or a list of boxes")
     if spec.instance_masks and (spec.schema != DETECTION or (rows and not seen.has_outlines)):
         raise UsageError("--instance-masks needs --schema detection, and a source with polygons or masks of objects")
-    if spec.mask_values and spec.schema != SEGMENTATION:
+    if spec.mask_values and (spec.schema != SEGMENTATION or seen.with_objects):
         raise UsageError("--mask-values needs masks; give --masks or --mask-column")
     if spec.label_offset and (seen.with_objects or seen.with_masks):
         raise UsageError("--label-offset does not move annotations' ids; give them with --classes or --mask-values")
@@ -109,9 +140,9 @@ def _classes(names: dict[int, str]) -> tuple[ObjectClass, ...]:
     return tuple(ObjectClass(number, name) for number, name in names.items())
 
 
-def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) -> int:
+def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run, kind: str) -> int:
     """Id 0 means background to every detector."""
-    if before is None or before.kind != DETECTION:
+    if before is None or before.kind != kind:
         return int(0 in seen.numbered)
     goes_by_name = run.spec.classes and seen.numbered.get(0)
     if 0 in seen.numbered and not before.shift and not goes_by_name:

@@ -9,6 +9,7 @@ from beam_pipeline import storage
 from beam_pipeline.dataset import diff, workspace
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.features import BYTES, FLOAT, INT64
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo
 from beam_pipeline.model.fields.column import ColumnInfo
@@ -54,6 +55,7 @@ class Plan:
     warnings: list[str]
     has_parent: bool
     annotations: AnnotationInfo | None
+    fills_masks: bool
     packed: list[ArchiveFile]  # to unpack before any shard is written
     renumbered: set[int | str]  # as `diff.renumbered` gives them
     dropped: int  # by --shared-groups; these rejects do not count against --max-rejects
@@ -114,6 +116,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
     for name, stored in stored_names.items():
         was = last.features.get(stored) if last else None
         columns[name] = held_column(name, columns[name], was, survey.columns[name], run)
+    fills_masks = spec.schema == SEGMENTATION and survey.annotations.with_objects > 0
     layouts = {
         split: Layout(
             roles={
@@ -127,6 +130,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
             columns=columns,
             stored_names=stored_names,
             annotations=annotations,
+            fills_masks=fills_masks,
         )
         for split in splits
     }
@@ -143,6 +147,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         estimated_bytes=survey.estimated_bytes.total(),
         counts=survey.counts,
         annotations=annotations,
+        fills_masks=fills_masks,
         packed=sorted(survey.packed),
         renumbered=diff.renumbered(last, classes, annotations) if last else set(),
         dropped=survey.shared.training_rows if spec.shared_groups == "drop" else 0,

@@ -3,23 +3,27 @@
 import warnings
 from typing import NamedTuple
 
+import numpy as np
+
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
-from beam_pipeline.images import masks
-from beam_pipeline.inputs.base import Fetched
+from beam_pipeline.images import masks, outlines
 from beam_pipeline.inputs.table import Inputs
 from beam_pipeline.model.annotation import IGNORED, Annotation
 from beam_pipeline.model.entry import Marks
 from beam_pipeline.model.fingerprints import content_id
-from beam_pipeline.model.geometry import Geometry, Size
+from beam_pipeline.model.geometry import Geometry
 from beam_pipeline.model.layout import Layout
-from beam_pipeline.model.objects import Drawn, Placement, place_objects
+from beam_pipeline.model.objects import Drawn, LeftOut, Placement, place_objects
 from beam_pipeline.model.recipe import Encoded, Recipe
+from beam_pipeline.model.refs import ImageRef
 from beam_pipeline.model.rows import Row
 from beam_pipeline.tfrecord.parse import parse_example
 
 # pycocotools' arrays lack an argument that NumPy 2 asks for.
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")
+
+_NO_OUTLINE = "it has no polygon or mask to fill"
 
 
 class Drawing(NamedTuple):
@@ -31,20 +35,22 @@ class Drawer:
     def __init__(self, layout: Layout, recipe: Recipe, inputs: Inputs) -> None:
         assert layout.annotations
         self._info, self._recipe, self._inputs = layout.annotations, recipe, inputs
-        self._classes = layout.annotations.class_ids()
+        self._classes, self._fills_masks = layout.annotations.class_ids(), layout.fills_masks
         self._mask_feature = layout.roles.get("object_masks") or layout.roles.get("class_mask")
 
     def draw(self, row: Row, image: Encoded) -> Drawing:
-        geometry, old_masks = self._recipe.geometry(image.source_size), self._old_masks(row, image)
-        if row.mask:
+        geometry, annotation = self._recipe.geometry(image.source_size), row.annotation or Annotation()
+        old_masks = [] if self._fills_masks else self._old_masks(row, image)
+        if row.mask and annotation.is_class_mask:
             if old_masks and row.old and row.old.marks:
                 return Drawing(Drawn([], old_masks), row.old.marks)
-            read = next(self._inputs.read([row.mask]))
-            if not read.reject_reason and content_id(read.data) != row.mask.content:
-                raise DataError(f"{row.mask.path} changed while the build was reading it; run the build again")
-            return self._class_mask(read, geometry)
-        annotation = row.annotation or Annotation()
-        placement = self._place(annotation, image.source_size)
+            recipe = self._recipe
+            mask = masks.class_mask(self._read(row.mask), geometry.upright, recipe.mask_values, recipe.page)
+            return _class_mask(mask, geometry, [])
+        annotation = outlines.completed(annotation, geometry.upright, self._read(row.mask) if row.mask else None)
+        if self._fills_masks:
+            return self._filled(annotation, geometry)
+        placement = self._place(annotation, geometry)
         made = []
         if self._info.has_object_masks:
             made = old_masks
@@ -58,8 +64,28 @@ class Drawer:
                 made = [masks.as_png(masks.fitted(shape, geometry, border=0)) for shape in shapes]
         return Drawing(Drawn(placement.kept, made), _marks(placement))
 
-    def _place(self, annotation: Annotation, upright: Size) -> Placement:
-        return place_objects(annotation, self._recipe.geometry(upright), self._classes, len(self._info.keypoints))
+    def _read(self, mask: ImageRef) -> bytes:
+        read = next(self._inputs.read([mask]))
+        if read.reject_reason:
+            raise Rejected(f"the mask cannot be read: {read.reject_reason}")
+        if content_id(read.data) != mask.content:
+            raise DataError(f"{mask.path} changed while the build was reading it; run the build again")
+        return read.data
+
+    def _place(self, annotation: Annotation, geometry: Geometry) -> Placement:
+        return place_objects(annotation, geometry, self._classes, len(self._info.keypoints))
+
+    def _filled(self, annotation: Annotation, geometry: Geometry) -> Drawing:
+        """Later objects lie over earlier ones."""
+        objects = (
+            one if one.outline or one.problem else one._replace(problem=_NO_OUTLINE) for one in annotation.objects
+        )
+        placement, upright = self._place(annotation._replace(objects=tuple(objects)), geometry), geometry.upright
+        mask = np.full((upright.height, upright.width), IGNORED if annotation.has_segments else 0, np.uint8)
+        for one in placement.kept:
+            shape = masks.object_mask(one.source, upright, annotation.is_relative, storage.base_name(annotation.source))
+            mask[shape.view(bool)] = one.class_id
+        return _class_mask(mask, geometry, placement.left_out)
 
     def _old_masks(self, row: Row, image: Encoded) -> list[bytes]:
         """Those of the old record, if the annotations are the same."""
@@ -68,13 +94,11 @@ class Drawer:
         feature = (parse_example(image.payload) or {}).get(self._mask_feature)
         return list(feature.values) if feature else []
 
-    def _class_mask(self, read: Fetched, geometry: Geometry) -> Drawing:
-        if read.reject_reason:
-            raise Rejected(f"the mask cannot be read: {read.reject_reason}")
-        mask = masks.class_mask(read.data, geometry.upright, self._recipe.mask_values, self._recipe.page)
-        areas = masks.class_areas(masks.fitted(mask, geometry._replace(stored=geometry.scaled), IGNORED))
-        stored = masks.as_png(masks.fitted(mask, geometry, IGNORED))
-        return Drawing(Drawn([], [stored]), Marks(list(areas), list(areas.values())))
+
+def _class_mask(mask: masks.Mask, geometry: Geometry, left_out: list[LeftOut]) -> Drawing:
+    areas = masks.class_areas(masks.fitted(mask, geometry._replace(stored=geometry.scaled), IGNORED))
+    stored = masks.as_png(masks.fitted(mask, geometry, IGNORED))
+    return Drawing(Drawn([], [stored]), Marks(list(areas), list(areas.values()), left_out))
 
 
 def _marks(placement: Placement) -> Marks:

@@ -17,7 +17,7 @@ from beam_pipeline.dataset.manifest import IndexHashes, RecordPrints, Shard
 from beam_pipeline.dataset.names import entries_name, offsets_name, split_of_shard
 from beam_pipeline.dataset.portable import without_home
 from beam_pipeline.dataset.stamps import Stamps, write_stamps
-from beam_pipeline.model.annotation import SEGMENTATION, Annotation
+from beam_pipeline.model.annotation import Annotation
 from beam_pipeline.model.entry import Entry, Marks, unpacked_entries
 from beam_pipeline.model.fingerprints import fingerprint, joined_hash
 from beam_pipeline.model.labels import json_label
@@ -97,7 +97,7 @@ class ShardMaker:
     def _stamps(self, rows: Rows, entries: list[Entry]) -> Stamps:
         is_reject = flags([entry.reason for entry in entries])
         stamps = Stamps(images=rows.stamp[~is_reject].tolist(), rejected_by=self.run.verdicts)
-        if self.run.spec.schema == SEGMENTATION:
+        if any(rows.mask):
             masks = zip(rows.mask[~is_reject], rows.extras[~is_reject], strict=True)
             stamps.masks = [MaskStamp(mask.stamp, mask.content, extras) if mask else None for mask, extras in masks]
         for place in np.flatnonzero(is_reject).tolist():

@@ -1,4 +1,4 @@
-"""Pascal VOC in a folder: which images the XML files or masks belong to, and which lists give the splits."""
+"""A folder with a file for each image: which images those belong to, and which lists give the splits."""
 
 import os
 import posixpath
@@ -8,16 +8,19 @@ from collections import Counter, defaultdict
 from beam_pipeline import storage
 from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.sample import Sample
-from beam_pipeline.sources.description import VocDescription
+from beam_pipeline.sources.description import ExportRules, PerImageDescription
+from beam_pipeline.sources.detect.exports import with_task
 from beam_pipeline.sources.detect.inventory import Inventory, globs_from
 from beam_pipeline.sources.detect.pairs import has_role_word
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.splits import with_split
 from beam_pipeline.sources.names import is_training, split_in_any_spelling, stem_of
-from beam_pipeline.sources.read.voc import stated_image
+from beam_pipeline.sources.read.exports.table import FORMATS, VOC
+from beam_pipeline.sources.read.per_image import read_file, stated_image
 from beam_pipeline.wording import counted
 
 _MASKS = "segmentationclass"
+_SAMPLED = 200  # files
 
 
 def is_of_devkit(name: str) -> bool:
@@ -41,24 +44,32 @@ def set_lists(names: list[str]) -> list[str]:
     return list(filter(_split_of_list, names))
 
 
-def describe_voc(argument: Argument, inventory: Inventory, xml_files: list[str]) -> list[VocDescription]:
-    """One for each pair of a folder of images and a folder of annotations."""
-    masks = devkit_masks(inventory)
-    is_segmentation = bool(masks) and (argument.options.schema == SEGMENTATION or not xml_files)
-    files, photos = masks if is_segmentation else xml_files, [one for one in inventory.images if not is_of_devkit(one)]
+def describe_per_image(
+    argument: Argument, inventory: Inventory, tool: str, own: list[str]
+) -> list[PerImageDescription]:
+    """One for each pair of a folder of images and a folder of annotations. `own` are the files of the tool."""
+    masks = devkit_masks(inventory) if tool == VOC else []
+    is_segmentation = bool(masks) and (argument.options.schema == SEGMENTATION or not own)
+    files, photos = masks if is_segmentation else own, [one for one in inventory.images if not is_of_devkit(one)]
+    rules = ExportRules(format=tool, task="segmentation" if is_segmentation else "detection")
+    if tool != VOC:  # which has no classes of whole images, and no outlines
+        paths = [storage.join(argument.path, name) for name in own[:: len(own) // _SAMPLED + 1]]
+        rules = with_task(
+            rules, storage.in_parallel(argument.path, lambda path: read_file(path, rules), paths), argument
+        )
     descriptions = []
-    for images, annotations in _folder_pairs(argument, files, photos):
+    for images, annotations in _folder_pairs(argument, files, photos, rules):
         base = posixpath.commonpath([images, annotations])
-        own, prefix = argument.inside(base), base and base + "/"
+        place, prefix = argument.inside(base), base and base + "/"
         inside = [
             name.removeprefix(images and images + "/") for name in photos if name.startswith(images and images + "/")
         ]
         sets = _sets(inventory.others, prefix, "segmentation" if is_segmentation else "main")
-        unannotated = argument.options.unannotated or ("skip" if is_segmentation and xml_files else "reject")
-        description = VocDescription(
-            path=own.path,
+        unannotated = argument.options.unannotated or ("skip" if is_segmentation and own else "reject")
+        description = PerImageDescription(
+            path=place.path,
             split=argument.split,
-            task="segmentation" if is_segmentation else "detection",
+            rules=rules,
             images=posixpath.relpath(images or ".", base or ".").removesuffix("."),
             annotations=posixpath.relpath(annotations or ".", base or ".").removesuffix("."),
             sets=sets,
@@ -67,14 +78,14 @@ def describe_voc(argument: Argument, inventory: Inventory, xml_files: list[str])
         )
         if not sets:
             if unannotated == "reject" and inventory.is_whole:
-                _check_all_annotated(own, description, inside, files, annotations and annotations + "/")
+                _check_all_annotated(place, description, inside, files, annotations and annotations + "/")
             samples = (Sample(name, posixpath.join(argument.path, images, name)) for name in inside)
-            description = with_split(description, own, samples)
+            description = with_split(description, place, samples)
         descriptions.append(description)
     return descriptions
 
 
-def _folder_pairs(argument: Argument, files: list[str], photos: list[str]) -> list[tuple[str, str]]:
+def _folder_pairs(argument: Argument, files: list[str], photos: list[str], rules: ExportRules) -> list[tuple[str, str]]:
     holders = defaultdict(list)
     for name in photos:
         holders[stem_of(posixpath.basename(name))].append(posixpath.dirname(name))
@@ -85,7 +96,7 @@ def _folder_pairs(argument: Argument, files: list[str], photos: list[str]) -> li
     for folder, names in by_folder.items():
         stems = [stem_of(posixpath.basename(name)) for name in names[:200]]
         if not any(stem in holders for stem in stems):
-            stems = [stem_of(stated_image(storage.join(argument.path, name))) for name in names[:20]]
+            stems = [_stated_stem(storage.join(argument.path, name), rules) for name in names[:20]]
         if counts := Counter(holder for stem in stems for holder in holders.get(stem, ())):
             pairs.add(_without_shared_subfolders(_nearest(argument, folder, counts), folder))
         else:
@@ -93,6 +104,10 @@ def _folder_pairs(argument: Argument, files: list[str], photos: list[str]) -> li
     if all(images == annotations for images, annotations in pairs):
         return [("", "")]
     return sorted(pairs)
+
+
+def _stated_stem(path: str, rules: ExportRules) -> str:
+    return stem_of(stated_image(read_file(path, rules)))
 
 
 def _nearest(argument: Argument, folder: str, counts: Counter[str]) -> str:
@@ -131,21 +146,22 @@ def _sets(names: list[str], prefix: str, task_folder: str) -> dict[str, str]:
 
 
 def _check_all_annotated(
-    argument: Argument, description: VocDescription, images: list[str], files: list[str], prefix: str
+    argument: Argument, description: PerImageDescription, images: list[str], files: list[str], prefix: str
 ) -> None:
     own = {stem_of(name.removeprefix(prefix)) for name in files if name.startswith(prefix)}
     stems, folder = set(map(stem_of, images)), storage.join(argument.path, description.annotations)
-    if description.task != SEGMENTATION and not stems <= own:
-        renamed = (stem for stem in own - stems if storage.exists(f"{folder.rstrip('/')}/{stem}.xml"))
+    rules = description.rules
+    has_masks = (rules.format, rules.task) == (VOC, SEGMENTATION)
+    if not has_masks and not stems <= own:
+        renamed = {stem: f"{folder.rstrip('/')}/{stem}{FORMATS[rules.format].ending}" for stem in own - stems}
         own |= {
-            posixpath.join(posixpath.dirname(stem), stem_of(stated_image(f"{folder.rstrip('/')}/{stem}.xml")))
-            for stem in renamed
+            posixpath.join(posixpath.dirname(stem), _stated_stem(path, rules))
+            for stem, path in renamed.items()
+            if storage.exists(path)
         }
     if bare := [name for name in images if stem_of(name) not in own]:
         answers = [Answer("those images are left out", {"unannotated": "skip"})]
-        answers += [Answer("they are kept, without objects", {"unannotated": "keep"})] * (
-            description.task != SEGMENTATION
-        )
+        answers += [Answer("they are kept, without objects", {"unannotated": "keep"})] * (not has_masks)
         raise Ambiguous(
             f"{argument.name} has no annotations for {counted(len(bare), 'image')}, such as {bare[0]}", answers
         )

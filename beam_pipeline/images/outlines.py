@@ -1,0 +1,49 @@
+"""Outlines that cannot be followed until the image's size is known."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as coco
+
+from beam_pipeline.errors import Rejected
+from beam_pipeline.images.masks import segment_ids
+from beam_pipeline.model.annotation import PACKED_RUNS, SEGMENT, STRETCHES, Annotation, Corners, Instance, Outline
+from beam_pipeline.model.geometry import Size
+
+
+def completed(annotation: Annotation, upright: Size, segments: bytes | None) -> Annotation:
+    """With runs and a box for each object that has such an outline. `segments` is the picture of its objects."""
+    ids = None if segments is None else segment_ids(segments, upright)
+    objects, listed = [], {0}
+    for one in annotation.objects:
+        if one.outline and one.outline.kind == STRETCHES:
+            one = _with_stretches(one, np.frombuffer(one.outline.pieces[0], np.uint32).astype(np.int64), upright)
+        elif one.outline and one.outline.kind == SEGMENT and ids is not None:
+            listed.add(number := int(one.outline.pieces[0]))
+            one = _with_pixels(one, ids == number, upright)
+        objects.append(one)
+    if (
+        ids is not None
+        and not any(one.problem for one in objects)
+        and (others := set(np.unique(ids).tolist()) - listed)
+    ):
+        raise Rejected(f"the picture of its segments holds the id {min(others)}, which its segments_info lacks")
+    return annotation._replace(objects=tuple(objects))
+
+
+def _with_stretches(instance: Instance, numbers: NDArray[np.int64], upright: Size) -> Instance:
+    starts, lengths = numbers[::2] - 1, numbers[1::2]
+    if starts.min(initial=0) < 0 or (starts + lengths).max(initial=0) > upright.area:
+        return instance._replace(problem=f"its runs do not fit in the image's {upright.width}x{upright.height} pixels")
+    pixels = np.zeros(upright.area, bool)
+    for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
+        pixels[start : start + length] = True
+    return _with_pixels(instance, pixels.reshape(upright.width, upright.height).T, upright)
+
+
+def _with_pixels(instance: Instance, pixels: NDArray[np.bool_], upright: Size) -> Instance:
+    runs = coco.encode(np.asfortranarray(pixels, np.uint8))
+    if not (area := float(coco.area(runs))):
+        return instance._replace(problem="its mask has no pixels")
+    left, top, width, height = coco.toBbox(runs).tolist()
+    box, outline = Corners(left, top, left + width, top + height), Outline(PACKED_RUNS, (runs["counts"],), upright)
+    return instance._replace(box=box, area=area, outline=outline)

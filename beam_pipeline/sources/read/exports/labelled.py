@@ -1,0 +1,59 @@
+"""What any labelling tool says of one image, and the sample that this makes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from beam_pipeline.errors import Rejected
+from beam_pipeline.model.annotation import Annotation, Instance
+from beam_pipeline.model.geometry import Size
+from beam_pipeline.model.labels import Label
+from beam_pipeline.model.sample import Sample
+from beam_pipeline.sources.description import ExportRules
+from beam_pipeline.sources.values import RawCell, group_of
+
+
+class Labelled(NamedTuple):
+    image: str = ""  # as the file names it
+    line: int = 0
+    objects: tuple[Instance, ...] = ()
+    tags: tuple[str, ...] = ()  # the classes of the whole image
+    size: Size | None = None
+    is_relative: bool = False  # as in `Annotation`
+    split: str = ""
+    fields: Mapping[str, RawCell] = {}  # that --split-by may name
+    data: Callable[[], bytes] | None = None  # the image's file, if the export holds a copy
+    segments: str = ""  # the path of a picture of its objects, as in `Annotation.mask`
+    problem: str = ""
+
+
+class ExportFormat(NamedTuple):
+    title: str
+    signature: Callable[[str, str], object]  # whether a file is one, by its path and the start of its text
+    read: Callable[[str, ExportRules], Iterator[Labelled]]
+    ending: str = ""  # of its files, if it has one for each image
+
+
+def with_labels(sample: Sample, labelled: Labelled, file: str, rules: ExportRules, group_field: str) -> Sample:
+    """Raises `Rejected`. `file` is where the objects' lines are."""
+    if labelled.problem:
+        raise Rejected(labelled.problem)
+    if group_field:
+        sample = sample._replace(group=group_of(labelled.fields.get(group_field)))
+    if rules.task == "classes":
+        return sample._replace(label=_label(labelled, rules))
+    if labelled.tags and rules.is_inferred:
+        raise Rejected(
+            "it has a class of its own, unlike the sampled images; keep only the objects with --schema detection"
+        )
+    annotation = Annotation(file, labelled.objects, labelled.is_relative, labelled.size)
+    return sample._replace(annotation=annotation._replace(mask=labelled.segments, has_segments=bool(labelled.segments)))
+
+
+def _label(labelled: Labelled, rules: ExportRules) -> Label:
+    if labelled.objects and rules.is_inferred:
+        raise Rejected("it has objects, unlike the sampled images; keep only the classes with --label-type name")
+    if rules.has_several_classes:
+        return labelled.tags
+    if len(labelled.tags) != 1:
+        raise Rejected(f"the image has {len(labelled.tags)} classes, not one; for any number use --label-type multi")
+    return labelled.tags[0]
