@@ -31,6 +31,7 @@ setup(
         "jinja2>=3.1,<4",
         "msgspec>=0.21,<1",
         "numpy>=2.0,<3",
+        "openpyxl>=3.1,<4",
         "pillow>=12.1.1,<14",
         "protobuf>=5.29.6,<7",
         "pyarrow>=18,<26",
@@ -63,6 +64,6 @@ setup(
         "test-dali": ["nvidia-dali-cuda120"],
         "test-garden": ["tf-models-official==2.20.0"],
         "test-torch": ["torch"],
-        "lint": ["mypy", "ruff", "types-protobuf", "types-PyYAML", "types-requests", "types-tqdm"],
+        "lint": ["mypy", "ruff", "types-openpyxl", "types-protobuf", "types-PyYAML", "types-requests", "types-tqdm"],
     },
 )

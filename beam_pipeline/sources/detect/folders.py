@@ -132,8 +132,9 @@ def _formats(
         formats["YOLO"] = contents.yaml + contents.yolo_rows + [name for name in lists if name.endswith(".txt")]
     else:
         contents.yaml = []  # class folders have such a file too
-    has_masks = devkit_masks(inventory) and argument.options.masks is None
-    for name, files in (({VOC: []} if has_masks else {}) | exports).items():
+    if devkit_masks(inventory) and argument.options.masks is None:
+        exports = {VOC: [], **exports}
+    for name, files in exports.items():
         formats[name] = list(files)
         if FORMATS[name].ending:
             formats[name] += [*filter(is_of_devkit, inventory.others), *set_lists(inventory.others)]
