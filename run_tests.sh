@@ -18,6 +18,7 @@ real)
   ensure_environment "$here/.venv-torch" test-torch
   ensure_environment "$here/.venv-garden" test-garden
   ensure_environment "$here/.venv-dali" test-dali
+  ensure_environment "$here/.venv-datumaro" test-datumaro
   marks=real
   ;;
 cluster)

@@ -62,6 +62,7 @@ setup(
             "uv",
         ],
         "test-dali": ["nvidia-dali-cuda120"],
+        "test-datumaro": ["datumaro>=1.13.12,<2"],  # it has no telemetry, unlike older releases
         "test-garden": ["tf-models-official==2.20.0"],
         "test-torch": ["torch"],
         "lint": ["mypy", "ruff", "types-openpyxl", "types-protobuf", "types-PyYAML", "types-requests", "types-tqdm"],

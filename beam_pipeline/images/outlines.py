@@ -9,6 +9,8 @@ from beam_pipeline.images.masks import segment_ids
 from beam_pipeline.model.annotation import PACKED_RUNS, SEGMENT, STRETCHES, Annotation, Corners, Instance, Outline
 from beam_pipeline.model.geometry import Size
 
+_FEWEST_RUNS = 8  # that can show their direction
+
 
 def completed(annotation: Annotation, upright: Size, segments: bytes | None) -> Annotation:
     """With runs and a box for each object that has such an outline. `segments` is the picture of its objects."""
@@ -19,7 +21,7 @@ def completed(annotation: Annotation, upright: Size, segments: bytes | None) -> 
             one = _with_stretches(one, np.frombuffer(one.outline.pieces[0], np.uint32).astype(np.int64), upright)
         elif one.outline and one.outline.kind == SEGMENT and ids is not None:
             listed.add(number := int(one.outline.pieces[0]))
-            one = _with_pixels(one, ids == number, upright)
+            one = with_pixels(one, ids == number, upright)
         objects.append(one)
     if (
         ids is not None
@@ -37,10 +39,18 @@ def _with_stretches(instance: Instance, numbers: NDArray[np.int64], upright: Siz
     pixels = np.zeros(upright.area, bool)
     for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
         pixels[start : start + length] = True
-    return _with_pixels(instance, pixels.reshape(upright.width, upright.height).T, upright)
+    columns, rows = pixels.reshape(upright.width, upright.height), pixels.reshape(upright.height, upright.width)
+    if len(starts) >= _FEWEST_RUNS and _raggedness(rows) * 4 < _raggedness(columns):
+        return instance._replace(problem="its runs make a shape only along the rows, and must go down the columns")
+    return with_pixels(instance, columns.T, upright)
 
 
-def _with_pixels(instance: Instance, pixels: NDArray[np.bool_], upright: Size) -> Instance:
+def _raggedness(lines: NDArray[np.bool_]) -> int:
+    """Runs that are cut into lines of the wrong length seldom lie beside each other."""
+    return int(np.count_nonzero(lines[1:] != lines[:-1]))
+
+
+def with_pixels(instance: Instance, pixels: NDArray[np.bool_], upright: Size) -> Instance:
     runs = coco.encode(np.asfortranarray(pixels, np.uint8))
     if not (area := float(coco.area(runs))):
         return instance._replace(problem="its mask has no pixels")

@@ -11,11 +11,14 @@ from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.refs import InnerImage
 
 DETECTION, SEGMENTATION = "detection", "segmentation"
-FLAGS = ("is_crowd", "difficult", "truncated", "group_of")
+FLAGS = ("is_crowd", "difficult", "truncated", "group_of", "occluded")
 MAX_CLASS_ID = 1_000_000  # in a label map
 IGNORED = 255  # in a class mask
 CROPPED, WITH_ITS_IMAGE = "it lies outside the crop", "its image was rejected"  # why a sound object is left out
 REPEATED = "it repeats an earlier row of its file"
+IGNORED_REGION = "it marks a region to ignore"  # and is `IGNORED` in a class mask
+NO_FAULTS = (CROPPED, WITH_ITS_IMAGE, REPEATED, IGNORED_REGION)  # they do not count against --max-rejects
+BACKGROUNDS = {"background", "_background_"}
 POLYGONS, RUNS, PACKED_RUNS, PICTURE = "polygons", "runs", "packed runs", "picture"
 # These two become runs, and give their object its box, once the image has been read.
 STRETCHES = "stretches"  # 32-bit pairs of a start, counted from 1 down the columns, and a length

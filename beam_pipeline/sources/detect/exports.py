@@ -6,35 +6,174 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from beam_pipeline.errors import Rejected
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.model.annotation import DETECTION, SEGMENTATION
 from beam_pipeline.model.sample import Sample
-from beam_pipeline.sources.description import ExportDescription, ExportRules
+from beam_pipeline.model.settings import flag_name
+from beam_pipeline.sources.description import ExportDescription, ExportRules, ImagePaths
 from beam_pipeline.sources.detect.draft import last_root
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.locate import locate
+from beam_pipeline.sources.detect.probe import probe
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.sampling import SAMPLE_ROWS
+from beam_pipeline.sources.detect.search import Search
 from beam_pipeline.sources.detect.signatures import export_format
-from beam_pipeline.sources.detect.splits import with_split
-from beam_pipeline.sources.read.export import IMAGE_COLUMN
-from beam_pipeline.sources.read.exports.labelled import Labelled
+from beam_pipeline.sources.detect.splits import named_split, with_split
+from beam_pipeline.sources.names import is_training, stem_of
+from beam_pipeline.sources.read.export import (
+    IMAGE_COLUMN,
+    ORIGINAL_NAMES,
+    SUBSET_COLUMN,
+    cells_of,
+    names_a_split,
+    segments_folder,
+)
+from beam_pipeline.sources.read.exports.labelled import NO_CLASS, Candidates, Labelled
 from beam_pipeline.sources.read.exports.table import FORMATS
 from beam_pipeline.sources.read.paths import PathResolver
 
+# For each option that a format can leave open: the question, and what an answer means.
+_QUESTIONS = {
+    "label_column": ("several things could be the class", "the class is {}"),
+    "path_column": ("several fields could name the image", "{} names the image"),
+    "annotation": ("some images were annotated more than once", "the {} annotation of each counts"),
+}
+
 
 def describe_export(argument: Argument) -> ExportDescription:
-    rules = ExportRules(format=str(export_format(argument.path)))
-    sampled = list(itertools.islice(FORMATS[rules.format].read(argument.path, rules), SAMPLE_ROWS))
-    rows = [[one.image] for one in sampled]
-    grid = Grid(argument.name, [IMAGE_COLUMN], rows, [one.line for one in sampled], None)
-    _, paths = locate([grid], argument, last_root(argument))
+    path, options = argument.path, argument.options
+    rules = ExportRules(format=str(argument.context.once(("export", path), lambda: export_format(path))))
+    rules = _with_choices(rules, list_encoding=options.list_encoding)
+    rules, is_of_images = _with_candidates(rules, argument)
+    sampled = argument.context.once(
+        ("sampled", path, str(rules)),
+        lambda: list(itertools.islice(FORMATS[rules.format].read(path, rules), SAMPLE_ROWS)),
+    )
+    if not any(one.image for one in sampled):
+        problem = next((f" ({one.problem})" for one in sampled if one.problem), "")
+        raise DataError(f"{argument.name} is read as {FORMATS[rules.format].title}, but names no image{problem}")
+    if is_of_images and options.label_type == "auto":
+        rules = replace(rules, has_several_classes=any(len(one.tags) > 1 for one in sampled))
+    else:
+        rules = with_task(rules, sampled, argument)
+    rules = _with_segments(_with_unannotated(rules, sampled, argument), sampled, argument)
+    rules, grid, paths = _with_images(rules, sampled, argument)
+    description = ExportDescription(path=path, images=paths, rules=rules)
+    if _follows_subsets(sampled, argument):
+        return description
     resolver, samples = PathResolver(paths, grid.titles), []
-    for row in rows:
+    for row in grid.rows:
         with suppress(Rejected):
             samples.append(Sample(*resolver.of_row(row)))
-    description = ExportDescription(path=argument.path, images=paths, rules=with_task(rules, sampled, argument))
     return with_split(description, argument, samples)
+
+
+def _with_choices(rules: ExportRules, **choices: str | None) -> ExportRules:
+    return replace(rules, choices=rules.choices | {name: value for name, value in choices.items() if value})
+
+
+def _with_candidates(rules: ExportRules, argument: Argument) -> tuple[ExportRules, bool]:
+    """With one of each option's candidates, and whether the chosen classes are those of whole images."""
+    options, find = argument.options, FORMATS[rules.format].candidates
+    if find is None:
+        return rules, False
+    found: Candidates = argument.context.once(
+        ("candidates", argument.path, str(rules)), lambda: find(argument.path, rules)
+    )
+    of_objects = [] if options.label_type in ("name", "multi") else found.of_objects
+    of_images = [] if options.schema in (DETECTION, SEGMENTATION) else found.of_images
+    classes = [one for one in dict.fromkeys(of_objects + of_images) if one != options.split_by]
+    chosen = {name: _chosen(name, some, argument) for name, some in {**found.others, "label_column": classes}.items()}
+    rules, column = _with_choices(rules, **chosen), chosen["label_column"]
+    if column in of_images and column not in of_objects:
+        return replace(rules, task="classes", is_inferred=not found.of_objects and options.label_type == "auto"), True
+    return rules, False
+
+
+def _chosen(option: str, candidates: list[str], argument: Argument) -> str | None:
+    if (given := getattr(argument.options, option)) is not None:
+        known = {NO_CLASS, *candidates, *",".join(candidates).split(",")}
+        if option != "annotation" and given not in known and not set(str(given).split(",")) <= known:
+            raise UsageError(f"{flag_name(option)} {given}: {argument.name} has only {', '.join(candidates) or 'none'}")
+        return str(given)
+    if len(candidates) > 1:
+        problem, reading = _QUESTIONS[option]
+        answers = (
+            Answer("all objects are of one class" if one == NO_CLASS else reading.format(one), {option: one})
+            for one in candidates
+        )
+        raise Ambiguous(f"{argument.name}: {problem}", answers)
+    return next(iter(candidates), None)
+
+
+def _with_unannotated(rules: ExportRules, sampled: list[Labelled], argument: Argument) -> ExportRules:
+    bare = next((one for one in sampled if one.is_unannotated and not one.is_cancelled), None)
+    if bare and not argument.options.unannotated:
+        answers = [Answer("those images are left out", {"unannotated": "skip"})]
+        answers += [Answer("they are kept, without objects", {"unannotated": "keep"})] * (rules.task != "classes")
+        raise Ambiguous(f"{argument.name} has no annotations for some images, such as {bare.image}", answers)
+    return _with_choices(rules, unannotated=argument.options.unannotated)
+
+
+def _with_segments(rules: ExportRules, sampled: list[Labelled], argument: Argument) -> ExportRules:
+    """Pictures of segments lie in a folder of the file's own name, beside it or one level up."""
+    if not (names := [one.segments for one in sampled if one.segments][:20]):
+        return rules
+    own, given = stem_of(storage.base_name(argument.path)), argument.options.masks
+    for folder in [own, f"../{own}"] if given is None else [storage.absolute(given)]:
+        if any(storage.exists(storage.join(segments_folder(argument.path, folder), name)) for name in names):
+            return _with_choices(rules, masks=folder)
+    raise DataError(
+        f"{argument.name}: the pictures of its segments, such as {names[0]}, are not in {given or own}; "
+        "name their folder with --masks"
+    )
+
+
+def _with_images(
+    rules: ExportRules, sampled: list[Labelled], argument: Argument
+) -> tuple[ExportRules, Grid, ImagePaths]:
+    """A tool may have renamed what was uploaded, and the files may have either name."""
+    titles = list(dict.fromkeys([IMAGE_COLUMN, SUBSET_COLUMN, *sampled[0].fields]))
+    namings = [rules]
+    if any(one.original_name not in ("", one.image) for one in sampled):
+        namings.append(_with_choices(rules, **ORIGINAL_NAMES))
+    found, errors = [], []
+    for naming in namings:
+        rows = [cells_of(one, titles, naming) for one in sampled]
+        grid = Grid(argument.name, titles, rows, [one.line for one in sampled], None)
+        try:
+            found.append((naming, grid, _located(grid, naming, argument)))
+        except DataError as error:
+            errors.append(error)
+    if not found:
+        raise max(errors, key=lambda error: len(getattr(error, "answers", ())))
+    return max(found, key=lambda one: len(probe(*one[1:]).hits))
+
+
+def _located(grid: Grid, rules: ExportRules, argument: Argument) -> ImagePaths:
+    """Pictures of segments may have the very names of the images."""
+    known, argument = last_root(argument), argument.with_options(path_column=IMAGE_COLUMN)
+    if "masks" not in rules.choices:
+        return locate([grid], argument, known).paths
+    segments, home = segments_folder(argument.path, rules.choices["masks"]), storage.parent(argument.path)
+    if argument.options.root is None and not known:
+        places = Search(argument, home).places(grid, ImagePaths(column=IMAGE_COLUMN, root=home))
+        if len(others := [one for one in places if one.paths.root != segments]) == 1 < len(places):
+            return others[0].with_suffixes(argument.name)
+    if (paths := locate([grid], argument, known).paths).root == segments:
+        raise DataError(f"{argument.name}: only the pictures of its segments were found; give the images with --root")
+    return paths
+
+
+def _follows_subsets(sampled: list[Labelled], argument: Argument) -> bool:
+    """If the sampled images are all in the default subset, later ones may not be."""
+    if argument.split or argument.options.split_column in ("none", "folder") or not any(one.subset for one in sampled):
+        return False
+    if any(names_a_split(one.subset) for one in sampled):
+        return True
+    return len(sampled) == SAMPLE_ROWS and is_training(named_split(argument) or "train")
 
 
 def with_task(rules: ExportRules, sampled: Iterable[Labelled], argument: Argument) -> ExportRules:

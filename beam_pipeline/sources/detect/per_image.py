@@ -1,5 +1,6 @@
 """A folder with a file for each image: which images those belong to, and which lists give the splits."""
 
+import itertools
 import os
 import posixpath
 import re
@@ -10,12 +11,14 @@ from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.description import ExportRules, PerImageDescription
 from beam_pipeline.sources.detect.exports import with_task
-from beam_pipeline.sources.detect.inventory import Inventory, globs_from
+from beam_pipeline.sources.detect.inventory import Inventory, globs_for, globs_from
 from beam_pipeline.sources.detect.pairs import has_role_word
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
+from beam_pipeline.sources.detect.signatures import export_format
 from beam_pipeline.sources.detect.splits import with_split
 from beam_pipeline.sources.names import is_training, split_in_any_spelling, stem_of
-from beam_pipeline.sources.read.exports.table import FORMATS, VOC
+from beam_pipeline.sources.read.exports.table import FORMATS, KITTI, VOC
+from beam_pipeline.sources.read.files import is_empty
 from beam_pipeline.sources.read.per_image import read_file, stated_image
 from beam_pipeline.wording import counted
 
@@ -53,18 +56,22 @@ def describe_per_image(
     files, photos = masks if is_segmentation else own, [one for one in inventory.images if not is_of_devkit(one)]
     rules = ExportRules(format=tool, task="segmentation" if is_segmentation else "detection")
     if tool != VOC:  # which has no classes of whole images, and no outlines
+        _check_folders(argument, inventory, tool, own)
         paths = [storage.join(argument.path, name) for name in own[:: len(own) // _SAMPLED + 1]]
-        rules = with_task(
-            rules, storage.in_parallel(argument.path, lambda path: read_file(path, rules), paths), argument
-        )
+        sampled = storage.in_parallel(argument.path, lambda path: read_file(path, rules)._replace(data=None), paths)
+        rules = with_task(rules, sampled, argument)
     descriptions = []
     for images, annotations in _folder_pairs(argument, files, photos, rules):
         base = posixpath.commonpath([images, annotations])
+        has_lists_above = tool == KITTI and _has_lists_above(base, inventory)
+        base = posixpath.dirname(base) if has_lists_above else base
         place, prefix = argument.inside(base), base and base + "/"
         inside = [
             name.removeprefix(images and images + "/") for name in photos if name.startswith(images and images + "/")
         ]
         sets = _sets(inventory.others, prefix, "segmentation" if is_segmentation else "main")
+        if has_lists_above:
+            sets.pop("test", None)
         unannotated = argument.options.unannotated or ("skip" if is_segmentation and own else "reject")
         description = PerImageDescription(
             path=place.path,
@@ -79,10 +86,38 @@ def describe_per_image(
         if not sets:
             if unannotated == "reject" and inventory.is_whole:
                 _check_all_annotated(place, description, inside, files, annotations and annotations + "/")
-            samples = (Sample(name, posixpath.join(argument.path, images, name)) for name in inside)
+            names = inside or [name.removeprefix(images and images + "/") for name in files]  # which hold the images
+            samples = (Sample(name, posixpath.join(argument.path, images, name)) for name in names)
             description = with_split(description, place, samples)
         descriptions.append(description)
     return descriptions
+
+
+def _has_lists_above(base: str, inventory: Inventory) -> bool:
+    """KITTI's ImageSets lies beside `training`. Its test list is about `testing`, whose images have the same names."""
+    above = posixpath.dirname(base)
+    return posixpath.basename(base) == "training" and bool(_sets(inventory.others, above and above + "/", "main"))
+
+
+def _check_folders(argument: Argument, inventory: Inventory, tool: str, files: list[str]) -> None:
+    """Other files may be named after the images too, as KITTI's calibrations are."""
+    strangers = []
+    for _, group in itertools.groupby(sorted(files, key=posixpath.dirname), posixpath.dirname):
+        names = list(group)
+        paths = (storage.join(argument.path, name) for name in names)
+        filled = list(itertools.islice(itertools.filterfalse(is_empty, paths), 20))
+        if filled and tool not in map(export_format, filled):
+            strangers += names
+    if strangers:
+        raise Ambiguous(
+            f"{argument.name} holds {counted(len(strangers), 'file')} that {FORMATS[tool].title} has no labels in",
+            [
+                Answer(
+                    f"files such as {strangers[0]} are no part of the dataset",
+                    {"ignore": globs_for(strangers, inventory)},
+                )
+            ],
+        )
 
 
 def _folder_pairs(argument: Argument, files: list[str], photos: list[str], rules: ExportRules) -> list[tuple[str, str]]:
@@ -100,7 +135,7 @@ def _folder_pairs(argument: Argument, files: list[str], photos: list[str], rules
         if counts := Counter(holder for stem in stems for holder in holders.get(stem, ())):
             pairs.add(_without_shared_subfolders(_nearest(argument, folder, counts), folder))
         else:
-            pairs.add(("", folder))  # its files are rejected for their missing images
+            pairs.add(("" if rules.format == VOC else folder, folder))  # its files hold their images, or are rejected
     if all(images == annotations for images, annotations in pairs):
         return [("", "")]
     return sorted(pairs)

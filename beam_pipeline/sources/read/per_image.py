@@ -78,9 +78,12 @@ class PerImageSource(Reader[PerImageDescription]):
         splits = self._splits_by_stem(set(map(stem_of, files)))
         wanted = [name for name in files if not has_sets or stem_of(name) in splits]
         by_stem, unused = {stem_of(name): name for name in all_images}, dict.fromkeys(all_images)
+        known = set(all_images)
         for start in range(0, len(wanted), _AT_ONCE):
             names = wanted[start : start + _AT_ONCE]
-            found = storage.in_parallel(self.path, lambda name: self._annotated(annotations, name, by_stem), names)
+            found = storage.in_parallel(
+                self.path, lambda name: self._annotated(annotations, name, by_stem, known), names
+            )
             for name, (image, sample) in zip(names, found, strict=True):
                 unused.pop(image, None)
                 yield from [sample] if sample.problem else self._in_splits(sample, splits.get(stem_of(name)))
@@ -93,20 +96,24 @@ class PerImageSource(Reader[PerImageDescription]):
             sample = self._sample(image)
             yield from self._unannotated(sample, splits.get(stem_of(image)))
 
-    def _annotated(self, folder: str, name: str, images: dict[str, str]) -> tuple[str, Sample]:
+    def _annotated(self, folder: str, name: str, images: dict[str, str], known: set[str]) -> tuple[str, Sample]:
         """A file belongs to the image of its own name, or else to the one that it names."""
         path, image, rules = storage.join(folder, name), images.get(stem_of(name)), self.description.rules
         missing = stem_of(name) + ".jpg"
         if self._has_masks:
             return image or missing, self._sample(image or missing)._replace(annotation=Annotation(mask=path))
         labelled = read_file(path, rules)
-        image = image or images.get(stem_of(posixpath.join(posixpath.dirname(name), stated_image(labelled))))
+        stated = posixpath.join(posixpath.dirname(name), stated_image(labelled))
+        is_twin = stated in known and stem_of(stated) == stem_of(name)  # a.jpg and a.png may both be there
+        image = stated if is_twin else image or images.get(stem_of(stated))
         sample = self._sample(image or missing)
         try:
             if not image and labelled.data:
                 key = stem_of(name) + posixpath.splitext(stated_image(labelled))[1]
                 sample = sample._replace(key=normal_text(key), path=path, image=labelled.data())
-            return image or missing, with_labels(sample, labelled, path, rules, self.description.group_field)
+            return image or missing, with_labels(
+                sample, labelled, path, rules, self.description.group_field, self.wants_outlines
+            )
         except Rejected as reason:
             return image or missing, sample._replace(path=path, problem=str(reason))
 

@@ -5,12 +5,10 @@ from typing import Self
 
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.annotation import DETECTION, FLAGS, IGNORED, SEGMENTATION, Annotation
+from beam_pipeline.model.annotation import BACKGROUNDS, DETECTION, FLAGS, IGNORED, SEGMENTATION, Annotation
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo, ObjectClass
 from beam_pipeline.steps.plan.classes import is_renumbered
 from beam_pipeline.steps.run import Run
-
-_BACKGROUNDS = {"background", "_background_"}
 
 
 @dataclass
@@ -93,16 +91,18 @@ def _continued(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) 
 def _of_filled_masks(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) -> AnnotationInfo:
     """Objects fill a class mask, whose id 0 is the background. A picture of segments has none."""
     classes, has_background = run.spec.classes, seen.with_segments < seen.with_objects
-    shift = _shift(seen, before, run, SEGMENTATION)
+    shift = _shift(seen, before, run, SEGMENTATION) if has_background else 0
     if classes:
         names = dict(enumerate(classes))
-        if has_background and classes[0] in {*seen.named, *seen.numbered.values()} - _BACKGROUNDS:
+        if has_background and classes[0] in {*seen.named, *seen.numbered.values()} - BACKGROUNDS:
             raise UsageError(
                 f"the first of --classes is a mask's background, so put a name for that before {classes[0]!r}"
             )
     else:
-        first = {0: min(seen.named & _BACKGROUNDS, default="background")} if has_background else {}
+        first = {0: min(seen.named & BACKGROUNDS, default="background")} if has_background else {}
         names = _names(seen, shift, _names_in(before, SEGMENTATION) or first, run)
+        if not has_background and 0 in run.known_ids:
+            names = {0: run.known_ids[0]} | names
     if (highest := max(names, default=0)) >= IGNORED:
         raise DataError(
             f"a mask holds class ids below {IGNORED}, and {names[highest]!r} would get {highest}; see --classes"

@@ -9,7 +9,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.images import masks, outlines
 from beam_pipeline.inputs.table import Inputs
-from beam_pipeline.model.annotation import IGNORED, Annotation
+from beam_pipeline.model.annotation import IGNORED, IGNORED_REGION, Annotation
 from beam_pipeline.model.entry import Marks
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Geometry
@@ -82,9 +82,11 @@ class Drawer:
         )
         placement, upright = self._place(annotation._replace(objects=tuple(objects)), geometry), geometry.upright
         mask = np.full((upright.height, upright.width), IGNORED if annotation.has_segments else 0, np.uint8)
-        for one in placement.kept:
-            shape = masks.object_mask(one.source, upright, annotation.is_relative, storage.base_name(annotation.source))
-            mask[shape.view(bool)] = one.class_id
+        kept, left_out = iter(placement.kept), {one.place for one in placement.left_out}
+        for place, one in enumerate(annotation.objects):
+            if place not in left_out or one.problem == IGNORED_REGION:
+                shape = masks.object_mask(one, upright, annotation.is_relative, storage.base_name(annotation.source))
+                mask[shape.view(bool)] = IGNORED if place in left_out else next(kept).class_id
         return _class_mask(mask, geometry, placement.left_out)
 
     def _old_masks(self, row: Row, image: Encoded) -> list[bytes]:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.model.annotation import Annotation, Instance
+from beam_pipeline.model.annotation import SEGMENT, STRETCHES, Annotation, Instance
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.labels import Label
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.description import ExportRules
 from beam_pipeline.sources.values import RawCell, group_of
+
+NO_CLASS, ANY_OBJECT = "none", "object"  # as --label-column, and the class that all objects then have
 
 
 class Labelled(NamedTuple):
@@ -19,11 +21,23 @@ class Labelled(NamedTuple):
     tags: tuple[str, ...] = ()  # the classes of the whole image
     size: Size | None = None
     is_relative: bool = False  # as in `Annotation`
-    split: str = ""
+    subset: str = ""  # which may name its split
     fields: Mapping[str, RawCell] = {}  # that --split-by may name
     data: Callable[[], bytes] | None = None  # the image's file, if the export holds a copy
-    segments: str = ""  # the path of a picture of its objects, as in `Annotation.mask`
+    segments: str = ""  # a picture of its objects, as in `Annotation.mask`
+    source_id: int | None = None
+    original_name: str = ""  # of the image, before the tool renamed it
+    is_unannotated: bool = False  # nobody has said what is on it, which is not to say that nothing is
+    is_cancelled: bool = False  # an annotator chose to skip it
     problem: str = ""
+
+
+class Candidates(NamedTuple):
+    """What a whole file leaves open. Where there are several, the user chooses."""
+
+    of_objects: list[str]  # the attributes that could hold the classes of objects...
+    of_images: list[str]  # ...and of whole images
+    others: Mapping[str, list[str]] = {}  # by the option that gives one
 
 
 class ExportFormat(NamedTuple):
@@ -31,9 +45,13 @@ class ExportFormat(NamedTuple):
     signature: Callable[[str, str], object]  # whether a file is one, by its path and the start of its text
     read: Callable[[str, ExportRules], Iterator[Labelled]]
     ending: str = ""  # of its files, if it has one for each image
+    classes: Callable[[str, ExportRules], dict[int, str]] | None = None  # that a file declares
+    candidates: Callable[[str, ExportRules], Candidates] | None = None
 
 
-def with_labels(sample: Sample, labelled: Labelled, file: str, rules: ExportRules, group_field: str) -> Sample:
+def with_labels(
+    sample: Sample, labelled: Labelled, file: str, rules: ExportRules, group_field: str, wants_outlines: bool
+) -> Sample:
     """Raises `Rejected`. `file` is where the objects' lines are."""
     if labelled.problem:
         raise Rejected(labelled.problem)
@@ -45,8 +63,14 @@ def with_labels(sample: Sample, labelled: Labelled, file: str, rules: ExportRule
         raise Rejected(
             "it has a class of its own, unlike the sampled images; keep only the objects with --schema detection"
         )
-    annotation = Annotation(file, labelled.objects, labelled.is_relative, labelled.size)
+    objects = labelled.objects if wants_outlines else tuple(map(_only_boxed, labelled.objects))
+    annotation = Annotation(file, objects, labelled.is_relative, labelled.size, labelled.source_id)
     return sample._replace(annotation=annotation._replace(mask=labelled.segments, has_segments=bool(labelled.segments)))
+
+
+def _only_boxed(one: Instance) -> Instance:
+    """Some outlines have yet to give the box."""
+    return one if not one.outline or one.outline.kind in (STRETCHES, SEGMENT) else one._replace(outline=None)
 
 
 def _label(labelled: Labelled, rules: ExportRules) -> Label:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
 from beam_pipeline.model.annotation import Corners, Instance
-from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources.description import ExportRules
 from beam_pipeline.sources.read.exports.labelled import Labelled
+from beam_pipeline.sources.read.exports.shapes import stated_size
 from beam_pipeline.sources.read.exports.xml_tree import MAX_XML_BYTES, Element, parse_xml
 from beam_pipeline.sources.values import is_number
 
@@ -27,7 +27,8 @@ def read_voc(path: str, rules: ExportRules) -> Iterator[Labelled]:
         tuple(map(_instance, root.children["object"])),
         {name: root.text_of(name) for name in root.children},
     )
-    yield Labelled(root.text_of("filename"), objects=objects, size=_stated_size(root), fields=fields)
+    size = stated_size(root.child("size").text_of("width"), root.child("size").text_of("height"))
+    yield Labelled(root.text_of("filename"), objects=objects, size=size, fields=fields)
 
 
 def _instance(element: Element) -> Instance:
@@ -41,10 +42,3 @@ def _instance(element: Element) -> Instance:
         normal_text(element.text_of("name")),
         flags=tuple((flag, int(text in ("1", "true"))) for flag, text in flags if text),
     )
-
-
-def _stated_size(root: Element) -> Size | None:
-    sides = [root.child("size").text_of(name) for name in Size._fields]
-    if all(is_number(side) and 1 <= float(side) < 2**31 for side in sides):
-        return Size(*(int(float(side)) for side in sides))
-    return None

@@ -1,0 +1,131 @@
+"""The VGG Image Annotator, versions 1 and 2. In JSON, a line is the image's place in the file."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import ijson
+
+from beam_pipeline.errors import DataError
+from beam_pipeline.inputs.streams import head
+from beam_pipeline.model.annotation import Corners, Instance
+from beam_pipeline.sources.description import ExportRules
+from beam_pipeline.sources.read.exports import shapes
+from beam_pipeline.sources.read.exports.csv_rows import rows_by_image
+from beam_pipeline.sources.read.exports.labelled import ANY_OBJECT, NO_CLASS, Candidates, Labelled
+from beam_pipeline.sources.read.text import text_encoding
+from beam_pipeline.sources.read.typed_rows import json_items
+from beam_pipeline.sources.values import cell_text
+
+Entry = dict[str, Any]  # about one image
+
+
+def is_via(path: str, start: str) -> object:
+    if not start.startswith(("{", "[")):
+        return re.match(r"\W*filename\W.*region_shape_attributes", start)
+    return re.search(r'"(_via_settings|_via_img_metadata|shape_attributes|base64_img_data)"\s*:', start) or (
+        re.search(r'"regions"\s*:', start) and re.search(r'"file_attributes"\s*:', start)
+    )
+
+
+def _entries(path: str, rules: ExportRules) -> Iterator[tuple[int, Entry]]:
+    encoding, start = rules.choices.get("list_encoding"), head(path)
+    text = start.decode(text_encoding(start, None), "ignore").lstrip("\ufeff \t\r\n")
+    if text.startswith("["):
+        return enumerate(json_items(path, "item", encoding), 1)
+    if not text.startswith("{"):
+        return _csv_entries(path, rules)
+    with closing(json_items(path, "", encoding, ijson.kvitems)) as pairs:
+        is_project = "_via_" in text and next(pairs)[0].startswith("_via_")
+    pairs = json_items(path, "_via_img_metadata" if is_project else "", encoding, ijson.kvitems)
+    return enumerate((entry for _, entry in pairs), 1)
+
+
+def _csv_entries(path: str, rules: ExportRules) -> Iterator[tuple[int, Entry]]:
+    for rows in rows_by_image(path, rules, lambda row: (row.cells["filename"], row.cells.get("file_size"))):
+        regions = []
+        for line, cells in rows:
+            try:
+                own, shape, attributes = (
+                    json.loads(cells.get(f"{kind}_attributes") or "{}") for kind in ("file", "region_shape", "region")
+                )
+            except (ValueError, RecursionError):
+                raise DataError(f"{path}:{line}: a cell of attributes is not JSON; export as JSON instead") from None
+            regions += [{"shape_attributes": shape, "region_attributes": attributes}] * bool(shape)
+        yield rows[0].line, {"filename": cells["filename"], "regions": regions, "file_attributes": own}
+
+
+def _regions(entry: Entry) -> list[Entry]:
+    """Version 1 numbers them, and a deleted one may be null."""
+    regions = entry.get("regions") or []
+    return list(filter(None, regions.values() if isinstance(regions, dict) else regions))
+
+
+def _values(attributes: Any) -> dict[str, list[str]]:
+    """Of those that are filled in. A checkbox gives each ticked option."""
+    found = {}
+    for name, value in (attributes or {}).items():
+        members = [option for option, is_set in value.items() if is_set] if isinstance(value, dict) else [value]
+        if names := list(filter(None, map(shapes.class_name, members))):
+            found[name] = names
+    return found
+
+
+def via_candidates(path: str, rules: ExportRules) -> Candidates:
+    of_regions: set[str] = set()
+    of_files: set[str] = set()
+    has_regions = False
+    for line, entry in _entries(path, rules):
+        try:
+            of_files.update(_values(entry.get("file_attributes")))
+            for region in _regions(entry):
+                has_regions = True
+                of_regions.update(_values(region.get("region_attributes")))
+        except shapes.MALFORMED:
+            raise DataError(f"{path}:{line}: the image's entry is malformed; export it again") from None
+    return Candidates(sorted(of_regions) or [NO_CLASS] * has_regions, sorted(of_files))
+
+
+def read_via(path: str, rules: ExportRules) -> Iterator[Labelled]:
+    column = rules.choices.get("label_column", NO_CLASS)
+    for line, entry in _entries(path, rules):
+        try:
+            own = _values(entry.get("file_attributes"))
+            yield Labelled(
+                cell_text(entry["filename"]),
+                line,
+                tuple(_instance(line, region, column) for region in _regions(entry)),
+                tuple(own.get(column, ())) if rules.task == "classes" else (),
+                fields={name: ",".join(values) for name, values in own.items()},
+            )
+        except shapes.MALFORMED:
+            yield Labelled(line=line, problem="the image's entry is malformed, or has no filename")
+
+
+def _instance(line: int, region: Entry, column: str) -> Instance:
+    names = [ANY_OBJECT] if column == NO_CLASS else _values(region.get("region_attributes")).get(column, [""])
+    if len(names) > 1:
+        return Instance(line, problem="it has several classes")
+    return shapes.object_of(line, names[0], _shape, region.get("shape_attributes"))
+
+
+def _shape(shape: Entry) -> Instance:
+    def numbers(*names: str) -> list[float]:
+        return [float(shape[name]) for name in names]
+
+    match kind := shape["name"]:
+        case "rect":
+            left, top, width, height = numbers("x", "y", "width", "height")
+            return shapes.rectangle(Corners(left, top, left + width, top + height))
+        case "polygon":
+            return shapes.polygon(zip(shape["all_points_x"], shape["all_points_y"], strict=True))
+        case "polyline" if all(shape[name][0] == shape[name][-1] for name in ("all_points_x", "all_points_y")):
+            return _shape(shape | {"name": "polygon"})
+        case "circle":
+            return shapes.ellipse(numbers("cx", "cy"), numbers("r", "r"), 0, None)
+        case "ellipse":
+            return shapes.ellipse(numbers("cx", "cy"), numbers("rx", "ry"), math.degrees(shape.get("theta", 0)), None)
+    raise shapes.no_area(kind)

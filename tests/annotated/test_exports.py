@@ -1,0 +1,274 @@
+"""What labelling tools export gives the records that its COCO form gives."""
+
+import gzip
+import json
+import random
+import shutil
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from beam_pipeline import DataError, Records, UsageError
+from tests.annotated import exports
+from tests.annotated.exports import as_cvat, as_kitti, as_label_studio, as_labelme, as_panoptic, as_run_lengths, as_via
+from tests.annotated.scenes import (
+    NAMES,
+    SCENES,
+    Scene,
+    Shape,
+    as_coco,
+    build_annotated,
+    by_stem,
+    drawn_boxes,
+    picture,
+    put_json,
+    stored_boxes,
+)
+from tests.annotated.test_geometry import FITS, random_scenes, sizing
+from tests.helpers import answered, offered, pack, put, question, samples, shard_hashes
+
+TOOLS = {
+    **{f"labelme {kind}": partial(as_labelme, kind=kind) for kind in ("polygon", "rectangle", "mask")},
+    "labelme with its images": partial(as_labelme, holds_images=True),
+    **{f"cvat {kind}": partial(as_cvat, kind=kind) for kind in ("box", "rotated", "polygon", "mask")},
+    **{f"label studio {kind}": partial(as_label_studio, kind=kind) for kind in ("rectangle", "polygon", "brush")},
+    "label studio min": partial(as_label_studio, is_minimal=True),
+    **{f"via {kind}": partial(as_via, kind=kind) for kind in ("first", "export", "project", "csv")},
+    "kitti": as_kitti,
+    "run lengths": as_run_lengths,
+    "run lengths with the class in the id": partial(as_run_lengths, is_joined=True),
+    "panoptic": as_panoptic,
+}
+each_tool = pytest.mark.parametrize(
+    "make", [as_labelme, as_cvat, as_label_studio, as_via, as_kitti, as_run_lengths, as_panoptic]
+)
+A, B, C = SCENES
+MASK = "image/segmentation/class/encoded"
+
+
+def objects_of(source="data", **options):
+    return {Path(one.key).stem: one.annotation.objects for one in samples(source, **options)}
+
+
+def mask_of(name):
+    return picture(by_stem()[name][MASK][0])
+
+
+@pytest.mark.parametrize("kind", TOOLS)
+def test_each_export_gives_the_records_of_its_coco_form(kind):
+    dice = random.Random(kind)
+    drawn = [*random_scenes(dice, 1 if kind == "panoptic" else 3), C]
+    options = {"encoding": "png", **sizing(dice, dice.choice(FITS))}
+    build_annotated(as_coco(drawn), out="coco", **options)
+    shutil.rmtree("data")
+    build_annotated(TOOLS[kind](drawn), **options)
+    ours, wanted = by_stem(), by_stem("coco")
+    assert ours.keys() == wanted.keys()
+    for name, record in wanted.items():
+        for feature in ("encoded", "width", "height", "object/class/label", "object/class/text", "object/mask"):
+            assert ours[name][f"image/{feature}"] == record[f"image/{feature}"], (name, feature)
+        for feature in ("bbox/xmin", "bbox/xmax", "bbox/ymin", "bbox/ymax", "area"):
+            assert ours[name][f"image/object/{feature}"] == pytest.approx(record[f"image/object/{feature}"], 1e-5, 1e-6)
+
+
+@each_tool
+def test_in_a_zip_it_fills_a_mask_and_a_rebuild_decodes_nothing(make, cli):
+    make()
+    classes = None if make in (as_cvat, as_panoptic) else ("background", *NAMES)
+    build_annotated({"sources": pack("data", "export.zip")}, schema="segmentation", classes=classes)
+    for scene in SCENES:
+        wanted = sum(((one.channel + 1) * scene.area_of(one) for one in scene.shapes), np.zeros((20, 40), int))
+        assert np.array_equal(mask_of(scene.name), np.where(wanted, wanted, 255 * (make is as_panoptic)))
+    before = shard_hashes()
+    assert cli("rebuild", "out", "--json").json["encoded"] == 0 and shard_hashes() == before
+
+
+@each_tool
+def test_an_edited_object_changes_its_record_and_decodes_no_image(make, cli):
+    build_annotated(make(), size=(20, 40))
+    edited = (A, B._replace(shapes=(Shape(2, 9, 5, 20, 15),)), C)
+    make(edited)
+    B.save(next(path for path in Path("data").rglob("b.png") if "panoptic" not in path.parts))
+    assert cli("rebuild", "out", "--json").json["encoded"] == 0
+    assert [box[0] for box in stored_boxes()["b"]] == [3]
+    assert by_stem()["b"]["image/object/bbox/xmin"] == pytest.approx([9 / 40])
+
+
+@each_tool
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_as_windows_saves_it(make, encoding):
+    make()
+    before = objects_of()
+    for path in Path("data").rglob("*.*"):
+        if path.suffix != ".png":
+            path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+    assert objects_of() == before and len(before["a"]) == 2
+
+
+def test_labelme_groups_circles_lines_and_regions_to_ignore():
+    as_labelme()
+    shapes = [
+        {"label": "red", "group_id": 0, "points": [[0, 0], [4, 0], [4, 4], [0, 4]]},
+        {"label": "green", "group_id": 0, "shape_type": "circle", "points": [[36, 10], [39, 14]]},
+        {"label": "red", "group_id": 0, "points": [[10, 10], [14, 10], [14, 14], [10, 14]]},
+        {"label": "__ignore__", "shape_type": "rectangle", "points": [[0, 0], [2, 2]]},
+        {"label": "red", "shape_type": "line", "points": [[0, 0], [9, 9]]},
+    ]
+    put_json(exports.labelme_document(C) | {"shapes": shapes}, "data/c.json")
+    with pytest.raises(DataError, match=r"c\.json:5: its shape is 'line'"):
+        build_annotated(exports.given())
+    build_annotated(exports.given(), max_rejects=1)
+    assert stored_boxes()["c"] == [(1, 0, 0, 14, 14), (2, 31, 5, 40, 15)]
+    shutil.rmtree("out")
+    build_annotated({"sources": "data"}, schema="segmentation", classes=("none", *NAMES), max_rejects=1)
+    assert [mask_of("c")[at] for at in ((1, 1), (3, 3), (7, 7), (12, 12), (10, 36), (5, 31))] == [255, 1, 0, 1, 2, 0]
+
+
+def test_labelme_flags_are_classes_and_files_that_hold_their_images_keep_their_splits():
+    as_labelme(holds_images=True)
+    for name, folder in (("a", "train"), ("b", "train"), ("c", "val")):
+        document = json.loads(Path(f"data/{name}.json").read_text()) | {"flags": {name: True, "other": False}}
+        put_json(document, f"held/{folder}/{name}.json")
+    assert offered("held") == [{"schema": "detection"}, {"label_type": "name"}]
+    found = [(one.key, one.split, one.label) for one in samples("held", label_type="name")]
+    assert found == [("train/a.png", "train", "a"), ("train/b.png", "train", "b"), ("val/c.png", "val", "c")]
+
+
+def test_a_cvat_project_has_splits_declared_classes_layers_and_occlusion():
+    box = '<box label="{}" xtl="0" ytl="0" xbr="8" ybr="8" occluded="{}" z_order="{}"/>'
+    inner = box.format("blue", 1, 5) + box.format("red", 0, 0)
+    for subset in ("Train", "Test", "default"):
+        A.save(f"data/images/{subset}/a.png")
+    images = [exports.cvat_image(A, inner, f'subset="{subset}"') for subset in ("Train", "Test", "default")]
+    put("data/annotations.xml", exports.cvat_text(images))
+    assert build_annotated({"sources": "data"}).splits == {"train": 2, "test": 1}
+    assert Records("out", split="train").classes == {1: "red", 2: "green", 3: "blue"}
+    assert (by_stem()["a"]["image/object/class/label"], by_stem()["a"]["image/object/occluded"]) == ([1, 3], [0, 1])
+
+
+def test_cvat_tags_are_classes_and_tracks_are_refused():
+    as_cvat()
+    images = [exports.cvat_image(scene, f'<tag label="{name}"/>') for scene, name in zip(SCENES, NAMES, strict=True)]
+    put("data/annotations.xml", exports.cvat_text(images))
+    assert [one.label for one in samples("data")] == list(NAMES)
+    put("data/annotations.xml", exports.cvat_text(['<track id="0" label="red"/>']))
+    with pytest.raises(DataError, match=r"annotations\.xml:4: .*CVAT for images"):
+        samples("data")
+
+
+@pytest.mark.parametrize(
+    ("start", "filler", "reason"),
+    [
+        ('<!DOCTYPE a [<!ENTITY b "c">]><annotations><meta>', "&b;", "DOCTYPE"),
+        ("<annotations><meta>", " " * 20, "16 MiB"),
+        ("<annotations><meta>", "<a>", "elements"),
+        ("<annotations><meta></meta>", "<a/>", "elements"),
+    ],
+)
+def test_xml_that_expands_without_bound_is_refused(start, filler, reason):
+    with pytest.raises(DataError, match=reason):
+        samples(str(put("annotations.xml.gz", gzip.compress((start + filler * 1_000_000).encode(), 1))))
+
+
+def test_label_studio_turns_a_box_about_its_corner_in_pixels():
+    as_label_studio()
+    tasks = exports.studio_tasks()
+    tasks[1]["annotations"][0]["result"][0]["value"] |= {"x": 50, "y": 10, "width": 25, "height": 20, "rotation": 90}
+    put_json(tasks, "data/export.json")
+    assert objects_of()["b"][0].box == (16, 2, 20, 12)
+
+
+def test_label_studio_asks_of_repeated_and_missing_annotations_and_passes_over_cancelled_ones():
+    as_label_studio()
+    tasks = exports.studio_tasks()
+    tasks[0]["annotations"] += [{"result": []}, {"result": tasks[1]["annotations"][0]["result"], "was_cancelled": True}]
+    tasks[1]["annotations"][0]["was_cancelled"] = True
+    tasks[2]["annotations"] = []
+    put_json(tasks, "data/export.json")
+    assert len(offered("data")) == 4
+    assert objects_of(annotation="last", unannotated="skip") == {"a": ()}
+    found = objects_of(annotation="first", unannotated="keep")
+    assert {name: len(some) for name, some in found.items()} == {"a": 2, "c": 0}
+
+
+def test_label_studio_finds_uploads_by_their_new_names_and_rejects_two_of_one_name():
+    as_label_studio()
+    tasks = exports.studio_tasks()
+    put_json([*tasks, tasks[1] | {"id": 9, "data": {"image": "/data/upload/3/0000000f-a.png"}}], "data/export.json")
+    assert "line 1 is about the same file" in samples("data")[-1].problem
+    put_json(tasks, "data/export.json")
+    for number, scene in enumerate(SCENES, 1):
+        Path(f"data/images/{scene.name}.png").rename(f"data/images/{number:08x}-{scene.name}.png")
+    assert list(objects_of()) == ["00000001-a", "00000002-b", "00000003-c"]
+
+
+def test_label_studio_choices_are_classes_and_two_controls_are_a_question():
+    exports.save_images(SCENES)
+    rows = [
+        {"image": f"{one.name}.png", "id": 1, "kind": one.name, "annotator": 1, "annotation_id": 1} for one in SCENES
+    ]
+    put_json(rows, "data/export.json")
+    assert [one.label for one in samples("data")] == ["a", "b", "c"]
+    put_json([row | {"weather": {"choices": ["sun", "wind"]}} for row in rows], "data/export.json")
+    assert offered("data") == [{"label_column": "kind"}, {"label_column": "weather"}]
+    assert answered("data", "weather")[0].label == ("sun", "wind")
+
+
+def test_via_asks_which_attribute_is_the_class():
+    as_via()
+    entries = exports.via_entries()
+    entries["b.png1"]["regions"][0]["region_attributes"]["note"] = {"blurred": True, "dark": False}
+    put_json(entries, "data/via.json")
+    assert offered("data") == [{"label_column": "colour"}, {"label_column": "note"}]
+    found = objects_of(label_column="note")
+    assert found["b"][0].name == "blurred" and found["a"][0].problem == "it has no class"
+    with pytest.raises(UsageError, match="has only colour, note"):
+        samples("data", label_column="color")
+
+
+def test_kitti_with_regions_to_ignore_flags_calibrations_and_lists():
+    given = as_kitti()
+    lines = exports.kitti_line("blue", B.shapes[0].corners, 0.3, 2) + exports.kitti_line(
+        "DontCare", (1, 1, 5, 5), -1, -1
+    )
+    put("data/training/label_2/b.txt", lines)
+    for name, stems in (("train", "a\nc"), ("val", "b"), ("test", "a\nb")):
+        put(f"data/ImageSets/{name}.txt", stems)
+    for scene in SCENES:
+        put(f"data/training/calib/{scene.name}.txt", "P0: 7.07e+02 0 6.04e+02 0 0 7.07e+02 1.80e+02 0 0 0 1 0\n")
+    (options,) = offered("data")
+    result = build_annotated(given, **options)
+    assert result.splits == {"train": 2, "val": 1} and result.objects["reasons"] == {"it marks a region to ignore": 1}
+    assert stored_boxes() == drawn_boxes()
+    assert by_stem()["b"]["image/object/truncated"] == by_stem()["b"]["image/object/occluded"] == [1]
+
+
+def test_a_long_yolo_row_is_not_kitti_and_a_column_of_words_is_not_runs():
+    A.save("data/a.png")
+    put("data/a.txt", "0 " + " ".join(["0.1 0 0.2 0.3 0.4 0.5 0.6"] * 2))
+    assert "YOLO" in " ".join(question("data").evidence)
+    listed = put("data/list.csv", "file,label,annotation\na.png,cat,1 2 3 4\n")
+    assert samples(str(listed))[0].label == "cat"
+
+
+@pytest.mark.parametrize(("order", "more", "reason"), [("C", "", "down the columns"), ("F", " 995 9", "do not fit")])
+def test_runs_along_the_rows_or_past_the_end_are_rejected(order, more, reason):
+    scene = Scene("a", (Shape(0, 5, 2, 12, 18),), 50, 20)
+    scene.save("data/a.png")
+    runs = exports.runs_of(scene.area_of(scene.shapes[0]), order) + more
+    with pytest.raises(DataError, match=reason):
+        build_annotated({"sources": str(put("data/masks.csv", f"ImageId,EncodedPixels\na.png,{runs}\n"))})
+
+
+def test_panoptic_keeps_the_class_id_0_in_a_mask_and_rejects_an_unlisted_segment():
+    as_panoptic()
+    document = json.loads(Path("data/panoptic.json").read_text())
+    document["categories"][0]["id"] = document["annotations"][0]["segments_info"][0]["category_id"] = 0
+    put_json(document, "data/panoptic.json")
+    build_annotated({"sources": "data/panoptic.json"}, schema="segmentation")
+    assert set(np.unique(mask_of("a"))) == {0, 2, 255} and Records("out").classes[0] == "red"
+    document["annotations"][1]["segments_info"] = []
+    with pytest.raises(DataError, match="segments_info lacks"):
+        build_annotated({"sources": put_json(document, "data/panoptic.json")}, schema="segmentation")
