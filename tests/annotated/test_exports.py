@@ -1,5 +1,6 @@
 """What labelling tools export gives the records that its COCO form gives."""
 
+import csv
 import gzip
 import json
 import random
@@ -272,3 +273,13 @@ def test_panoptic_keeps_the_class_id_0_in_a_mask_and_rejects_an_unlisted_segment
     document["annotations"][1]["segments_info"] = []
     with pytest.raises(DataError, match="segments_info lacks"):
         build_annotated({"sources": put_json(document, "data/panoptic.json")}, schema="segmentation")
+
+
+@pytest.mark.parametrize("make", [as_run_lengths, partial(as_via, kind="csv")])
+def test_a_table_as_a_spreadsheet_saves_it(make):
+    make()
+    before, path = objects_of(), next(Path("data").glob("*.csv"))
+    header, *rows = csv.reader(path.read_text().splitlines())
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter=";", quoting=csv.QUOTE_ALL).writerows([["Masks"], map(str.upper, header), *rows])
+    assert [one._replace(line=0) for one in objects_of()["a"]] == [one._replace(line=0) for one in before["a"]]

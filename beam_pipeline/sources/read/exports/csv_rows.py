@@ -1,5 +1,6 @@
 """Exports that are tables with a header, and have several rows for an image."""
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -8,9 +9,12 @@ from typing import NamedTuple
 from beam_pipeline.errors import DataError
 from beam_pipeline.inputs.streams import head
 from beam_pipeline.sources.description import ExportRules
+from beam_pipeline.sources.names import rank
 from beam_pipeline.sources.read.dialect import Dialect
 from beam_pipeline.sources.read.rows import trimmed
 from beam_pipeline.sources.read.text import UNDECODABLE, numbered_lines, text_encoding, undecodable
+
+_TITLE_LINES = 10  # that may stand above the header
 
 
 class CsvRow(NamedTuple):
@@ -18,16 +22,23 @@ class CsvRow(NamedTuple):
     cells: dict[str, str]
 
 
-def dialect_of(header: str) -> Dialect:
-    return Dialect(found[0] if (found := re.search("[,;\t|]", header)) else ",")
+def find_header(lines: Iterator[str], names: tuple[str, ...]) -> tuple[Dialect, list[str]] | None:
+    """Take lines up to the one that has one of these columns."""
+    for line in itertools.islice(lines, _TITLE_LINES):
+        if delimiter := re.search("[,;\t|]", line):
+            dialect = Dialect(delimiter[0])
+            titles = [title.removeprefix("#") for title in dialect.split(line[:2000])]
+            if any(rank(title, names) is not None for title in titles):
+                return dialect, titles
+    return None
 
 
-def csv_rows(path: str, rules: ExportRules) -> Iterator[CsvRow]:
+def csv_rows(path: str, rules: ExportRules, names: tuple[str, ...]) -> Iterator[CsvRow]:
     encoding = text_encoding(head(path), rules.choices.get("list_encoding"))
     lines = (line for line in numbered_lines(path, encoding) if line.text.strip(",;\t "))
-    _, header = next(lines, (0, ""))
-    dialect = dialect_of(header)
-    titles = dialect.split(header.removeprefix("#"))
+    if not (header := find_header((line.text for line in lines), names)):
+        raise DataError(f"{path} has no header with a column such as {names[0]}")
+    dialect, titles = header
     for line, text in dialect.records(lines):
         if UNDECODABLE in text:
             raise DataError(f"{path}:{line}: {undecodable(encoding)}")
@@ -37,10 +48,12 @@ def csv_rows(path: str, rules: ExportRules) -> Iterator[CsvRow]:
             yield CsvRow(line, dict(zip(titles, cells + [""] * len(titles), strict=False)))
 
 
-def rows_by_image(path: str, rules: ExportRules, image_of: Callable[[CsvRow], object]) -> Iterator[list[CsvRow]]:
+def rows_by_image(
+    path: str, rules: ExportRules, names: tuple[str, ...], image_of: Callable[[CsvRow], object]
+) -> Iterator[list[CsvRow]]:
     """The rows may be in any order. They are counted first, so that an image is held only until its last one."""
-    left, held = Counter(map(image_of, csv_rows(path, rules))), defaultdict(list)
-    for row in csv_rows(path, rules):
+    left, held = Counter(map(image_of, csv_rows(path, rules, names))), defaultdict(list)
+    for row in csv_rows(path, rules, names):
         held[image := image_of(row)].append(row)
         if len(held[image]) == left[image]:
             yield held.pop(image)

@@ -61,12 +61,12 @@ def _layer(shape: Element) -> int:
     return whole_number(shape.attributes.get("z_order")) or 0
 
 
-def _member(shape: Element, size: Size | None) -> shapes.Member:
+def _member(shape: Element, size: Size | None) -> shapes.GroupMember:
     given = shape.attributes
     instance = shapes.object_of(shape.line, given.get("label"), _shape, shape, size)
     flags = (("occluded", int(given["occluded"].lower() in ("1", "true"))),) if "occluded" in given else ()
     group = whole_number(given.get("group_id")) or None
-    return shapes.Member(instance._replace(flags=flags), group, shape.name == "box")
+    return shapes.GroupMember(instance._replace(flags=flags), group, shape.name == "box")
 
 
 def _shape(shape: Element, size: Size | None) -> Instance:

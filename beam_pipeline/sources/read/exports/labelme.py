@@ -59,9 +59,11 @@ def _decoded(text: str) -> bytes:
         raise Rejected("the picture in the JSON file is not base64") from None
 
 
-def _member(line: int, shape: dict[str, Any], size: Size | None) -> shapes.Member:
+def _member(line: int, shape: dict[str, Any], size: Size | None) -> shapes.GroupMember:
     instance = shapes.object_of(line, shape.get("label"), _shape, shape, size)
-    return shapes.Member(instance, cell_text(shape.get("group_id")) or None, shape.get("shape_type") == "rectangle")
+    return shapes.GroupMember(
+        instance, cell_text(shape.get("group_id")) or None, shape.get("shape_type") == "rectangle"
+    )
 
 
 def _shape(shape: dict[str, Any], size: Size | None) -> Instance:

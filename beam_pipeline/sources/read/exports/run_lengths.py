@@ -11,7 +11,7 @@ from beam_pipeline.model.sample import IMAGE_EXTENSION
 from beam_pipeline.sources.description import ExportRules
 from beam_pipeline.sources.names import CLASS_HEADERS, INDEX_HEADERS, PATH_HEADERS, rank
 from beam_pipeline.sources.read.exports import shapes
-from beam_pipeline.sources.read.exports.csv_rows import CsvRow, csv_rows, dialect_of, rows_by_image
+from beam_pipeline.sources.read.exports.csv_rows import CsvRow, csv_rows, find_header, rows_by_image
 from beam_pipeline.sources.read.exports.labelled import ANY_OBJECT, NO_CLASS, Candidates, Labelled
 from beam_pipeline.sources.values import whole_number
 
@@ -34,12 +34,11 @@ def _are_runs(numbers: list[int]) -> bool:
 
 def is_run_lengths(path: str, start: str) -> object:
     """Under a header that other lists have too, the cells must show it."""
-    header, *lines = start.splitlines()[:200] or [""]
-    dialect = dialect_of(header)
-    titles = dialect.split(header[:2000])
-    if len(titles) < 2 or header[0] in "{[<" or not (column := _column(titles, _RUNS)):
+    lines = iter(start.splitlines()[:200])
+    if start.startswith(("{", "[", "<")) or not (header := find_header(lines, _RUNS)):
         return False
-    if rank(column, _SURELY_RUNS) is not None:
+    dialect, titles = header
+    if rank(column := _column(titles, _RUNS), _SURELY_RUNS) is not None:
         return True
     texts = (dict(zip(titles, dialect.split(line), strict=False)).get(column, "").split()[:20] for line in lines)
     runs = [list(map(whole_number, words)) for words in texts if len(words) == 20]
@@ -47,7 +46,7 @@ def is_run_lengths(path: str, start: str) -> object:
 
 
 def run_length_candidates(path: str, rules: ExportRules) -> Candidates:
-    titles = list(next(csv_rows(path, rules), CsvRow(0, {})).cells)
+    titles = list(next(csv_rows(path, rules, _RUNS), CsvRow(0, {})).cells)
     runs, image = _column(titles, _RUNS), _column(titles, _IMAGE_AND_CLASS)
     if image:
         return Candidates([image], [image], {"path_column": [image]})
@@ -67,7 +66,7 @@ def read_run_lengths(path: str, rules: ExportRules) -> Iterator[Labelled]:
             return both[1], both["name"]
         return image, ANY_OBJECT if classes == NO_CLASS else row.cells.get(classes, "")
 
-    for rows in rows_by_image(path, rules, lambda row: image_and_class(row)[0]):
+    for rows in rows_by_image(path, rules, _RUNS, lambda row: image_and_class(row)[0]):
         line, first = rows[0]
         runs, width, height = (_column(list(first), names) for names in (_RUNS, ("width",), ("height",)))
         filled = [row for row in rows if row.cells[runs].lower() not in _EMPTY]

@@ -100,21 +100,21 @@ def patch(pixels: NDArray[Any], left: int, top: int, size: Size | None) -> Insta
     return with_pixels(Instance(0), whole, size)
 
 
-class Member(NamedTuple):
+class GroupMember(NamedTuple):
     instance: Instance
     group: Hashable  # none: it stands alone
     is_box: bool
 
 
-def grouped(members: Iterable[Member], size: Size | None) -> tuple[Instance, ...]:
+def grouped(members: Iterable[GroupMember], size: Size | None) -> tuple[Instance, ...]:
     """Shapes of one class in one group are one object, as in the tools' own COCO exports."""
-    groups: dict[Hashable, list[Member]] = defaultdict(list)
+    groups: dict[Hashable, list[GroupMember]] = defaultdict(list)
     for place, one in enumerate(members):
         groups[place if one.group is None or one.instance.problem else (one.instance.name, one.group)].append(one)
     return tuple(_merged(group, size) if group[1:] else group[0].instance for group in groups.values())
 
 
-def _merged(group: list[Member], size: Size | None) -> Instance:
+def _merged(group: list[GroupMember], size: Size | None) -> Instance:
     """A box beside a polygon or a mask only bounds it."""
     parts = [one.instance for one in group if not one.is_box] or [one.instance for one in group]
     outlines = [one.outline for one in parts if one.outline]

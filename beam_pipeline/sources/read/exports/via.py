@@ -13,19 +13,22 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.inputs.streams import head
 from beam_pipeline.model.annotation import Corners, Instance
 from beam_pipeline.sources.description import ExportRules
+from beam_pipeline.sources.names import plain_name
 from beam_pipeline.sources.read.exports import shapes
-from beam_pipeline.sources.read.exports.csv_rows import rows_by_image
+from beam_pipeline.sources.read.exports.csv_rows import CsvRow, find_header, rows_by_image
 from beam_pipeline.sources.read.exports.labelled import ANY_OBJECT, NO_CLASS, Candidates, Labelled
 from beam_pipeline.sources.read.text import text_encoding
 from beam_pipeline.sources.read.typed_rows import json_items
 from beam_pipeline.sources.values import cell_text
+
+_CSV_SHAPES = ("region_shape_attributes",)
 
 Entry = dict[str, Any]  # about one image
 
 
 def is_via(path: str, start: str) -> object:
     if not start.startswith(("{", "[")):
-        return re.match(r"\W*filename\W.*region_shape_attributes", start)
+        return find_header(iter(start.splitlines()), _CSV_SHAPES)
     return re.search(r'"(_via_settings|_via_img_metadata|shape_attributes|base64_img_data)"\s*:', start) or (
         re.search(r'"regions"\s*:', start) and re.search(r'"file_attributes"\s*:', start)
     )
@@ -45,23 +48,30 @@ def _entries(path: str, rules: ExportRules) -> Iterator[tuple[int, Entry]]:
 
 
 def _csv_entries(path: str, rules: ExportRules) -> Iterator[tuple[int, Entry]]:
-    for rows in rows_by_image(path, rules, lambda row: (row.cells["filename"], row.cells.get("file_size"))):
+    def cell(row: CsvRow, name: str) -> str:
+        return next((text for title, text in row.cells.items() if plain_name(title) == name), "")
+
+    for rows in rows_by_image(path, rules, _CSV_SHAPES, lambda row: (cell(row, "filename"), cell(row, "file_size"))):
         regions = []
-        for line, cells in rows:
+        for row in rows:
             try:
                 own, shape, attributes = (
-                    json.loads(cells.get(f"{kind}_attributes") or "{}") for kind in ("file", "region_shape", "region")
+                    json.loads(cell(row, f"{kind}_attributes") or "{}") for kind in ("file", "region_shape", "region")
                 )
             except (ValueError, RecursionError):
-                raise DataError(f"{path}:{line}: a cell of attributes is not JSON; export as JSON instead") from None
+                raise DataError(
+                    f"{path}:{row.line}: a cell of attributes is not JSON; export as JSON instead"
+                ) from None
             regions += [{"shape_attributes": shape, "region_attributes": attributes}] * bool(shape)
-        yield rows[0].line, {"filename": cells["filename"], "regions": regions, "file_attributes": own}
+        yield rows[0].line, {"filename": cell(row, "filename"), "regions": regions, "file_attributes": own}
 
 
 def _regions(entry: Entry) -> list[Entry]:
     """Version 1 numbers them, and a deleted one may be null."""
     regions = entry.get("regions") or []
-    return list(filter(None, regions.values() if isinstance(regions, dict) else regions))
+    if isinstance(regions, dict):
+        regions = [regions[number] for number in sorted(regions, key=lambda number: (len(number), number))]
+    return list(filter(None, regions))
 
 
 def _values(attributes: Any) -> dict[str, list[str]]:

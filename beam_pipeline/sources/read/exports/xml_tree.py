@@ -27,7 +27,7 @@ class Element:
         return self.child(name).text.strip()
 
 
-class _Parser:
+class _XmlParser:
     """If it streams, the root's children go to `finished` and are not kept in the tree."""
 
     def __init__(self, streams: bool) -> None:
@@ -81,14 +81,14 @@ class _Parser:
 
 
 def parse_xml(data: bytes) -> Element:
-    parser = _Parser(streams=False)
+    parser = _XmlParser(streams=False)
     parser.feed(data, is_first=True, is_last=True)
     return parser.document
 
 
 def stream_xml(path: str) -> Generator[Element, None, None]:
     """The children of the root, one at a time."""
-    parser, is_first, is_last = _Parser(streams=True), True, False
+    parser, is_first, is_last = _XmlParser(streams=True), True, False
     with open_binary(path) as file:
         while not is_last:
             is_last = not (data := file.read(_PIECE_BYTES))
