@@ -16,7 +16,7 @@ BoxUnits = Literal["pixels", "fractions"]
 SplitFolders = Literal["ignore", "follow", "reject"]
 LabelOrigin = Literal["class folders", "parent folder", "lists", "sidecars", "none"]
 
-_PATH_FIELDS = ("path", "root", "files", "key_root", "labels_path", "keypoints_path", "mask_path")
+_PATH_FIELDS = ("path", "root", "files", "key_root", "labels_path", "keypoints_path", "mask_path", "names_path")
 
 
 class Frozen(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -211,12 +211,16 @@ class PerImageDescription(Description, frozen=True, kw_only=True, tag="per-image
 class ImageSet(Frozen, frozen=True):
     split: str
     path: str  # a folder or a list
+    root: str = ""  # where a list's paths start, if not in its folder...
+    cut: int = 0  # ...once they have lost this many folders of another machine
 
 
 class YoloDescription(Description, frozen=True, kw_only=True, tag="yolo"):
-    """The path is that of the YAML file, which names the classes."""
+    """The path is that of the YAML file, which names the classes; or of Darknet's file, a list or a folder."""
 
     sets: tuple[ImageSet, ...]
+    has_yaml: bool = True
+    names_path: str = ""  # the list of classes, if no YAML file has them
     unannotated: Literal["keep", "skip"] = "keep"
     ignore: tuple[str, ...] = ()
 

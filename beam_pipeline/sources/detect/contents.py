@@ -22,7 +22,9 @@ from beam_pipeline.sources.read.yolo import holds_yolo_rows
 
 _ALIKE = 40  # of more files than this with one ending, a few stand for all
 _TRIED = 8
-_CLASS_TABLE = re.compile(r"classes|class_?(names|index|dict|list|map)|names|wnids|label_?map|_to_|batches\.meta", re.I)
+_CLASS_TABLE = re.compile(
+    r"classes|class_?(names|index|dict|list|map)|names|wnids|label_?map|_to_|batches\.meta|darknet\.labels", re.I
+)
 _PACKED = (Kind.FOLDER, Kind.ARRAY, Kind.CIFAR, Kind.PARQUET, Kind.RECORDS)
 
 Content = Literal["coco", "exports", "yaml", "yolo_rows", "lists", "class_tables", "packed", "unread", "notes"]

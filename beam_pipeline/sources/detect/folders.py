@@ -22,16 +22,19 @@ from beam_pipeline.sources.detect.arrays import sibling_labels
 from beam_pipeline.sources.detect.contents import FolderContents, by_format, list_argument, sort_contents
 from beam_pipeline.sources.detect.images import describe_images, listed_images
 from beam_pipeline.sources.detect.inventory import Inventory, globs_for, globs_from, take_inventory
+from beam_pipeline.sources.detect.pairs import check_unpaired
 from beam_pipeline.sources.detect.per_image import describe_per_image, devkit_masks, is_of_devkit, set_lists
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import NO_LABEL
 from beam_pipeline.sources.detect.sidecars import sidecar_files
 from beam_pipeline.sources.detect.splits import named_split
 from beam_pipeline.sources.detect.subsets import find_branches
+from beam_pipeline.sources.detect.yolo import class_list_of_folder, describe_label_folder
 from beam_pipeline.sources.names import split_of_folder
 from beam_pipeline.sources.read.exports.labelled import ExportFormat
 from beam_pipeline.sources.read.exports.table import FORMATS, VOC
 from beam_pipeline.sources.read.files import ignore_rule
+from beam_pipeline.sources.read.yolo import label_file
 from beam_pipeline.wording import counted, first_few
 
 DescribeFiles = Callable[[list[Argument]], list[Description]]
@@ -54,9 +57,13 @@ def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[D
     chosen, files = next(iter(formats.items()), ("", []))
     unread = set(contents.unread + contents.packed + contents.yolo_rows + contents.yaml + contents.exports) - set(files)
     sidecars = sidecar_files(inventory, sorted(unread - set(contents.yolo_rows))) if chosen in ("", "lists") else []
+    if not chosen and argument.options.masks is None:  # its answer may leave the other files behind
+        check_unpaired(argument, inventory, is_glob=False)
     _check_all_read(argument, inventory, contents, sorted(unread - set(sidecars)))
     if chosen in FORMATS and FORMATS[chosen].ending:
         found: list[Description] = list(describe_per_image(argument, inventory, chosen, exports.get(chosen, [])))
+    elif chosen == "YOLO" and not contents.yaml:
+        found = [describe_label_folder(argument, inventory, contents.yolo_rows, set_lists(contents.lists))]
     else:
         named = {"COCO": contents.coco, "YOLO": contents.yaml, "lists": contents.lists, **exports}.get(chosen, [])
         inside = list_argument if chosen == "lists" else Argument.inside
@@ -129,7 +136,10 @@ def _formats(
     """Each way in which the folder is annotated, with its files."""
     formats, lists = {}, contents.lists
     if contents.yaml and contents.yolo_rows:
-        formats["YOLO"] = contents.yaml + contents.yolo_rows + [name for name in lists if name.endswith(".txt")]
+        texts = [*(name for name in lists if name.endswith(".txt")), *set_lists(contents.unread)]
+        formats["YOLO"] = contents.yaml + contents.yolo_rows + texts
+    elif _has_label_files(argument, inventory, contents):
+        formats["YOLO"] = contents.yolo_rows + set_lists(lists)
     else:
         contents.yaml = []  # class folders have such a file too
     if devkit_masks(inventory) and argument.options.masks is None:
@@ -145,6 +155,13 @@ def _formats(
     if own := [name for name in lists if name not in taken]:
         formats["lists"], contents.lists = own, own
     return formats
+
+
+def _has_label_files(argument: Argument, inventory: Inventory, contents: FolderContents) -> bool:
+    """Rows of numbers may be anything, unless a class list or a flag says that they are YOLO's."""
+    if not contents.yolo_rows or not any(label_file(storage.join(argument.path, name)) for name in inventory.images):
+        return False
+    return argument.options.schema == DETECTION or bool(class_list_of_folder(argument, contents.yolo_rows))
 
 
 def _check_no_classes(argument: Argument, inventory: Inventory, tool: ExportFormat, files: list[str]) -> None:
@@ -181,8 +198,9 @@ def _check_all_read(argument: Argument, inventory: Inventory, contents: FolderCo
     evidence = [f"{name}: {contents.reasons.get(name, 'it is not read')[:300]}" for name in unread[:4]]
     if set(unread) & set(contents.yolo_rows):
         evidence.append(
-            "YOLO's label files need a data.yaml, with lines such as `train: images` and `names: [cat, dog]`"
+            "YOLO's label files need a data.yaml, or a classes.txt with a name on each line, to name their classes"
         )
+        answers.insert(0, Answer("they are YOLO's label files, and the classes have numbers", {"schema": DETECTION}))
     may_be_labels = any(
         name.endswith((".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".mat", ".xlsx")) for name in unread
     )

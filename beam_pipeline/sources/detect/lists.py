@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.model.annotation import DETECTION
-from beam_pipeline.sources.description import BoxesDescription, ListDescription, Roles
+from beam_pipeline.sources.description import BoxesDescription, Description, ListDescription, ListSyntax, Roles
 from beam_pipeline.sources.detect.box_columns import box_headers
 from beam_pipeline.sources.detect.boxes import describe_boxes, has_box_lines
 from beam_pipeline.sources.detect.draft import Draft, draft_list
@@ -16,6 +16,7 @@ from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import Clues, assign_roles, label_columns
 from beam_pipeline.sources.detect.split_column import is_split_like
 from beam_pipeline.sources.detect.splits import split_in_file_name, with_split
+from beam_pipeline.sources.detect.yolo import describe_darknet_list
 from beam_pipeline.sources.names import LABEL_HEADERS
 from beam_pipeline.sources.read.boxes import BOX_FORMATS
 from beam_pipeline.sources.read.cells import parse_feature, parse_label
@@ -28,9 +29,11 @@ _AS_BOX_LINES = [
 ]
 
 
-def describe_list(argument: Argument, siblings: Sequence[Argument] = ()) -> ListDescription | BoxesDescription:
+def describe_list(argument: Argument, siblings: Sequence[Argument] = ()) -> Description:
     """`siblings` are the build's other lists. A test list and its training list say much about each other."""
     draft = draft_list(argument)
+    if _has_only_paths(draft) and (darknet := describe_darknet_list(argument)):
+        return darknet
     description = _as_before(draft)
     if description is None:
         draft = draft_list(argument, afresh=True) if draft.known else draft
@@ -43,6 +46,19 @@ def describe_list(argument: Argument, siblings: Sequence[Argument] = ()) -> List
         has_splits = description.split_column is not None
     description = replace(description, split=argument.split, split_folders="ignore", id_salt="")
     return description if has_splits else with_split(description, argument, draft.samples(label_column))
+
+
+def _has_only_paths(draft: Draft) -> bool:
+    syntax = draft.syntax
+    is_plain = syntax == ListSyntax(
+        columns=("column_1",), encoding=syntax.encoding, delimiter=syntax.delimiter, path_at=syntax.path_at
+    )
+    return (
+        is_plain
+        and draft.grid.width == 1
+        and not draft.argument.options.list_encoding
+        and draft.argument.options.masks is None
+    )
 
 
 def _as_before(draft: Draft) -> ListDescription | BoxesDescription | None:

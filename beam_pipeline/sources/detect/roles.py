@@ -21,6 +21,7 @@ from beam_pipeline.sources.names import INDEX_HEADERS, is_plain_folder, parent_f
 from beam_pipeline.sources.values import is_blank, is_number, plain_number, whole_number
 
 NO_LABEL = Answer("there is no label", {"label_type": "none"})
+BY_FOLDER = Answer("each image's folder is its class", {"label_type": "folder"})
 
 
 @dataclass(kw_only=True)
@@ -146,7 +147,7 @@ def _folder_label(grid: Grid, paths: list[str], given: str) -> LabelRule | None:
     if given == "auto" and (is_one_place or sum(not is_plain_folder(name) for name in above) > 1):
         raise Ambiguous(
             f"{grid.name}: no column holds a label, and the folder of an image such as {min(paths)} may be one",
-            [Answer("each image's folder is its class", {"label_type": "folder"}), NO_LABEL],
+            [BY_FOLDER, NO_LABEL],
         )
     return folder_rule(folders, given)
 

@@ -58,7 +58,7 @@ class Kind(enum.Enum):
     RECORDS = enum.auto()
     COCO = enum.auto()
     EXPORT = enum.auto()  # a labelling tool's file, about one image or many
-    YOLO = enum.auto()  # its YAML file
+    YOLO = enum.auto()  # its YAML file, or Darknet's obj.data
     LIST = enum.auto()  # any other text, or a Parquet file without images
     FOREIGN = enum.auto()  # known, and not read
 
@@ -87,6 +87,8 @@ def kind_of_file(path: str) -> Kind:
     if foreign_kind(path):
         return Kind.FOREIGN
     if path.lower().endswith((".yaml", ".yml")) and re.search(r"^\W{0,4}(train|val)\w*['\"]?\s*:", text, re.M):
+        return Kind.YOLO
+    if all(re.search(rf"(?:^|\r)[ \t]*{key}[ \t]*=", text, re.M | re.I) for key in ("train", "(names|classes)")):
         return Kind.YOLO
     if _is_coco(path, text):
         return Kind.COCO

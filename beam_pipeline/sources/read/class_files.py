@@ -80,3 +80,11 @@ def _label_map(path: str, lines: list[Line]) -> ClassFile:
     return ClassFile(
         in_order, {alias: name for alias, name in aliases.items() if alias and alias not in names.values()}
     )
+
+
+def names_by_line(path: str) -> list[str]:
+    """A class list as Darknet reads it: each line is a name, and the first has the number 0."""
+    lines = read_lines(path, None)
+    if gap := next((place for place, line in enumerate(lines, 1) if line.number != place), None):
+        raise DataError(f"{storage.shortened(path)}:{gap}: a blank line may or may not count as a class; remove it")
+    return [normal_text(line.text) for line in lines]

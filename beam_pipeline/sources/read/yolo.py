@@ -1,7 +1,8 @@
-"""YOLO: a data.yaml, and a text file of boxes, polygons or poses for each image."""
+"""YOLO and Darknet: the names of the classes, and a text file of boxes, polygons or poses for each image."""
 
 import itertools
 import posixpath
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -22,8 +23,9 @@ from beam_pipeline.model.annotation import (
     Outline,
 )
 from beam_pipeline.model.sample import ObjectReject, PassedOver, Sample, has_image_extension, normal_text
-from beam_pipeline.sources.description import YoloDescription
+from beam_pipeline.sources.description import ImageSet, YoloDescription
 from beam_pipeline.sources.names import stem_of
+from beam_pipeline.sources.read.class_files import names_by_line
 from beam_pipeline.sources.read.files import file_names, ignore_rule
 from beam_pipeline.sources.read.source import WHOLE, Part, Reader
 from beam_pipeline.sources.read.text import numbered_lines, read_names, text_encoding
@@ -37,9 +39,8 @@ _VISIBLE = 2
 
 
 def label_path(image: str) -> str:
-    """The last folder called images becomes labels; without one, the labels lie beside."""
-    above, found, below = stem_of(image).rpartition("/images/")
-    return f"{above}/labels/{below}.txt" if found else f"{below}.txt"
+    """The last folder called images, or JPEGImages, becomes labels; without one, the labels lie beside."""
+    return re.sub(r"\A(.*)/(?:images|JPEGImages)/", r"\1/labels/", stem_of(image)) + ".txt"
 
 
 def _rows_of(path: str) -> Iterator[tuple[int, list[str]]]:
@@ -55,24 +56,28 @@ def holds_yolo_rows(path: str) -> bool:
     return any(len(fields) >= 5 and all(map(is_number, fields)) for _, fields in itertools.islice(_rows_of(path), 20))
 
 
-def label_file(image: str) -> str | None:
+def label_file(image: str, may_be_caption: bool = True) -> str | None:
     """The usual one, or else one beside the image."""
     usual, beside = label_path(image), stem_of(image) + ".txt"
     if storage.exists(usual):
         return usual
-    return beside if beside != usual and holds_yolo_rows(beside) else None
+    return beside if beside != usual and (holds_yolo_rows if may_be_caption else storage.exists)(beside) else None
 
 
-def images_in(place: str, is_ignored: Callable[[str], object]) -> Iterator[str]:
-    """A folder, or a list of paths."""
+def home_of(path: str) -> str:
+    """The folder that keys and globs start in."""
+    return storage.parent(path) if storage.exists(path) and not storage.at(path).is_folder(path) else path
+
+
+def images_in(images: ImageSet, is_ignored: Callable[[str], object]) -> Iterator[str]:
+    place = images.path
     if storage.at(place).is_folder(place):
         return (storage.join(place, name) for name in file_names(place, is_ignored) if has_image_extension(name))
-    names, folder = [line.replace("\\", "/") for line in read_names(place)], storage.parent(place)
-    # A list may start each path with folders that only its own machine had, as CVAT's does.
-    depths = range(names[0].count("/") + 1) if names else ()
-    cut = next((n for n in depths if storage.exists(joined_path(folder, names[0].split("/", n)[-1]))), 0)
-    paths = (joined_path(folder, name.split("/", cut)[-1]) for name in names)
-    return itertools.filterfalse(is_ignored, paths)
+    return itertools.filterfalse(is_ignored, (listed_path(images, line) for line in read_names(place)))
+
+
+def listed_path(images: ImageSet, line: str) -> str:
+    return joined_path(images.root or storage.parent(images.path), line.replace("\\", "/").split("/", images.cut)[-1])
 
 
 def joined_path(folder: str, name: str) -> str:
@@ -87,9 +92,11 @@ class YoloSource(Reader[YoloDescription]):
 
     def __init__(self, description: YoloDescription) -> None:
         super().__init__(description)
-        document = read_yaml(self.path)
-        given, self._names_path = document.get("names"), self.path
-        if isinstance(given, str) and given:
+        self._home, document = home_of(self.path), read_yaml(self.path) if description.has_yaml else {}
+        given, self._names_path = document.get("names"), description.names_path or self.path
+        if description.names_path:
+            given = names_by_line(description.names_path)
+        elif isinstance(given, str) and given:
             self._names_path = joined_path(storage.parent(self.path), given)
             given = read_names(self._names_path)
         names = _class_names(self.name, given)
@@ -102,7 +109,7 @@ class YoloSource(Reader[YoloDescription]):
         self.keypoint_names = tuple(map(str, range(self._keypoint_shape[0])))
 
     def _is_ignored(self, path: str) -> object:
-        return ignore_rule(self.description.ignore, storage.parent(self.path))(path)
+        return ignore_rule(self.description.ignore, self._home)(path)
 
     def in_words(self) -> str:
         words = f"YOLO, {counted(len(self.class_ids), 'class')}"
@@ -116,22 +123,22 @@ class YoloSource(Reader[YoloDescription]):
 
     def listed_images(self) -> Iterator[Sample]:
         for one in self.description.sets:
-            yield from (self._sample(image) for image in images_in(one.path, self._is_ignored))
+            yield from (self._sample(image) for image in images_in(one, self._is_ignored))
 
     def _sample(self, image: str) -> Sample:
-        root = storage.parent(self.path) + "/"
+        root = self._home + "/"
         key = image.removeprefix(root) if image.startswith(root) else "/".join(image.split("/")[-3:])
         return self.new_sample(0, normal_text(key), image)
 
     def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver | ObjectReject]:
         lines = itertools.count(1)
         for one in self.description.sets:
-            images, used = images_in(one.path, self._is_ignored), set()
+            images, used = images_in(one, self._is_ignored), set()
             while batch := list(itertools.islice(images, _AT_ONCE)):
                 annotations = storage.in_parallel(one.path, self._annotation, batch)
                 for image, annotation in zip(batch, annotations, strict=True):
                     used.add(annotation.source)
-                    if self.description.unannotated == "skip" and not label_file(image):
+                    if self.description.unannotated == "skip" and not label_file(image, self.description.has_yaml):
                         yield PassedOver(1)
                         continue
                     split = self.split or one.split
@@ -144,13 +151,13 @@ class YoloSource(Reader[YoloDescription]):
             return
         for folder in dict.fromkeys([storage.parent(label_path(storage.join(place, "x.jpg"))), place]):
             for path in (storage.join(folder, name) for name in file_names(folder, self._is_ignored)):
-                if path.endswith(".txt") and path not in used and holds_yolo_rows(path):
+                if path.lower().endswith(".txt") and path not in used and holds_yolo_rows(path):
                     has_rival = label_path(path) in used
                     reason = "its image has another label file" if has_rival else "its file has no image"
                     yield from (ObjectReject(path, line, "", reason) for line, _ in _rows_of(path))
 
     def _annotation(self, image: str) -> Annotation:
-        if not (path := label_file(image)):
+        if not (path := label_file(image, self.description.has_yaml)):
             return Annotation(label_path(image), (), is_relative=True)
         objects, earlier = [], set()
         for line, fields in _rows_of(path):

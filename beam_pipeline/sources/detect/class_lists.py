@@ -1,0 +1,31 @@
+"""The list of class names that lies with annotations which have only numbers."""
+
+import re
+from collections.abc import Iterable
+
+from beam_pipeline import storage
+from beam_pipeline.errors import DataError
+from beam_pipeline.sources.detect.question import Argument
+from beam_pipeline.sources.names import is_clutter
+from beam_pipeline.sources.read.class_files import names_by_line
+from beam_pipeline.sources.read.files import ignore_rule
+
+is_class_list = re.compile(r"(.*[_-])?classes\.txt|.+\.names|_darknet\.labels", re.I).fullmatch
+
+
+def find_class_list(argument: Argument, folders: Iterable[str]) -> str:
+    """Its path, or nothing. Of several it is the longest, since labelImg's list grows as classes are added."""
+    is_ignored, lists = ignore_rule(argument.options.ignored, argument.path), {}
+    for folder in sorted(set(folders)):
+        for name in filter(is_class_list, storage.at(folder).children(folder)):
+            if not is_clutter(name) and not is_ignored(path := storage.join(folder, name)):
+                lists[path] = names_by_line(path)
+    longest = max(lists, key=lambda path: len(lists[path]), default="")
+    if other := next((path for path, names in lists.items() if names != lists[longest][: len(names)]), None):
+        if argument.options.has_classes:
+            return ""
+        raise DataError(
+            f"{storage.shortened(longest)} and {storage.shortened(other)} number the classes differently; "
+            "if one of them is right for all the images, give it as --classes"
+        )
+    return longest if lists.get(longest) else ""
