@@ -17,6 +17,7 @@ _NEEDED = (
     "cloudpickle",
     "ijson",
     "imagecodecs",
+    "openpyxl>=3.1,<4",
     "pycocotools",
     "pyyaml",
     "tifffile",

@@ -26,6 +26,7 @@ class Frozen(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 class ListSyntax(Frozen, frozen=True, kw_only=True):
     format: ListFormat = "text"
     encoding: str = "utf-8"
+    sheet: str = ""  # of a workbook, whose rows are read as lines of tab-separated text
     columns: tuple[str, ...]
     has_header: bool = False
     first_line: int = 1  # above it are titles and the header

@@ -81,7 +81,7 @@ def is_plain_folder(name: str) -> bool:
 
 
 def is_clutter(relative_name: str) -> bool:
-    return any(part.startswith(".") or part.lower() in _CLUTTER for part in relative_name.split("/"))
+    return any(part.startswith((".", "~$")) or part.lower() in _CLUTTER for part in relative_name.split("/"))
 
 
 def stem_of(name: str) -> str:

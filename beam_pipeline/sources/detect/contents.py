@@ -4,6 +4,7 @@ import itertools
 import posixpath
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -141,6 +142,11 @@ def _names_images(argument: Argument) -> bool:
     try:
         return draft_list(argument).images is not None
     except Ambiguous as question:
+        if sheets := [answer.options["sheet"] for answer in question.answers if "sheet" in answer.options]:
+            for sheet in sheets:
+                with suppress(DataError):
+                    return _names_images(argument.with_options(sheet=sheet))
+            return False
         if any(answer.options.get("image", True) and "shape" not in answer.options for answer in question.answers):
             return True
         raise

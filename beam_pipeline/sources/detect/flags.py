@@ -95,12 +95,20 @@ def _of_kind(description: kinds.Description) -> Iterator[str]:
                 *_OF_ROLES,
                 "labels",
                 "image",
-                *(_OF_TEXT if description.syntax.format == "text" else ["list_encoding"]),
+                *_of_syntax(description.syntax),
+                *(["sheet"] if description.second_list and description.second_list.syntax.sheet else []),
             )
             yield from (*_OF_PATHS, "masks", "mask_column") if description.images else ()
             yield from ["shape"] if description.pixels else ()
         case kinds.BoxesDescription():
-            yield from (*_OF_TEXT, *_OF_PATHS, "path_column", "split_column", "box_format", "box_units")
+            yield from (
+                *_of_syntax(description.syntax),
+                *_OF_PATHS,
+                "path_column",
+                "split_column",
+                "box_format",
+                "box_units",
+            )
             yield from ["label_column"] if description.columns else ()
         case kinds.FolderDescription():
             yield from (*_OF_FOLDERS, "masks")
@@ -130,6 +138,12 @@ def _of_kind(description: kinds.Description) -> Iterator[str]:
             yield from ("feature", *(["label_type"] if description.labels != "as stored" else []))
         case kinds.CifarDescription():
             yield "label_type"
+
+
+def _of_syntax(syntax: kinds.ListSyntax) -> tuple[str, ...]:
+    if syntax.sheet:
+        return "sheet", "header", "decimal"
+    return _OF_TEXT if syntax.format == "text" else ("list_encoding",)
 
 
 def _of_rules(rules: kinds.ExportRules) -> Iterator[str]:

@@ -19,16 +19,17 @@ from beam_pipeline.sources.read.coco import FILE_NAME
 from beam_pipeline.sources.read.exports.table import FORMATS
 from beam_pipeline.sources.read.text import text_encoding
 from beam_pipeline.sources.read.typed_rows import json_items, parquet_file
+from beam_pipeline.sources.read.workbook import is_workbook
 from beam_pipeline.sources.values import RawCell
 from beam_pipeline.storage import archives, changes
 from beam_pipeline.tfrecord.framing import is_record_start
 
 _START_BYTES = 1 << 16
 _COCO_SECTION = re.compile(r'"(info|licenses?|images|annotations|categories|type|description|version)"\s*:')
-_SPREADSHEET = "a spreadsheet; save it as CSV, and build from that"
+_SPREADSHEET = "a spreadsheet; save it as .xlsx or CSV, and build from that"
 _KINDS = {
     rb"\xd0\xcf\x11\xe0": _SPREADSHEET,
-    rb"PK\x03\x04.{26}(\[Content_Types]\.xml|_rels/|docProps/|xl/|mimetypeapplication/vnd\.oasis)": _SPREADSHEET,
+    rb"PK\x03\x04.{26}mimetypeapplication/vnd\.oasis": _SPREADSHEET,
     rb"PK\x03\x04.{26}[^/]*/data\.pkl": "a PyTorch file, which is a pickle; save its tensors with numpy.savez",
     rb"\x80[\x02-\x05]|\((dp|lp)[01]\n|[}\]]q[\0\x01]": (
         "a pickle, which is never loaded because it can run code; load it yourself if you trust it, and save the "
@@ -59,7 +60,7 @@ class Kind(enum.Enum):
     COCO = enum.auto()
     EXPORT = enum.auto()  # a labelling tool's file, about one image or many
     YOLO = enum.auto()  # its YAML file, or Darknet's obj.data
-    LIST = enum.auto()  # any other text, or a Parquet file without images
+    LIST = enum.auto()  # any other text, a workbook, or a Parquet file without images
     FOREIGN = enum.auto()  # known, and not read
 
 
@@ -82,6 +83,8 @@ def kind_of_file(path: str) -> Kind:
         return Kind.RECORDS
     if image_format(start):
         return Kind.IMAGE
+    if is_workbook(path):
+        return Kind.LIST
     if export_format(path):
         return Kind.EXPORT
     if foreign_kind(path):

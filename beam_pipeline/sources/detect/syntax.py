@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from beam_pipeline.errors import DataError
+from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.inputs.streams import head, open_binary
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.description import ListFormat, ListSyntax
@@ -16,7 +16,7 @@ from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.sampling import drawn_rows, first_rows
 from beam_pipeline.sources.detect.signatures import list_format
 from beam_pipeline.sources.escaping import ENCODED
-from beam_pipeline.sources.names import SPLIT_LIKE, TEXT_HEADERS
+from beam_pipeline.sources.names import SPLIT_LIKE, TEXT_HEADERS, split_in_any_spelling
 from beam_pipeline.sources.options import DELIMITERS, ReadOptions
 from beam_pipeline.sources.read import text
 from beam_pipeline.sources.read.dialect import NO_QUOTE, WHOLE_LINE, Dialect, is_comment, is_remark, mentions_image
@@ -24,6 +24,7 @@ from beam_pipeline.sources.read.paths import PathResolver
 from beam_pipeline.sources.read.rows import titles_of, trimmed
 from beam_pipeline.sources.read.text import Line
 from beam_pipeline.sources.read.typed_rows import RowObject, row_objects
+from beam_pipeline.sources.read.workbook import filled_sheets, is_workbook
 from beam_pipeline.sources.values import is_number
 
 _MARKS = ("\t", ",", ";", "|")
@@ -32,6 +33,8 @@ _LEGACY_ENCODINGS = ("cp1252", "gb18030", "cp932", "cp949", "cp950", "cp1251", "
 
 
 def open_list(argument: Argument) -> "TextList | TypedList":
+    if is_workbook(argument.path):
+        return TextList(argument.with_options(delimiter="tab"), "utf-8", _sheet_of(argument))
     start = head(argument.path)
     encoding = text.text_encoding(start, argument.options.list_encoding)
     if (found := list_format(argument.path)) != "text":
@@ -40,6 +43,25 @@ def open_list(argument: Argument) -> "TextList | TypedList":
     if re.search(r"[\x01-\x07]", opening) or opening.count("\0") > len(opening) / 2:
         raise DataError(f"{argument.name} is a binary file of no known kind; give a label list, such as a CSV file")
     return TextList(argument, encoding)
+
+
+def _sheet_of(argument: Argument) -> str:
+    given = argument.options.sheet
+    sheets = argument.context.once(("sheets", argument.path), lambda: filled_sheets(argument.path))
+    if not sheets:
+        raise DataError(f"{argument.name} has no rows")
+    if given is not None:
+        if named := [sheet for sheet in sheets if sheet.casefold() == str(given).casefold()]:
+            return named[0]
+        raise UsageError(f"--sheet {given}: {argument.name} has rows only in {', '.join(sheets[:30])}")
+    if len(sheets) == 1:
+        return sheets[0]
+    answers = [Answer(f"the sheet {sheet!r} is the list", {"sheet": sheet}) for sheet in sheets]
+    splits = [argument.named(split, sheet=sheet) for sheet in sheets if (split := split_in_any_spelling(sheet))]
+    if len(splits) > 1:
+        names = ", ".join(one.own_options["sheet"] for one in splits)
+        answers.insert(0, Answer(f"the sheets {names} are splits", sources=splits))
+    raise Ambiguous(f"{argument.name} has several sheets: {', '.join(sheets[:30])}", answers)
 
 
 def _which_encoding(argument: Argument, line: int, encoding: str) -> Ambiguous:
@@ -91,10 +113,10 @@ class TypedList:
 
 
 class TextList:
-    def __init__(self, argument: Argument, encoding: str) -> None:
+    def __init__(self, argument: Argument, encoding: str, sheet: str = "") -> None:
         self._name, self._path, self._encoding, self._options = argument.name, argument.path, encoding, argument.options
-        self._context = argument.context
-        with closing(text.numbered_lines(self._path, encoding)) as lines:
+        self._context, self._sheet = argument.context, sheet
+        with closing(text.numbered_lines(self._path, encoding, sheet=sheet)) as lines:
             self._top = first_rows(line for line in lines if line.text.strip() and not _EXCEL_HINT.fullmatch(line.text))
         broken = [line for line in self._top if text.UNDECODABLE in line.text and not is_comment(line.text)]
         if broken:
@@ -108,8 +130,11 @@ class TextList:
         if not texts:
             raise DataError(f"{self._name} has no rows")
         dialects = list(_dialects(texts, self._options))
-        with closing(text.numbered_lines(self._path, self._encoding)) as lines:
-            records, key = filter(_is_filled, dialects[0].records(lines)), (self._path, self._encoding, dialects[0])
+        with closing(text.numbered_lines(self._path, self._encoding, sheet=self._sheet)) as lines:
+            records, key = (
+                filter(_is_filled, dialects[0].records(lines)),
+                (self._path, self._encoding, self._sheet, dialects[0]),
+            )
             self._drawn = self._context.once(key, lambda: drawn_rows(records, lambda line: line.text))
         tops = list(map(self._top_grid, dialects))
         if not tops[0].rows:
@@ -152,6 +177,7 @@ class TextList:
             above += [number for number, line in self._top if number < top.first_line and top.header[-1] in line]
         return ListSyntax(
             encoding=self._encoding,
+            sheet=self._sheet,
             columns=titles_of(top.header or [""] * width),
             has_header=bool(top.header),
             first_line=max(above, default=0) + 1,

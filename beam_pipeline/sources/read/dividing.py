@@ -17,7 +17,7 @@ PART_BYTES = 2 << 20
 
 
 def is_worth_dividing(path: str, syntax: ListSyntax) -> bool:
-    version, is_one_document = file_stat(path), syntax.format in ("json-array", "json-object")
+    version, is_one_document = file_stat(path), syntax.sheet or syntax.format in ("json-array", "json-object")
     if not version or version.size < 2 * PART_BYTES or is_one_document or storage.is_in_archive(path):
         return False
     if syntax.format == "parquet":

@@ -55,6 +55,8 @@ def syntax_in_words(syntax: ListSyntax) -> str:
     words = [next((f"{word}-separated" for word, mark in DELIMITERS.items() if mark == syntax.delimiter), "text")]
     if len(syntax.columns) == 1:
         words = ["one column"]
+    if syntax.sheet:
+        words = [f"the sheet {syntax.sheet!r}"]
     if syntax.encoding != "utf-8":
         words.append(syntax.encoding)
     if syntax.has_header:
@@ -69,7 +71,7 @@ def check_header(path: str, syntax: ListSyntax) -> None:
     if syntax.format != "text" or not syntax.has_header:
         return
     dialect = Dialect.of(syntax).for_headers()
-    above = itertools.islice(text.numbered_lines(path, syntax.encoding), syntax.first_line - 1)
+    above = itertools.islice(text.numbered_lines(path, syntax.encoding, sheet=syntax.sheet), syntax.first_line - 1)
     for _, line in dialect.records(above):
         for cells in (dialect.split(line), dialect.split(line.lstrip("# "))):
             for header in (cells, ["", *cells]):  # R leaves out the name of the first column
@@ -100,7 +102,7 @@ def _typed_rows(path: str, syntax: ListSyntax, part: Part) -> Iterator[ListRow]:
 def _text_rows(path: str, syntax: ListSyntax, names_image: NamesImage | None, part: Part) -> Iterator[ListRow]:
     dialect, width = Dialect.of(syntax), len(syntax.columns)
     above = 0 if part.start else syntax.first_line - 1
-    lines = itertools.islice(text.numbered_lines(path, syntax.encoding, part), above, None)
+    lines = itertools.islice(text.numbered_lines(path, syntax.encoding, part, syntax.sheet), above, None)
     last_title = syntax.columns[-1] if syntax.has_header else None
     for number, line in dialect.records(lines):
         if not line or not any(cells := dialect.split(line)):

@@ -10,6 +10,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.inputs.streams import head, open_binary
 from beam_pipeline.sources.read.source import WHOLE, Part
+from beam_pipeline.sources.read.workbook import sheet_lines
 
 MAX_LINE_CHARACTERS = 4 << 20
 MAX_BLANK_LINES = 2_000_000  # a spreadsheet may pad a list with a million
@@ -88,7 +89,10 @@ def _lines_of(file: BinaryIO, part: Part) -> BinaryIO:
     return io.BytesIO(data)
 
 
-def numbered_lines(path: str, encoding: str, part: Part = WHOLE) -> Generator[Line, None, None]:
+def numbered_lines(path: str, encoding: str, part: Part = WHOLE, sheet: str = "") -> Generator[Line, None, None]:
+    if sheet:
+        yield from map(Line._make, enumerate(sheet_lines(path, sheet), 1))
+        return
     with open_binary(path) as file:
         stream = io.TextIOWrapper(_lines_of(file, part), encoding, errors=MARK_ERRORS)
         number, limits = part.lines_before, _Limits(path)
