@@ -113,6 +113,7 @@ class MaskPattern(Frozen, frozen=True, kw_only=True):
     mask_path: str  # with {} for the image's name, without its extension
     keeps_folders: bool = True  # {} has the image's subfolders too
     image_ending: str = ""  # which {} leaves out, as in 7_sat.jpg and 7_mask.png
+    image_folder: str = ""  # which it leaves out too, as in images/a/7.jpg and masks/a/7.png
 
 
 class Description(Frozen, frozen=True, kw_only=True, tag_field="kind"):

@@ -29,7 +29,7 @@ CLASS_HEADERS = (
 )
 LABEL_HEADERS = (*CLASS_HEADERS, *TEXT_HEADERS)
 INDEX_HEADERS = ("", "unnamed_0", "index", "idx", "no", "row")
-MASK_HEADERS = ("mask", "masks", "mask_path", "mask_file", "segmentation", "seg", "seg_path")
+MASK_HEADERS = ("mask", "masks", "mask_path", "mask_file", "mask_file_name", "segmentation", "seg", "seg_path")
 
 
 def plain_name(header: str) -> str:

@@ -16,6 +16,7 @@ from beam_pipeline.sources.description import with_paths
 from beam_pipeline.sources.detect import tars, together, upgrade
 from beam_pipeline.sources.detect.flags import check_flags
 from beam_pipeline.sources.detect.kinds import Described, describe_sources
+from beam_pipeline.sources.detect.masks import BESIDE
 from beam_pipeline.sources.detect.memory import Memory, Recorded, flags_of
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Context
 from beam_pipeline.sources.options import ReadOptions
@@ -222,7 +223,8 @@ def _with_answer(call: _Request, answer: Answer, origin: int | None) -> Iterator
         named[origin : origin + 1] = [
             one._replace(own_options=old.own_options | one.own_options) for one in answer.sources
         ]
-    if len(named) == 1 or origin is None or not answer.options.keys() & _OF_ONE_SOURCE:
+    is_for_any = str(answer.options.get("masks")).startswith(BESIDE) or not answer.options.keys() & _OF_ONE_SOURCE
+    if len(named) == 1 or origin is None or is_for_any:
         changed = {name: _added(getattr(call.options, name), value) for name, value in answer.options.items()}
         yield _Request(named, dataclasses.replace(call.options, **changed), readings, {**call.changed, **changed})
     if places and answer.options and answer.options.keys() <= set(READING_OPTIONS):

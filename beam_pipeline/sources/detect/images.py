@@ -29,7 +29,7 @@ from beam_pipeline.sources.detect.splits import split_folders_question, split_in
 from beam_pipeline.sources.detect.subsets import Branch, find_branches
 from beam_pipeline.sources.names import is_training, names_only_a_split, parent_folder, split_of_folder
 from beam_pipeline.sources.read.kinds import open_source
-from beam_pipeline.sources.read.masks import could_be_mask
+from beam_pipeline.sources.read.masks import could_be_mask, mask_folder
 from beam_pipeline.wording import counted, first_few
 
 
@@ -52,6 +52,9 @@ def describe_images(
     if options.masks is not None:
         masks = find_masks(argument, _samples(argument, inventory.images, key_root))
         photos = (name for name in inventory.images if not could_be_mask(storage.join(argument.path, name), masks))
+        if masks.image_folder and (folder := mask_folder(masks)).startswith(argument.path + "/"):
+            ignore += (glob.escape(folder.removeprefix(argument.path + "/")),)  # with its previews and instance maps
+            photos = (name for name in photos if not storage.join(argument.path, name).startswith(folder + "/"))
         inventory = inventory._replace(images=list(photos))
         if not inventory.images:
             raise DataError(f"{argument.name}: --masks {options.masks} takes every image for a mask; narrow it")
@@ -66,6 +69,8 @@ def describe_images(
     label, sidecar_rule = None, None
     if sidecars:
         answer = Answer("they are no part of the dataset", {"ignore": globs_for(sidecars, inventory)})
+        if masks and options.label_type != "none":
+            raise Ambiguous(f"{argument.name} has masks, and also files such as {sidecars[0]}", [answer])
         if lists:
             problem = f"{argument.name} has both lists and files beside the images, such as {sidecars[0]}"
             raise Ambiguous(problem, [answer._replace(reading="only the lists are read"), _without(argument, lists)])

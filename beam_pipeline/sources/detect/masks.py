@@ -1,8 +1,9 @@
 """Where the class masks are: in a column, or in files that are named after their images."""
 
 import itertools
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -12,15 +13,18 @@ from beam_pipeline.model.annotation import IGNORED, SEGMENTATION
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.description import ImagePaths, MaskPattern
 from beam_pipeline.sources.detect.draft import Draft
-from beam_pipeline.sources.detect.glimpse import glimpse
+from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse
 from beam_pipeline.sources.detect.probe import probe
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.names import MASK_HEADERS, stem_of
 from beam_pipeline.sources.read.masks import could_be_mask, mask_of
 
 _ENDINGS = (".png", ".PNG", ".tif", ".tiff", ".bmp", ".gif")
-_SUFFIXES = ("", "_mask", "_seg", "_segmentation", "_label")
+_SUFFIXES: tuple[str, ...] = ("", "_mask", "_seg", "_segmentation", "_label", ".seg", ".mask")
+_SUFFIXES += tuple(f"_gt{kind}_label{ids}" for kind in ("Fine", "Coarse") for ids in ("Ids", "TrainIds"))  # Cityscapes
+BESIDE = "{}"  # at the start of a pattern: each mask lies with its image
 _LOOKED_AT = 24
+_is_of_full_ade = re.compile(r"/ADE_[a-z]+_[0-9]+_seg\.png\Z").search
 
 
 def find_mask_column(draft: Draft) -> ImagePaths | None:
@@ -49,7 +53,7 @@ def find_mask_column(draft: Draft) -> ImagePaths | None:
                         *(Answer(f"{label} is the label", {"label_column": label}) for label in labels),
                     ],
                 )
-            _check_values(draft.argument, sorted(found.files))
+            _check_files(draft.argument, sorted(found.files))
             return found.with_suffixes(grid.name)
     if options.mask_column is not None:
         raise DataError(f"{grid.name}: none of the sampled masks in the column {options.mask_column} exists")
@@ -58,26 +62,49 @@ def find_mask_column(draft: Draft) -> ImagePaths | None:
 
 def find_masks(argument: Argument, samples: Sequence[Sample]) -> MaskPattern:
     """--masks is a folder, or a pattern with {} for the image's name without its extension."""
-    given = storage.absolute(argument.options.masks or "")
-    paths = [given] if "{}" in given else [f"{given}/{{}}{suffix}{end}" for suffix in _SUFFIXES for end in _ENDINGS]
-    some = samples[:: len(samples) // _LOOKED_AT | 1]  # an odd step, since images and masks may alternate
-    endings = sorted({found[0] for one in some if (found := re.search(r"[_.-][A-Za-z]\w*\Z", stem_of(one.key)))})
-    patterns = [
-        MaskPattern(mask_path=path, keeps_folders=keeps, image_ending=ending)
-        for ending in ("", *endings[:3])
-        for path in paths
-        for keeps in (True, False)
-    ]
-    for pattern in patterns:
-        wanted = [path for one in some if (path := mask_of(one.key, pattern)) != one.path]
-        if found_paths := list(itertools.compress(wanted, storage.in_parallel(given, storage.exists, wanted))):
+    spelled = os.fspath(argument.options.masks or "")
+    given = storage.absolute(spelled)
+    outside = [one for one in samples if not one.path.startswith(given.partition("{}")[0].rstrip("/") + "/")] or samples
+    some = outside[:: len(outside) // _LOOKED_AT | 1]  # an odd step, since images and masks may alternate
+    choices = [[given]] if "{}" in given else [[f"{given}/{{}}{one}{end}" for end in _ENDINGS] for one in _SUFFIXES]
+    if spelled.startswith(BESIDE) and some:
+        choices[0].insert(0, "/".join(some[0].path.split("/")[: -1 - some[0].key.count("/")]) + "/" + spelled)
+
+    def first_found(paths: list[str], names: MaskPattern) -> Iterator[tuple[MaskPattern, list[str]]]:
+        for pattern in (
+            replace(names, mask_path=path, keeps_folders=keeps) for path in paths for keeps in (True, False)
+        ):
+            if not pattern.keeps_folders and (names.image_folder or not any("/" in one.key for one in some)):
+                continue  # it has been tried
+            wanted = [path for one in some if (path := mask_of(one.key, pattern)) != one.path]
+            if found := list(itertools.compress(wanted, storage.in_parallel(given, storage.exists, wanted))):
+                yield pattern, found
+                return
+
+    for names in _shortenings(some):
+        found = [one for paths in choices for one in first_found(paths, names)]
+        if len(found) > 1:
+            patterns = [storage.shortened(pattern.mask_path) for pattern, _ in found]
+            raise Ambiguous(
+                f"--masks {spelled} holds several kinds of file for the images",
+                [Answer(f"the masks are {one}", {"masks": one}) for one in patterns],
+            )
+        for pattern, paths in found:
             _check_unshared(argument, samples, pattern)
-            _check_values(argument, found_paths)
+            _check_files(argument, paths)
             return pattern
-    example = mask_of(some[0].key, patterns[0]) if some else given
+    example = mask_of(some[0].key, MaskPattern(mask_path=choices[0][0])) if some else given
     raise DataError(
         f"--masks: no mask was found, such as {example}; give their folder, or a pattern as in 'm/{{}}_gt.png'"
     )
+
+
+def _shortenings(samples: Sequence[Sample]) -> Iterator[MaskPattern]:
+    """What the masks' names may lack of the images': nothing, an ending, the top folders, or both."""
+    endings = sorted({found[0] for one in samples if (found := re.search(r"[_.-][A-Za-z]\w*\Z", stem_of(one.key)))})
+    shared = os.path.commonprefix([one.key.split("/")[:-1] for one in samples])  # noqa: RUF071 (of lists)
+    for folder in ["", *itertools.accumulate(f"{name}/" for name in shared[:2])]:
+        yield from (MaskPattern(mask_path="", image_ending=one, image_folder=folder) for one in ("", *endings[:3]))
 
 
 def _check_unshared(argument: Argument, samples: Sequence[Sample], pattern: MaskPattern) -> None:
@@ -91,11 +118,20 @@ def _check_unshared(argument: Argument, samples: Sequence[Sample], pattern: Mask
             )
 
 
-def _check_values(argument: Argument, masks: list[str]) -> None:
+def _check_files(argument: Argument, masks: list[str]) -> None:
+    if _is_of_full_ade(masks[0]) and (seen := glimpse(masks[0])) and seen.is_colour:
+        raise DataError(
+            f"{storage.shortened(masks[0])} is from the full ADE20K, whose colours mix instances with more classes than "
+            "a mask can hold; take the images and annotations of its 150-class release, ADEChallengeData2016"
+        )
+    check_values(argument, map(glimpse, masks))
+
+
+def check_values(argument: Argument, masks: Iterable[Glimpse | None]) -> None:
     """The build would refuse such masks too, but only when it had read them all."""
     if argument.options.mask_values or not argument.context.memory.is_empty:
         return
-    seen = [one.values for path in masks[:_LOOKED_AT] if (one := glimpse(path)) and one.values and not one.is_lossy]
+    seen = [one.values for one in itertools.islice(masks, _LOOKED_AT) if one and one.values and not one.is_lossy]
     values = {value for some in seen for value in some}
     if IGNORED in values and values <= {0, IGNORED}:
         raise Ambiguous(

@@ -17,11 +17,14 @@ from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse
 from beam_pipeline.sources.detect.inventory import Inventory, globs_for
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.names import is_plain_folder, split_of_folder, stem_of
+from beam_pipeline.storage.archives import ENDINGS
 
 _ROLES = "masks?|labels?|labelids|seg|segs|segmentations?|gt|gtfine|groundtruth|truth|annotations?|trimaps?|mattes?"
 _ROLES += "|depths?|disparity|previews?|thumbs?|thumbnails?|overlays?"
 has_role_word = re.compile(rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{_ROLES})(?![a-z])").search
 _MAY_BE_A_CLASS = re.compile(r"mask|label", re.I).search
+_is_for_viewing = re.compile(r"colou?r|preview|overlay|thumb|(?<![a-z])vi[sz]", re.I).search
+_is_of_instances = re.compile(r"instance|(?<![a-z])inst(?![a-z])|panoptic|_parts_|SegmentationObject", re.I).search
 _PROBES, _PARTNERS, _PATTERNS, _COMPARED = 40, 12, 8, 3
 
 
@@ -34,6 +37,12 @@ class Side(NamedTuple):
     @property
     def has_role(self) -> bool:
         return bool(has_role_word(self.folder) or has_role_word(self.ending))
+
+    @property
+    def distance_from_class_mask(self) -> int:
+        """A picture in colour may be the only mask that there is. A map of instances never is one."""
+        name = f"{self.folder}/{self.ending}"
+        return 2 if _is_of_instances(name) else int(bool(_is_for_viewing(name)))
 
     def covers(self, name: str) -> bool:
         return name.endswith(self.ending) and (not self.folder or f"/{self.folder}/" in "/" + name)
@@ -53,7 +62,8 @@ def check_unpaired(argument: Argument, inventory: Inventory, is_glob: bool) -> N
     (image, other), example = found
     answers: list[Answer] = []
     if image and not is_glob and argument.options.masks is None:
-        answers += _as_masks(argument, inventory, image, other, example)
+        for side, pair in _class_masks(inventory, image, other, example):
+            answers += _as_masks(argument, inventory, image, side, pair)
     ending = "*" + glob.escape(other.ending)
     ignore = [glob.escape(other.folder) if other.folder else ending]
     if not image:
@@ -75,10 +85,12 @@ def _find_pairing(folder: str, images: list[str]) -> tuple[tuple[Side | None, Si
     for name in probes:
         for sides, pair in _partners(name, by_name):
             patterns[sides].add(pair)
-    likeliest = sorted(
-        patterns, key=lambda sides: (not any(one.has_role for one in sides), -len(patterns[sides]), sides)
-    )
-    for sides in likeliest[:_PATTERNS]:
+
+    def unlikeliness(sides: tuple[Side, Side]) -> tuple[object, ...]:
+        roles, distance = sum(one.has_role for one in sides), max(one.distance_from_class_mask for one in sides)
+        return roles != 1, not roles, distance, -len(patterns[sides]), sides
+
+    for sides in sorted(patterns, key=unlikeliness)[:_PATTERNS]:
         pairs = sorted(patterns[sides])
         share = sum(map(sides[1].covers, images)) / len(images)
         if (is_second := _which_is_second(folder, *sides, pairs, share)) is not None:
@@ -168,13 +180,25 @@ def _are_versions(pairs: list[tuple[Glimpse | None, Glimpse | None]]) -> bool:
     return bool(own.max() < min(0.25, np.median(others) / 3))
 
 
+def _class_masks(inventory: Inventory, image: Side, other: Side, example: Pair) -> list[tuple[Side, Pair]]:
+    """Of the files that lie with the example's second and are named like it, those that may hold class ids."""
+    start, found = example.other.removesuffix(other.ending), {other: example}
+    for name in inventory.images:
+        side = other._replace(ending=name.removeprefix(start))
+        if name.startswith(start) and name != example.image and re.fullmatch(r"[_.-][A-Za-z][^/]*", side.ending):
+            found |= {side: example._replace(other=name)} if side.has_role and side.ending != image.ending else {}
+    nearest = min(1, *(side.distance_from_class_mask for side in found))
+    return [(side, pair) for side, pair in found.items() if side.distance_from_class_mask == nearest]
+
+
 def _as_masks(argument: Argument, inventory: Inventory, image: Side, mask: Side, example: Pair) -> Iterator[Answer]:
     seen = glimpse(storage.join(argument.path, example.other))
     if seen and (seen.is_lossy or seen.values is None):
         return
     reading = f"files such as {example.other} are the masks, for a segmenter"
     if image.folder == mask.folder:
-        yield Answer(reading, {"masks": storage.join(argument.name, "{}" + mask.ending)})
+        pattern, is_shard = "{}" + mask.ending, ENDINGS.search(storage.base_name(argument.path))
+        yield Answer(reading, {"masks": pattern if is_shard else storage.join(argument.name, pattern)})
     elif image.folder and mask.folder:
         tops = sorted(
             {("/" + name).partition(f"/{image.folder}/")[0][1:] for name in inventory.images if image.covers(name)}

@@ -10,7 +10,7 @@ from beam_pipeline.sources.names import stem_of
 
 
 def mask_of(key: str, masks: MaskPattern) -> str:
-    stem = stem_of(key if masks.keeps_folders else posixpath.basename(key))
+    stem = stem_of(key.removeprefix(masks.image_folder) if masks.keeps_folders else posixpath.basename(key))
     return masks.mask_path.replace("{}", stem.removesuffix(masks.image_ending), 1)
 
 
