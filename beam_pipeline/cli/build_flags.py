@@ -93,7 +93,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="DIR|PATTERN",
         help="where the class masks are, as in masks, 'gt/{}_mask.png' or '{}.seg.png'; once, or once for each source",
     )
-    add("--mask-column", metavar="COLUMN", help="the column that names each image's class mask")
+    add("--mask-column", metavar="COLUMN", help="the column that names or holds each image's class mask")
     add("--shape", metavar="HxWxC", help="the shape of flat pixels in an array or a list, such as 28x28 or 3x32x32")
     add(
         "--ignore", action="append", metavar="GLOB", help="files of a folder or archive that are no part of the dataset"

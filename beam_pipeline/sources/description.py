@@ -81,12 +81,29 @@ class SplitColumn(Frozen, frozen=True):
     takes_any_name: bool = False
 
 
+class BoxColumns(Frozen, frozen=True, kw_only=True):
+    box: tuple[str, ...]  # four columns, or one that holds four numbers
+    label: str | None = None
+    size: tuple[str, ...] = ()  # the image's width and height
+    flags: dict[str, str] = {}  # the column of each flag
+
+
+class ObjectColumns(BoxColumns, frozen=True, kw_only=True):
+    """All objects of an image in its row. The box, label, area and flags are named as they are inside `parent`."""
+
+    parent: str  # it holds a list for each of those, or a list of objects; none: those lists are columns
+    area: str | None = None
+    box_format: BoxFormat | None = None  # none: no sampled row had a box
+    box_units: BoxUnits = "pixels"
+
+
 class Roles(Frozen, frozen=True, kw_only=True):
     """What the columns are for, apart from the image's."""
 
     label: LabelRule | None = None
     split: SplitColumn | None = None
     group: str | None = None
+    objects: ObjectColumns | None = None
     features: dict[str, FeatureRule] = {}
     left_out: tuple[str, ...] = ()
 
@@ -137,13 +154,6 @@ class ListDescription(Description, frozen=True, kw_only=True, tag="list"):
     mask_column: ImagePaths | None = None
 
 
-class BoxColumns(Frozen, frozen=True, kw_only=True):
-    box: tuple[str, ...]  # four columns, or one that holds four numbers
-    label: str | None = None
-    size: tuple[str, ...] = ()  # the image's width and height
-    flags: dict[str, str] = {}  # the column of each flag
-
-
 class BoxesDescription(Description, frozen=True, kw_only=True, tag="boxes"):
     syntax: ListSyntax
     images: ImagePaths
@@ -152,6 +162,7 @@ class BoxesDescription(Description, frozen=True, kw_only=True, tag="boxes"):
     box_units: BoxUnits
     notation: Notation = PLAIN_NUMBERS
     split_column: SplitColumn | None = None
+    names_path: str = ""  # the list that names the class numbers, from 0
     left_out: tuple[str, ...] = ()
 
 
@@ -247,6 +258,7 @@ class ParquetDescription(Description, frozen=True, kw_only=True, tag="parquet"):
     files: tuple[str, ...]
     columns: tuple[str, ...]  # the first holds the images
     roles: Roles
+    mask_column: str = ""
     keys: Literal["path", "row"] = "path"
     labels_by_name: bool = False  # integer labels are read as the names that their file gives them
 

@@ -197,7 +197,8 @@ def _as_choice(outcome: _Outcome) -> Choice | None:
 
 
 def _is_rejected(row: Sample) -> bool:
-    return bool(row.problem or (row.annotation and row.annotation.mask and not storage.exists(row.annotation.mask)))
+    mask_path = row.annotation.mask if row.annotation and row.mask is None else ""
+    return bool(row.problem or (mask_path and not storage.exists(mask_path)))
 
 
 def _recorded(found: Described, source: Source, named: list[Named]) -> Recorded:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from beam_pipeline.sources.description import BoxFormat
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.names import plain_name
-from beam_pipeline.sources.values import items
+from beam_pipeline.sources.values import is_number, items
 
 _EXTENTS: tuple[BoxFormat, ...] = ("xywh", "cxcywh")
 _TOP_LEFT, _BOTTOM_RIGHT = "(top|upper)left(corner)?", "(bottom|lower)right(corner)?"
@@ -42,3 +42,12 @@ def box_headers(grid: Grid) -> BoxHeaders | None:
             if all(found) and (len(found) > 1 or any(len(items(cell)) == 4 for cell in grid.column(found[0][0]))):
                 return BoxHeaders(tuple(places[0] for places in found), formats)
     return None
+
+
+def unnamed_box(grid: Grid, path: int, label: int | None) -> BoxHeaders | None:
+    """Without a header: the last four columns, after a class, or a size and a class, or nothing but the path."""
+    after = [index for index in range(path + 1, grid.width) if index != label]
+    kinds = "".join("n" if all(map(is_number, filter(None, grid.texts(index)))) else "t" for index in after)
+    if grid.header or kinds not in (("nnnn", "tnnnn", "nntnnnn") if label is None else ("nnnn", "nnnnnn")):
+        return None
+    return BoxHeaders(tuple(after[-4:]), ("xyxy", "xywh", "cxcywh"))

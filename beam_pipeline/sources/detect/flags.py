@@ -100,6 +100,7 @@ def _of_kind(description: kinds.Description) -> Iterator[str]:
             )
             yield from (*_OF_PATHS, "masks", "mask_column") if description.images else ()
             yield from ["shape"] if description.pixels else ()
+            yield from ("box_format", "box_units") if description.roles.objects else ()
         case kinds.BoxesDescription():
             yield from (
                 *_of_syntax(description.syntax),
@@ -130,7 +131,8 @@ def _of_kind(description: kinds.Description) -> Iterator[str]:
         case kinds.ArrayDescription():
             yield from ("labels", "label_type", "shape", "list_encoding")
         case kinds.ParquetDescription():
-            yield from _OF_ROLES
+            yield from (*_OF_ROLES, *(["mask_column"] if description.mask_column else []))
+            yield from ("box_format", "box_units") if description.roles.objects else ()
         case kinds.RecordsDescription():
             yield from ("path_column", "shape", "feature")
             yield from () if description.has_objects else ("label_column", "label_type")

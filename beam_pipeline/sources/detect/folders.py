@@ -69,7 +69,7 @@ def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[D
         inside = list_argument if chosen == "lists" else Argument.inside
         with _about_folder(argument, contents):
             found = describe_files([inside(argument, name) for name in named])
-    lists = [one for one in found if isinstance(one, ListDescription) and not one.mask_column]
+    lists = [one for one in found if isinstance(one, ListDescription) and not (one.mask_column or one.roles.objects)]
     if len(lists) == len(found):
         _check_no_overlap(argument, lists)
         argument = argument.with_options(ignore=(*argument.options.ignored, *map(glob.escape, passed_over)))

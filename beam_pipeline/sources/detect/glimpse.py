@@ -28,9 +28,14 @@ def glimpse(path: str) -> Glimpse | None:
     """None for a file that the build will reject, or that is too large to look at."""
     store = storage.at(path)
     try:
-        if not (stat := store.stat(path)) or stat.size > _MAX_BYTES:
-            return None
-        with strict_pillow, Image.open(io.BytesIO(store.read(path))) as image:
+        return glimpse_of(store.read(path)) if (stat := store.stat(path)) and stat.size <= _MAX_BYTES else None
+    except (OSError, ValueError, EOFError, Rejected):
+        return None
+
+
+def glimpse_of(data: bytes) -> Glimpse | None:
+    try:
+        with strict_pillow, Image.open(io.BytesIO(data)) as image:
             size, is_turned = image.size, image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             if image.width * image.height > _MAX_PIXELS:
                 return None

@@ -5,13 +5,21 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.sources.description import BoxesDescription, Description, ListDescription, ListSyntax, Roles
 from beam_pipeline.sources.detect.box_columns import box_headers
-from beam_pipeline.sources.detect.boxes import describe_boxes, has_box_lines
+from beam_pipeline.sources.detect.boxes import (
+    describe_boxes,
+    has_box_lines,
+    has_plain_box_lines,
+    image_of,
+    unnamed_box_of,
+)
 from beam_pipeline.sources.detect.draft import Draft, draft_list
 from beam_pipeline.sources.detect.masks import find_mask_column, find_masks
+from beam_pipeline.sources.detect.objects import object_roles
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import Clues, assign_roles, label_columns
 from beam_pipeline.sources.detect.split_column import is_split_like
@@ -37,7 +45,7 @@ def describe_list(argument: Argument, siblings: Sequence[Argument] = ()) -> Desc
     description = _as_before(draft)
     if description is None:
         draft = draft_list(argument, afresh=True) if draft.known else draft
-        description = describe_boxes(draft) if _holds_boxes(draft) else _describe_labels(draft, siblings)
+        description = _describe_afresh(draft, siblings)
     label_column = None
     if isinstance(description, ListDescription):
         has_splits, label = description.roles.split is not None, description.roles.label
@@ -46,6 +54,17 @@ def describe_list(argument: Argument, siblings: Sequence[Argument] = ()) -> Desc
         has_splits = description.split_column is not None
     description = replace(description, split=argument.split, split_folders="ignore", id_salt="")
     return description if has_splits else with_split(description, argument, draft.samples(label_column))
+
+
+def _describe_afresh(draft: Draft, siblings: Sequence[Argument]) -> ListDescription | BoxesDescription:
+    argument, grid, images = draft.argument, draft.grid, draft.images
+    if (
+        images
+        and not draft.second_list
+        and (roles := object_roles(grid, grid.titles.index(images.column), argument, image_of(draft)))
+    ):
+        return ListDescription(path=argument.path, syntax=draft.syntax, images=images, roles=roles)
+    return describe_boxes(draft) if _holds_boxes(draft) else _describe_labels(draft, siblings)
 
 
 def _has_only_paths(draft: Draft) -> bool:
@@ -67,7 +86,20 @@ def _as_before(draft: Draft) -> ListDescription | BoxesDescription | None:
     if known is None:
         return None
     if isinstance(known, BoxesDescription):
-        return replace(known, syntax=draft.syntax, images=draft.images) if _may_be_boxes(draft) else None
+        has_lost_names = known.names_path and (
+            draft.argument.options.has_classes or not storage.exists(known.names_path)
+        )
+        return (
+            replace(known, syntax=draft.syntax, images=draft.images)
+            if _may_be_boxes(draft) and not has_lost_names
+            else None
+        )
+    if objects := known.roles.objects:
+        return (
+            replace(known, syntax=draft.syntax, images=draft.images)
+            if objects.box_format and _may_be_boxes(draft)
+            else None
+        )
     label, titles = known.roles.label, draft.grid.titles
     if schema == DETECTION or (label and label.type == "blank"):
         return None
@@ -108,6 +140,9 @@ def _holds_boxes(draft: Draft) -> bool:
     options, grid = draft.argument.options, draft.grid
     if options.schema == DETECTION or (_may_be_boxes(draft) and (options.box_format or options.box_units)):
         return True
+    is_new = options.label_column is None and not draft.argument.context.memory.summaries
+    if is_new and _may_be_boxes(draft) and not draft.second_list and has_plain_box_lines(draft):
+        return True
     if not draft.images or draft.second_list or not _may_be_boxes(draft) or not (headers := box_headers(grid)):
         return False
     if not grid.title(headers.columns[0]).lower().startswith("roi"):
@@ -139,12 +174,16 @@ def _describe_labels(draft: Draft, siblings: Sequence[Argument]) -> ListDescript
     try:
         roles = assign_roles(grid, clues, argument)
     except Ambiguous as question:
-        question.answers[:0] = _AS_BOX_LINES if may_be_boxes else []
+        question.answers[:0] = (
+            _as_boxes(draft) if argument.options.label_type == "auto" and options.label_column is None else []
+        )
         raise
     if may_be_boxes and roles.label and not roles.label.flags:
         kinds = ("float", "multi") if roles.label.several else ("name", "text")
         others = (Answer(f"the rest of each row is a label of the type {kind}", {"label_type": kind}) for kind in kinds)
-        raise Ambiguous(f"{grid.name}:{grid.first_line}: what follows the path may be boxes", [*_AS_BOX_LINES, *others])
+        raise Ambiguous(
+            f"{grid.name}:{grid.first_line}: what follows the path may be boxes", [*_as_boxes(draft), *others]
+        )
     return ListDescription(
         path=argument.path,
         syntax=draft.syntax,
@@ -155,6 +194,16 @@ def _describe_labels(draft: Draft, siblings: Sequence[Argument]) -> ListDescript
         masks=masks,
         mask_column=mask_column,
     )
+
+
+def _as_boxes(draft: Draft) -> list[Answer]:
+    """The ways in which a list without a header could hold boxes."""
+    if not has_box_lines(draft):
+        return [_AS_BOXES] if unnamed_box_of(draft) else []
+    if draft.grid.width != 6 or not all(text.isdecimal() for text in draft.grid.texts(1) if text):
+        return _AS_BOX_LINES
+    class_first = Answer("each row has a class, and then a box", {"schema": DETECTION, "label_column": "column_2"})
+    return [*_AS_BOX_LINES, class_first]
 
 
 def _titles(draft: Draft) -> set[str]:

@@ -1,12 +1,14 @@
 """Files that hold their images and labels themselves: Parquet, TFRecords, CIFAR's, and datasets of ours."""
 
+import functools
 import itertools
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.annotation import DETECTION
+from beam_pipeline.model.annotation import DETECTION, SEGMENTATION
 from beam_pipeline.model.features import BYTES, FLOAT, INT64, Record
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.model.schemas import SCHEMAS
@@ -16,15 +18,19 @@ from beam_pipeline.sources.description import (
     ParquetDescription,
     RecordsDescription,
 )
+from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse_of
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.labels import LabelColumn, check_not_free_text
+from beam_pipeline.sources.detect.masks import check_values
+from beam_pipeline.sources.detect.objects import object_roles
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import Clues, assign_roles
 from beam_pipeline.sources.detect.sampling import SAMPLE_ROWS
 from beam_pipeline.sources.detect.signatures import cifar_label_bytes, image_columns
 from beam_pipeline.sources.detect.splits import with_split
+from beam_pipeline.sources.names import LABEL_HEADERS, MASK_HEADERS, rank
 from beam_pipeline.sources.options import ReadOptions, parse_shape
-from beam_pipeline.sources.read.parquet import declared_classes
+from beam_pipeline.sources.read.parquet import declared_classes, image_bytes
 from beam_pipeline.sources.read.records import foreign_image
 from beam_pipeline.sources.read.stored import has_objects
 from beam_pipeline.sources.read.typed_rows import parquet_file, parquet_records
@@ -39,6 +45,8 @@ _SIDE = re.compile(r"(im(a?g|age)[/_])?(height|width|rows|cols|depth|channels?)"
 _FORMAT = re.compile(r"im(a?g|age)[/_](format|colorspace|key/sha256)")
 _FILE_NAME = re.compile(r"(image[/_])?file_?name")
 _SAMPLED_RECORDS, _SAMPLED_BYTES = 200, 4 << 20
+_LOOKED_AT = 40
+_MASK_COLUMNS = (*MASK_HEADERS, "annotation", "label", "labels", "segmentation_mask", "semantic_mask")
 
 
 def _skipped(options: ReadOptions) -> list[str]:
@@ -74,20 +82,20 @@ def holds_its_images(argument: Argument) -> bool:
 def describe_parquet(arguments: list[Argument]) -> ParquetDescription:
     """The files of one split in one folder are one source."""
     argument, files = arguments[0], tuple(one.path for one in arguments)
-    options, (column, *rivals) = argument.options, image_columns(argument.path)
-    if options.path_column is not None:
-        column = str(options.path_column)
-    elif rivals:
-        answers = (Answer(f"{one} holds the images", {"path_column": one}) for one in (column, *rivals))
-        raise Ambiguous(f"{argument.name} has images in several columns; the others are stored as they are", answers)
+    options, (column, masks) = argument.options, _image_and_mask(argument)
     with parquet_file(argument.path) as file:
-        others = [other for other in file.schema_arrow.names if other != column]
+        others = [other for other in file.schema_arrow.names if other not in (column, masks)]
         records = parquet_records(file, range(file.num_row_groups), columns=others)
         rows = list(itertools.islice(records, SAMPLE_ROWS)) or [{}]
     header = list(dict.fromkeys([column, *(key for row in rows for key in row)]))
     cells = [[row.get(key) for key in header] for row in rows]
     grid = Grid(argument.name, header, cells, list(range(1, len(rows) + 1)), None)
-    roles, by_name = assign_roles(grid, Clues(image_columns=[0]), argument), False
+    if masks:  # a mask is all the label that an image has
+        check_values(argument, _glimpses(argument.path, masks))
+        argument = argument.with_options(label_type="none")
+    seen = functools.cache(lambda: dict(zip(map(id, cells), _glimpses(argument.path, column), strict=False)))
+    roles, by_name = object_roles(grid, 0, argument, lambda row: seen().get(id(row))), False
+    roles = roles or assign_roles(grid, Clues(image_columns=[0]), argument)
     if options.label_type == "name" and roles.label and len(roles.label.columns) == 1:
         label = roles.label.columns[0]
         if all(declared_classes(path, label) for path in files) and not isinstance(rows[0].get(label), str):
@@ -102,10 +110,52 @@ def describe_parquet(arguments: list[Argument]) -> ParquetDescription:
         files=files,
         columns=tuple(header),
         roles=roles,
+        mask_column=masks,
         keys=_keys(argument, files, column),
         labels_by_name=by_name,
     )
     return description if roles.split else with_split(description, argument)
+
+
+def _image_and_mask(argument: Argument) -> tuple[str, str]:
+    """The columns of those. The second may be none."""
+    options, columns = argument.options, image_columns(argument.path)
+    if options.mask_column is not None and (options.mask_column not in columns or len(columns) < 2):
+        raise UsageError(
+            f"--mask-column {options.mask_column}: {argument.name} has images only in {', '.join(columns)}"
+        )
+    masks = str(options.mask_column or "")
+    named = [one for one in columns if rank(one, _MASK_COLUMNS) is not None and one != options.path_column]
+    if not masks and len(named) == 1 < len(columns):
+        with parquet_file(argument.path) as file:
+            has_label = any(
+                rank(one, LABEL_HEADERS) is not None for one in file.schema_arrow.names if one not in columns
+            )
+        is_plain = not has_label and (options.schema, options.path_column, options.label_column) == (None,) * 3
+        is_plain = is_plain and options.label_type == "auto" and len(columns) == 2
+        first = next(_glimpses(argument.path, named[0]), None)
+        masks = (
+            named[0]
+            if options.schema == SEGMENTATION or (is_plain and first and first.values and not first.is_lossy)
+            else ""
+        )
+    others = [one for one in columns if one != masks]
+    if options.path_column is not None or len(others) == 1:
+        return str(options.path_column or others[0]), masks
+    as_masks = [
+        Answer(f"{one} holds the masks of {others[0]}", {"path_column": others[0], "mask_column": one})
+        for one in ([] if masks else others[1:])
+    ]
+    answers = [*as_masks, *(Answer(f"{one} holds the images", {"path_column": one}) for one in others)]
+    raise Ambiguous(f"{argument.name} has images in several columns; the others are stored as they are", answers)
+
+
+def _glimpses(path: str, column: str) -> Iterator[Glimpse | None]:
+    """Of the first rows."""
+    with parquet_file(path) as file:
+        rows = parquet_records(file, range(file.num_row_groups), columns=[column], batch_rows=8)
+        files = [image_bytes(row, column)[0] for row in itertools.islice(rows, _LOOKED_AT)]
+    return (glimpse_of(data) if data else None for data in files)
 
 
 def _keys(argument: Argument, files: tuple[str, ...], column: str) -> Any:

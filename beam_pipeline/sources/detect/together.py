@@ -88,7 +88,8 @@ def with_distinct_ids(sources: list[Source], is_divided: bool) -> list[Source]:
 
 def _is_large_and_packed(source: Source) -> bool:
     if not isinstance(source.description, kinds.RecordsDescription):
-        return isinstance(source.description, kinds.DatasetDescription) and len(source.parts()) > 1
+        is_packed = isinstance(source.description, kinds.DatasetDescription | kinds.ParquetDescription)
+        return is_packed and len(source.parts()) > 1
     stat = storage.at(source.path).stat(source.path)
     return stat is not None and stat.size > _COMPARED_BYTES
 

@@ -1,14 +1,16 @@
 """Lists of boxes: a row for each box under a header, or each image's boxes after its path."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
 from beam_pipeline.model.annotation import Annotation, Corners, Instance
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.sample import Sample, normal_text
-from beam_pipeline.sources.description import BoxesDescription, BoxFormat
+from beam_pipeline.sources.description import BoxesDescription, BoxFormat, BoxUnits
 from beam_pipeline.sources.read.cells import MISSING, parse_split
+from beam_pipeline.sources.read.class_files import names_by_line
 from beam_pipeline.sources.read.joined import Fragment, JoinedSource
 from beam_pipeline.sources.read.paths import PathResolver
 from beam_pipeline.sources.read.rows import check_header, list_rows, place_of, syntax_in_words
@@ -62,6 +64,11 @@ class BoxesSource(JoinedSource[BoxesDescription]):
         super().__init__(description)
         check_header(self.path, description.syntax)
         self._paths = PathResolver(description.images, description.syntax.columns)
+        self._names = names_by_line(description.names_path) if description.names_path else []
+        self.class_ids = dict(enumerate(self._names, 1))
+
+    def files_read(self, part: Part | None = None) -> list[str]:
+        return list(filter(None, [self.path, self.description.names_path]))
 
     def in_words(self) -> str:
         description, columns = self.description, self.description.columns
@@ -71,6 +78,8 @@ class BoxesSource(JoinedSource[BoxesDescription]):
             words += [f"a box in each row: {box}", f"class: {columns.label or 'one for all'}"]
         else:
             words.append(f"boxes after the path: {box}, and a class")
+        if description.names_path:
+            words.append(f"class names: {storage.shortened(description.names_path)}, with every id raised by 1")
         if description.split_column:
             words.append(f"split: {description.split_column.column}")
         if description.left_out:
@@ -123,26 +132,37 @@ class BoxesSource(JoinedSource[BoxesDescription]):
             numbers = items(numbers[0])
         if not all(cell_text(number).lower() in (*MISSING, "nan") for number in numbers):
             label = self._cell(cells, columns.label) if columns.label else "object"
-            flags = tuple((flag, int(_is_set(self._cell(cells, column)))) for flag, column in columns.flags.items())
+            flags = tuple((flag, int(is_set(self._cell(cells, column)))) for flag, column in columns.flags.items())
             yield self._instance(line, numbers, label)._replace(flags=flags)
 
     def _instance(self, line: int, cells: list[RawCell], label: RawCell) -> Instance:
-        texts = [plain_number(cell_text(cell), self.description.notation) for cell in cells]
-        if len(texts) != 4 or not all(map(is_number, texts)):
-            return Instance(line, problem="its box is not four numbers")
-        if is_blank(label):
-            return Instance(line, problem="it has no class")
-        numbers = list(map(float, texts))
-        if self.description.box_units == "pixels" and max(numbers) <= 1 and any(number % 1 for number in numbers):
-            return Instance(line, problem="its box is in fractions, and the others are in pixels")
-        box = corners_of(numbers, self.description.box_format)
-        if (number := whole_number(label)) is None:
-            return Instance(line, box, normal_text(cell_text(label)))
-        if not 0 <= number < 2**62:
-            return Instance(line, problem=f"its class {number} is out of range")
-        return Instance(line, box, number=number)
+        rule = self.description
+        numbers = [plain_number(cell_text(cell), rule.notation) for cell in cells]
+        return box_instance(line, numbers, label, rule.box_format, rule.box_units, self._names)
 
 
-def _is_set(flag: RawCell) -> bool:
+def box_instance(
+    line: int, cells: list[RawCell], label: RawCell, box_format: BoxFormat, units: BoxUnits, names: Sequence[str]
+) -> Instance:
+    """`names` are those of the classes from 0, if the source has them. Their ids then count from 1."""
+    if len(cells) != 4 or not all(is_number(cell_text(cell)) for cell in cells):
+        return Instance(line, problem="its box is not four numbers")
+    if is_blank(label) or isinstance(label, list | dict):
+        return Instance(line, problem="it has no class")
+    numbers = [float(cell_text(cell)) for cell in cells]
+    if units == "pixels" and max(numbers) <= 1 and any(number % 1 for number in numbers):
+        return Instance(line, problem="its box is in fractions, and the others are in pixels")
+    box = corners_of(numbers, box_format)
+    if (number := whole_number(label)) is None:
+        if is_number(label):
+            return Instance(line, problem=f"its class {label} is a fraction")
+        return Instance(line, box, normal_text(cell_text(label)))
+    if not 0 <= number < (len(names) or 2**62):
+        among = f": the {len(names):,} names count from 0" if names else ""
+        return Instance(line, problem=f"its class {number} is out of range{among}")
+    return Instance(line, box, names[number], number + 1) if names else Instance(line, box, number=number)
+
+
+def is_set(flag: RawCell) -> bool:
     """Open Images has -1 for "not known"."""
     return whole_number(flag) == 1 or cell_text(flag).lower() in ("true", "yes")

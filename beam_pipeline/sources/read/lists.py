@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
-from beam_pipeline.model.annotation import SEGMENTATION, Annotation
+from beam_pipeline.model.annotation import DETECTION, SEGMENTATION, Annotation
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import PassedOver, Sample, normal_text
 from beam_pipeline.sources.description import ListDescription, PixelColumns
@@ -40,6 +40,8 @@ class ListSource(Reader[ListDescription]):
             self.label_type, self.classes = label.type, tuple(map(str, label.flags))
         if description.masks or description.mask_column:
             self.schema = SEGMENTATION
+        elif description.roles.objects:
+            self.schema = DETECTION
         has_index = images and (images.pattern.startswith(ANY_FOLDER) or storage.is_in_archive(images.root))
         self.rounds = int(not second and not has_index and is_worth_dividing(self.path, description.syntax))
         if description.pixels or len(self._columns) > _WIDE:

@@ -8,6 +8,8 @@ from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
+from beam_pipeline.model.annotation import DETECTION, SEGMENTATION, Annotation
+from beam_pipeline.model.own_annotations import IN_MEMORY
 from beam_pipeline.model.sample import Sample, normal_text
 from beam_pipeline.sources.description import ParquetDescription
 from beam_pipeline.sources.read.class_names import Names, name_of
@@ -19,13 +21,27 @@ from beam_pipeline.wording import counted
 _UNLABELLED = -1  # in a column of Hugging Face's classes
 
 
-def declared_classes(path: str, column: str) -> Names:
+def declared_classes(path: str, column: str, *inner: str) -> Names:
+    """`inner` leads to a field of the objects in that column."""
     with parquet_file(path) as file:
         metadata = file.schema_arrow.metadata or {}
     with suppress(KeyError, TypeError, ValueError, AttributeError, RecursionError):
         feature: Any = json.loads(metadata[b"huggingface"])["info"]["features"][column]
-        return tuple(map(str, feature.get("feature", feature)["names"]))
+        for name in inner:
+            feature = _member_of(feature)[name]
+        return tuple(map(str, _member_of(feature)["names"]))
     return ()
+
+
+def _member_of(feature: Any) -> Any:
+    """Hugging Face has written the type of a list in two ways."""
+    return next(iter(feature), {}) if isinstance(feature, list) else feature.get("feature", feature)
+
+
+def image_bytes(fields: dict[str, Any], column: str) -> tuple[bytes | None, str | None]:
+    """A file and its name, which are taken out of the row."""
+    bare, inner, name = (fields.pop(column + ending, None) for ending in ("", "/bytes", "/path"))
+    return bare or inner, name
 
 
 class ParquetSource(Reader[ParquetDescription]):
@@ -36,7 +52,13 @@ class ParquetSource(Reader[ParquetDescription]):
         self._files, label = description.files, description.roles.label
         if len(self._files) > 1:
             self.name += f" and {counted(len(self._files) - 1, 'more file')}"
-        self._roles = RoleReader(description.roles, description.columns)
+        names = self._object_names()
+        self._roles, self.class_ids = (
+            RoleReader(description.roles, description.columns, names),
+            dict(enumerate(names, 1)),
+        )
+        if description.roles.objects or description.mask_column:
+            self.schema = SEGMENTATION if description.mask_column else DETECTION
         if label:
             self.label_type, self.classes = label.type, tuple(map(str, label.flags))
         if label and label.type == "int" and len(label.columns) == 1 and not label.flags:
@@ -47,8 +69,21 @@ class ParquetSource(Reader[ParquetDescription]):
             if description.labels_by_name:
                 self.label_type, self.classes = "name", tuple(dict.fromkeys(itertools.chain.from_iterable(lists)))
 
+    def _object_names(self) -> Names:
+        if not (objects := self.description.roles.objects) or not objects.label:
+            return ()
+        place = list(filter(None, [objects.parent, objects.label]))
+        first, *others = storage.in_parallel(self.path, lambda path: declared_classes(path, *place), self._files)
+        if any(names != first for names in others):
+            raise DataError(f"{self.name}: the files name their classes differently; write them with one list")
+        return tuple(map(normal_text, first))
+
     def in_words(self) -> str:
-        return "; ".join(["Parquet", f"images: {self.description.columns[0]}", *roles_in_words(self.description.roles)])
+        description = self.description
+        words = ["Parquet", f"images: {description.columns[0]}", *roles_in_words(description.roles)]
+        if description.mask_column:
+            words[2] = f"masks: the column {description.mask_column}"
+        return "; ".join(words + ["every id is raised by 1, since 0 means background"] * bool(self.class_ids))
 
     def files_read(self, part: Part | None = None) -> list[str]:
         return [self._files[int(part.start)]] if part else list(self._files)
@@ -72,13 +107,17 @@ class ParquetSource(Reader[ParquetDescription]):
                 raise DataError(f"{path} has no column {column!r}, as {self._files[0]} has; build it separately")
             for row, fields in enumerate(parquet_records(file, [int(part.stop or 0)], batch_rows=64)):
                 line, key = part.lines_before + row + 1, f"{storage.base_name(path)}#{part.rows_before + row}"
-                bare, inner, name = (fields.pop(column + ending, None) for ending in ("", "/bytes", "/path"))
+                image, name = image_bytes(fields, column)
+                mask = image_bytes(fields, masks)[0] if (masks := self.description.mask_column) else None
                 key = normal_text(name if name and self.description.keys == "path" else key)
                 try:
-                    if not (image := bare or inner):
-                        raise Rejected(f"row {part.rows_before + row + 1} of this file holds no image")
+                    if not image or (masks and not mask):
+                        lacking = "mask" if image else "image"
+                        raise Rejected(f"row {part.rows_before + row + 1} of this file holds no {lacking}")
                     cells = [None, *(fields.pop(other, None) for other in others)]
                     sample = self._roles.sample(self, line, key, path, cells, fields)
+                    if mask:
+                        sample = sample._replace(mask=mask, annotation=Annotation(mask=IN_MEMORY))
                     yield sample._replace(label=self._label(sample.label, path), image=image)
                 except Rejected as reason:
                     yield self.new_sample(line, key, path, str(reason))

@@ -6,7 +6,9 @@ from beam_pipeline.model.labels import Label
 from beam_pipeline.model.sample import Sample, sample_of
 from beam_pipeline.sources.description import FeatureRule, Roles
 from beam_pipeline.sources.names import parent_folder
+from beam_pipeline.sources.read.boxes import BOX_FORMATS
 from beam_pipeline.sources.read.cells import label_in_words, parse_feature, parse_label, parse_split
+from beam_pipeline.sources.read.objects import annotation_of
 from beam_pipeline.sources.read.rows import place_of
 from beam_pipeline.sources.read.source import Source
 from beam_pipeline.sources.values import RawCell, group_of
@@ -18,8 +20,8 @@ _REST = (None,) * 5  # of a sample's fields
 
 
 class RoleReader:
-    def __init__(self, roles: Roles, columns: Sequence[str]) -> None:
-        self._roles = roles
+    def __init__(self, roles: Roles, columns: Sequence[str], object_names: Sequence[str] = ()) -> None:
+        self._roles, self._columns, self._object_names = roles, columns, object_names
         self._parsed: dict[str, Label] = {}
         self._labels = [place_of(column, columns) for column in roles.label.columns] if roles.label else []
         self._features = [(name, rule, place_of(name, columns)) for name, rule in roles.features.items()]
@@ -37,7 +39,7 @@ class RoleReader:
                 label = parse_label(roles.label, cell)
                 if type(cell) is str and len(self._parsed) < _REMEMBERED_LABELS:
                     self._parsed[cell] = label
-        if self._features or more:
+        if self._features or (more and not roles.objects):
             features = {name: parse_feature(name, rule, cells[place]) for name, rule, place in self._features}
             features |= {name: parse_feature(name, _TYPED, cell) for name, cell in (more or {}).items()}
         if roles.split and not source.split:
@@ -45,7 +47,11 @@ class RoleReader:
         else:
             split = source.split_of(key, path, label)
         group = None if self._group is None else group_of(cells[self._group])
-        return sample_of((key, path, label, split, features, group, source.name, line, None, source.number, *_REST))
+        sample = sample_of((key, path, label, split, features, group, source.name, line, None, source.number, *_REST))
+        if not roles.objects:
+            return sample
+        row = dict(zip(self._columns, cells, strict=True)) | (more or {})
+        return sample._replace(annotation=annotation_of(row, roles.objects, source.name, line, self._object_names))
 
     def _label_cell(self, cells: list[RawCell], path: str) -> RawCell:
         return [cells[place] for place in self._labels] or parent_folder(path)
@@ -57,6 +63,9 @@ def roles_in_words(roles: Roles) -> list[str]:
         columns = roles.label.columns
         place = f"{columns[0]} to {columns[-1]}" if len(columns) > 2 else " and ".join(columns)
         words = [f"label: {place or 'the folder'} ({label_in_words(roles.label)})"]
+    if objects := roles.objects:
+        box = f"{BOX_FORMATS[objects.box_format]}, in {objects.box_units}" if objects.box_format else "none yet"
+        words = [f"boxes in {objects.parent or objects.box[0]}: {box}", f"class: {objects.label or 'one for all'}"]
     if roles.split:
         words.append(f"split: {roles.split.column}")
     if roles.features:
