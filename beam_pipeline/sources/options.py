@@ -113,6 +113,11 @@ class ReadOptions:
         return (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore)
 
 
+def is_beside(masks: object) -> bool:
+    """A pattern such as `{}.seg.png` names no folder, since each mask lies with its image."""
+    return str(masks).startswith("{}")
+
+
 def parse_shape(shape: str | Sequence[int]) -> tuple[int, ...]:
     parts = shape.lower().replace(",", "x").split("x") if isinstance(shape, str) else [str(side) for side in shape]
     if len(parts) not in (2, 3) or not all(part.isdecimal() and int(part) for part in parts):

@@ -41,7 +41,7 @@ def as_drawn(value):
 def feature_as_drawn(name, value):
     if isinstance(value, list | tuple) and len(value) == 1:
         (value,) = value
-    value = value.decode() if isinstance(value, bytes) else value
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
     if name == "taken":  # a time stamp may be a number or text, but not rounded
         return float(str(value).replace(",", "."))
     return as_drawn(value)
@@ -85,7 +85,7 @@ def row_of_sample(sample, dataset, files):
     label = sample.label if isinstance(sample.label, tuple) else (sample.label,) * (sample.label is not None)
     objects = mask = None
     if (found := sample.annotation) and found.mask:
-        mask = file_at(found.mask, files)
+        mask = sample.mask or file_at(found.mask, files)
     elif found:
         objects = [
             object_of(one.problem or one.name or str(one.number), one.box, found.is_relative) for one in found.objects
@@ -178,6 +178,13 @@ def test_the_rows_read_are_the_drawn_ones(name, kind, seed):
         ("coco", "objects", []),
         ("boxes_in_fractions", "objects", []),
         ("mask_folders", "masks", []),
+        ("workbook", "names", ["age", "code"]),
+        ("darknet", "objects", []),
+        ("box_lines", "objects", []),
+        ("objects_in_parquet", "objects", []),
+        ("objects_in_metadata", "objects", []),
+        ("masks_in_parquet", "masks", []),
+        ("masks_in_webdataset", "masks", []),
     ],
 )
 def test_the_records_are_the_drawn_ones(name, kind, features):

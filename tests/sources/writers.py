@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -190,6 +191,33 @@ def parquet_list(files, dataset, style):
     lists = {f"{stem}.parquet": _parquet(rows) for stem, rows in _tables(files, dataset, style).items()}
     files |= lists
     return sorted(lists)
+
+
+def workbook_file(sheets):
+    """Each sheet is a list of rows. A cell may be a pair of a value and its number format."""
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for line, row in enumerate(rows, 1):
+            for place, cell in enumerate(row, 1):
+                value, number_format = cell if isinstance(cell, tuple) else (cell, "General")
+                sheet.cell(line, place, value).number_format = number_format
+    book.save(file)
+    return file.getvalue()
+
+
+@holds(*LABELS, features=True)
+def workbook(files, dataset, style):
+    style, sheets = _with_titles(dataset, style)._replace(delimiter="\t"), {}
+    for stem, table in _tables(files, dataset, style).items():
+        rows = [[_cell_text(one, style) if isinstance(one, list) else one for one in row.values()] for row in table]
+        sheets[stem] = [list(table[0])] * style.has_header + rows
+    if style.pick("one file", True, False):
+        files["labels.xlsx"] = workbook_file(sheets)
+    else:
+        files |= {f"{stem}.xlsx": workbook_file({"Sheet1": rows, "Sheet2": []}) for stem, rows in sheets.items()}
+    return sorted(name for name in files if name.endswith(".xlsx"))
 
 
 @holds(*LABELS, features=True)

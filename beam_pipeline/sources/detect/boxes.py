@@ -1,5 +1,6 @@
 """Lists of boxes: their columns, their convention and their units."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Callable
@@ -29,8 +30,9 @@ from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.split_column import find_split_column
 from beam_pipeline.sources.names import CLASS_HEADERS, INDEX_HEADERS
 from beam_pipeline.sources.read.boxes import BOX_FORMATS, boxes_in_line, corners_of
+from beam_pipeline.sources.read.dialect import Dialect
 from beam_pipeline.sources.read.paths import PathResolver
-from beam_pipeline.sources.read.rows import titles_of
+from beam_pipeline.sources.read.rows import titles_of, trimmed
 from beam_pipeline.sources.values import RawCell, cell_text, is_number, items, plain_number
 
 _FLAG_HEADERS = {
@@ -63,12 +65,20 @@ def has_plain_box_lines(draft: Draft) -> bool:
     return any(" " in rest for rest in rests) and all(map(_is_box_line, rests))
 
 
-def unnamed_box_of(draft: Draft) -> BoxHeaders | None:
-    grid, given = draft.grid, draft.argument.options.label_column
-    if not draft.images:
+def unnamed_table(draft: Draft) -> tuple[Draft, BoxHeaders] | None:
+    """The rows of images without objects end early, so the widest row says how many columns there are."""
+    syntax, given = draft.syntax, draft.argument.options.label_column
+    if not draft.images or syntax.has_header:
         return None
+    rows, split = draft.grid.rows, Dialect.of(syntax).for_headers().split
+    if (last := syntax.last) is not None:
+        rows = [row[:last] + split(row[last]) if len(row) > last else row for row in rows]
+    grid = dataclasses.replace(draft.grid, rows=rows)
+    grid.width = max(len(trimmed(row)) for row in rows)
     label = grid.find("--label-column", given) if given is not None and grid.has(given) else None
-    return unnamed_box(grid, grid.titles.index(draft.images.column), label)
+    headers = unnamed_box(grid, grid.titles.index(draft.images.column), label)
+    syntax = replace(syntax, last=None, columns=grid.titles)
+    return (dataclasses.replace(draft, grid=grid, syntax=syntax), headers) if headers else None
 
 
 def _groups_after_path(draft: Draft) -> list[tuple[list[RawCell], list[str]]]:
@@ -82,8 +92,10 @@ def describe_boxes(draft: Draft) -> BoxesDescription:
     grid, syntax, images = draft.grid, draft.syntax, draft.images
     if draft.second_list:
         raise UsageError(f"--labels does not go with a list of boxes; put the classes in a column of {grid.name}")
-    if images and (headers := box_headers(grid) or unnamed_box_of(draft)):
+    if images and (headers := box_headers(grid)):
         return _describe_table(draft, headers)
+    if table := unnamed_table(draft):
+        return _describe_table(*table)
     if not images or syntax.has_header:
         raise DataError(f"{grid.name} has no columns xmin, ymin, xmax and ymax, nor x, y, w and h; name them so")
     groups = _groups_after_path(draft)

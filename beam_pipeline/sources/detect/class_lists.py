@@ -10,16 +10,19 @@ from beam_pipeline.sources.names import is_clutter
 from beam_pipeline.sources.read.class_files import names_by_line
 from beam_pipeline.sources.read.files import ignore_rule
 
-is_class_list = re.compile(r"(.*[_-])?classes\.txt|.+\.names|_darknet\.labels", re.I).fullmatch
+_is_class_list = re.compile(r"(.*[_-])?classes\.txt|.+\.names|_darknet\.labels", re.I).fullmatch
+
+
+def class_lists_in(folder: str) -> list[str]:
+    names = filter(_is_class_list, storage.at(folder).children(folder))
+    return [storage.join(folder, name) for name in sorted(names) if not is_clutter(name)]
 
 
 def find_class_list(argument: Argument, folders: Iterable[str]) -> str:
     """Its path, or nothing. Of several it is the longest, since labelImg's list grows as classes are added."""
-    is_ignored, lists = ignore_rule(argument.options.ignored, argument.path), {}
-    for folder in sorted(set(folders)):
-        for name in filter(is_class_list, storage.at(folder).children(folder)):
-            if not is_clutter(name) and not is_ignored(path := storage.join(folder, name)):
-                lists[path] = names_by_line(path)
+    is_ignored = ignore_rule(argument.options.ignored, argument.path)
+    paths = (path for folder in sorted(set(folders)) for path in class_lists_in(folder))
+    lists = {path: names_by_line(path) for path in paths if not is_ignored(path)}
     longest = max(lists, key=lambda path: len(lists[path]), default="")
     if other := next((path for path, names in lists.items() if names != lists[longest][: len(names)]), None):
         if argument.options.has_classes:

@@ -19,6 +19,7 @@ from beam_pipeline.sources.description import (
     YoloDescription,
 )
 from beam_pipeline.sources.detect.arrays import sibling_labels
+from beam_pipeline.sources.detect.class_lists import class_lists_in
 from beam_pipeline.sources.detect.contents import FolderContents, by_format, list_argument, sort_contents
 from beam_pipeline.sources.detect.images import describe_images, listed_images
 from beam_pipeline.sources.detect.inventory import Inventory, globs_for, globs_from, take_inventory
@@ -100,6 +101,9 @@ def _inside_wrapper(argument: Argument, inventory: Inventory) -> tuple[Argument,
     names = [*inventory.images, *inventory.others]
     shared = os.path.commonprefix([min(names, default="").split("/")[:-1], max(names, default="").split("/")[:-1]])  # noqa: RUF071
     wrapper = "/".join(itertools.takewhile(lambda folder: not split_of_folder(folder), shared))
+    if wrapper and any(name.endswith(".txt") for name in inventory.others):  # obj.names lies above obj/
+        above = ("/".join(shared[:depth]) for depth in range(wrapper.count("/") + 1))
+        wrapper = next((one for one in above if class_lists_in(argument.inside(one).path)), wrapper)
     inner = inventory.below(wrapper)
     tops = {name.partition("/")[0] if "/" in name else "" for name in inner.images}
     has_structure = inner.others or ("" not in tops and (len(tops) > 1 or any(map(split_of_folder, tops))))

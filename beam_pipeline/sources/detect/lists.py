@@ -15,7 +15,7 @@ from beam_pipeline.sources.detect.boxes import (
     has_box_lines,
     has_plain_box_lines,
     image_of,
-    unnamed_box_of,
+    unnamed_table,
 )
 from beam_pipeline.sources.detect.draft import Draft, draft_list
 from beam_pipeline.sources.detect.masks import find_mask_column, find_masks
@@ -199,7 +199,7 @@ def _describe_labels(draft: Draft, siblings: Sequence[Argument]) -> ListDescript
 def _as_boxes(draft: Draft) -> list[Answer]:
     """The ways in which a list without a header could hold boxes."""
     if not has_box_lines(draft):
-        return [_AS_BOXES] if unnamed_box_of(draft) else []
+        return [_AS_BOXES] if unnamed_table(draft) else []
     if draft.grid.width != 6 or not all(text.isdecimal() for text in draft.grid.texts(1) if text):
         return _AS_BOX_LINES
     class_first = Answer("each row has a class, and then a box", {"schema": DETECTION, "label_column": "column_2"})

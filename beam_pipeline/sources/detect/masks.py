@@ -17,12 +17,12 @@ from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse
 from beam_pipeline.sources.detect.probe import probe
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.names import MASK_HEADERS, stem_of
+from beam_pipeline.sources.options import is_beside
 from beam_pipeline.sources.read.masks import could_be_mask, mask_of
 
 _ENDINGS = (".png", ".PNG", ".tif", ".tiff", ".bmp", ".gif")
 _SUFFIXES: tuple[str, ...] = ("", "_mask", "_seg", "_segmentation", "_label", ".seg", ".mask")
 _SUFFIXES += tuple(f"_gt{kind}_label{ids}" for kind in ("Fine", "Coarse") for ids in ("Ids", "TrainIds"))  # Cityscapes
-BESIDE = "{}"  # at the start of a pattern: each mask lies with its image
 _LOOKED_AT = 24
 _is_of_full_ade = re.compile(r"/ADE_[a-z]+_[0-9]+_seg\.png\Z").search
 
@@ -67,7 +67,7 @@ def find_masks(argument: Argument, samples: Sequence[Sample]) -> MaskPattern:
     outside = [one for one in samples if not one.path.startswith(given.partition("{}")[0].rstrip("/") + "/")] or samples
     some = outside[:: len(outside) // _LOOKED_AT | 1]  # an odd step, since images and masks may alternate
     choices = [[given]] if "{}" in given else [[f"{given}/{{}}{one}{end}" for end in _ENDINGS] for one in _SUFFIXES]
-    if spelled.startswith(BESIDE) and some:
+    if is_beside(spelled) and some:
         choices[0].insert(0, "/".join(some[0].path.split("/")[: -1 - some[0].key.count("/")]) + "/" + spelled)
 
     def first_found(paths: list[str], names: MaskPattern) -> Iterator[tuple[MaskPattern, list[str]]]:
@@ -121,8 +121,8 @@ def _check_unshared(argument: Argument, samples: Sequence[Sample], pattern: Mask
 def _check_files(argument: Argument, masks: list[str]) -> None:
     if _is_of_full_ade(masks[0]) and (seen := glimpse(masks[0])) and seen.is_colour:
         raise DataError(
-            f"{storage.shortened(masks[0])} is from the full ADE20K, whose colours mix instances with more classes than "
-            "a mask can hold; take the images and annotations of its 150-class release, ADEChallengeData2016"
+            f"{storage.shortened(masks[0])} is from the full ADE20K, whose colours mix instances with more classes "
+            "than a mask holds; take the images and annotations of its 150-class release, ADEChallengeData2016"
         )
     check_values(argument, map(glimpse, masks))
 

@@ -103,7 +103,7 @@ def describe_darknet_list(argument: Argument) -> YoloDescription | None:
         return None
     if options.schema != DETECTION:
         raise Ambiguous(
-            f"{argument.name} names only images, and those have YOLO's label files, such as {storage.shortened(labels)}",
+            f"{argument.name} names images that have YOLO's label files, such as {storage.shortened(labels)}",
             [Answer("those are read, for a detector", {"schema": DETECTION}), NO_LABEL, BY_FOLDER],
         )
     images = replace(images, split=named_split(argument) or DEFAULT_SPLIT)
