@@ -24,9 +24,15 @@ def objects(found):
 def test_a_list_of_images_that_have_label_files_is_asked_about():
     put("data/obj/a.txt", ROW), put("data/obj.names", "cat\ndog\n")
     put("data/valid.txt", "data/obj/a.png\ndata/obj/b.png\n")
-    found = answered("data/valid.txt", "for a detector")
+    found = answered("data/valid.txt", "for a detector", schema="standard")
     assert objects(found) == [("dog", 0.25, 0.25, 0.75, 0.75)] and [one.split for one in found] == ["valid"] * 2
     assert [one._replace(source="") for one in samples("data")] == [one._replace(source="") for one in found]
+
+
+def test_a_validation_list_that_is_the_training_list_is_no_split():
+    put("data/obj/a.txt", ROW), put("data/obj.names", "cat\ndog\n"), put("data/train.txt", "data/obj/a.png")
+    put("data/obj.data", "classes= 2\ntrain  = data/train.txt\nvalid  = data/train.txt\nnames = data/obj.names")
+    assert [one.split for one in samples("data/obj.data")] == ["train"]
 
 
 def test_a_faulty_label_file_beside_its_image_is_reported():

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from beam_pipeline import storage
-from beam_pipeline.errors import DataError, Rejected
+from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.sources.description import BoxesDescription, Description, ListDescription, ListSyntax, Roles
 from beam_pipeline.sources.detect.box_columns import box_headers
@@ -32,9 +32,6 @@ from beam_pipeline.sources.values import RawCell, is_number
 
 _MAX_SIBLINGS = 20  # more are batches, and no competition's
 _AS_BOXES = Answer("the rows hold boxes, for a detector", {"schema": DETECTION})
-_AS_BOX_LINES = [
-    Answer(f"each box is {BOX_FORMATS[one]}, and a class", {"box_format": one}) for one in ("xyxy", "xywh", "cxcywh")
-]
 
 
 def describe_list(argument: Argument, siblings: Sequence[Argument] = ()) -> Description:
@@ -200,10 +197,16 @@ def _as_boxes(draft: Draft) -> list[Answer]:
     """The ways in which a list without a header could hold boxes."""
     if not has_box_lines(draft):
         return [_AS_BOXES] if unnamed_table(draft) else []
-    if draft.grid.width != 6 or not all(text.isdecimal() for text in draft.grid.texts(1) if text):
-        return _AS_BOX_LINES
-    class_first = Answer("each row has a class, and then a box", {"schema": DETECTION, "label_column": "column_2"})
-    return [*_AS_BOX_LINES, class_first]
+    try:
+        formats = [describe_boxes(draft).box_format]
+    except (DataError, UsageError):  # the sizes of the images do not settle it
+        formats = ["xyxy", "xywh", "cxcywh"]
+    answers = [Answer(f"each box is {BOX_FORMATS[one]}, and a class", {"box_format": one}) for one in formats]
+    if draft.grid.width == 6 and all(text.isdecimal() for text in draft.grid.texts(1) if text):
+        answers.append(
+            Answer("each row has a class, and then a box", {"schema": DETECTION, "label_column": "column_2"})
+        )
+    return answers
 
 
 def _titles(draft: Draft) -> set[str]:

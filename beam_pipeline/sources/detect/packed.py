@@ -126,19 +126,8 @@ def _image_and_mask(argument: Argument) -> tuple[str, str]:
         )
     masks = str(options.mask_column or "")
     named = [one for one in columns if rank(one, _MASK_COLUMNS) is not None and one != options.path_column]
-    if not masks and len(named) == 1 < len(columns):
-        with parquet_file(argument.path) as file:
-            has_label = any(
-                rank(one, LABEL_HEADERS) is not None for one in file.schema_arrow.names if one not in columns
-            )
-        is_plain = not has_label and (options.schema, options.path_column, options.label_column) == (None,) * 3
-        is_plain = is_plain and options.label_type == "auto" and len(columns) == 2
-        first = next(_glimpses(argument.path, named[0]), None)
-        masks = (
-            named[0]
-            if options.schema == SEGMENTATION or (is_plain and first and first.values and not first.is_lossy)
-            else ""
-        )
+    if not masks and len(named) == 1 < len(columns) and _are_masks(argument, named[0], columns):
+        masks = named[0]
     others = [one for one in columns if one != masks]
     if options.path_column is not None or len(others) == 1:
         return str(options.path_column or others[0]), masks
@@ -148,6 +137,18 @@ def _image_and_mask(argument: Argument) -> tuple[str, str]:
     ]
     answers = [*as_masks, *(Answer(f"{one} holds the images", {"path_column": one}) for one in others)]
     raise Ambiguous(f"{argument.name} has images in several columns; the others are stored as they are", answers)
+
+
+def _are_masks(argument: Argument, column: str, columns: list[str]) -> bool:
+    """The schema says so; or they have few values, and nothing else could be the label."""
+    options = argument.options
+    is_told = (options.path_column, options.label_column, options.label_type) != (None, None, "auto")
+    if is_told or len(columns) > 2 or options.schema not in (None, "standard"):
+        return options.schema == SEGMENTATION
+    with parquet_file(argument.path) as file:
+        has_label = any(rank(one, LABEL_HEADERS) is not None for one in file.schema_arrow.names if one not in columns)
+    first = next(_glimpses(argument.path, column), None)
+    return bool(not has_label and first and first.values and not first.is_lossy)
 
 
 def _glimpses(path: str, column: str) -> Iterator[Glimpse | None]:

@@ -95,7 +95,8 @@ def describe_label_folder(
 def describe_darknet_list(argument: Argument) -> YoloDescription | None:
     """A `train.txt` that was named by itself, if its images have label files."""
     options, home = argument.options, storage.parent(argument.path)
-    if options.label_type != "auto" or options.label_column is not None or options.schema not in (None, DETECTION):
+    has_label = options.label_type != "auto" or options.label_column is not None
+    if has_label or options.schema not in (None, "standard", "tfds", DETECTION):
         return None
     images = _image_set(DEFAULT_SPLIT, argument.path, [storage.absolute(options.root or home)], bool(options.root))
     paths = (listed_path(images, line.text) for line in read_lines(argument.path, None, _TRIED_PATHS))
@@ -133,7 +134,8 @@ def _darknet_settings(argument: Argument) -> dict[str, Any]:
         paths = (joined_path(folder, "/".join(parts[cut:])) for folder in folders for cut in range(len(parts)))
         if (key := key.lower()) not in _DARKNET_SETTINGS:
             settings[key] = next(filter(storage.exists, paths), entry.replace("://", "/"))
-    return settings
+    # Yolo_mark names the training list for validation too, which is no second split.
+    return {key: entry for key, entry in settings.items() if key == "train" or entry != settings.get("train")}
 
 
 def _above(folder: str) -> list[str]:
