@@ -73,6 +73,11 @@ def test_a_class_number_before_the_box_is_offered():
     ]
 
 
+def test_a_first_number_that_recurs_is_not_taken_for_a_corner():
+    put("data/boxes.csv", "obj/a.png,1,60,70,90,90\nobj/b.png,1,50,70,95,80\n")
+    assert len(objects(answered("data/boxes.csv", "a class, and then a box", schema="detection"))) == 2
+
+
 def metadata(*cells):
     rows = ({"file_name": f"{name}.png", "objects": one} for name, one in zip("ab", cells, strict=False))
     return put("data/obj/metadata.jsonl", "\n".join(map(json.dumps, rows)))

@@ -8,6 +8,7 @@ from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.names import plain_name
 from beam_pipeline.sources.values import is_number, items
 
+LINE_FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")  # of a list without a header
 _EXTENTS: tuple[BoxFormat, ...] = ("xywh", "cxcywh")
 _TOP_LEFT, _BOTTOM_RIGHT = "(top|upper)left(corner)?", "(bottom|lower)right(corner)?"
 # The names of four columns, without their marks, and the conventions that they allow.
@@ -50,4 +51,4 @@ def unnamed_box(grid: Grid, path: int, label: int | None) -> BoxHeaders | None:
     kinds = "".join("n" if all(map(is_number, filter(None, grid.texts(index)))) else "t" for index in after)
     if grid.header or kinds not in (("nnnn", "tnnnn", "nntnnnn") if label is None else ("nnnn", "nnnnnn")):
         return None
-    return BoxHeaders(tuple(after[-4:]), ("xyxy", "xywh", "cxcywh"))
+    return BoxHeaders(tuple(after[-4:]), LINE_FORMATS)

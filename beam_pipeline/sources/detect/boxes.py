@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected, UsageError
+from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.sources.description import (
     PLAIN_NUMBERS,
@@ -20,7 +21,7 @@ from beam_pipeline.sources.description import (
     BoxUnits,
     Notation,
 )
-from beam_pipeline.sources.detect.box_columns import BoxHeaders, box_headers, unnamed_box
+from beam_pipeline.sources.detect.box_columns import LINE_FORMATS, BoxHeaders, box_headers, unnamed_box
 from beam_pipeline.sources.detect.class_lists import find_class_list
 from beam_pipeline.sources.detect.draft import Draft
 from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse
@@ -42,6 +43,7 @@ _FLAG_HEADERS = {
     "group_of": ("group_of", "is_group_of"),
 }
 _SIZE_HEADERS = (("width", "height"), ("image_width", "image_height"), ("img_width", "img_height"))
+CLASS_FIRST = Answer("each row has a class, and then a box", {"schema": DETECTION, "label_column": "column_2"})
 _MEASURED_IMAGES = 40
 _EDGE = 1.05  # a box may pass the edge by this much
 
@@ -99,6 +101,9 @@ def describe_boxes(draft: Draft) -> BoxesDescription:
     if not images or syntax.has_header:
         raise DataError(f"{grid.name} has no columns xmin, ymin, xmax and ymax, nor x, y, w and h; name them so")
     groups = _groups_after_path(draft)
+    if not draft.argument.options.box_format and _may_start_with_class(groups):
+        problem = f"{grid.name}: the class may be the first or the last number of each row"
+        raise Ambiguous(problem, [*map(as_box_lines, LINE_FORMATS), CLASS_FIRST])
     boxes = as_numbers([(row, group[:4]) for row, group in groups], PLAIN_NUMBERS)
     last = grid.titles.index(images.column) + 1
     return BoxesDescription(
@@ -106,9 +111,20 @@ def describe_boxes(draft: Draft) -> BoxesDescription:
         syntax=replace(syntax, last=last, columns=titles_of([""] * (last + 1))),
         images=images,
         box_units=(units := find_units(draft.argument, boxes)),
-        box_format=find_format(draft.argument, boxes, units, ("xyxy", "xywh", "cxcywh"), image_of(draft)),
+        box_format=find_format(draft.argument, boxes, units, LINE_FORMATS, image_of(draft)),
         names_path=_class_list(draft, [group[-1] for _, group in groups]),
     )
+
+
+def as_box_lines(box_format: BoxFormat) -> Answer:
+    return Answer(f"each box is {BOX_FORMATS[box_format]}, and a class", {"box_format": box_format})
+
+
+def _may_start_with_class(groups: list[tuple[list[RawCell], list[str]]]) -> bool:
+    """Classes recur more than coordinates do."""
+    is_table = len({id(row) for row, _ in groups}) == len(groups)
+    firsts, lasts = ({group[place] for _, group in groups} for place in (0, -1))
+    return is_table and all(map(str.isdecimal, firsts)) and all(map(is_number, lasts)) and len(firsts) < len(lasts)
 
 
 def _class_list(draft: Draft, labels: list[str]) -> str:

@@ -9,8 +9,10 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.sources.description import BoxesDescription, Description, ListDescription, ListSyntax, Roles
-from beam_pipeline.sources.detect.box_columns import box_headers
+from beam_pipeline.sources.detect.box_columns import LINE_FORMATS, box_headers
 from beam_pipeline.sources.detect.boxes import (
+    CLASS_FIRST,
+    as_box_lines,
     describe_boxes,
     has_box_lines,
     has_plain_box_lines,
@@ -26,7 +28,6 @@ from beam_pipeline.sources.detect.split_column import is_split_like
 from beam_pipeline.sources.detect.splits import split_in_file_name, with_split
 from beam_pipeline.sources.detect.yolo import describe_darknet_list
 from beam_pipeline.sources.names import LABEL_HEADERS
-from beam_pipeline.sources.read.boxes import BOX_FORMATS
 from beam_pipeline.sources.read.cells import parse_feature, parse_label
 from beam_pipeline.sources.values import RawCell, is_number
 
@@ -198,15 +199,11 @@ def _as_boxes(draft: Draft) -> list[Answer]:
     if not has_box_lines(draft):
         return [_AS_BOXES] if unnamed_table(draft) else []
     try:
-        formats = [describe_boxes(draft).box_format]
+        answers = [as_box_lines(describe_boxes(draft).box_format)]
     except (DataError, UsageError):  # the sizes of the images do not settle it
-        formats = ["xyxy", "xywh", "cxcywh"]
-    answers = [Answer(f"each box is {BOX_FORMATS[one]}, and a class", {"box_format": one}) for one in formats]
-    if draft.grid.width == 6 and all(text.isdecimal() for text in draft.grid.texts(1) if text):
-        answers.append(
-            Answer("each row has a class, and then a box", {"schema": DETECTION, "label_column": "column_2"})
-        )
-    return answers
+        answers = list(map(as_box_lines, LINE_FORMATS))
+    has_room = draft.grid.width == 6 and all(text.isdecimal() for text in draft.grid.texts(1) if text)
+    return answers + [CLASS_FIRST] * has_room
 
 
 def _titles(draft: Draft) -> set[str]:
