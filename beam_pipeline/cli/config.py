@@ -11,6 +11,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import UsageError
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named, named_sources
 from beam_pipeline.sources.description import with_paths
+from beam_pipeline.sources.options import is_beside
 
 PAIRS = ("rename", "replace_prefix", "feature")
 _SWITCH = argparse.BooleanOptionalAction
@@ -90,7 +91,7 @@ def _from_folder(options: dict[str, Any], folder: str) -> dict[str, Any]:
         return os.path.join(folder, os.path.expanduser(path))
 
     for option in _PATHS:
-        if isinstance(options.get(option), str):
+        if isinstance(options.get(option), str) and not is_beside(options[option]):
             options[option] = resolve(options[option])
     if ".py:" in options.get("preprocess", ""):
         options["preprocess"] = resolve(options["preprocess"])

@@ -18,6 +18,7 @@ _ALGORITHMS = {
 }
 _PIXEL_TYPES = {(1, 1): PixelType.U8, (1, 3): PixelType.U8x3, (1, 4): PixelType.U8x4}
 _PIXEL_TYPES |= {(2, 1): PixelType.U16, (2, 3): PixelType.U16x3, (2, 4): PixelType.U16x4}
+_NUDGE = 1e-9  # pixels
 _per_thread = threading.local()  # a Resizer keeps scratch buffers
 
 
@@ -26,9 +27,16 @@ def _options(filter_name: str, box: Box) -> ResizeOptions:
     return ResizeOptions(_ALGORITHMS[filter_name], False, CropBox(*box))
 
 
+def _off_centre(start: float, step: float) -> float:
+    """The resizer crashes when it enlarges a crop whose first pixel lies exactly on the centre of a source pixel."""
+    return start - _NUDGE if step < 1 and start > _NUDGE and abs((start + step / 2) % 1 - 0.5) < _NUDGE / 2 else start
+
+
 def scale(pixels: Pixels, box: Box, size: Size, filter_name: str) -> Pixels:
     height, width, channels = pixels.shape
     pixel_type = _PIXEL_TYPES[pixels.itemsize, channels]
+    left, top = _off_centre(box.left, box.width / size.width), _off_centre(box.top, box.height / size.height)
+    box = Box(left, top, box.width, box.height)
     source = ImageData(width, height, pixel_type, pixels.tobytes())
     target = ImageData(size.width, size.height, pixel_type)
     if not hasattr(_per_thread, "resizer"):

@@ -158,7 +158,7 @@ def as_lines(scenes=SCENES):
     _images(scenes, "data")
     groups = [[",".join(map(str, [*one.corners, one.channel + 1])) for one in scene.shapes] for scene in scenes]
     put("data/boxes.txt", "".join(" ".join([f"{s.name}.png", *g]) + "\n" for s, g in zip(scenes, groups, strict=True)))
-    return {"sources": "data/boxes.txt", "schema": "detection"}
+    return {"sources": "data/boxes.txt", "box_format": "xyxy"}
 
 
 def as_masks(scenes=SCENES):

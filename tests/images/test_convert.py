@@ -294,3 +294,9 @@ def test_an_array_row_is_stored_as_it_is_only_if_no_setting_changes_it(change):
     row, recipe = pixels(1, 8, 8, channels), Spec(**{"size": 8, "channels": channels, **change}).recipe()
     layout = PixelLayout("|u1", Shape(8, 8, channels), "", row.size)
     assert (convert_pixels(row.tobytes(), layout, recipe).data == row.tobytes()) == (not change)
+
+
+def test_a_crop_that_starts_on_a_pixels_centre_can_be_enlarged():
+    image = pixels(2, 74, 41)
+    stored = prepare_image(encoded(image), size="91x90", fit="crop")
+    assert psnr(stored, np.asarray(ImageOps.fit(Image.fromarray(image), (91, 90), Image.Resampling.BICUBIC))) > 40

@@ -260,3 +260,9 @@ def test_an_image_in_both_trainval_and_test_is_lost_to_neither():
     as_voc()
     put("data/ImageSets/Main/trainval.txt", SCENES[0].name), put("data/ImageSets/Main/test.txt", SCENES[0].name)
     assert sorted(one.split for one in samples("data")) == ["test", "train"]
+
+
+@pytest.mark.parametrize("name", ["metadata.jsonl", "annotations.xml", "labels.csv"])
+def test_an_empty_file_of_labels_is_asked_about(name):
+    put_image("photos/a.png"), put(f"photos/{name}", "")
+    assert question("photos").evidence == [f"{name}: it is empty, as after an export that was cut short"]

@@ -26,6 +26,7 @@ _TRIED = 8
 _CLASS_TABLE = re.compile(
     r"classes|class_?(names|index|dict|list|map)|names|wnids|label_?map|_to_|batches\.meta|darknet\.labels", re.I
 )
+_OF_LABELS = (".csv", ".json", ".jsonl", ".tsv", ".xlsx", ".xml")
 _PACKED = (Kind.FOLDER, Kind.ARRAY, Kind.CIFAR, Kind.PARQUET, Kind.RECORDS)
 
 Content = Literal["coco", "exports", "yaml", "yolo_rows", "lists", "class_tables", "packed", "unread", "notes"]
@@ -93,6 +94,8 @@ def _content_of(argument: Argument, name: str, inventory: Inventory, stems: set[
     """`is_paired` says that an image has its name."""
     path = storage.join(argument.path, name)
     if is_empty(path):
+        if name.lower().endswith(_OF_LABELS):
+            raise DataError("it is empty, as after an export that was cut short")
         return "notes"
     kind = argument.context.once(("kind", path), lambda: kind_of_file(path))
     if kind is Kind.COCO and holds_objects(path):
@@ -100,7 +103,7 @@ def _content_of(argument: Argument, name: str, inventory: Inventory, stems: set[
     if kind in _OF_KIND:
         return _OF_KIND[kind]
     if kind is not Kind.LIST:
-        raise DataError(f"it is {foreign_kind(path) or 'a COCO file of captions or of panoptic segments'}")
+        raise DataError(f"it is {foreign_kind(path) or 'a COCO file of captions'}")
     if name.endswith(".txt") and holds_yolo_rows(path):
         return "yolo_rows"
     if is_paired:

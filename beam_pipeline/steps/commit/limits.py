@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from beam_pipeline import storage
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import Manifest, Occurrence
-from beam_pipeline.model.annotation import CROPPED, IGNORED, REPEATED, SEGMENTATION, WITH_ITS_IMAGE
+from beam_pipeline.model.annotation import IGNORED, NO_FAULTS, SEGMENTATION
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import parse_percentage
 from beam_pipeline.steps.commit.summarise import Gathered
@@ -114,11 +114,7 @@ def _check_objects(gathered: Gathered, result: BuildResult) -> None:
     """A crop is meant to cut objects off, and those of a rejected image have been counted with it."""
     if not (objects := result.objects) or not objects["listed"]:
         return
-    reasons = {
-        reason: count
-        for reason, count in objects["reasons"].items()
-        if reason not in (CROPPED, WITH_ITS_IMAGE, REPEATED)
-    }
+    reasons = {reason: count for reason, count in objects["reasons"].items() if reason not in NO_FAULTS}
     rejected, limit = sum(reasons.values()), gathered.run.spec.reject_limit(objects["listed"])
     if rejected > limit or (rejected and not objects["written"]):
         first = next((one for one in objects["first_left_out"] if gist_of(one["reason"]) in reasons), None)
