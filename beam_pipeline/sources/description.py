@@ -47,6 +47,7 @@ class ImagePaths(Frozen, frozen=True, kw_only=True):
     suffixes: tuple[str, ...] = ()  # for ids without an extension, the commonest first
     prefixes: dict[str, str] = {}  # as --replace-prefix takes them
     slash_is_root: bool = False  # a path that starts with a slash is first looked for below the root
+    was_uploaded: bool = False  # so a name may have lost its file's spaces and punctuation
 
 
 class Notation(Frozen, frozen=True):

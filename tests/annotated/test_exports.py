@@ -28,7 +28,7 @@ from tests.annotated.scenes import (
     stored_boxes,
 )
 from tests.annotated.test_geometry import FITS, random_scenes, sizing
-from tests.helpers import answered, offered, pack, put, question, samples, shard_hashes
+from tests.helpers import answered, encoded, offered, pack, put, put_image, question, samples, shard_hashes
 
 TOOLS = {
     **{f"labelme {kind}": partial(as_labelme, kind=kind) for kind in ("polygon", "rectangle", "mask")},
@@ -215,6 +215,65 @@ def test_label_studio_choices_are_classes_and_two_controls_are_a_question():
     put_json([row | {"weather": {"choices": ["sun", "wind"]}} for row in rows], "data/export.json")
     assert offered("data") == [{"label_column": "kind"}, {"label_column": "weather"}]
     assert answered("data", "weather")[0].label == ("sun", "wind")
+
+
+@pytest.mark.parametrize("renamed", ["a", "abc"])
+def test_label_studio_finds_files_whose_names_the_upload_cleaned(renamed):
+    as_label_studio()
+    tasks = exports.studio_tasks()
+    for task, name in zip(tasks, renamed, strict=False):
+        task["data"]["image"] = f"/data/upload/3/0123abcd-{name}_copy_1.png"
+        Path(f"data/images/{name}.png").rename(f"data/images/{name} copy (1).png")
+    put_json(tasks, "data/export.json")
+    build_annotated(exports.given())
+    assert stored_boxes()["a copy (1)"] == drawn_boxes()["a"]
+    A.save("data/images/a copy 1.png")
+    assert "matches both" in samples("data/export.json", root="data/images")[0].problem
+
+
+def test_label_studio_keeps_the_regions_of_two_images_in_one_task_apart():
+    exports.save_images(SCENES)
+    results = [
+        exports.studio_result(scene, scene.shapes[0]) | {"from_name": f"on_{side}", "to_name": side}
+        for scene, side in ((A, "left"), (B, "right"))
+    ]
+    task = {"id": 1, "annotations": [{"result": results}], "data": {"left": "a.png", "right": "b.png"}}
+    put_json([task], "data/export.json")
+    assert offered("data/export.json") == [{"path_column": "left"}, {"path_column": "right"}]
+    (found,) = objects_of("data/export.json", path_column="right")["b"]
+    assert found.box == B.shapes[0].corners
+
+
+def test_a_file_attribute_that_via_gave_to_all_images_is_no_class():
+    as_via()
+    entries = exports.via_entries()
+    put_json({key: one | {"file_attributes": {"public": "no"}} for key, one in entries.items()}, "data/via.json")
+    assert len(objects_of()["a"]) == 2
+
+
+def test_kitti_as_its_two_downloads_unpack():
+    as_kitti()
+    shutil.move("data/training/label_2", "kitti/labels/training/label_2")
+    for split in ("training", "testing"):
+        shutil.copytree("data/training/image_2", f"kitti/pictures/{split}/image_2")
+    (options,) = offered("kitti")
+    assert {one.split for one in samples("kitti", **options)} == {"train"}
+
+
+def test_masks_are_offered_though_a_list_of_scenes_lies_with_them():
+    for number, scene in enumerate(SCENES):
+        put_image(f"data/images/training/{scene.name}.jpg", number, width=40, height=20)
+        put(f"data/annotations/training/{scene.name}.png", encoded(np.eye(20, 40, dtype=np.uint8)))
+    put("data/sceneCategories.txt", "a abbey\nb abbey\nc alley\n")
+    assert "are the masks" in question("data").choices[0].reading
+    (choice,) = question("data", schema="segmentation").choices
+    assert [Path(one.annotation.mask).name for one in samples(choice.sources)] == ["a.png", "b.png", "c.png"]
+
+
+def test_the_size_beside_runs_is_no_class():
+    A.save("data/a.png")
+    put("data/masks.csv", "id,img_width,img_height,rle_mask\na.png,40,20,1 3\n")
+    assert samples("data/masks.csv")[0].annotation.objects[0].name == "object"
 
 
 def test_via_asks_which_attribute_is_the_class():

@@ -32,7 +32,7 @@ from beam_pipeline.sources.read.export import (
 )
 from beam_pipeline.sources.read.exports.labelled import NO_CLASS, Candidates, Labelled
 from beam_pipeline.sources.read.exports.table import FORMATS
-from beam_pipeline.sources.read.paths import PathResolver
+from beam_pipeline.sources.read.paths import ANY_FOLDER, PathResolver
 
 # For each option that a format can leave open: the question, and what an answer means.
 _QUESTIONS = {
@@ -144,12 +144,26 @@ def _with_images(
         rows = [cells_of(one, titles, naming) for one in sampled]
         grid = Grid(argument.name, titles, rows, [one.line for one in sampled], None)
         try:
-            found.append((naming, grid, _located(grid, naming, argument)))
+            paths = _located(grid, naming, argument) if naming is rules else _located_originals(grid, argument)
+            found.append((naming, grid, paths))
         except DataError as error:
             errors.append(error)
     if not found:
         raise max(errors, key=lambda error: len(getattr(error, "answers", ())))
     return max(found, key=lambda one: len(probe(*one[1:]).hits))
+
+
+def _located_originals(grid: Grid, argument: Argument) -> ImagePaths:
+    """If the upload changed every name, only a listing finds the files."""
+    known, given = last_root(argument), argument.options.root
+    try:
+        paths = locate([grid], argument.with_options(path_column=IMAGE_COLUMN), known).paths
+    except DataError:
+        root = storage.absolute(given) if given else known or storage.parent(argument.path)
+        paths = ImagePaths(column=IMAGE_COLUMN, root=root, pattern=ANY_FOLDER + "{}", was_uploaded=True)
+        if not probe(grid, paths).is_mostly_found:
+            raise
+    return replace(paths, was_uploaded=True)
 
 
 def _located(grid: Grid, rules: ExportRules, argument: Argument) -> ImagePaths:

@@ -23,7 +23,7 @@ from beam_pipeline.sources.detect.class_lists import class_lists_in
 from beam_pipeline.sources.detect.contents import FolderContents, by_format, list_argument, sort_contents
 from beam_pipeline.sources.detect.images import describe_images, listed_images
 from beam_pipeline.sources.detect.inventory import Inventory, globs_for, globs_from, take_inventory
-from beam_pipeline.sources.detect.pairs import check_unpaired
+from beam_pipeline.sources.detect.pairs import check_unpaired, mask_answers
 from beam_pipeline.sources.detect.per_image import describe_per_image, devkit_masks, is_of_devkit, set_lists
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import NO_LABEL
@@ -68,7 +68,7 @@ def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[D
     else:
         named = {"COCO": contents.coco, "YOLO": contents.yaml, "lists": contents.lists, **exports}.get(chosen, [])
         inside = list_argument if chosen == "lists" else Argument.inside
-        with _about_folder(argument, contents):
+        with _about_folder(argument, inventory, contents):
             found = describe_files([inside(argument, name) for name in named])
     lists = [one for one in found if isinstance(one, ListDescription) and not (one.mask_column or one.roles.objects)]
     if len(lists) == len(found):
@@ -82,17 +82,20 @@ def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[D
 
 
 @contextmanager
-def _about_folder(argument: Argument, contents: FolderContents) -> Iterator[None]:
+def _about_folder(argument: Argument, inventory: Inventory, contents: FolderContents) -> Iterator[None]:
     """Two flags mean something else for a folder than for a list in it."""
     try:
         yield
     except Ambiguous as question:
+        is_about_root = contents.lists and any("root" in answer.options for answer in question.answers)
         for place, answer in enumerate(question.answers if contents.lists else ()):
             if answer.options == NO_LABEL.options:
                 question.answers[place] = answer._replace(options={"label_column": "none"})
             elif "root" in answer.options and not answer.sources:
                 lists = [argument.inside(name).named() for name in contents.lists]
                 question.answers[place] = answer._replace(sources=lists)
+        if is_about_root and (masks := list(mask_answers(argument, inventory))):  # a list's ids match the masks too
+            question.answers = masks if argument.options.schema == SEGMENTATION else masks + question.answers
         raise
 
 

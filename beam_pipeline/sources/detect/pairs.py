@@ -53,17 +53,14 @@ class Pair(NamedTuple):
     other: str
 
 
+Pairing = tuple[tuple[Side | None, Side], Pair]  # with an example
+
+
 def check_unpaired(argument: Argument, inventory: Inventory, is_glob: bool) -> None:
-    if argument.options.paired_images:
-        return
-    key = "pairs", argument.path, hash(tuple(inventory.images))
-    if not (found := argument.context.once(key, lambda: _find_pairing(argument.path, inventory.images))):
+    if not (found := _pairing(argument, inventory)):
         return
     (image, other), example = found
-    answers: list[Answer] = []
-    if image and not is_glob and argument.options.masks is None:
-        for side, pair in _class_masks(inventory, image, other, example):
-            answers += _as_masks(argument, inventory, image, side, pair)
+    answers = [] if is_glob else list(mask_answers(argument, inventory))
     ending = "*" + glob.escape(other.ending)
     ignore = [glob.escape(other.folder) if other.folder else ending]
     if not image:
@@ -77,7 +74,23 @@ def check_unpaired(argument: Argument, inventory: Inventory, is_glob: bool) -> N
     )
 
 
-def _find_pairing(folder: str, images: list[str]) -> tuple[tuple[Side | None, Side], Pair] | None:
+def mask_answers(argument: Argument, inventory: Inventory) -> Iterator[Answer]:
+    """The ways to read some of the images as the class masks of the others."""
+    if argument.options.masks is None and (found := _pairing(argument, inventory)):
+        (image, other), example = found
+        if image:
+            for side, pair in _class_masks(inventory, image, other, example):
+                yield from _as_masks(argument, inventory, image, side, pair)
+
+
+def _pairing(argument: Argument, inventory: Inventory) -> Pairing | None:
+    if argument.options.paired_images:
+        return None
+    key = "pairs", argument.path, hash(tuple(inventory.images))
+    return argument.context.once(key, lambda: _find_pairing(argument.path, inventory.images))
+
+
+def _find_pairing(folder: str, images: list[str]) -> Pairing | None:
     marked = [name for name in images if has_role_word(name)]
     probes = [*images[:: len(images) // _PROBES | 1], *marked[:: len(marked) // _PROBES | 1]]
     by_name = sorted(images, key=posixpath.basename)

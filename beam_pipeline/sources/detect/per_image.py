@@ -146,10 +146,10 @@ def _stated_stem(path: str, rules: ExportRules) -> str:
 
 
 def _nearest(argument: Argument, folder: str, counts: Counter[str]) -> str:
-    def nearness(other: str) -> tuple[bool, int]:
+    def nearness(other: str) -> tuple[bool, int, int]:
         ours, theirs = folder.split("/"), other.split("/")
         shared = (os.path.commonprefix([ours[::step], theirs[::step]]) for step in (1, -1))  # noqa: RUF071 (of lists)
-        return not has_role_word(other), sum(map(len, shared))
+        return not has_role_word(other), sum(map(len, shared)), len(set(ours) & set(theirs))
 
     if folder in counts:
         return folder

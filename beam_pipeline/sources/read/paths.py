@@ -84,6 +84,8 @@ class PathResolver:
                 name = posixpath.normpath(name)
             if self._is_spread:
                 name = self._in_any_folder(name)
+            elif self.paths.was_uploaded:
+                name = self._only_match(name, [file for file in self._files_by_name.get(name, ()) if "/" not in file])
             path = self._below_root(name) if name.startswith(("/", "../")) else self.root + name
         suffix = self._suffix(path) if self.paths.suffixes and not has_image_extension(path) else ""
         path += suffix
@@ -103,6 +105,8 @@ class PathResolver:
             if not is_clutter(name):
                 base = normal_text(posixpath.basename(name))
                 files[base].append(name)
+                if self.paths.was_uploaded and (uploaded := _as_uploaded(base)) != base:
+                    files[uploaded].append(name)
                 if has_image_extension(base):
                     files[base.rpartition(".")[0]].append(name)
         return files
@@ -110,8 +114,16 @@ class PathResolver:
     def _in_any_folder(self, name: str) -> str:
         folder, base = posixpath.split(normal_text(name).lstrip("/"))
         found = [file for file in self._files_by_name.get(base, ()) if posixpath.dirname(file).endswith(folder)]
+        return self._only_match(name, found)
+
+    def _only_match(self, name: str, found: list[str]) -> str:
         if len(found) > 1:
-            raise Rejected(f"{name!r} matches both {found[0]} and {found[1]}; list its folder and extension too")
+            fix = (
+                "keep only the one that was uploaded"
+                if self.paths.was_uploaded
+                else "list its folder and extension too"
+            )
+            raise Rejected(f"{name!r} matches both {found[0]} and {found[1]}; {fix}")
         return found[0] if found else name
 
     def _below_root(self, name: str) -> str:
@@ -138,6 +150,11 @@ class PathResolver:
             return suffixes[0]
         choices = suffixes if storage.is_remote(path) else suffixes + SUFFIXES
         return next((suffix for suffix in choices if exists(path + suffix)), suffixes[0])
+
+
+def _as_uploaded(name: str) -> str:
+    """Django, on which Label Studio is built, stores `my cat (1).jpg` as `my_cat_1.jpg`."""
+    return re.sub(r"[^\w.-]", "", name.strip().replace(" ", "_"))
 
 
 def _as_spelled_on_disk(path: str) -> str:

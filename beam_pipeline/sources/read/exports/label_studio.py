@@ -20,6 +20,7 @@ from beam_pipeline.sources.values import cell_text
 
 _GEOMETRY = ("x", "y", "width", "height", "radiusX", "radiusY", "rotation", "points", "rle", "vertices", "imageDataURL")
 _BOOKKEEPING = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement", "state")
+_VIEW = "to_name"  # the tag that shows the image; JSON-MIN leaves it out
 _SERVED = re.compile(r"(?:https?://[^/]+)?/data/(?:upload/(?:[0-9]+/)?|local-files/?\?d=)(.*)")
 _UPLOAD_PREFIX = re.compile(r"\A[0-9a-f]{8}(?:[0-9a-f]{24})?-")
 
@@ -79,7 +80,7 @@ def _age(annotation: Value) -> str:
 
 
 def _with_size(result: Value) -> Value:
-    return {name: result.get(name) for name in ("original_width", "original_height")} | dict(result["value"])
+    return {name: result.get(name) for name in ("original_width", "original_height", _VIEW)} | dict(result["value"])
 
 
 def _minimal_tasks(line: int, items: tuple[Value, ...]) -> Iterator[_Task]:
@@ -115,8 +116,9 @@ def _regions_and_tags(results: Results) -> tuple[list[_Region], dict[str, list[s
     tags = {}
     for control, value in results:
         if shape := [value[name] for name in _GEOMETRY if name in value]:
-            counts[control, repr(shape)] += 1
-            same_shape[repr(shape), counts[control, repr(shape)]].append((control, value))
+            place = repr([value.get(_VIEW), *shape])
+            counts[control, place] += 1
+            same_shape[place, counts[control, place]].append((control, value))
         elif names := _classes(value):
             tags[control] = names
     regions = []
@@ -126,31 +128,43 @@ def _regions_and_tags(results: Results) -> tuple[list[_Region], dict[str, list[s
     return regions, tags
 
 
+def _image_fields(task: _Task) -> set[str]:
+    return {name for name, value in task.data.items() if isinstance(value, str) and mentions_image(value)}
+
+
+def _regions_on(field: str, task: _Task, regions: list[_Region]) -> list[_Region]:
+    """A task may show several images, and a tag usually has the name of its field."""
+    others = _image_fields(task) - {field}
+    return [region for region in regions if region.value.get(_VIEW) not in others]
+
+
 def label_studio_candidates(path: str, rules: ExportRules) -> Candidates:
     of_regions: set[str] = set()
     of_images: set[str] = set()
     images: set[str] = set()
-    has_regions = do_overlap = are_repeated = False
+    has_regions = must_choose = are_repeated = False
     for task in _tasks(path, rules):
-        images.update(name for name, value in task.data.items() if isinstance(value, str) and mentions_image(value))
+        images.update(_image_fields(task))
         are_repeated |= any(one != task.annotations[0] for one in task.annotations)
         try:
             for regions, tags in map(_regions_and_tags, task.annotations):
                 of_images.update(tags)
                 of_regions.update(control for region in regions for control in region.classes)
                 has_regions |= bool(regions)
-                do_overlap |= any(len(region.classes) > 1 for region in regions)
+                must_choose |= any(len(region.classes) > 1 for region in regions)
+                must_choose |= len(images) > 1 and any(region.value.get(_VIEW) not in images for region in regions)
         except shapes.MALFORMED:
             raise DataError(f"{path}:{task.line}: the task's labels are malformed; export it again") from None
-    of_objects = sorted(of_regions) if do_overlap else [",".join(sorted(of_regions)) or NO_CLASS] * has_regions
+    of_objects = sorted(of_regions) if must_choose else [",".join(sorted(of_regions)) or NO_CLASS] * has_regions
     others = {"path_column": sorted(images), "annotation": ["first", "last"] * are_repeated}
     return Candidates(of_objects, sorted(of_images), others)
 
 
 def read_label_studio(path: str, rules: ExportRules) -> Iterator[Labelled]:
     controls, which = rules.choices.get("label_column", NO_CLASS).split(","), rules.choices.get("annotation")
+    field = rules.choices.get("path_column", "image")
     for task in _tasks(path, rules):
-        image = cell_text(task.data.get(rules.choices.get("path_column", "image")))
+        image = cell_text(task.data.get(field))
         image = unquote(served[1]) if (served := _SERVED.fullmatch(image)) else image
         labelled = Labelled(image, task.line, fields=task.data, original_name=_UPLOAD_PREFIX.sub("", image))
         if not task.annotations:
@@ -159,6 +173,7 @@ def read_label_studio(path: str, rules: ExportRules) -> Iterator[Labelled]:
             yield labelled._replace(problem="the task has several annotations; give --annotation first or last")
         else:
             regions, tags = _regions_and_tags(task.annotations[-1 if which == "last" else 0])
+            regions = _regions_on(field, task, regions)
             sizes = (shapes.stated_size(*map(one.value.get, ("original_width", "original_height"))) for one in regions)
             size = next((one for one in sizes if one and one.area > 1), None)  # 1x1, if the image had not loaded
             yield labelled._replace(

@@ -19,6 +19,7 @@ _SURELY_RUNS = ("encoded_pixels", "rle_mask", "mask_rle")
 _RUNS = (*_SURELY_RUNS, "rle", "encoding", "annotation", "segmentation", "pixels")
 _IMAGE_AND_CLASS = ("image_id_class_id", "image_label")
 _IMAGE_THEN_CLASS = re.compile(rf"(.*{IMAGE_EXTENSION}|.*(?=_))_(?P<name>.*)")
+_WIDTH, _HEIGHT = ((side, f"img_{side}", f"image_{side}") for side in ("width", "height"))
 _EMPTY = ("", "-1", "nan", "na")
 
 
@@ -50,7 +51,7 @@ def run_length_candidates(path: str, rules: ExportRules) -> Candidates:
     runs, image = _column(titles, _RUNS), _column(titles, _IMAGE_AND_CLASS)
     if image:
         return Candidates([image], [image], {"path_column": [image]})
-    others = [one for one in titles if one != runs and rank(one, (*INDEX_HEADERS, "width", "height")) is None]
+    others = [one for one in titles if one != runs and rank(one, (*INDEX_HEADERS, *_WIDTH, *_HEIGHT)) is None]
     images = [image] if (image := _column(others, PATH_HEADERS)) else others
     classes = [one for one in others if rank(one, CLASS_HEADERS) is not None]
     classes = classes or [NO_CLASS, *(one for one in others if [one] != images)]
@@ -68,7 +69,7 @@ def read_run_lengths(path: str, rules: ExportRules) -> Iterator[Labelled]:
 
     for rows in rows_by_image(path, rules, _RUNS, lambda row: image_and_class(row)[0]):
         line, first = rows[0]
-        runs, width, height = (_column(list(first), names) for names in (_RUNS, ("width",), ("height",)))
+        runs, width, height = (_column(list(first), names) for names in (_RUNS, _WIDTH, _HEIGHT))
         filled = [row for row in rows if row.cells[runs].lower() not in _EMPTY]
         objects = tuple(_instance(row.line, image_and_class(row)[1], row.cells[runs]) for row in filled)
         yield Labelled(

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -86,17 +87,21 @@ def _values(attributes: Any) -> dict[str, list[str]]:
 
 def via_candidates(path: str, rules: ExportRules) -> Candidates:
     of_regions: set[str] = set()
-    of_files: set[str] = set()
-    has_regions = False
+    of_files: dict[str, Counter[str]] = defaultdict(Counter)  # how many images have each value
+    has_regions, images = False, 0
     for line, entry in _entries(path, rules):
+        images += 1
         try:
-            of_files.update(_values(entry.get("file_attributes")))
+            for name, values in _values(entry.get("file_attributes")).items():
+                of_files[name][repr(values)] += 1
             for region in _regions(entry):
                 has_regions = True
                 of_regions.update(_values(region.get("region_attributes")))
         except shapes.MALFORMED:
             raise DataError(f"{path}:{line}: the image's entry is malformed; export it again") from None
-    return Candidates(sorted(of_regions) or [NO_CLASS] * has_regions, sorted(of_files))
+    # VIA gives every image an attribute's default, which is then no rival to the regions.
+    defaults = {name for name, counts in of_files.items() if has_regions and max(counts.values()) == images > 1}
+    return Candidates(sorted(of_regions) or [NO_CLASS] * has_regions, sorted(of_files.keys() - defaults))
 
 
 def read_via(path: str, rules: ExportRules) -> Iterator[Labelled]:
