@@ -42,6 +42,8 @@ class EncodeExamples(Step):
     def __init__(self, spec: Spec | None = None) -> None:
         super().__init__()
         self._run = Run(out="", spec=spec or Spec(), workers=1)
+        if self._run.spec.curates:
+            raise UsageError("EncodeExamples does not curate; change or filter the samples before it")
         if self._run.spec.split is not None:
             raise UsageError("EncodeExamples gives one stream, so it cannot split; filter on `sample.split` instead")
 

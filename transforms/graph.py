@@ -13,6 +13,7 @@ from beam_pipeline.steps.write.report import Written
 from beam_pipeline.transforms.admit import Admit
 from beam_pipeline.transforms.commit import Commit
 from beam_pipeline.transforms.common import Concatenate, Just, Map, Pick, Step
+from beam_pipeline.transforms.curate import Curate, with_corrections
 from beam_pipeline.transforms.groups import DropShared, SurveyGroups
 from beam_pipeline.transforms.match import Match
 from beam_pipeline.transforms.metrics import ShowProgress
@@ -26,18 +27,18 @@ from beam_pipeline.transforms.write import WriteShards
 class BuildDataset(Step):
     def __init__(self, run: Run) -> None:
         super().__init__()
-        self._run = run
+        self._run, self._corrections = with_corrections(run)
 
     def expand(self, samples: PCollection[Listed]) -> PCollection[BuildResult]:
         run = self._run
         baseline: PCollection[Baseline] = samples.pipeline | Just(run) | Map(begin)
         old_shards = baseline | Pick("shards") | Spread()
+        samples, *curated = samples | Curate(run, self._corrections) if run.spec.curates else [samples]
         admitted = samples | Admit(run)
         kept = admitted | DropShared(run) if run.spec.shared_groups == "drop" else admitted
         matched: PCollection[Matched] = (kept, old_shards) | Match(run)
-        surveys = matched | Pick("survey")
-        if run.has_groups:
-            surveys = (surveys, admitted | SurveyGroups(run)) | "Surveys" >> Concatenate()
+        of_groups = [admitted | SurveyGroups(run)] if run.has_groups else []
+        surveys = (matched | Pick("survey"), *curated, *of_groups) | "Surveys" >> Concatenate()
         plan: PCollection[Plan] = baseline | Map(plan_dataset, AsIter(surveys), run)
         if run.has_archives and not run.dry_run:
             plan = plan | AfterUnpacking()

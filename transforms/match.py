@@ -40,7 +40,8 @@ class Match(Step):
 
     def expand(self, inputs: tuple[PCollection[Listed], PCollection[OldShard]]) -> PCollection[Matched]:
         (samples, old_shards), run = inputs, self._run
-        cuts = [AsSingleton(samples | _CutClasses(run.spec))] if run.spec.stratify else []
+        needs_cuts = run.spec.stratify and not run.spec.curates  # curating has given the rows their splits
+        cuts = [AsSingleton(samples | CutClasses(run.spec))] if needs_cuts else []
         scattered = [
             samples | "Check" >> Apply(_CheckFn(run), *cuts),
             old_shards | FlatMapInPool(run, OldShard.is_small, buckets.bucket_old_records, run),
@@ -62,7 +63,7 @@ class _ListBuckets(Step):
         return ranges | Scatter(buckets.bucket_remote_files, self._run)
 
 
-class _CutClasses(Step):
+class CutClasses(Step):
     """For --stratify: where each class is cut, so that its shares are exact."""
 
     def __init__(self, spec: Spec) -> None:

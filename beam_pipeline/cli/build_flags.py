@@ -27,6 +27,7 @@ _GROUPS = {
     "images": None,
     "records": None,
     "splits and shards": None,
+    "curating": "These are applied in this order, and decode no image that is already stored.",
     "reading": "Needed only if a source is not read rightly without them. A COLUMN is a name, or a number from 1.",
     "running and rebuilding": None,
 }

@@ -12,8 +12,10 @@ from beam_pipeline.cli.output import print_json, say, short, show, show_table
 from beam_pipeline.cli.progress_bar import ProgressBar
 from beam_pipeline.dataset.names import LEFT_OUT, version_name
 from beam_pipeline.errors import ShardwrightError
+from beam_pipeline.model import curation
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.sample import DEFAULT_SPLIT, line_suffix
+from beam_pipeline.model.settings import flag_name
 from beam_pipeline.tfrecord.files import is_record_name
 from beam_pipeline.wording import byte_size, changes_text, counted, first_few
 from beam_pipeline.workers.capacity import usable_cores
@@ -142,6 +144,17 @@ def _counts(result: BuildResult) -> str:
     return ", ".join(notes)
 
 
+def _curated(result: BuildResult) -> list[str]:
+    counts = result.curated
+    notes = [f"{counted(counts[name], 'row')} by {flag_name(name)}" for name in curation.SETTINGS if counts.get(name)]
+    if counts.get("objects"):
+        emptied = f", which leaves {counted(counts['backgrounds'], 'more image')} with none" * bool(
+            counts["backgrounds"]
+        )
+        notes.append(f"{counted(counts['objects'], 'object')} by --class-map{emptied}")
+    return [f"  Also left out: {', '.join(notes)}"] if notes else []
+
+
 def _objects(result: BuildResult) -> list[str]:
     if not (objects := result.objects):
         return []
@@ -186,7 +199,7 @@ def _summarise(result: BuildResult, out: str, seconds: float) -> None:
     if len(splits) > _SHOWN_SPLITS:
         show(f"  and {counted(len(splits) - _SHOWN_SPLITS, 'more split')}")
     show("  " + _counts(result))
-    show(*_objects(result))
+    show(*_objects(result), *_curated(result))
     if changes := {change: count for change, count in result.changes.items() if count}:
         show(f"Since {version_name(result.parent or 0)}: {changes_text(changes)}")
     if result.new_classes:

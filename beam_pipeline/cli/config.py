@@ -15,7 +15,7 @@ from beam_pipeline.sources.options import is_beside
 
 PAIRS = ("rename", "replace_prefix", "feature")
 _SWITCH = argparse.BooleanOptionalAction
-_PATHS = ("out", "root", "classes", "labels", "masks")
+_PATHS = ("out", "root", "classes", "corrections", "labels", "masks")
 
 
 def read_config(name: str, actions: dict[str, argparse.Action]) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def _has_right_type(option: str, action: argparse.Action | None, value: object) 
     return (
         isinstance(value, str)
         or (takes_number and isinstance(value, int))
-        or (option == "split" and isinstance(value, dict))
+        or (option in ("split", "class_map") and isinstance(value, dict))
     )
 
 
@@ -93,6 +93,8 @@ def _from_folder(options: dict[str, Any], folder: str) -> dict[str, Any]:
     for option in _PATHS:
         if isinstance(options.get(option), str) and not is_beside(options[option]):
             options[option] = resolve(options[option])
+    if isinstance(given := options.get("class_map"), str) and storage.exists(resolve(given)):
+        options["class_map"] = resolve(given)
     if ".py:" in options.get("preprocess", ""):
         options["preprocess"] = resolve(options["preprocess"])
     if isinstance(options.get("labels"), list):

@@ -2,9 +2,9 @@ import argparse
 
 import msgspec
 
-from beam_pipeline import storage
 from beam_pipeline.cli import build_flags
 from beam_pipeline.cli.output import print_json, say, short, show
+from beam_pipeline.launch.recording import files_among
 from beam_pipeline.launch.sources import describe
 from beam_pipeline.sources.arguments import READING_OPTIONS
 
@@ -21,8 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
         sources = describe(**options)
     # The descriptions take the place of the reading options. The other settings go along, so that none is lost.
     settings = {name: value for name, value in options.items() if name not in (*READING_OPTIONS, "sources", "out")}
-    if isinstance(settings.get("classes"), str):
-        settings["classes"] = storage.absolute(settings["classes"])
+    settings |= files_among(settings)
     document = settings | {"sources": [source.description for source in sources]}
     if arguments.json:
         print_json(document)

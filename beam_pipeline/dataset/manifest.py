@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from beam_pipeline.dataset.documents import GENERATOR
 from beam_pipeline.dataset.names import SHARD_NAME, entries_name, offsets_name
+from beam_pipeline.model import curation
 from beam_pipeline.model.annotation import DETECTION, MAX_CLASS_ID
 from beam_pipeline.model.fields.annotation_info import AnnotationCounts, AnnotationInfo
 from beam_pipeline.model.fields.column import ColumnInfo
@@ -256,7 +257,7 @@ class Manifest(Struct, kw_only=True):
             height, width, given["channels"] = self.image.shape
             if given.get("size") == NATIVE and height and width:
                 given["size"] = (width, height)
-        return {name: value for name, value in given.items() if value is not None}
+        return {name: value for name, value in given.items() if value is not None and name not in curation.SETTINGS}
 
 
 def lowest_format(settings: Mapping[str, object]) -> int:

@@ -136,6 +136,13 @@ def _looked_up(values: NDArray[np.int32], ids: dict[int, int], what: str) -> Mas
     return np.array([ids[value] for value in known.tolist()], np.uint8)[np.searchsorted(known, values)]
 
 
+def with_new_ids(mask: Mask, pairs: tuple[tuple[int, int], ...]) -> Mask:
+    if not pairs:
+        return mask
+    new = dict(pairs)
+    return np.asarray(Image.fromarray(mask).point([new.get(old, old) for old in range(256)]))
+
+
 def class_areas(mask: Mask) -> dict[int, int]:
     """NumPy's bincount would take eight bytes for each pixel."""
     return {class_id: area for class_id, area in enumerate(Image.fromarray(mask).histogram()) if area}

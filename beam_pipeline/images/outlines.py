@@ -15,7 +15,7 @@ _FEWEST_RUNS = 8  # that can show their direction
 def completed(annotation: Annotation, upright: Size, segments: bytes | None) -> Annotation:
     """With runs and a box for each object that has such an outline. `segments` is the picture of its objects."""
     ids = None if segments is None else segment_ids(segments, upright)
-    objects, listed = [], {0}
+    objects, listed = [], {0, *annotation.void}
     for one in annotation.objects:
         if one.outline and one.outline.kind == STRETCHES:
             one = _with_stretches(one, np.frombuffer(one.outline.pieces[0], np.uint32).astype(np.int64), upright)

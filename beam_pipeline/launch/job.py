@@ -23,6 +23,7 @@ from beam_pipeline.launch.failures import in_own_words
 from beam_pipeline.launch.in_memory import is_in_memory, saved
 from beam_pipeline.launch.notebook import in_notebook
 from beam_pipeline.launch.recording import (
+    files_among,
     memory_of,
     not_at_default,
     options_of,
@@ -111,7 +112,7 @@ def build(
             named = named_sources(files)
         else:
             named = named_sources(sources)
-            run = dataclasses.replace(run, request=request_of(named, reading, given.get("classes"), run))
+            run = dataclasses.replace(run, request=request_of(named, reading, files_among(given), run))
         progress = stack.enter_context(in_notebook(on_progress))
         try:
             return _launch(run, named, reading, beam_args, wait, Callbacks(progress, on_submit, on_warning))
@@ -191,6 +192,8 @@ def _launch(
         keypoint_names=max((source.keypoint_names for source in found), key=len),
         label_type=label_types.pop() if len(label_types) == 1 else options.label_type,
         feature_types={str(column): kind for types in declared for column, kind in types.items()},
+        label_kind=next((source.label_type for source in found if source.label_type != "none"), ""),
+        list_encoding=options.list_encoding,
         has_groups=has_groups,
     )
     with tempfile.TemporaryDirectory() as scratch, _asking_about_groups(named):

@@ -24,14 +24,13 @@ _OF_THE_RUN = ("checksum", "max_shrink", "keep", "fail_on_leakage")
 _RECORDED = {*_OF_THE_RUN, *READING_OPTIONS, *(field.name for field in dataclasses.fields(Spec))}
 
 
-def request_of(named: list[Named], reading: ReadOptions, classes: object, run: Run) -> Request:
-    """`classes` is as it was given, so that a rebuild follows a class file that is edited."""
+def request_of(named: list[Named], reading: ReadOptions, files: Mapping[str, str], run: Run) -> Request:
+    """Settings that came in `files` are recorded by their paths, so that a rebuild follows an edit."""
     given = not_at_default(reading) | not_at_default(run.spec) | options_of_run(run)
     options = {name: value for name, value in given.items() if name in _RECORDED}
     if options.get("max_shrink") == "100%":  # this lets one build through, and must not switch the guard off for good
         del options["max_shrink"]
-    if isinstance(classes, str | os.PathLike):
-        options["classes"] = storage.absolute(classes)
+    options |= files
     if step := run.spec.recipe().preprocess:
         options["preprocess"] = step.recorded()
     return Request(
@@ -39,6 +38,15 @@ def request_of(named: list[Named], reading: ReadOptions, classes: object, run: R
         options=msgspec.to_builtins(_with_absolute_paths(options), enc_hook=_plain),
         working_folder=os.getcwd(),
     )
+
+
+def files_among(options: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that are given as files, with their whole paths."""
+    given = {name: options.get(name) for name in ("classes", "class_map", "corrections")}
+    paths = {name: storage.absolute(one) for name, one in given.items() if isinstance(one, str | os.PathLike)}
+    if "=" in str(given["class_map"]) and "class_map" in paths and not storage.exists(paths["class_map"]):
+        del paths["class_map"]
+    return paths
 
 
 def with_descriptions(request: Request, recorded: list[Recorded]) -> Request:

@@ -1,14 +1,14 @@
 """A call's keyword arguments as a `Spec` and reading options, and its sources as readers. This needs no Beam."""
 
 import dataclasses
-import os
 from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.errors import UsageError
-from beam_pipeline.launch.recording import memory_of
+from beam_pipeline.launch.recording import files_among, memory_of, not_at_default
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.arguments import OF_THE_SPEC, Sources, named_sources
+from beam_pipeline.sources.curation_files import read_class_map
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.class_files import read_class_file
 from beam_pipeline.sources.read.source import Source
@@ -24,8 +24,11 @@ def settings_of(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]
     """The options that are used are removed."""
     of_spec, reading = take_fields(options, Spec), ReadOptions(**take_fields(options, ReadOptions))
     aliases: dict[str, str] = {}
-    if isinstance(of_spec.get("classes"), str | os.PathLike):
-        of_spec["classes"], aliases = read_class_file(storage.absolute(of_spec["classes"]), reading.list_encoding)
+    files = files_among(not_at_default(spec) | of_spec)
+    if "classes" in files:
+        of_spec["classes"], aliases = read_class_file(files["classes"], reading.list_encoding)
+    if "class_map" in files:
+        of_spec["class_map"] = read_class_map(files["class_map"], reading.list_encoding)
     spec = dataclasses.replace(spec, **of_spec)
     if reading.split_by is not None and spec.split is None:
         raise UsageError("--split-by needs --split, such as --split train=0.9,val=0.1")
@@ -36,6 +39,7 @@ def settings_of(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]
         **{name: getattr(spec, name) for name in OF_THE_SPEC},
         has_classes=bool(spec.classes),
         class_aliases=aliases,
+        curation_files=tuple(path for name, path in files.items() if name != "classes"),
         is_divided=spec.split is not None,
     )
 

@@ -69,6 +69,9 @@ class Annotation(NamedTuple):
     mask: str = ""  # the path of its class mask
     mask_member: InnerImage | None = None
     has_segments: bool = False  # that mask is a picture of its objects instead, as in COCO's panoptic files
+    # By --class-map: the old and the new ids of a class mask, and the segments that are no objects now.
+    new_ids: tuple[tuple[int, int], ...] = ()
+    void: tuple[int, ...] = ()
 
     @property
     def is_class_mask(self) -> bool:
@@ -77,7 +80,8 @@ class Annotation(NamedTuple):
     def fingerprint(self) -> str:
         """Of all that shapes the record, apart from the mask's file."""
         objects = list(map(_spelled_object, self.objects))
-        return fingerprint(objects, self.is_relative, _spelled_size(self.stated_size), self.source_id)
+        new_ids = [self.new_ids] if self.new_ids else []
+        return fingerprint(objects, self.is_relative, _spelled_size(self.stated_size), self.source_id, *new_ids)
 
 
 def polygon_object(line: int, name: str, polygons: Sequence[Sequence[float]]) -> Instance:

@@ -47,6 +47,7 @@ class BuildResult:
     beyond_limit: int = 0
     objects: dict[str, Any] = field(default_factory=dict)
     unlabelled_splits: list[str] = field(default_factory=list)
+    curated: dict[str, int] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {"rejects": [reject._asdict() for reject in self.rejects]}

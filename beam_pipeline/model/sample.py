@@ -37,6 +37,12 @@ class Sample(NamedTuple):
     annotation: Annotation | None = None  # private: its objects or its mask, as the steps take them
     objects: Any = None  # a list of `Object`s, or of dicts of their fields
     mask: Any = None  # of class ids: a path, a file's bytes, a NumPy array or a Pillow image
+    is_pinned: bool | None = None  # private: its split is final, even if that is train
+
+    @property
+    def is_divisible(self) -> bool:
+        """Whether --split decides its split."""
+        return self.split == DEFAULT_SPLIT and not self.is_pinned
 
     @property
     def image_bytes(self) -> int:

@@ -11,7 +11,9 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 from beam_pipeline.errors import UsageError
+from beam_pipeline.model import curation
 from beam_pipeline.model.annotation import DETECTION, SEGMENTATION
+from beam_pipeline.model.curation import parse_class_map
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.recipe import FILE_ENCODINGS, FORMAT_1_PIXEL_SETTINGS, NATIVE, PixelSettings, Recipe
@@ -19,16 +21,19 @@ from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import check_split_name
 from beam_pipeline.model.schemas import SCHEMAS, feature_names
 from beam_pipeline.model.settings import Rule, parse_percentage, parsed_values, setting
+from beam_pipeline.model.where import Where
 
 MAX_SHARDS = 99_999  # shard names hold five digits
 _DEFAULT_SIZE = Size(224, 224)
 _RECORDS, _SPLITS, _RUNNING = "records", "splits and shards", "running and rebuilding"
+_CURATING = "curating"
 # Never add to this: a later setting is recorded only where it is used.
 FORMAT_1_SETTINGS = (
     *FORMAT_1_PIXEL_SETTINGS,
     *("schema", "rename", "label_offset", "split", "stratify", "seed", "shuffle", "shards", "compression"),
 )
-_NOT_RECORDED = ("classes", "max_rejects")  # the manifest has a class list, and a limit shapes no shard
+# The manifest has a class list and a hash of the corrections, and a limit shapes no shard.
+_NOT_RECORDED = ("classes", "corrections", "max_rejects")
 
 
 def _parse_classes(flag: str, classes: object) -> tuple[str, ...]:
@@ -195,6 +200,39 @@ class Spec(PixelSettings):
             parse=_parse_subset,
         ),
     )
+    corrections: str | os.PathLike[str] | None = setting(
+        None,
+        Rule(help="a list of key,label,split,drop that is laid over the sources", group=_CURATING, metavar="FILE"),
+    )
+    class_map: str | Mapping[str, object] | None = setting(
+        None,
+        Rule(
+            help="rename or merge classes; an empty NEW leaves the class out",
+            group=_CURATING,
+            metavar="FILE|OLD=NEW,...",
+            parse=parse_class_map,
+        ),
+    )
+    where: str | None = setting(
+        None,
+        Rule(
+            help="keep the rows for which it holds, as in \"age >= 18 and site in ('a', 'b')\"",
+            group=_CURATING,
+            metavar="EXPRESSION",
+            kind=str,
+            parse=lambda _, text: Where(text).text,
+        ),
+    )
+    max_per_class: int | None = setting(
+        None,
+        Rule(
+            help="keep a stable subset of each class's training rows",
+            group=_CURATING,
+            metavar="N",
+            kind=int,
+            limits=(1, 2**31),
+        ),
+    )
     max_rejects: int | str = setting(
         0,
         Rule(help="how many bad rows may be left out (default 0)", group=_RUNNING, metavar="N|P%", parse=_parse_limit),
@@ -258,6 +296,13 @@ class Spec(PixelSettings):
         """Only integer labels can tell two classes of one name apart."""
         return next((name for name, count in Counter(self.classes or ()).items() if count > 1 and name), None)
 
+    @property
+    def curates(self) -> bool:
+        return any(getattr(self, name) is not None for name in curation.SETTINGS)
+
+    def class_pairs(self) -> dict[str, str]:
+        return {} if self.class_map is None else dict(parse_class_map("--class-map", self.class_map))
+
     def recipes(self) -> dict[Form, Recipe]:
         return {form: self.recipe(form) for form in Form}
 
@@ -287,5 +332,7 @@ class Spec(PixelSettings):
         values |= {name: list(value) for name, value in values.items() if isinstance(value, tuple)}
         if self.limit is not None:
             values["limit"] = str(self.limit)
+        if self.class_map is not None:
+            values["class_map"] = self.class_pairs()
         size = f"{recipe.size.width}x{recipe.size.height}" if recipe.size else NATIVE
         return values | {"size": size, "rename": dict(self.rename), "split": self.shares()}

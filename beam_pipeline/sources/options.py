@@ -66,6 +66,7 @@ class ReadOptions:
     max_rejects: int | str = 0
     has_classes: bool = False
     class_aliases: Mapping[str, str] = field(default_factory=dict)
+    curation_files: tuple[str, ...] = ()  # which are no labels, even if they lie among the images
     is_divided: bool = False  # by --split
     shard_by: str | None = None
 

@@ -55,6 +55,9 @@ class Run:
     keypoint_names: tuple[str, ...] = ()
     request: Request | None = None  # what to record for `rebuild`
     label_type: str = "auto"  # as the user gave it
+    label_kind: str = ""  # as the sources have it, if that is known
+    list_encoding: str | None = None
+    corrections: str = ""  # a fingerprint of them
     feature_types: dict[str, str] = field(default_factory=dict)  # as the user gave them, by column
     has_groups: bool = False  # or may have
     result_path: str | None = None  # where a launcher that waits will look for the result

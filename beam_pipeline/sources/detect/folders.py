@@ -43,7 +43,9 @@ DescribeFiles = Callable[[list[Argument]], list[Description]]
 
 def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[Description]:
     """`describe_files` describes files of the folder as if the user had named them."""
-    split = named_split(argument)
+    split, options, inside = named_split(argument), argument.options, argument.path.rstrip("/") + "/"
+    if own := [glob.escape(path.removeprefix(inside)) for path in options.curation_files if path.startswith(inside)]:
+        argument = argument.with_options(ignore=(*options.ignored, *own))
     argument, inventory = _inside_wrapper(argument, take_inventory(argument))
     if inventory.images and argument.options.label_type in ("none", "folder"):  # no file has anything to say
         return [describe_images(argument, inventory, split, unread=inventory.others)]
@@ -67,9 +69,9 @@ def describe_folder(argument: Argument, describe_files: DescribeFiles) -> list[D
         found = [describe_label_folder(argument, inventory, contents.yolo_rows, set_lists(contents.lists))]
     else:
         named = {"COCO": contents.coco, "YOLO": contents.yaml, "lists": contents.lists, **exports}.get(chosen, [])
-        inside = list_argument if chosen == "lists" else Argument.inside
+        argument_of = list_argument if chosen == "lists" else Argument.inside
         with _about_folder(argument, inventory, contents):
-            found = describe_files([inside(argument, name) for name in named])
+            found = describe_files([argument_of(argument, name) for name in named])
     lists = [one for one in found if isinstance(one, ListDescription) and not (one.mask_column or one.roles.objects)]
     if len(lists) == len(found):
         _check_no_overlap(argument, lists)

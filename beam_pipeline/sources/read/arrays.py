@@ -108,7 +108,7 @@ class ArraySource(Reader[ArrayDescription]):
                 problem = str(reason)
             inner = InnerImage(ARRAY_INPUT, row, images, pixels)
             key = f"{stem}#{row}"
-            yield sample_of((key, path, label, split, None, None, name, row + 1, problem, number, inner, *(None,) * 4))
+            yield sample_of((key, path, label, split, None, None, name, row + 1, problem, number, inner, *(None,) * 5))
 
     def _label(self, cell: RawCell) -> Label:
         if self.description.label is None:

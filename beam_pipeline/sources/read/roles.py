@@ -16,7 +16,7 @@ from beam_pipeline.wording import first_few
 
 _TYPED = FeatureRule("typed")
 _REMEMBERED_LABELS = 30_000
-_REST = (None,) * 5  # of a sample's fields
+_REST = (None,) * 6  # of a sample's fields
 
 
 class RoleReader:

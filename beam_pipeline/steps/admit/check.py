@@ -84,7 +84,7 @@ class Checker:
             labels = problems.apply(self._label, labels)
         cells = problems.apply(_cells, given.features) if any(given.features) else [None] * count
         if self._splits or not self._good_splits.issuperset(splits):
-            splits = problems.apply(functools.partial(self._split, class_cuts), samples, labels)
+            splits = problems.apply(functools.partial(self.split_of, class_cuts), samples, labels)
         lots = problems.apply(self._lot, samples, labels, cells) if self._shard_by else blanks
         is_annotated = any(given.annotation)
         images = images_at(given.path, given.array_row if all(given.path) else list(map(_inner_image, samples)))
@@ -113,7 +113,7 @@ class Checker:
         sound = (sample for place, sample in enumerate(samples) if place not in problems)
         strata = []
         for sample, label in zip(sound, rows.label.tolist(), strict=True):
-            if sample.split != DEFAULT_SPLIT:
+            if not sample.is_divisible:
                 continue
             if sample.annotation:
                 raise UsageError("--stratify needs one class for each image, and an annotated one has many; drop it")
@@ -134,12 +134,12 @@ class Checker:
             raise Rejected(f"the row needs one value in the --shard-by column {shard_by!r}")
         return value_text(values[0])
 
-    def _split(self, class_cuts: ClassCuts | None, sample: Sample, label: Label) -> str:
+    def split_of(self, class_cuts: ClassCuts | None, sample: Sample, label: Label) -> str:
         if sample.split not in self._good_splits:
             if not SPLIT_NAME.fullmatch(sample.split):
                 raise Rejected(f"{sample.split!r} cannot name a split; use letters, digits and underscores only")
             self._good_splits.add(sample.split)
-        if not self._splits or sample.split != DEFAULT_SPLIT:
+        if not self._splits or not sample.is_divisible:
             return sample.split
         if class_cuts:
             return placement.split_of(sample.key, self._splits, class_cuts[label])

@@ -14,11 +14,12 @@ from beam_pipeline.steps.run import Run
 from beam_pipeline.wording import counted
 
 _SHOWN = 10
+_UNDIVIDED = ""
 
 
 class Members(NamedTuple):
     group: str
-    split: str  # before --split divides the rows of train
+    split: str  # `_UNDIVIDED` if --split decides
     rows: int
 
 
@@ -48,7 +49,8 @@ def _bucket(group: object, run: Run) -> int:
 
 
 def members_by_group(listed: Listed, run: Run) -> Iterator[tuple[int, Members]]:
-    counts = Counter((str(sample.group), sample.split) for sample in filter(_has_group, listed.samples))
+    members = filter(_has_group, listed.samples)
+    counts = Counter((str(sample.group), _UNDIVIDED if sample.is_divisible else sample.split) for sample in members)
     return ((_bucket(group, run), Members(group, split, rows)) for (group, split), rows in counts.items())
 
 
@@ -60,13 +62,11 @@ def shared_groups(batches: Iterable[list[Members]], spec: Spec) -> SharedSurvey:
             found[group][split] += rows
     shared, divider = SharedSurvey(), _Divider(spec)
     for group, rows_in in found.items():
-        fixed = rows_in.keys() - {DEFAULT_SPLIT}
-        splits = fixed | ({divider.split_of(group)} if DEFAULT_SPLIT in rows_in else set())
+        fixed = rows_in.keys() - {_UNDIVIDED}
+        splits = fixed | ({divider.split_of(group)} if _UNDIVIDED in rows_in else set())
         if len(splits) > 1:
             example = [f"{group!r} ({' and '.join(sorted(splits))})"]
-            shared.merge(
-                SharedSurvey(1, example, rows_in[DEFAULT_SPLIT] * (splits != fixed), example * (len(fixed) > 1))
-            )
+            shared.merge(SharedSurvey(1, example, rows_in[_UNDIVIDED] * (splits != fixed), example * (len(fixed) > 1)))
     return shared
 
 
@@ -93,7 +93,7 @@ def samples_by_group(listed: Listed, run: Run) -> Iterator[tuple[int, Sample]]:
 
 def fixed_splits(batches: Iterable[list[Sample]]) -> dict[str | None, str]:
     """Of the groups that have rows outside train."""
-    return {sample.group: sample.split for batch in batches for sample in batch if sample.split != DEFAULT_SPLIT}
+    return {sample.group: sample.split for batch in batches for sample in batch if not sample.is_divisible}
 
 
 def without_shared(samples: list[Sample], fixed: dict[str | None, str], spec: Spec) -> Listed:
@@ -102,7 +102,7 @@ def without_shared(samples: list[Sample], fixed: dict[str | None, str], spec: Sp
     return Listed(
         [
             sample._replace(problem=f"its group {sample.group!r} is in {split}, and --shared-groups is drop")
-            if sample.split == DEFAULT_SPLIT
+            if sample.is_divisible
             and (split := fixed.get(sample.group))
             and split != divider.split_of(str(sample.group))
             else sample

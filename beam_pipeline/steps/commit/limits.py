@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from beam_pipeline import storage
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import Manifest, Occurrence
+from beam_pipeline.model import curation
 from beam_pipeline.model.annotation import IGNORED, NO_FAULTS, SEGMENTATION
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.settings import parse_percentage
@@ -79,6 +80,10 @@ def _lost_features(gathered: Gathered, parent: Manifest) -> set[str]:
 def _sizes(gathered: Gathered, result: BuildResult, parent: Manifest) -> Iterator[tuple[str, str, int, int]]:
     """What --max-shrink guards: of what, in which unit, and how many there were and are."""
     run, tally = gathered.run, gathered.tally
+    if any(gathered.settings.get(name) != parent.settings.get(name) for name in curation.SETTINGS):
+        left_out = sum(result.curated.get(cause, 0) for cause in curation.SETTINGS)  # as the user has just asked
+        yield "the dataset", "records", parent.counts.written, result.written + left_out
+        return
     yield "the dataset", "records", parent.counts.written, result.written
     if len(run.sources) >= len(parent.sources):  # else a split may have been dropped with its source
         for split, records in parent.split_sizes.items():

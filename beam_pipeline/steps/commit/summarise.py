@@ -42,7 +42,8 @@ class Gathered:
 
     @property
     def settings(self) -> dict[str, object]:
-        return self.run.spec.settings(self.plan.form)
+        settings = self.run.spec.settings(self.plan.form)
+        return settings | {"corrections": self.run.corrections} if self.run.corrections else settings
 
 
 def make_result(gathered: Gathered) -> BuildResult:
@@ -63,6 +64,7 @@ def make_result(gathered: Gathered) -> BuildResult:
         sources=msgspec.to_builtins(run.sources),
         rejects=gathered.rejects.first,
         dry_run=run.dry_run,
+        curated=plan.curated,
         unlabelled_splits=plan.unlabelled_splits,
         workers=len({report.worker for report in gathered.reports}),
     )
@@ -130,6 +132,8 @@ def _changed_settings(gathered: Gathered, parent: Manifest, is_anything_redone: 
 
 
 def _changed_setting(name: str, was: str, now: str) -> str:
+    if name == "corrections":
+        return f"the corrections were {'added' if was == 'none' else 'dropped' if now == 'none' else 'edited'}"
     if name != "preprocess":
         return f"{name.replace('_', '-')} changed from {was} to {now}"
     if "none" not in (was, now):
@@ -177,9 +181,11 @@ def _class_warnings(gathered: Gathered) -> list[str]:
         warnings.append(f"classes are missing from {counted(len(lacking) - _SHOWN, 'more split')} too")
     parent, label = gathered.baseline.manifest, gathered.plan.label
     if classes and parent and label and label.kind == parent.label_kind == "name":
-        emptied = (item.name for item in parent.class_counts() if item.total and item.name not in classes)
+        pairs, had = gathered.run.spec.class_pairs(), (item.name for item in parent.class_counts() if item.total)
+        emptied = (name for name in had if name not in classes and name in gathered.plan.classes)
+        way = "; --renumber-classes closes the gap" * bool(pairs)
         if (name := next(emptied, None)) is not None:
-            warnings.append(f"the class {name!r} has no samples now, but keeps its id")
+            warnings.append(f"the class {name!r} has no samples now, but keeps its id{way}")
     if len(classes) == 1 and sum(gathered.splits.values()) > 1:
         warnings.append(f"every label is {classes.pop()!r}")
     return warnings

@@ -45,6 +45,8 @@ def _continued(names: set[str], label_kind: str | None, last: Manifest | None, r
 
 def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], goes_by_name: bool, run: Run) -> bool:
     """Raises unless that is allowed. Where the rows give numbers, a new name for one changes nothing that is stored."""
+    if run.renumber_classes and run.spec.class_map is not None:  # to close the gaps that the map leaves
+        return True
     old_ids = {name: number for number, name in before.items() if name}
     changed = {number: name for number, name in now.items() if name and before.get(number) != name}
     problems = [
@@ -61,7 +63,7 @@ def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], goes_by_nam
     cure = "restore the order of --classes, with new classes at its end"
     if run.spec.classes is None:
         cure = "restore the order in the source"
-        if run.known_classes:
+        if run.known_classes and run.spec.class_map is None:
             cure = "keep the old ids with --label-type name"
         elif run.spec.schema != SEGMENTATION:
             cure = f"keep the old ids with --classes {shlex.quote(storage.join(run.out, 'latest/label_map.pbtxt'))}"

@@ -159,5 +159,6 @@ def _names(seen: AnnotationSurvey, shift: int, inherited: dict[int, str], run: R
     """The last version's classes come first, then those with ids of their own, then the rest by name."""
     own = {number + shift: name for number, name in sorted((seen.numbered | run.known_ids).items()) if number + shift}
     names = inherited | {number: name or inherited.get(number, str(number)) for number, name in own.items()}
-    new = sorted(seen.named - set(names.values()))
+    in_order = dict.fromkeys([*run.known_classes, *sorted(seen.named)])
+    new = [name for name in in_order if name in seen.named and name not in names.values()]
     return names | dict(enumerate(new, max(names, default=0) + 1))

@@ -9,6 +9,7 @@ from beam_pipeline import storage
 from beam_pipeline.dataset import diff, workspace
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model import curation
 from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.features import BYTES, FLOAT, INT64
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo
@@ -23,6 +24,7 @@ from beam_pipeline.model.schemas import SCHEMAS, feature_names, roles_in_use
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.admit.groups import check_groups
+from beam_pipeline.steps.curate.class_lists import with_mapped_classes, with_renamed_classes
 from beam_pipeline.steps.match.baseline import Baseline
 from beam_pipeline.steps.plan.classes import class_list, lookalike_warnings, renaming_warnings
 from beam_pipeline.steps.plan.held_types import check_label, held_column
@@ -36,6 +38,7 @@ from beam_pipeline.wording import counted
 _COORDINATES = re.compile(r"(\b|_)(b?box(es)?|[xy]_?(min|max)|keypoints?)(\b|_)", re.I)
 _STORED_MASK = re.compile(r"segmentation(/.*/encoded|_mask)$")  # as Model Garden and TFDS name it
 
+_CURATED = (*curation.SETTINGS, "objects", "backgrounds")
 _KIND_WORDS = {BYTES: "text", "name": "a class name", INT64: "an integer", "int": "an integer", FLOAT: "a float"}
 
 
@@ -56,6 +59,7 @@ class Plan:
     has_parent: bool
     annotations: AnnotationInfo | None
     fills_masks: bool
+    curated: dict[str, int]
     packed: list[ArchiveFile]  # to unpack before any shard is written
     renumbered: set[int | str]  # as `diff.renumbered` gives them
     dropped: int  # by --shared-groups; these rejects do not count against --max-rejects
@@ -83,7 +87,7 @@ def plan_dataset(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Pla
     """Plan, and tell a waiting launcher how much there is to do."""
     plan = make_plan(baseline, surveys, run)
     if not plan.counts.listed:
-        raise DataError("the sources have no rows")
+        raise DataError("curating has left out every row" if any(plan.curated.values()) else "the sources have no rows")
     rows = sum(plan.rows.values())
     early = plan.sharding.warnings  # the user should hear these before the wait
     plan.warnings += early
@@ -102,6 +106,9 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
     form = next((form for form in Form if form in survey.forms), Form.ENCODED)
     label, columns = _label_info(survey, spec), _column_infos(survey)
     label_kind, last = label.kind if label else None, baseline.class_source
+    if pairs := spec.class_pairs():
+        run = with_mapped_classes(run, survey, label_kind)
+        last = last and with_renamed_classes(last, pairs)
     annotations = annotation_info(survey.annotations, survey.lot_rows.total(), last, run)
     if annotations and label:
         raise UsageError("annotated images cannot share a dataset with labelled ones; give those --label-type none")
@@ -148,6 +155,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         counts=survey.counts,
         annotations=annotations,
         fills_masks=fills_masks,
+        curated={cause: survey.curation.counts[cause] for cause in _CURATED} if spec.curates else {},
         packed=sorted(survey.packed),
         renumbered=diff.renumbered(last, classes, annotations) if last else set(),
         dropped=survey.shared.training_rows if spec.shared_groups == "drop" else 0,

@@ -17,6 +17,7 @@ from beam_pipeline.model.rows import Cell, Rows
 from beam_pipeline.model.sample import ObjectReject, PassedOver, Reject
 from beam_pipeline.model.table import Places, flags, places_by_value
 from beam_pipeline.steps.admit.groups import SharedSurvey
+from beam_pipeline.steps.curate.notes import CurationNotes
 from beam_pipeline.steps.plan.object_classes import AnnotationSurvey
 from beam_pipeline.storage.archives import ArchiveFile, MemberOf
 
@@ -110,6 +111,7 @@ class Survey:
     annotations: AnnotationSurvey = field(default_factory=AnnotationSurvey)
     packed: set[ArchiveFile] = field(default_factory=set)  # compressed tars with images to decode
     shared: SharedSurvey = field(default_factory=SharedSurvey)
+    curation: CurationNotes = field(default_factory=CurationNotes)
 
     @property
     def rows(self) -> Counter[str]:
@@ -122,6 +124,7 @@ class Survey:
     def merge(self, other: Self) -> None:
         self.counts.merge(other.counts)
         self.shared.merge(other.shared)
+        self.curation.merge(other.curation)
         self.forms |= other.forms
         self.packed |= other.packed
         self.annotations.merge(other.annotations)

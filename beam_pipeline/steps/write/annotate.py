@@ -46,7 +46,7 @@ class Drawer:
                 return Drawing(Drawn([], old_masks), row.old.marks)
             recipe = self._recipe
             mask = masks.class_mask(self._read(row.mask), geometry.upright, recipe.mask_values, recipe.page)
-            return _class_mask(mask, geometry, [])
+            return _class_mask(masks.with_new_ids(mask, annotation.new_ids), geometry, [])
         annotation = outlines.completed(annotation, geometry.upright, self._read(row.mask) if row.mask else None)
         if self._fills_masks:
             return self._filled(annotation, geometry)

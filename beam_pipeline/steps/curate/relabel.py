@@ -1,0 +1,124 @@
+"""The labels of --corrections, and then --class-map."""
+
+import math
+import re
+from contextlib import suppress
+from typing import Any
+
+from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.model.annotation import IGNORED, Annotation, Instance
+from beam_pipeline.model.curation import Correction, Corrections, NumberedMap
+from beam_pipeline.model.labels import members_of
+from beam_pipeline.model.sample import Listed, Sample
+from beam_pipeline.sources.values import cell_text, items, whole_number
+from beam_pipeline.steps.curate.notes import Curated, CurationNotes, has_key, plain
+from beam_pipeline.steps.run import Run
+
+_NO_NAME = "the labels are numbers without names, so a new class is a number too; or name them all with --classes"
+_EXAMPLES = {"int": 0, "float": 0.0, "text": b""}
+
+
+def label_numbers(run: Run) -> NumberedMap:
+    names = run.spec.classes or run.known_classes
+    return NumberedMap(run.spec.class_pairs(), dict(enumerate(names, -min(run.spec.label_offset, 0))))
+
+
+def object_numbers(run: Run) -> NumberedMap:
+    return NumberedMap(run.spec.class_pairs(), run.known_ids)
+
+
+def mask_numbers(run: Run) -> NumberedMap:
+    return NumberedMap(run.spec.class_pairs(), dict(enumerate(run.spec.classes or ())) or run.known_ids)
+
+
+class Relabeller:
+    def __init__(self, run: Run, corrections: Corrections) -> None:
+        self._corrections, self._pairs, self._label_kind = corrections, run.spec.class_pairs(), run.label_kind
+        self._labels, self._objects = label_numbers(run), object_numbers(run)
+        names = run.spec.classes or run.known_classes
+        self._numbers = {name: n for n, name in enumerate(names, -min(run.spec.label_offset, 0))} | self._labels.ids
+        self._has_names, targets = bool(names), mask_numbers(run).targets
+        self._of_masks = tuple((old, IGNORED if new is None else new) for old, new in targets.items() if old != new)
+
+    def relabel(self, listed: Listed) -> Curated:
+        notes, samples = CurationNotes(), []
+        for sample in listed.samples:
+            if kept := self._sample(sample, notes) if has_key(sample) and not sample.problem else sample:
+                samples.append(kept)
+        notes.counts["class_map"] = len(listed.samples) - len(samples)
+        return Curated(listed._replace(samples=samples), notes)
+
+    def _sample(self, sample: Sample, notes: CurationNotes) -> Sample | None:
+        label = plain(sample.label)
+        notes.classes.update(str(member) for member in members_of(label) if isinstance(member, int | str))
+        if (correction := self._corrections.by_key.get(sample.key)) and correction.label:
+            label = self._corrected(sample, label, correction)
+            notes.corrected |= {member: correction.line for member in members_of(label) if isinstance(member, str)}
+        if sample.annotation:
+            return sample._replace(annotation=self._annotation(sample.annotation, notes))
+        if isinstance(label, tuple):
+            mapped = [member for member in map(self._member, label) if member is not None]
+            return sample._replace(label=label if mapped == list(label) else tuple(dict.fromkeys(mapped)))
+        if label is not None and (label := self._member(label)) is None:
+            if correction:  # it has been applied, even if the row is now left out
+                notes.paths[sample.key] = {sample.path}
+            return None
+        return sample._replace(label=label)
+
+    def _member(self, member: Any) -> Any:
+        """None if its class is left out."""
+        if isinstance(member, str):
+            return self._pairs[member] or None if member in self._pairs else member
+        if not isinstance(member, int):
+            return member
+        if self._labels.renamed and not self._has_names:
+            raise UsageError(f"--class-map: {_NO_NAME}")
+        return self._labels.targets.get(member, member)
+
+    def _annotation(self, annotation: Annotation, notes: CurationNotes) -> Annotation:
+        if annotation.is_class_mask:
+            notes.has_masks = True
+            if any(not 0 <= number <= IGNORED for pair in self._of_masks for number in pair):
+                raise UsageError(f"--class-map: the classes of a mask have the numbers 0 to {IGNORED}")
+            return annotation._replace(new_ids=self._of_masks)
+        notes.classes.update(name for one in annotation.objects for name in _names_of(one))
+        objects = tuple(filter(None, map(self._object, annotation.objects)))
+        notes.counts["objects"] += len(annotation.objects) - len(objects)
+        notes.counts["backgrounds"] += bool(annotation.objects) and not objects
+        gone = (one.outline for one in annotation.objects if annotation.has_segments and not self._object(one))
+        return annotation._replace(objects=objects, void=tuple(int(one.pieces[0]) for one in gone if one))
+
+    def _object(self, instance: Instance) -> Instance | None:
+        old = next((name for name in _names_of(instance) if name in self._pairs), None)
+        if old is None:
+            return instance
+        if not (new := self._pairs[old]):
+            return None
+        numbers = self._objects
+        if instance.number is not None and (number := numbers.targets.get(instance.number)) is not None:
+            return instance._replace(name=numbers.names.get(number, ""), number=number)
+        return instance._replace(name=new, number=numbers.ids.get(new))
+
+    def _corrected(self, sample: Sample, label: Any, correction: Correction) -> Any:
+        """The new label is of the same kind as the old one."""
+        where = f"{self._corrections.name}:{correction.line}"
+        if sample.annotation:
+            raise DataError(f"{where}: {sample.key!r} has objects or a mask, and no label to correct")
+        example = next(iter(members_of(label)), _EXAMPLES.get(self._label_kind, ""))
+        texts = list(map(cell_text, items(correction.label, on_spaces=False))) if isinstance(label, tuple) else None
+        members = [self._like(example, text, where) for text in ([correction.label] if texts is None else texts)]
+        return members[0] if texts is None else tuple(members)
+
+    def _like(self, example: object, text: str, where: str) -> Any:
+        if isinstance(example, str | bytes):
+            return text if isinstance(example, str) else text.encode()
+        if isinstance(example, int) and (number := self._numbers.get(text, whole_number(text))) is not None:
+            return number
+        with suppress(ValueError):
+            if isinstance(example, float) and math.isfinite(value := float(re.sub(r"(?<=\d),(?=\d)", ".", text))):
+                return value
+        raise DataError(f"{where}: the labels are numbers, and {text!r} is none, nor the name of one")
+
+
+def _names_of(instance: Instance) -> list[str]:
+    return [name for name in (instance.name, "" if instance.number is None else str(instance.number)) if name]
