@@ -29,6 +29,7 @@ VERBS = {
     "verify": "check every record, hash and index",
     "export": "write records back to image files and a label list",
     "report": "write one HTML page about a dataset",
+    "audit": "find near-duplicates, leaks, conflicting labels and blank images, and measure the channels",
     "versions": "list the versions, and mark the current one",
     "diff": "show what changed between two versions",
     "prune": "delete old versions",
@@ -36,6 +37,7 @@ VERBS = {
     "path": "print the folder of the current version",
     "selftest": "show that a runner and a store give the same bytes as this machine",
 }
+_TAKE_BEAM_FLAGS = ("build", "rebuild", "describe", "audit", "selftest")
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
@@ -52,7 +54,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     module.add_arguments(parser)
     parser.add_argument("--json", action="store_true", default=False, help="print the result as one JSON object")
     parser.add_argument("--verbose", action="store_true", default=False, help="show logs and tracebacks")
-    end = words.index("--") if verb in ("build", "rebuild", "describe", "selftest") and "--" in words else len(words)
+    end = words.index("--") if verb in _TAKE_BEAM_FLAGS and "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[1:end])
     arguments.run, arguments.parser, arguments.beam_flags = module.run, parser, words[end + 1 :]
     return arguments

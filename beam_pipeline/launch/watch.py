@@ -64,7 +64,7 @@ class Watcher:
         """`has_ended` says whether the job is known to be over, when waiting for it has failed."""
         try:
             with in_own_words():
-                self._wait(execute)
+                self.wait(execute)
         except ShardwrightError as error:
             is_over = has_ended()
             with suppress(StorageError):
@@ -86,7 +86,7 @@ class Watcher:
             )
         return result
 
-    def _wait(self, execute: Callable[[], object]) -> None:
+    def wait(self, execute: Callable[[], object]) -> None:
         job: Future[None] = Future()
 
         def work() -> None:

@@ -1,11 +1,10 @@
-"""One self-contained page about a version. Its size is bounded whatever the dataset's. report.html lays it out."""
+"""One self-contained page about a version. It grows with the classes, not the records. report.html lays it out."""
 
 import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import jinja2
 import msgspec
 
 from beam_pipeline import storage
@@ -16,15 +15,14 @@ from beam_pipeline.dataset.names import LEFT_OUT, REJECTS, version_name
 from beam_pipeline.dataset.versions import Version, read_version
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.features import Value
-from beam_pipeline.model.sample import Reject, line_suffix
+from beam_pipeline.model.sample import Reject
 from beam_pipeline.model.settings import setting_changes
-from beam_pipeline.tools.overlay import class_colour
+from beam_pipeline.tools.pages import render_page
 from beam_pipeline.tools.thumbnails import Picture, draw, pictures_by_label, pictures_of
-from beam_pipeline.wording import byte_size, change_word, counted, first_few, gist_of, setting_text
+from beam_pipeline.wording import first_few, gist_of
 
 SIGNATURE = "<!doctype html>\n<!-- shardwright report -->\n"
 _THUMBNAILS = 1200
-_CLASSES = 1200
 _PER_CLASS = 8
 _SAMPLES = 48
 _GALLERY = 12
@@ -33,7 +31,6 @@ _ROWS = 12
 
 @dataclass
 class _ClassTable:
-    total: int  # classes, of which `rows` may show only some
     least: int  # records in a class, as is `most`
     most: int
     rows: list[tuple[ClassCount, list[Picture]]]
@@ -54,29 +51,10 @@ class _RejectKind:
 
 
 def render_report(version: Version) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("beam_pipeline", "tools"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= {
-        "number": "{:,}".format,
-        "counted": counted,
-        "setting_text": setting_text,
-        "change_word": change_word,
-        "line_suffix": line_suffix,
-        "byte_size": byte_size,
-        "base_name": storage.base_name,
-        "version_name": version_name,
-        "class_colour": lambda class_id: "#{:02x}{:02x}{:02x}".format(*class_colour(int(class_id))),
-    }
     classes = _class_table(version)
-    return SIGNATURE + pages.get_template("report.html").render(
-        title=f"{storage.base_name(storage.parent(version.path))} {version.name}",
-        version=version,
-        manifest=version.manifest,
+    return SIGNATURE + render_page(
+        "report.html",
+        version,
         most_rows=_ROWS,
         classes=classes,
         samples=[] if classes else _samples(version),
@@ -122,14 +100,13 @@ def _gallery(version: Version) -> list[Picture]:
 
 def _class_table(version: Version) -> _ClassTable | None:
     manifest = version.manifest
-    shown = classes = manifest.class_counts()
-    if manifest.annotations:  # a source may declare many more than it uses
-        shown = classes = [item for item in classes if item.total]
-    if not classes:
+    classes = manifest.class_counts()
+    shown = [item for item in classes if item.total]
+    if not shown:
         return None
-    if len(classes) > _CLASSES:
-        by_size = sorted(classes, key=lambda item: -item.total)
-        shown = by_size[: _CLASSES // 2] + by_size[-_CLASSES // 2 :]
+    if len(shown) > _THUMBNAILS:
+        shown.sort(key=lambda item: -item.total)
+        shown = shown[: _THUMBNAILS // 2] + shown[-_THUMBNAILS // 2 :]
     each = min(_PER_CLASS, _THUMBNAILS // len(shown)) if manifest.image else 0
     offset = manifest.storing.label_offset
     # An index has each label as it was listed.
@@ -144,9 +121,10 @@ def _class_table(version: Version) -> _ClassTable | None:
         side = 56
     draw(version, itertools.chain.from_iterable(pictures.values()), side)
     totals = [item.total for item in classes]
-    return _ClassTable(
-        len(classes), min(totals), max(totals), [(item, pictures[label]) for label, item in listed.items()]
-    )
+    by_id = {item.id: pictures[label] for label, item in listed.items()}
+    if manifest.annotations:  # a source may declare many more than it uses, so those go last
+        classes.sort(key=lambda item: not item.total)
+    return _ClassTable(min(totals), max(totals), [(item, by_id.get(item.id, [])) for item in classes])
 
 
 def _rejects(path: str) -> Iterator[Reject]:

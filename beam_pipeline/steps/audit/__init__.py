@@ -1,0 +1,1 @@
+"""The audit without Beam: measure each stored image, find near copies, and sum up."""
