@@ -14,6 +14,7 @@ cases = {case.__name__: case for case in CASES}
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("photo_list", type=Path, help='"path label" lines that name JPEG photos; a few hundred are enough')
 parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)} (default: all)")
+parser.add_argument("--digits", type=Path, help="MNIST's t10k-images-idx3-ubyte.gz, for the case audit_digits")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--scale", type=float, default=1, help="shrink the inputs for a trial; the targets assume 1")
 parser.add_argument("--cache", type=Path, default=Path(".cache/benchmarks"), help="for inputs and peers: about 30 GB")
@@ -27,7 +28,12 @@ if unknown := set(options.cases) - set(cases):
 compile_checkout()
 with tempfile.TemporaryDirectory(dir=options.ram) as ram:
     bench = Bench(
-        options.photo_list.resolve(), options.cache.resolve(), Path(ram, "out"), options.rounds, options.scale
+        options.photo_list.resolve(),
+        options.cache.resolve(),
+        Path(ram, "out"),
+        options.rounds,
+        options.scale,
+        options.digits,
     )
     for name in options.cases or cases:
         bench.case = cases[name].__doc__

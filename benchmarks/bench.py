@@ -18,6 +18,7 @@ RELEASE = "86568ea"
 _REQUIREMENTS = {
     "scripts": ["tensorflow", "pillow", "apache-beam", "google-crc32c", "pycocotools", "opencv-python-headless"],
     "tfds": ["tensorflow-datasets", "tensorflow", "opencv-python-headless", "importlib_resources"],
+    "cleanvision": ["cleanvision"],
     "img2dataset": ["img2dataset", "tensorflow<2.17", "tensorflow-io", "pyarrow<20"],
 }
 
@@ -29,6 +30,7 @@ class Bench:
     out: Path
     rounds: int
     scale: float
+    digits: Path | None = None
     times: list[dict] = field(default_factory=list)
     targets: list[dict] = field(default_factory=list)
     case: str = ""

@@ -9,6 +9,7 @@ import sys
 
 from benchmarks import inputs
 from benchmarks.bench import CORES, OURS, PEERS, Bench, release_environment
+from benchmarks.curating import audit_copies, audit_digits, audit_scale, audit_speed, relabel
 from benchmarks.measure import SHARDWRIGHT, Contender, build, fresh
 
 
@@ -313,4 +314,9 @@ CASES = (
     thirty_nights,
     rebuild_memory,
     read,
+    audit_copies,
+    audit_digits,
+    audit_speed,
+    audit_scale,
+    relabel,
 )

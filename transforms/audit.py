@@ -5,7 +5,7 @@ from apache_beam import PCollection
 from apache_beam.pvalue import AsIter
 
 from beam_pipeline.steps.audit.conclude import conclude
-from beam_pipeline.steps.audit.measure import Stretch, measure, stretches
+from beam_pipeline.steps.audit.measure import RecordSpan, measure, spans
 from beam_pipeline.steps.audit.near import by_band, by_record, nearest, search_band
 from beam_pipeline.steps.packing import Group
 from beam_pipeline.steps.run import Run
@@ -21,8 +21,8 @@ class AuditVersion(Step):
 
     def expand(self, begin: beam.pvalue.PBegin) -> PCollection[None]:
         run = self._run
-        to_read = begin | "Version" >> Just(self._version_path) | Map(stretches) | Spread()
-        measured = to_read | FlatMapInPool(run, Stretch.is_small, measure, link=True)
+        to_read = begin | "Version" >> Just(self._version_path) | Map(spans) | Spread()
+        measured = to_read | FlatMapInPool(run, RecordSpan.is_small, measure, link=True)
         bands = measured | Pick("hashed") | FlatMap(by_band, self._records) | Groups()
         found = bands | FlatMapInPool(run, Group.is_small, search_band)
         copies = found | FlatMap(by_record) | Gather() | Map(nearest)

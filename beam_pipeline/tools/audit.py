@@ -112,7 +112,7 @@ def read_audit(version: Version, outcome: AuditOutcome) -> Audit:
 
 def _look_up(version: Version, records: Iterable[int]) -> dict[int, Picture]:
     starts = [0, *itertools.accumulate(shard.records for shard in version.shards)]
-    found = {}
+    found: dict[int, Picture] = {}
     for place, numbers in itertools.groupby(sorted(records), lambda record: bisect.bisect(starts, record) - 1):
         shard = version.shards[place]
         entries = read_entries(version.file(shard.entries_file))

@@ -26,6 +26,7 @@ from tests.helpers import (
 )
 from tests.recipes import draw_inputs, follow
 from tests.services import upload
+from tests.tools.test_audit import flawed_dataset
 
 BUILD = ("build", "data/list.txt", "-o", "out", *FLAGS)
 
@@ -163,6 +164,14 @@ def test_shard_by_keeps_the_old_shards_under_new_numbers(prism, bucket):
             "build", "days/*/list.txt", "-o", f"{bucket}/out", "--size", 8, "--shard-by", "source", "--json"
         )
         assert (outcome.json["encoded"], shard_hashes(f"{bucket}/out")) == (6, shard_hashes("local")), outcome.err
+
+
+def test_an_audit_finds_what_a_local_one_does():
+    flawed_dataset()
+    here = spawn("audit", "out", "--json")
+    there = spawn("audit", "out", "--json", "--", "--runner=PrismRunner", f"--prism_location={PRISM}")
+    assert (there.status, there.json) == (3, here.json), there.err
+    assert not Path("out/.shardwright-work").exists()
 
 
 def test_the_recipe_for_a_cluster(monkeypatch):

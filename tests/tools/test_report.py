@@ -57,6 +57,7 @@ def test_many_classes_no_labels_and_no_images(cli):
     for out, pictures in (("many", 1200), ("bare", 48), ("table", 0)):
         assert cli("report", out, "--json").json["bytes"] < 1_500_000
         assert Page("report.html").tags["img"] == pictures
+        assert (Page("report.html").tags["tr"] > 1500) == (out == "many")  # a row for every class
 
 
 @pytest.mark.parametrize(("classes", "goes_last"), [(30, False), (31, True)])

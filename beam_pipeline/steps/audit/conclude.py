@@ -36,5 +36,5 @@ def _statistics(sums: list[PixelSums]) -> ChannelStatistics | None:
         mean = sum(Fraction(one.values[channel]) for one in sums) / Fraction(pixels * white)
         square = sum(Fraction(one.squares[channel]) for one in sums) / Fraction(pixels * white**2)
         statistics.mean.append(float(mean))
-        statistics.std.append(math.sqrt(max(square - mean**2, 0)))
+        statistics.std.append(math.sqrt(max(float(square - mean**2), 0)))
     return statistics

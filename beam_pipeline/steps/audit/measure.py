@@ -26,16 +26,16 @@ from beam_pipeline.tfrecord.framing import RecordError
 from beam_pipeline.workers.link import Link
 
 TRAINING, UNLABELLED = -1, -1
-_STRETCHES = 32  # at least, so that a few shards keep many cores busy
+_SPANS = 32  # at least, so that a few shards keep many cores busy
 _FEW_RECORDS = 200
 _PIXELS_AT_ONCE = 1 << 16
 
 
-class Stretch(NamedTuple):
+class RecordSpan(NamedTuple):
     """Consecutive records of one shard."""
 
     path: str
-    index: str
+    entries_path: str
     places: range
     first_record: int  # the number of the shard's first
     split: int  # TRAINING, or any other split's number
@@ -67,34 +67,34 @@ class MeasuredTotals(NamedTuple):
     sums: PixelSums | None
 
 
-class MeasuredStretch(NamedTuple):
+class MeasuredSpan(NamedTuple):
     hashed: Hashed
     totals: MeasuredTotals
 
 
-def stretches(version_path: str) -> list[Stretch]:
+def spans(version_path: str) -> list[RecordSpan]:
     version, first_record, found = read_version(version_path), 0, []
     manifest = version.manifest
     for shard in version.shards:
         image = manifest.layout(shard.split).image
         assert image is not None
         split = TRAINING if shard.split == DEFAULT_SPLIT else list(manifest.splits).index(shard.split)
-        length = max(_FEW_RECORDS, shard.records if shard.is_gzip else manifest.counts.written // _STRETCHES)
+        length = max(_FEW_RECORDS, shard.records if shard.is_gzip else manifest.counts.written // _SPANS)
         files = version.file(shard.name), version.file(shard.entries_file)
         for start in range(0, shard.records, length):
             places = range(start, min(start + length, shard.records))
-            found.append(Stretch(*files, places, first_record, split, image, manifest.label_kind == "text"))
+            found.append(RecordSpan(*files, places, first_record, split, image, manifest.label_kind == "text"))
         first_record += shard.records
     return found
 
 
-def measure(stretch: Stretch, link: Link) -> list[MeasuredStretch]:
-    places = stretch.places
-    entries = read_entries(stretch.index)[places.start : places.stop]
-    records = stretch.first_record + integers(places)
-    wants_sums = stretch.split == TRAINING and stretch.image.decoded_shape[-1] is not None
+def measure(span: RecordSpan, link: Link) -> list[MeasuredSpan]:
+    places = span.places
+    entries = read_entries(span.entries_path)[places.start : places.stop]
+    records = span.first_record + integers(places)
+    wants_sums = span.split == TRAINING and span.image.decoded_shape[-1] is not None
     hashes, blanks, sums, count, white = [], [], [], 0, 1
-    for place, pixels in enumerate(_images(stretch, entries, link)):
+    for place, pixels in enumerate(_images(span, entries, link)):
         image_hash, is_blank = hash_and_blankness(pixels)
         hashes.append(image_hash)
         if is_blank:
@@ -104,23 +104,24 @@ def measure(stretch: Stretch, link: Link) -> list[MeasuredStretch]:
             count += math.prod(pixels.shape[:2])
             white = int(np.iinfo(pixels.dtype).max) if pixels.dtype.kind == "u" else 1
     if len(hashes) != len(places):
-        raise DataError(f"{stretch.path} or its index lacks records; see `shardwright verify`")
-    labels = integers(UNLABELLED if stretch.has_captions else _label_code(entry) for entry in entries)
-    hashed = Hashed(records, np.array(hashes), np.full(len(records), stretch.split), labels)
+        raise DataError(f"{span.path} or its index lacks records; see `shardwright verify`")
+    labels = integers(UNLABELLED if span.has_captions else _label_code(entry) for entry in entries)
+    hashed = Hashed(records, np.array(hashes), np.full(len(records), span.split), labels)
     pixel_sums = PixelSums(count, white, *np.sum(sums, axis=0).tolist()) if sums else None
     link.advance(len(places))
-    return [MeasuredStretch(hashed, MeasuredTotals(len(hashes), blanks, pixel_sums))]
+    return [MeasuredSpan(hashed, MeasuredTotals(len(hashes), blanks, pixel_sums))]
 
 
-def _images(stretch: Stretch, entries: list[Entry], link: Link) -> Iterator[Pixels]:
-    image = stretch.image
-    stored = itertools.islice(payloads(stretch.path, entries[0].offset if entries else 0), len(entries))
+def _images(span: RecordSpan, entries: list[Entry], link: Link) -> Iterator[Pixels]:
+    image = span.image
+    stored = itertools.islice(payloads(span.path, entries[0].offset if entries else 0), len(entries))
+    needed = {image.name, *filter(None, image.sides)}
     try:
-        for entry, record in zip(entries, parsed(stored, stretch.path, {image.name, *image.sides}), strict=False):
+        for entry, record in zip(entries, parsed(stored, span.path, needed), strict=False):
             with link.admit(entry.height * entry.width):
                 yield stored_pixels(record, image)
-    except RecordError as error:  # its numbers count from the stretch's start
-        raise DataError(f"{stretch.path} is damaged ({error.problem}); see `shardwright verify`") from None
+    except RecordError as error:  # its numbers count from the span's start
+        raise DataError(f"{span.path} is damaged ({error.problem}); see `shardwright verify`") from None
 
 
 def _sums(pixels: Pixels) -> NDArray[np.float64]:

@@ -23,7 +23,7 @@ _COMPARED_AT_ONCE = 1 << 18
 
 def _band_values(hashed: Hashed, band: int) -> Integers:
     """The same for an image and for its mirror image."""
-    values = hashed.hash.view("<u2")[band::FREQUENCIES].astype(np.int64)
+    values: Integers = hashed.hash.view("<u2")[band::FREQUENCIES].astype(np.int64)
     return np.minimum(values, values ^ (_MIRROR & 0xFFFF))
 
 
