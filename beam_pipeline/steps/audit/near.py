@@ -1,13 +1,12 @@
 """Find near copies without comparing, or listing, all pairs.
 
 A hash is cut into 16 bands, and only records that agree in a whole band are compared. A record's search ends at its
-first near copy, so thousands of copies of one image cost no more than as many other images.
+first near copy, so the work for thousands of copies of one image grows only with their number.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from beam_pipeline.model.table import Integers, Places, places_by_number
 from beam_pipeline.steps.audit.findings import NearCopies, Relation
@@ -16,15 +15,15 @@ from beam_pipeline.steps.audit.measure import TRAINING, UNLABELLED, Hashed
 from beam_pipeline.steps.packing import Group, Packed, pack
 
 MOST_DISTANCE = 31  # of 256 bits
-_MIRROR = 0xAAAA_AAAA_AAAA_AAAA  # mirroring flips the signs of the odd horizontal frequencies
+_MIRROR = np.uint64(0xAAAA_AAAA_AAAA_AAAA)  # mirroring flips the signs of the odd horizontal frequencies
 _RECORDS_PER_KEY = 200_000
-_COMPARED_AT_ONCE = 1 << 18
+_COMPARED_AT_ONCE = 1 << 17
 
 
 def _band_values(hashed: Hashed, band: int) -> Integers:
     """The same for an image and for its mirror image."""
     values: Integers = hashed.hash.view("<u2")[band::FREQUENCIES].astype(np.int64)
-    return np.minimum(values, values ^ (_MIRROR & 0xFFFF))
+    return np.minimum(values, values ^ (int(_MIRROR) & 0xFFFF))
 
 
 def by_band(hashed: Hashed, records: int) -> Iterator[Packed]:
@@ -46,49 +45,50 @@ def search_band(group: Group) -> list[NearCopies]:
 
 
 def _runs(*columns: Integers) -> tuple[Places, Places]:
-    """For each row, the start and the length of the run of equal rows that it is in."""
+    """For each row, the start and the end of the run of equal rows that it is in."""
     is_start = np.any([np.diff(column, prepend=column[:1] - 1) != 0 for column in columns], axis=0)
     starts = np.flatnonzero(is_start)
     lengths = np.diff(starts, append=len(is_start))
-    return np.repeat(starts, lengths), np.repeat(lengths, lengths)
+    return np.repeat(starts, lengths), np.repeat(starts + lengths, lengths)
 
 
 def _search(relation: Relation, band: int, hashed: Hashed, sides: Integers) -> Iterator[NearCopies]:
     """A duplicate is sought among the earlier records of one's own side, and any other copy on the other sides."""
     values = _band_values(hashed, band)
     order = np.lexsort((hashed.record, sides, values))
-    records, words = hashed.record[order], hashed.hash[order].view(np.uint64).reshape(-1, 4)
-    (bucket, bucket_size), (side, side_size) = _runs(values[order]), _runs(values[order], sides[order])
-    # Each record has `count` candidates, which start at `first` and wrap around in its bucket.
-    first, count = side + side_size, bucket_size - side_size
+    (bucket, bucket_end), (side, side_end) = _runs(values[order]), _runs(values[order], sides[order])
+    ranges = [(bucket, side), (side_end, bucket_end)]
     if relation is Relation.DUPLICATE:
-        first, count = side, np.arange(len(order)) - side
-    seekers, tried = np.flatnonzero(count), 0
+        ranges = [(side, np.arange(len(order)))]
+    for starts, ends in ranges:
+        yield from _first_copies(relation, hashed.take(order), starts, ends)
+
+
+def _first_copies(relation: Relation, hashed: Hashed, starts: Places, ends: Places) -> Iterator[NearCopies]:
+    """Each row seeks from its start to its end, in ever larger steps."""
+    words = hashed.hash.view(np.uint64).reshape(-1, 4)
+    # The bits that mirroring leaves alone fit in two words, and rule out nearly every candidate.
+    left, right = ((words[:, half] & ~_MIRROR) | (words[:, half + 1] & ~_MIRROR) << 1 for half in (0, 2))
+    seekers, tried = np.flatnonzero(starts < ends), 0
     while len(seekers):
         width = max(1, min(tried, _COMPARED_AT_ONCE // len(seekers)))
-        column = seekers[:, None]
-        steps = np.minimum(tried + np.arange(width), count[column] - 1)
-        candidates = bucket[column] + (first[column] - bucket[column] + steps) % bucket_size[column]
-        differences = words[column] ^ words[candidates]
-        plain, mirrored = _bits(differences), _bits(differences ^ np.uint64(_MIRROR))
+        candidates = np.minimum(starts[seekers] + tried + np.arange(width)[:, None], ends[seekers] - 1)
+        least = np.bitwise_count(left[seekers] ^ left[candidates])
+        least += np.bitwise_count(right[seekers] ^ right[candidates])
+        steps, places = np.divmod(np.flatnonzero(least <= MOST_DISTANCE), len(seekers))
+        rows, copies = seekers[places], candidates[steps, places]
+        differences = words[rows] ^ words[copies]
+        plain, mirrored = (np.bitwise_count(one).sum(1, np.int64) for one in (differences, differences ^ _MIRROR))
         distances = np.minimum(plain, mirrored)
-        is_near = distances <= MOST_DISTANCE
-        is_done = is_near.any(axis=1)
-        hits = np.flatnonzero(is_done), is_near[is_done].argmax(axis=1)
-        yield NearCopies(
-            np.full(is_done.sum(), relation),
-            records[seekers[is_done]],
-            records[candidates[hits]],
-            distances[hits],
-            mirrored[hits] < plain[hits],
+        found = NearCopies(
+            np.full(len(rows), relation), hashed.record[rows], hashed.record[copies], distances, mirrored < plain
         )
+        near = np.flatnonzero(distances <= MOST_DISTANCE)
+        done, firsts = np.unique(places[near], return_index=True)
+        yield found.take(near[firsts])
         tried += width
-        seekers = seekers[~is_done & (count[seekers] > tried)]
-
-
-def _bits(words: NDArray[np.uint64]) -> Integers:
-    counts: Integers = np.einsum("...i->...", np.bitwise_count(words), dtype=np.int64)
-    return counts
+        seekers = np.delete(seekers, done)
+        seekers = seekers[starts[seekers] + tried < ends[seekers]]
 
 
 def by_record(copies: NearCopies) -> Iterator[Packed]:
