@@ -22,8 +22,9 @@ _COMPARED_AT_ONCE = 1 << 17
 
 def _band_values(hashed: Hashed, band: int) -> Integers:
     """The same for an image and for its mirror image."""
-    values: Integers = hashed.hash.view("<u2")[band::FREQUENCIES].astype(np.int64)
-    return np.minimum(values, values ^ (int(_MIRROR) & 0xFFFF))
+    values = hashed.hash.view("<u2")[band::FREQUENCIES].astype(np.int64)
+    lesser: Integers = np.minimum(values, values ^ (int(_MIRROR) & 0xFFFF))
+    return lesser
 
 
 def by_band(hashed: Hashed, records: int) -> Iterator[Packed]:
