@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from draw_demo import SHAPES, draw, draw_set
 from draw_scenes import draw_scenes
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 SYNSETS = dict(zip(SHAPES, ("n01440764", "n01443537", "n01484850", "n01491361"), strict=True))
 
@@ -87,6 +87,18 @@ def draw_circles() -> None:
     Path("circles/objects.txt").write_text("".join(lines), "utf-8")
 
 
+def draw_patterns() -> None:
+    """One test image is a training image again, mirrored and smaller."""
+    dice = np.random.default_rng(0)
+    for split, count in (("train", 6), ("test", 2)):
+        for name, cells in (("coarse", 5), ("fine", 9)):
+            Path("patterns", split, name).mkdir(parents=True, exist_ok=True)
+            for number in range(count):
+                image = Image.fromarray(dice.integers(0, 256, (cells, cells), np.uint8)).resize((128, 128))
+                image.save(f"patterns/{split}/{name}/{number}.jpg")
+    ImageOps.mirror(Image.open("patterns/train/fine/3.jpg")).resize((96, 96)).save("patterns/test/fine/2.jpg")
+
+
 if __name__ == "__main__":
     draw_set(Path("demo"), 25)
     draw_scenes(Path("scenes"), 40)
@@ -95,4 +107,5 @@ if __name__ == "__main__":
     draw_digits()
     draw_days()
     draw_circles()
+    draw_patterns()
     print("Drew the inputs of the recipes")

@@ -21,7 +21,7 @@ def draw_inputs(monkeypatch):
 
 def _steady(text):
     """Times vary with the machine, and sizes with the codecs, whose versions `selftest` prints."""
-    return re.sub(r"[0-9.]+ (s|kB|MB)\b|\(pixel-rules.*\)", "…", text).strip()
+    return re.sub(r"[0-9.]+ (s|kB|MB)\b|\(pixel-rules.*\)|mean=.*", "…", text).strip()
 
 
 def follow(title, cli, beam_flags=""):

@@ -33,14 +33,15 @@ class Selector:
 
     def _chosen(self, sample: Sample, cuts: ClassCuts | None, notes: CurationNotes) -> Sample | None:
         split, correction = self._split_of(sample, cuts), self._corrections.get(sample.key)
-        if correction and (is_dropped := not correction.dropped_from.isdisjoint(("", split))):
-            notes.counts["corrections"] += 1
-        if correction and (is_dropped or correction.label or correction.split or not correction.dropped_from):
-            notes.paths.setdefault(sample.key, set()).add(sample.path)
+        if correction:
+            split = correction.split or split
+            is_dropped = not correction.dropped_from.isdisjoint(("", split))
+            if is_dropped or not correction.dropped_from or correction.label or correction.split:
+                notes.paths.setdefault(sample.key, set()).add(sample.path)
             if is_dropped:
+                notes.counts["corrections"] += 1
                 return None
         if cuts or (correction and correction.split):
-            split = (correction and correction.split) or split
             sample = sample._replace(split=split, is_pinned=True)
         if self._where and not sample.problem:
             values = {name: _as_text(plain(value)) for name, value in (sample.features or {}).items()}
