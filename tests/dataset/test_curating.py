@@ -227,3 +227,35 @@ def test_a_pipeline_of_ones_own_curates_alike():
     with beam.Pipeline("FnApiRunner") as p:
         _ = p | ReadSamples(LIST) | WriteDataset("out", Spec(size=8, corrections="fixes.csv", **settings), workers=1)
     assert shard_hashes() == shard_hashes("built")
+
+
+def test_editing_a_rename_or_taking_it_away_moves_no_id():
+    build(LIST, class_map="ant=termite")
+    before = shard_hashes()
+    for class_map, name in (("ant=wasp", "wasp"), (None, "ant")):
+        build(LIST, class_map=class_map)
+        assert (manifest()["classes"], shard_hashes()) == ([name, *NAMES[1:]], before)
+
+
+@pytest.mark.parametrize(("first", "then"), [({"class_map": "ant="}, {}), ({}, {"where": "label != 'ant'"})])
+def test_renumbering_closes_any_gap_that_curating_leaves(first, then):
+    build(LIST, **first)
+    build(LIST, renumber_classes=True, **then), build(LIST, "fresh", **then)
+    assert (manifest()["classes"], shard_hashes()) == (manifest("fresh")["classes"], shard_hashes("fresh"))
+
+
+def test_a_corrected_name_is_mapped_also_where_labels_are_numbers():
+    source, fixes = put_list([(f"{n}.png", n) for n in range(4)]), put("fixes.csv", "key,label\n3.png,ant\n")
+    build(source, classes=NAMES)
+    options = {"classes": NAMES, "class_map": "ant=bee,bee=ant", "corrections": fixes}
+    with pytest.raises(DataError, match="see that --class-map gives no class the name that another had"):
+        build(source, **options)
+    build(source, renumber_classes=True, **options)
+    assert labels()["3.png"] == labels()["0.png"] == "bee"
+
+
+@pytest.mark.parametrize("options", [{"class_map": "ant=7"}, {"corrections": "fixes.csv"}])
+def test_a_number_beyond_the_named_classes_is_an_error(options):
+    put("fixes.csv", "key,label\n3.png,7\n")
+    with pytest.raises(DataError, match="there is no class 7; their numbers are 0 to 3"):
+        build(put_list([(f"{n}.png", n) for n in range(4)]), classes=NAMES, **options)

@@ -36,7 +36,8 @@ class Relabeller:
         self._corrections, self._pairs, self._label_kind = corrections, run.spec.class_pairs(), run.label_kind
         self._labels, self._objects = label_numbers(run), object_numbers(run)
         names = run.spec.classes or run.known_classes
-        self._numbers = {name: n for n, name in enumerate(names, -min(run.spec.label_offset, 0))} | self._labels.ids
+        # Corrections come before the map, so a name means the sources' class if they have one.
+        self._numbers = self._labels.ids | {name: n for n, name in enumerate(names, -min(run.spec.label_offset, 0))}
         self._has_names, targets = bool(names), mask_numbers(run).targets
         self._of_masks = tuple((old, IGNORED if new is None else new) for old, new in targets.items() if old != new)
 
@@ -73,7 +74,13 @@ class Relabeller:
             return member
         if self._labels.renamed and not self._has_names:
             raise UsageError(f"--class-map: {_NO_NAME}")
-        return self._labels.targets.get(member, member)
+        if (target := self._labels.targets.get(member, member)) not in (member, None):
+            self._check_number("--class-map", target)
+        return target
+
+    def _check_number(self, where: str, number: int | None) -> None:
+        if self._has_names and number not in (names := self._labels.names):
+            raise DataError(f"{where}: there is no class {number}; their numbers are {min(names)} to {max(names)}")
 
     def _annotation(self, annotation: Annotation, notes: CurationNotes) -> Annotation:
         if annotation.is_class_mask:
@@ -113,6 +120,7 @@ class Relabeller:
         if isinstance(example, str | bytes):
             return text if isinstance(example, str) else text.encode()
         if isinstance(example, int) and (number := self._numbers.get(text, whole_number(text))) is not None:
+            self._check_number(where, number)
             return number
         with suppress(ValueError):
             if isinstance(example, float) and math.isfinite(value := float(re.sub(r"(?<=\d),(?=\d)", ".", text))):

@@ -45,8 +45,6 @@ def _continued(names: set[str], label_kind: str | None, last: Manifest | None, r
 
 def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], goes_by_name: bool, run: Run) -> bool:
     """Raises unless that is allowed. Where the rows give numbers, a new name for one changes nothing that is stored."""
-    if run.renumber_classes and run.spec.class_map is not None:  # to close the gaps that the map leaves
-        return True
     old_ids = {name: number for number, name in before.items() if name}
     changed = {number: name for number, name in now.items() if name and before.get(number) != name}
     problems = [
@@ -67,6 +65,8 @@ def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], goes_by_nam
             cure = "keep the old ids with --label-type name"
         elif run.spec.schema != SEGMENTATION:
             cure = f"keep the old ids with --classes {shlex.quote(storage.join(run.out, 'latest/label_map.pbtxt'))}"
+    if run.spec.class_map is not None:
+        cure = f"see that --class-map gives no class the name that another had, or {cure}"
     raise DataError(
         f"{problems[0]}, which would mislead a model trained on the last version; {cure}, or accept the new ids with "
         "--renumber-classes"

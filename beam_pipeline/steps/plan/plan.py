@@ -24,7 +24,7 @@ from beam_pipeline.model.schemas import SCHEMAS, feature_names, roles_in_use
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.admit.groups import check_groups
-from beam_pipeline.steps.curate.class_lists import with_mapped_classes, with_renamed_classes
+from beam_pipeline.steps.curate.class_lists import starts_numbering_afresh, with_mapped_classes, with_renamed_classes
 from beam_pipeline.steps.match.baseline import Baseline
 from beam_pipeline.steps.plan.classes import class_list, lookalike_warnings, renaming_warnings
 from beam_pipeline.steps.plan.held_types import check_label, held_column
@@ -106,13 +106,13 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
     form = next((form for form in Form if form in survey.forms), Form.ENCODED)
     label, columns = _label_info(survey, spec), _column_infos(survey)
     label_kind, last = label.kind if label else None, baseline.class_source
-    if pairs := spec.class_pairs():
-        run = with_mapped_classes(run, survey, label_kind)
-        last = last and with_renamed_classes(last, pairs)
-    annotations = annotation_info(survey.annotations, survey.lot_rows.total(), last, run)
+    run = with_mapped_classes(run, survey, label_kind)
+    last = last and with_renamed_classes(last, survey, run)
+    ids_from = None if last and starts_numbering_afresh(run, last) else last
+    annotations = annotation_info(survey.annotations, survey.lot_rows.total(), ids_from, run)
     if annotations and label:
         raise UsageError("annotated images cannot share a dataset with labelled ones; give those --label-type none")
-    classes = class_list(survey.class_names, label_kind, last, run)
+    classes = class_list(survey.class_names, label_kind, ids_from, run)
     check_label(label, last.label if last else None, survey.label, run)
     if annotations:
         classes = [one.name for one in annotations.classes]
