@@ -43,17 +43,18 @@ def parse_class_map(flag: str, given: str | Mapping[str, object]) -> tuple[tuple
 class NumberedMap:
     """A class map for classes that have numbers. A class keeps its number unless it joins another."""
 
-    def __init__(self, pairs: Mapping[str, str], names: Mapping[int, str]) -> None:
+    def __init__(self, pairs: Mapping[str, str], names: Mapping[int, str], only_names: bool = False) -> None:
+        number_in = (lambda _: None) if only_names else _number
         by_name = {name: number for number, name in names.items()}
-        olds = {by_name.get(old, _number(old)): new for old, new in pairs.items()}
+        olds = {by_name.get(old, number_in(old)): new for old, new in pairs.items()}
         changed = dict(sorted((number, new) for number, new in olds.items() if number is not None))
         self.ids = {name: number for name, number in by_name.items() if number not in changed}  # by their new names
         self.targets: dict[int, int | None] = {}  # None: it is left out
         self.renamed: dict[int, str] = {}
         for number, new in changed.items():
-            if new and new not in self.ids and _number(new) is None:
+            if new and new not in self.ids and number_in(new) is None:
                 self.ids[new], self.renamed[number] = number, new
-            self.targets[number] = self.ids.get(new, _number(new))
+            self.targets[number] = self.ids.get(new, number_in(new))
         self.names = {**names, **self.renamed}
 
     @property

@@ -15,7 +15,7 @@ from beam_pipeline.sources.values import cell_text
 from beam_pipeline.storage.changes import look_at, unchanged
 
 _COLUMNS = ("key", "label", "split", "drop")
-_REMARKS = ("note", "notes", "comment", "reason")
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "reason")
 _YES, _NO = ("yes", "y", "true", "1", "x", "drop"), ("", "no", "n", "false", "0")
 
 
@@ -42,16 +42,24 @@ def _table(
 
 def read_class_map(path: str, encoding: str | None = None) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    _, rows = _table("--class-map", path, False, encoding)
-    for place, (line, (old, *rest)) in enumerate(rows):
+    for line, (old, *rest) in _class_map_rows(path, encoding):
         new, where = "".join(rest[:1]), f"{storage.shortened(path)}:{line}"
-        if place == 0 and (old.casefold(), new.casefold()) == ("old", "new"):
-            continue
         if not old or not rest or any(rest[1:]):
             raise DataError(f"{where}: a row is an old class and a new one, as in cat,animal; cat, leaves it out")
         if pairs.setdefault(old, new) != new:
             raise DataError(f"{where}: {old!r} becomes both {pairs[old]!r} and {new!r}; keep one")
     return pairs
+
+
+def _class_map_rows(path: str, encoding: str | None) -> list[tuple[int, list[str]]]:
+    """The header is optional. With one, the columns may be in any order and among others."""
+    _, rows = _table("--class-map", path, False, encoding)
+    if not any({"old", "new"} <= set(map(str.casefold, cells)) for _, cells in rows):
+        return rows
+    titles, below = _table("--class-map", path, True, encoding) if len(rows) > 1 else (["old", "new"], [])
+    if not {"old", "new"} <= set(titles):  # they are two classes
+        return rows
+    return [(line, [cells[titles.index("old")], cells[titles.index("new")]]) for line, cells in below]
 
 
 def read_corrections(path: str, encoding: str | None = None) -> Corrections:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from beam_pipeline import DataError, Question, ReadSamples, Spec, UsageError, WriteDataset
 from beam_pipeline.model.where import Where
+from beam_pipeline.sources.curation_files import read_class_map
 from tests.annotated import scenes
 from tests.helpers import build, by_filename, encoded, manifest, put, put_image, put_list, shard_hashes, tf_records
 
@@ -259,3 +260,35 @@ def test_a_number_beyond_the_named_classes_is_an_error(options):
     put("fixes.csv", "key,label\n3.png,7\n")
     with pytest.raises(DataError, match="there is no class 7; their numbers are 0 to 3"):
         build(put_list([(f"{n}.png", n) for n in range(4)]), classes=NAMES, **options)
+
+
+def test_named_objects_go_by_name_even_where_the_names_are_digits():
+    source = scenes.as_yolo()["sources"]
+    with pytest.raises(UsageError, match="these classes go by their names"):
+        build(source, class_map="1=")
+    put(source, "train: images/train\nnames: ['0', '1', '2']\n")
+    assert build(source, class_map="1=").curated["objects"] == 1 and manifest()["classes"] == ["0", "2"]
+
+
+def test_a_row_without_a_label_can_be_given_several():
+    sources = [put("data/tags.csv", "path,labels\n0.png,ant|bee\n"), put("data/test.csv", "path\n1.png\n")]
+    build(sources, corrections=put("fixes.csv", "key,label\n1.png,ant|bee\n"))
+    assert by_filename()["1.png"]["label"] == [0, 1]
+
+
+def test_a_comma_that_may_mark_thousands_is_not_guessed_at():
+    with pytest.raises(DataError, match="decimals or thousands"):
+        build(put_list([("0.png", 0.5)]), corrections=put("fixes.csv", 'key,label\n0.png,"1,234"\n'))
+
+
+@pytest.mark.parametrize(
+    ("text", "pairs"),
+    [
+        ("New,Old,note\nant,bee,x\n,cat,\n", {"bee": "ant", "cat": ""}),
+        ("sep=,\nold,new\nbee,ant\n", {"bee": "ant"}),
+        ("bee,ant\nold,new\ncat,dog\n", {"bee": "ant", "old": "new", "cat": "dog"}),
+        ("old,new\n", {}),
+    ],
+)
+def test_a_class_map_goes_by_its_header_if_it_has_one(text, pairs):
+    assert read_class_map(str(put("map.csv", text).absolute())) == pairs

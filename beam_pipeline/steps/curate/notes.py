@@ -56,9 +56,9 @@ def checked_notes(_: None, parts: Iterable[CurationNotes], corrections: Correcti
     for part in parts:
         notes.merge(part)
     spec, pairs = run.spec, run.spec.class_pairs()
-    classes = {*notes.classes, *run.known_classes, *run.known_ids.values(), *map(str, run.known_ids)}
+    classes = {*notes.classes, *run.known_classes, *run.known_ids.values()}
     if notes.has_masks:  # what they hold is not known until they are read
-        classes |= set(map(str, range(len(spec.classes) if spec.classes else 0 if run.known_ids else 256)))
+        classes |= set(map(str, range(len(spec.classes)) if spec.classes else run.known_ids or range(256)))
     _check_corrections(notes, corrections, {*classes, *(spec.classes or ()), *pairs.values()})
     for old in sorted(pairs.keys() - classes - set(spec.classes or ()) - notes.corrected.keys()):
         raise UsageError(f"--class-map: there is no class {old!r}{_nearest(old, classes)}")
@@ -94,6 +94,10 @@ def _check_corrections(notes: CurationNotes, corrections: Corrections, classes: 
 
 
 def _nearest(name: str, classes: set[str]) -> str:
+    if classes and all(map(str.isdecimal, classes)) and not name.isdecimal():
+        return "; the classes have only numbers, so write one of those, or name them with --classes"
+    if name.isdecimal() and not any(map(str.isdecimal, classes)):
+        return f"; these classes go by their names, such as {min(classes)!r}" if classes else ""
     by_folded = {one.casefold(): one for one in sorted(classes)}
     near = [repr(by_folded[one]) for one in difflib.get_close_matches(name.casefold(), by_folded, 3, 0)]
     return f"; the nearest {'is' if len(near) == 1 else 'are'} {', '.join(near)}" if near else ""

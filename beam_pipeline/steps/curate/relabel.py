@@ -15,6 +15,7 @@ from beam_pipeline.steps.curate.notes import Curated, CurationNotes, has_key, pl
 from beam_pipeline.steps.run import Run
 
 _NO_NAME = "the labels are numbers without names, so a new class is a number too; or name them all with --classes"
+_MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _EXAMPLES = {"int": 0, "float": 0.0, "text": b""}
 
 
@@ -24,7 +25,8 @@ def label_numbers(run: Run) -> NumberedMap:
 
 
 def object_numbers(run: Run) -> NumberedMap:
-    return NumberedMap(run.spec.class_pairs(), run.known_ids)
+    """A number would be ambiguous beside names, since a file's own ids are often one less than the stored ones."""
+    return NumberedMap(run.spec.class_pairs(), run.known_ids, only_names=any(run.known_ids.values()))
 
 
 def mask_numbers(run: Run) -> NumberedMap:
@@ -88,7 +90,7 @@ class Relabeller:
             if any(not 0 <= number <= IGNORED for pair in self._of_masks for number in pair):
                 raise UsageError(f"--class-map: the classes of a mask have the numbers 0 to {IGNORED}")
             return annotation._replace(new_ids=self._of_masks)
-        notes.classes.update(name for one in annotation.objects for name in _names_of(one))
+        notes.classes.update(filter(None, map(_class_of, annotation.objects)))
         objects = tuple(filter(None, map(self._object, annotation.objects)))
         notes.counts["objects"] += len(annotation.objects) - len(objects)
         notes.counts["backgrounds"] += bool(annotation.objects) and not objects
@@ -96,8 +98,7 @@ class Relabeller:
         return annotation._replace(objects=objects, void=tuple(int(one.pieces[0]) for one in gone if one))
 
     def _object(self, instance: Instance) -> Instance | None:
-        old = next((name for name in _names_of(instance) if name in self._pairs), None)
-        if old is None:
+        if (old := _class_of(instance)) not in self._pairs:
             return instance
         if not (new := self._pairs[old]):
             return None
@@ -112,9 +113,10 @@ class Relabeller:
         if sample.annotation:
             raise DataError(f"{where}: {sample.key!r} has objects or a mask, and no label to correct")
         example = next(iter(members_of(label)), _EXAMPLES.get(self._label_kind, ""))
-        texts = list(map(cell_text, items(correction.label, on_spaces=False))) if isinstance(label, tuple) else None
-        members = [self._like(example, text, where) for text in ([correction.label] if texts is None else texts)]
-        return members[0] if texts is None else tuple(members)
+        if isinstance(label, tuple) or (label is None and self._label_kind != "text" and "|" in correction.label):
+            texts = map(cell_text, items(correction.label, on_spaces=False))
+            return tuple(self._like(example, text, where) for text in texts)
+        return self._like(example, correction.label, where)
 
     def _like(self, example: object, text: str, where: str) -> Any:
         if isinstance(example, str | bytes):
@@ -122,11 +124,13 @@ class Relabeller:
         if isinstance(example, int) and (number := self._numbers.get(text, whole_number(text))) is not None:
             self._check_number(where, number)
             return number
+        if _MAY_BE_THOUSANDS.fullmatch(text):
+            raise DataError(f"{where}: the comma in {text} may mark decimals or thousands; write a point, or nothing")
         with suppress(ValueError):
             if isinstance(example, float) and math.isfinite(value := float(re.sub(r"(?<=\d),(?=\d)", ".", text))):
                 return value
         raise DataError(f"{where}: the labels are numbers, and {text!r} is none, nor the name of one")
 
 
-def _names_of(instance: Instance) -> list[str]:
-    return [name for name in (instance.name, "" if instance.number is None else str(instance.number)) if name]
+def _class_of(instance: Instance) -> str:
+    return instance.name or ("" if instance.number is None else str(instance.number))
