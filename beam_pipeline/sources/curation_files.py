@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.curation import Correction, Corrections
@@ -10,12 +12,13 @@ from beam_pipeline.model.sample import SPLIT_NAME, normal_text
 from beam_pipeline.sources.detect.question import Ambiguous, Argument, Context
 from beam_pipeline.sources.detect.syntax import open_list
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.read.rows import list_rows
+from beam_pipeline.sources.read.rows import list_rows, titles_of
 from beam_pipeline.sources.values import cell_text
 from beam_pipeline.storage.changes import look_at, unchanged
 
 _COLUMNS = ("key", "label", "split", "drop")
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "reason")
+_MOST_COLUMNS = 16
 _YES, _NO = ("yes", "y", "true", "1", "x", "drop"), ("", "no", "n", "false", "0")
 
 
@@ -33,6 +36,8 @@ def _table(
             syntax, _ = table.settle(table.guesses()[0], None)
         except Ambiguous as question:
             raise DataError(f"{question}. Keep only one sheet, or save it as CSV in UTF-8") from None
+        if not syntax.has_header and syntax.delimiter.strip(" "):  # most rows may end in empty cells
+            syntax = replace(syntax, columns=titles_of([""] * max(len(syntax.columns), _MOST_COLUMNS)))
         rows = [row for row in list_rows(path, syntax) if not row.is_comment]
     if broken := next((row for row in rows if row.problem), None):
         raise DataError(f"{name}:{broken.line}: {broken.problem}")

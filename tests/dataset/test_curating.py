@@ -292,3 +292,12 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed_at():
 )
 def test_a_class_map_goes_by_its_header_if_it_has_one(text, pairs):
     assert read_class_map(str(put("map.csv", text).absolute())) == pairs
+
+
+@pytest.mark.parametrize("class_map", ["ant,\nbee,\ncat,kitten\n", "old,new\nant,\nbee,\ncat,kitten\n", "ant,\nbee,\n"])
+def test_tables_whose_rows_mostly_end_in_empty_cells(class_map):
+    put("fixes.csv", "key,label,split,drop\n" + "".join(f"{number}.png,dog,,\n" for number in range(12)))
+    build(LIST)
+    result = build(LIST, corrections="fixes.csv", class_map=put("map.csv", class_map))
+    assert Counter(labels().values()) == {"dog": 15, "kitten" if "kitten" in class_map else "cat": 3}
+    assert not result.new_classes

@@ -83,7 +83,8 @@ def make_result(gathered: Gathered) -> BuildResult:
     if parent := gathered.baseline.manifest:
         old_classes = set(parent.classes)
         result.parent = parent.version
-        result.new_classes = [name for name in plan.classes if name not in old_classes]
+        renamed = {new for old, new in run.spec.class_pairs().items() if old in old_classes}
+        result.new_classes = [name for name in plan.classes if name not in old_classes and name not in renamed]
         result.changes = {change: gathered.tally.changes[change] for change in CHANGES}
     result.reasons = _reasons(gathered, result.encoded)
     if plan.annotations and plan.annotations.shift and not gathered.baseline.manifest:
