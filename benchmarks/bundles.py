@@ -20,7 +20,7 @@ from tests.memory_bucket import MemoryBucket
 STEPS = {
     "begin": "Open the dataset",
     "Refine": "Count a list's lines",
-    "read_numbered|read_piece|Check|paths_by_range": "Read and key rows",
+    r"read_numbered|read_piece|/Check\b|paths_by_range": "Read and key rows",
     "bucket_remote_files": "Find versions",
     r"/match\b": "Match a bucket",
     "plan_dataset": "Plan",
