@@ -284,6 +284,7 @@ def read(bench: Bench) -> None:
         bench.check(
             f"load(), {encoding}: times the tuned pipeline's time", seconds["load"] / seconds["tuned"], at_most=1.05
         )
+        bench.check(f"load(epoch=), {encoding}: times load()'s time", seconds["epoch"] / seconds["load"], at_most=1.1)
     shards = sorted(bench.out.glob("latest/train-*"))
     our, plain = bench.race(
         Contender("verify", [*SHARDWRIGHT, "verify", bench.out]),

@@ -20,8 +20,8 @@ def draw_inputs(monkeypatch):
 
 
 def _steady(text):
-    """Times vary with the machine, and sizes with the codecs, whose versions `selftest` prints."""
-    return re.sub(r"[0-9.]+ (s|kB|MB)\b|\(pixel-rules.*\)|mean=.*", "…", text).strip()
+    """Times vary with the machine, and sizes and digests with the codecs, whose versions `selftest` prints."""
+    return re.sub(r"[0-9.]+ (s|kB|MB)\b|\(pixel-rules.*\)|mean=.*|(?<=digest )[0-9a-f]{16}", "…", text).strip()
 
 
 def follow(title, cli, beam_flags=""):

@@ -60,9 +60,9 @@ def test_a_rebuild_reuses_its_records_and_places_them_as_it_did(monkeypatch):
 
 @pytest.mark.parametrize("name", ["out/manifest.json", "out/v000002/manifest.json"])
 def test_a_newer_format_is_refused_and_left_alone(name):
-    put(name, json.dumps(json.loads(Path(name).read_text()) | {"format": 3}))
+    put(name, json.dumps(json.loads(Path(name).read_text()) | {"format": 4}))
     before = tree("out/v000002"), Path("out/manifest.json").read_bytes()
     for action in (lambda: Records("out"), lambda: build("labels.csv", "out")):
-        with pytest.raises(DataError, match=r"in format 3, and this release reads .*; upgrade shardwright"):
+        with pytest.raises(DataError, match=r"in format 4, and this release reads .*; upgrade shardwright"):
             action()
     assert (tree("out/v000002"), Path("out/manifest.json").read_bytes()) == before

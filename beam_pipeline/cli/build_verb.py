@@ -177,7 +177,10 @@ def _where(result: BuildResult, folder: str, out: str) -> list[str]:
         return count > 0, split not in result.unlabelled_splits, split == DEFAULT_SPLIT, count
 
     split = max(result.splits, key=worth_reading)
-    lines = [f"Where: {short(folder)}", f"Read:  shardwright.load({short(out)!r}, split={split!r})"]
+    lines = [
+        f"Where: {short(folder)} (digest {result.digest})",
+        f"Read:  shardwright.load({short(out)!r}, split={split!r})",
+    ]
     if is_record_name(storage.base_name(out.rstrip("/"))):
         names = [name for name in storage.at(folder).children(folder) if name.startswith(f"{split}-")]
         shards = storage.join(short(folder), names[0] if len(names) == 1 else f"{split}-*")

@@ -45,6 +45,7 @@ def _size(found: Inspection) -> str:
 def _show_dataset(found: DatasetInspection) -> None:
     show(f"{short(found.path)}: {_size(found)}; {found.rejected:,} rejected; built {found.created}")
     show_table(found.splits.items())
+    show(f"Digest: {found.digest}")
     show(f"TFDS cannot open it: {found.tfds_problem}" if found.tfds_problem else "TFDS can open it.")
     _show_contents(found)
 

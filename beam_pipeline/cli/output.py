@@ -93,4 +93,4 @@ def add_dataset(parser: argparse.ArgumentParser, *, or_files: bool = False, vers
     else:
         parser.add_argument("out", metavar="OUT", help="the dataset's folder")
     if versioned:
-        parser.add_argument("--version", metavar="N", help="this version, not the current one")
+        parser.add_argument("--version", metavar="N|TAG", help="this version, not the current one")

@@ -16,14 +16,16 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json({"current": next(item.version for item in versions if item.current), "versions": versions})
         return
-    show_table([("version", "built (UTC)", "records", "rejected", "size", "splits", ""), *map(_row, versions)])
+    header = ("version", "built (UTC)", "records", "rejected", "size", "splits", "digest", "tags", "")
+    show_table([header, *map(_row, versions)])
     say(*(f"warning: {item.problem}" for item in versions if item.problem))
 
 
 def _row(item: VersionSummary) -> tuple[object, ...]:
     marks = ", ".join(mark for mark, holds in (("current", item.current), ("damaged", item.problem)) if holds)
+    name, tags = version_name(item.version), ", ".join(item.tags)
     if item.created is None:
-        return version_name(item.version), "", "", "", "", "", marks
+        return name, "", "", "", "", "", "", tags, marks
     splits = first_few([f"{name} {count:,}" for name, count in item.splits.items()], 4)
     built = item.created[:16].replace("T", " ")
-    return version_name(item.version), built, item.records, item.rejected, byte_size(item.bytes or 0), splits, marks
+    return name, built, item.records, item.rejected, byte_size(item.bytes or 0), splits, item.digest, tags, marks

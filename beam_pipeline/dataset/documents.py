@@ -8,7 +8,7 @@ import msgspec
 from beam_pipeline.errors import DataError
 
 GENERATOR = "shardwright"
-NEWEST_FORMAT = 2  # this release reads every format up to this one
+NEWEST_FORMAT = 3  # this release reads every format up to this one
 
 _T = TypeVar("_T")
 

@@ -10,11 +10,13 @@ from msgspec import Meta, Struct
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.documents import GENERATOR, UnreadableFile, check_ours, from_json, to_json
-from beam_pipeline.dataset.names import MANIFEST, VERSION_NAME, version_number
+from beam_pipeline.dataset.names import MANIFEST, VERSION_NAME, is_tag, version_name, version_number
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.wording import first_few
 
 _Name = Annotated[str, Meta(pattern=rf"\A{VERSION_NAME}\Z")]
+Tags = dict[str, _Name]  # the version that each tag names
+_FORMAT_WITH_TAGS = 3
 
 
 class Head(Struct, frozen=True):
@@ -22,6 +24,21 @@ class Head(Struct, frozen=True):
     versions: tuple[_Name, ...]
     last: int  # the highest number ever published, so that none is used twice
     pruning: tuple[_Name, ...] = ()  # forgotten, but perhaps not yet deleted
+    tags: Tags = {}
+
+    def tags_of(self, name: str) -> list[str]:
+        return [tag for tag, tagged in self.tags.items() if tagged == name]
+
+    def check_has_tag(self, out: str, tag: str) -> None:
+        if tag not in self.tags:
+            raise UsageError(f"{out} has no tag {tag!r}; it has {first_few(list(self.tags), 10) or 'none'}")
+
+    def resolve(self, out: str, version: int | str) -> str:
+        """The folder's name for a number or a tag."""
+        if not is_tag(version):
+            return version_name(version)
+        self.check_has_tag(out, str(version))
+        return self.tags[str(version)]
 
 
 NO_HEAD = Head(None, (), 0)
@@ -93,5 +110,8 @@ def update_head(out: str, change: Callable[[Head], Head]) -> Head:
 
 
 def head_bytes(head: Head) -> bytes:
-    # Format 1 can express any head; each version states its own format.
-    return to_json({"generator": GENERATOR, "format": 1, **msgspec.structs.asdict(head)})
+    """Each version states its own format. Only tags raise the head's, since earlier releases would prune past them."""
+    fields = msgspec.structs.asdict(head)
+    if not head.tags:
+        del fields["tags"]
+    return to_json({"generator": GENERATOR, "format": _FORMAT_WITH_TAGS if head.tags else 1, **fields})

@@ -19,6 +19,7 @@ from beam_pipeline.dataset.head import (
     version_folders,
 )
 from beam_pipeline.dataset.names import LATEST, MANIFEST, REJECTS, VERSION_NAME, version_name, version_number
+from beam_pipeline.dataset.tags import surviving_tags
 from beam_pipeline.dataset.tfds import tfds_files
 from beam_pipeline.dataset.versions import is_present, open_version, read_version
 from beam_pipeline.errors import DataError, StorageError
@@ -33,7 +34,10 @@ def is_whole(out: str, name: str) -> bool:
 
 
 def surplus(out: str, head: Head, keep: int, is_growing: bool = False) -> list[str]:
-    """All but `keep` versions: the current one, its parent, then the newest. `is_growing` allows for one more."""
+    """All but the tagged versions and `keep` versions: the current one, its parent, then the newest.
+
+    `is_growing` allows for one more.
+    """
     if is_growing:
         keep -= 1
     present = [name for name in reversed(head.versions) if name != head.current and is_present(out, name)]
@@ -41,7 +45,7 @@ def surplus(out: str, head: Head, keep: int, is_growing: bool = False) -> list[s
         parent = None if is_growing else _parent(out, str(head.current))
         present.sort(key=lambda name: (not is_whole(out, name), name != parent))
     kept = [head.current, *present][:keep]
-    return [name for name in head.versions if name not in kept]
+    return [name for name in head.versions if name not in kept and not head.tags_of(name)]
 
 
 def _parent(out: str, name: str) -> str | None:
@@ -82,8 +86,9 @@ def prune(out: str, keep: int | None) -> list[int]:
     unwanted = surplus(out, head, keep) if keep else []
 
     def forget(now: Head) -> Head:
-        # If a rollback has made one of these current meanwhile, it stays.
+        # If a rollback has made one of these current meanwhile, or someone has tagged it, it stays.
         going = [name for name in unwanted if name in now.versions and now.current == head.current]
+        going = [name for name in going if not now.tags_of(name)]
         kept = tuple(name for name in now.versions if name not in going)
         return msgspec.structs.replace(now, versions=kept, pruning=(*now.pruning, *going))
 
@@ -96,7 +101,9 @@ def prune(out: str, keep: int | None) -> list[int]:
     except StorageError as error:
         if not _is_for_lack_of_room(error) or read_head(out) != head:
             raise
-        _remove(out, [*head.pruning, *unwanted])  # only deleting can make room for a new head
+        for name in (*head.pruning, *unwanted):  # only deleting can make room for a new head
+            if not read_head(out).tags_of(name):  # that room may have let a tag in
+                _remove(out, [name])
         point_latest(out)
         removed = update_head(out, forget).pruning
     _remove(out, list(removed))
@@ -183,10 +190,11 @@ def _restore_head(out: str, version: int | str | None) -> str:
     choices = sorted(names, key=lambda name: (name != linked, -version_number(name)))
     if version is None:
         version = next((name for name in choices if is_whole(out, name)), choices[0])
-    name = version_name(version)
+    head = Head(None, (), max(map(version_number, found)), tags=surviving_tags(out, found))
+    name = head.resolve(out, version)
     _check_target(out, name)
-    versions = tuple(sorted({*names, name}, key=version_number))
-    if not store.swap(path, before, head_bytes(Head(name, versions, max(map(version_number, found))))):
+    versions = tuple(sorted({*names, *head.tags.values(), name}, key=version_number))
+    if not store.swap(path, before, head_bytes(msgspec.structs.replace(head, current=name, versions=versions))):
         raise DataError(f"{path} has just changed; look at `shardwright versions`, and try again")
     point_latest(out)
     return name

@@ -3,6 +3,8 @@
 Fields are read by name. Those without a default are what no reader can do without; a new one must have a default.
 """
 
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -203,6 +205,12 @@ class Manifest(Struct, kw_only=True):
     @property
     def bytes(self) -> int:
         return sum(shard.bytes for shard in self.shards)
+
+    @property
+    def digest(self) -> str:
+        """Of the shards and the class names. People log it, so its rule, in docs/format.md, must never change."""
+        content = [sorted((shard.name, shard.sha256) for shard in self.shards), sorted(self.class_names().items())]
+        return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()[:16]
 
     def layout(self, split: str) -> Layout:
         storing = self.storing

@@ -10,8 +10,12 @@ LEFT_OUT = "objects_left_out.jsonl"
 LATEST = "latest"
 BUILDS = ".shardwright-builds"
 STAMPS = f"{BUILDS}/stamps"
+TAGS_COPY = f"{BUILDS}/tags.json"
+HUGGING_FACE = ".huggingface.yaml"
 WORK = ".shardwright-work"
 VERSION_NAME = r"v[0-9]{6,}"
+_NUMBER = r"v?[0-9]+"
+_TAG = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 SHARD_NAME = r"\w+-[0-9]+-of-[0-9]+\.tfrecord(\.gz)?"
 
 
@@ -42,9 +46,21 @@ def _stem(shard: str) -> str:
     return shard.removesuffix(".gz").removesuffix(".tfrecord")
 
 
+def is_tag(name: int | str) -> bool:
+    return bool(re.fullmatch(_TAG, str(name))) and not re.fullmatch(_NUMBER, str(name)) and name != LATEST
+
+
+def check_tag(name: str) -> None:
+    if not is_tag(name):
+        raise UsageError(
+            f"{name!r} cannot be a tag. Use up to 100 ASCII letters, digits, dots, dashes and underscores, starting "
+            f"with a letter or digit, as in paper-2027; a version's number and `{LATEST}` are taken"
+        )
+
+
 def version_name(version: int | str) -> str:
-    if not re.fullmatch(r"v?[0-9]+", str(version)):
-        raise UsageError(f"{version!r} is no version; give a number such as 2, or v000002")
+    if not re.fullmatch(_NUMBER, str(version)):
+        raise UsageError(f"{version!r} is no version; give a number such as 2 or v000002, or a tag")
     return f"v{int(str(version).lstrip('v')):06d}"
 
 

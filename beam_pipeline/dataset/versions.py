@@ -142,7 +142,7 @@ def open_version(place: str | os.PathLike[str], version: int | str | None = None
     if version is None and _is_version_folder(out, data):
         return read_version(_resolved(out))  # resolving a link now keeps a reader on this version through a rebuild
     head = parse_head(file, data)
-    name = str(head.current) if version is None else version_name(version)
+    name = str(head.current) if version is None else head.resolve(out, version)
     if name not in head.versions:
         raise DataError(f"{out} has no version {name}; it has {', '.join(head.versions)}")
     try:

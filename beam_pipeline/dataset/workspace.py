@@ -16,7 +16,7 @@ from beam_pipeline import storage
 from beam_pipeline.dataset.documents import from_json, to_json
 from beam_pipeline.dataset.head import is_dataset, read_head, version_folders
 from beam_pipeline.dataset.manifest import Shard
-from beam_pipeline.dataset.names import MANIFEST, WORK
+from beam_pipeline.dataset.names import HUGGING_FACE, MANIFEST, WORK
 from beam_pipeline.dataset.requests import request_path
 from beam_pipeline.errors import StorageError
 from beam_pipeline.storage.archives import SPOOL
@@ -199,7 +199,7 @@ def remove_version(folder: str, files: Collection[str]) -> None:
     store, request = storage.at(folder), request_path(storage.parent(folder), storage.base_name(folder))
     if not os.path.islink(folder):
         _delete_inside(folder, [MANIFEST])  # first, so that what remains does not pass for a dataset
-        wanted, partial = set(files), re.compile(f"(index/)?{PARTIAL_PREFIX}[0-9a-f]{{32}}")
+        wanted, partial = {*files, HUGGING_FACE}, re.compile(f"(index/)?{PARTIAL_PREFIX}[0-9a-f]{{32}}")
         _delete_inside(folder, [name for name, _ in store.walk(folder) if name in wanted or partial.fullmatch(name)])
         _remove_folder(storage.join(folder, "index"))
     store.delete(request)

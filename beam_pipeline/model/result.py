@@ -48,6 +48,7 @@ class BuildResult:
     objects: dict[str, Any] = field(default_factory=dict)
     unlabelled_splits: list[str] = field(default_factory=list)
     curated: dict[str, int] = field(default_factory=dict)
+    digest: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {"rejects": [reject._asdict() for reject in self.rejects]}
@@ -56,6 +57,7 @@ class BuildResult:
         state = "new" if self.changed else "unchanged"
         facts = {
             "version": f"{self.version} ({state})" if self.version else "",
+            "digest": self.digest or "",
             "where": self.path or self.job or "",
             "records": f"{self.written:,} of {self.listed:,} listed, {byte_size(self.bytes)}",
             "splits": first_few([f"{split} {count:,}" for split, count in self.splits.items()], SHOWN_REJECTS),

@@ -63,6 +63,11 @@ class Records:
         return self._version.manifest.version
 
     @property
+    def digest(self) -> str:
+        """Names the version's content, for a training run to log."""
+        return self._version.manifest.digest
+
+    @property
     def classes(self) -> dict[int, str]:
         """The name of each stored label, if the dataset has names."""
         return {self._stored_id(number): name for number, name in self._version.manifest.class_names().items()}
@@ -83,6 +88,10 @@ class Records:
         """How many of these records have each stored label."""
         counts = self._version.manifest.class_counts()
         return {self._stored_id(item.id): sum(item.records[split] for split in self._splits) for item in counts}
+
+    def __repr__(self) -> str:
+        # Grain restores a checkpoint only if this is unchanged, so it names the content and not where that is.
+        return f"Records(digest={self.digest!r}, split={self._splits!r})"
 
     def __len__(self) -> int:
         return self._starts[-1]

@@ -1,10 +1,13 @@
 """Datasets as `tf.data.Dataset`s. The only module that imports TensorFlow."""
 
+import hashlib
+import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import Version, open_version
+from beam_pipeline.errors import UsageError
 from beam_pipeline.model.annotation import FLAGS, IGNORED
 from beam_pipeline.model.fields.base import StoredImage
 from beam_pipeline.model.layout import Layout
@@ -28,6 +31,8 @@ _OPEN_LOT_SHARDS = 32
 _PIECES_IN_BUFFER = 128
 _LEAST_PIECE = 8  # records
 
+_Shuffle = Callable[[tf.data.Dataset, int], tf.data.Dataset]  # takes the size of its buffer
+
 
 def load(
     out: str | os.PathLike[str],
@@ -38,6 +43,8 @@ def load(
     drop_remainder: bool = False,
     shuffle: bool = False,
     seed: int | None = None,
+    epoch: int | None = None,
+    skip: int = 0,
     shuffle_buffer: int | None = None,
     shard: tuple[int, int] | None = None,
     scale: str | None = None,
@@ -50,18 +57,25 @@ def load(
     `shard=(index, count)` gives one worker its part. `scale` is "unit" for [0, 1], "centered" for [-0.5, 0.5] or
     "standardize" for each image's own mean and deviation. `as_dict` gives every feature by its stored name, with
     `defaults` for those that a record lacks. Without `multi_hot`, a list of classes comes as it is stored.
-    See docs/reading.md.
+    With `epoch`, the shuffled order is that epoch's on every pass, and `skip` leaves out so many of its first records.
+    The result has the `version` and `digest` of what it reads. See docs/reading.md.
     """
     opened = open_version(out, version)
-    stretches = part_of(opened, split, *(shard or (0, 1)))
+    index, count = shard or (0, 1)
+    stretches = part_of(opened, split, index, count)
+    total = sum(stretch.records for stretch in stretches)
+    _check_position(shuffle, seed, epoch, skip, total)
     check_scale(scale)
     layout = opened.layout_of(split)
     columns = columns_of(layout, defaults, multi_hot)
     if shuffle and stretches:
-        records = _shuffled(opened, stretches, shuffle_buffer, seed)
+        mix = _anew_each_pass(seed) if seed is None or epoch is None else _always_alike(seed, epoch, index, count)
+        records = _shuffled(opened, stretches, shuffle_buffer, mix, is_repeatable=seed is not None)
     else:
-        records = _records(opened, stretches)
-    records = records.apply(tf.data.experimental.assert_cardinality(sum(stretch.records for stretch in stretches)))
+        records = _places(opened, stretches).flat_map(_reader(opened))
+    records = records.apply(tf.data.experimental.assert_cardinality(total))
+    if skip:
+        records = records.skip(skip)
 
     def parse(payload: tf.Tensor) -> object:
         return columns.pick(_parse(payload, columns, scale, as_dict), as_dict)
@@ -84,7 +98,44 @@ def load(
             dataset = dataset.ragged_batch(batch_size, drop_remainder)
     else:  # bare pixels of one shape are parsed a batch at a time
         dataset = records.batch(batch_size, drop_remainder).map(parse, **in_parallel)
-    return dataset.prefetch(tf.data.AUTOTUNE)
+    dataset = dataset.prefetch(tf.data.AUTOTUNE)
+    dataset.version, dataset.digest = opened.manifest.version, opened.manifest.digest
+    return dataset
+
+
+def _check_position(shuffle: bool, seed: int | None, epoch: int | None, skip: int, total: int) -> None:
+    if epoch is not None and epoch < 0:
+        raise UsageError(f"epoch={epoch} must be 0 or more")
+    if not 0 <= skip <= total:
+        raise UsageError(f"skip={skip} must be from 0 to {total:,}; it counts this worker's records in one epoch")
+    if shuffle and epoch is not None and seed is None:
+        raise UsageError("epoch= needs seed=, since without one the order cannot be repeated")
+    if shuffle and skip and epoch is None:
+        raise UsageError("skip= needs seed= and epoch= when shuffling, both in the run that stopped and in this one")
+
+
+def _anew_each_pass(seed: int | None) -> _Shuffle:
+    return lambda dataset, buffer: dataset.shuffle(buffer, seed)
+
+
+def _always_alike(*numbers: int) -> _Shuffle:
+    """A shuffle that only these numbers decide. `Dataset.shuffle` would mix in TensorFlow's global seed."""
+    hashed = hashlib.sha256(str(list(map(operator.index, numbers))).encode()).digest()
+
+    def shuffle(dataset: tf.data.Dataset, buffer: int) -> tf.data.Dataset:
+        specs = tf.nest.flatten(dataset.element_spec)
+        shuffled = tf.raw_ops.ShuffleDataset(
+            input_dataset=tf.data.experimental.to_variant(dataset),
+            buffer_size=buffer,
+            seed=int.from_bytes(hashed[:7], "big"),
+            seed2=1,  # two zeros would ask for a random seed
+            reshuffle_each_iteration=False,
+            output_types=[spec.dtype for spec in specs],
+            output_shapes=[spec.shape for spec in specs],
+        )
+        return tf.data.experimental.from_variant(shuffled, dataset.element_spec)
+
+    return shuffle
 
 
 def _with_targets(features: dict[str, tf.Tensor], layout: Layout) -> tuple[tf.Tensor, object]:
@@ -131,7 +182,9 @@ def _padded(dataset: tf.data.Dataset, batch_size: int, drop_remainder: bool) -> 
     return dataset.padded_batch(batch_size, None, (tf.constant(0, image.dtype), filler), drop_remainder)
 
 
-def _shuffled(version: Version, stretches: list[Stretch], buffer: int | None, seed: int | None) -> tf.data.Dataset:
+def _shuffled(
+    version: Version, stretches: list[Stretch], buffer: int | None, mix: _Shuffle, is_repeatable: bool
+) -> tf.data.Dataset:
     largest = max(stretches, key=lambda stretch: stretch.records).shard
     buffer = buffer or max(1, min(_SHUFFLE_BYTES // record_bytes(version, largest), _SHUFFLE_RECORDS))
     at_once = _OPEN_SHARDS
@@ -140,13 +193,14 @@ def _shuffled(version: Version, stretches: list[Stretch], buffer: int | None, se
             at_once = _OPEN_LOT_SHARDS
         else:
             stretches = in_pieces(version, stretches, max(_LEAST_PIECE, buffer // _PIECES_IN_BUFFER))
-    return _records(version, stretches, at_once, seed).shuffle(buffer, seed)
+    records = mix(_places(version, stretches), len(stretches)).interleave(
+        _reader(version), min(at_once, len(stretches)), num_parallel_calls=tf.data.AUTOTUNE, deterministic=is_repeatable
+    )
+    return mix(records, buffer)
 
 
-def _records(
-    version: Version, stretches: list[Stretch], at_once: int | None = None, seed: int | None = None
-) -> tf.data.Dataset:
-    """In order or, with `at_once`, from so many stretches in turn, which are taken at random."""
+def _reader(version: Version) -> Callable[..., tf.data.Dataset]:
+    """A function from one of `_places` to its records."""
     compression = {"none": "", "gzip": "GZIP"}[version.manifest.storing.compression]
     # TensorFlow knows no other scheme, and for gs:// it ignores the emulator and calls Google.
     is_native = version.path.startswith("gs://") and not os.environ.get("STORAGE_EMULATOR_HOST")
@@ -168,16 +222,15 @@ def _records(
             rest = tf.data.experimental.from_variant(opened, signature)
         return rest.take(records)
 
+    return read
+
+
+def _places(version: Version, stretches: list[Stretch]) -> tf.data.Dataset:
     paths = tf.constant([version.file(stretch.shard.name) for stretch in stretches], tf.string)
     numbers = (
         tf.constant([getattr(item, name) for item in stretches], tf.int64) for name in ("first", "records", "offset")
     )
-    places = tf.data.Dataset.from_tensor_slices((paths, *numbers))
-    if not at_once:
-        return places.flat_map(read)
-    return places.shuffle(len(stretches), seed).interleave(
-        read, min(at_once, len(stretches)), num_parallel_calls=tf.data.AUTOTUNE, deterministic=seed is not None
-    )
+    return tf.data.Dataset.from_tensor_slices((paths, *numbers))
 
 
 def _column_spec(column: Column) -> object:

@@ -59,6 +59,7 @@ class Inspection(Struct):
 class DatasetInspection(Inspection):
     path: str
     version: int
+    digest: str
     created: str
     rejected: int
     splits: dict[str, int]
@@ -148,6 +149,7 @@ def inspect_dataset(version: Version, samples: int) -> DatasetInspection:
     return DatasetInspection(
         path=version.path,
         version=manifest.version,
+        digest=manifest.digest,
         created=manifest.created,
         records=manifest.counts.written,
         rejected=manifest.counts.rejected,

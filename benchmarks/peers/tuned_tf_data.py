@@ -34,7 +34,8 @@ def tuned():
     return batches.prefetch(tf.data.AUTOTUNE)
 
 
-datasets = {"tuned": tuned(), "load": load(out, batch_size=64, shuffle=True, shuffle_buffer=1000)}
+shuffled = {"batch_size": 64, "shuffle": True, "shuffle_buffer": 1000}
+datasets = {"tuned": tuned(), "load": load(out, **shuffled), "epoch": load(out, seed=0, epoch=1, **shuffled)}
 seconds = {name: [] for name in datasets}
 for _ in range(rounds):
     for name, dataset in datasets.items():

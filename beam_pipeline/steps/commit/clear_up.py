@@ -6,6 +6,7 @@ from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.dataset.history import prune
+from beam_pipeline.dataset.hugging_face import add_notice
 from beam_pipeline.dataset.stamps import remove_other_stamps
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, StorageError
@@ -55,6 +56,9 @@ def _clear_up(result: BuildResult, run: Run) -> None:
         workspace.sweep(run.out, run.id, spare=workspace.resumable_ids(run.out))
         return
     result.pruned = prune(run.out, run.keep)
-    remove_other_stamps(run.out, open_version(run.out).shards)
+    current = open_version(run.out)
+    remove_other_stamps(run.out, current.shards)
     workspace.remove_work(run.work)
     workspace.sweep(run.out, run.id)
+    for folder in (run.out, current.path):  # here, so that a version from an earlier release gets one too
+        add_notice(folder)

@@ -17,6 +17,7 @@ from beam_pipeline.dataset.label_maps import label_maps
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.names import LEFT_OUT, MANIFEST, REJECTS, version_name, version_number
 from beam_pipeline.dataset.requests import write_request
+from beam_pipeline.dataset.tags import surviving_tags
 from beam_pipeline.dataset.tfds import tfds_files, tfds_problem
 from beam_pipeline.errors import ShardwrightError, StorageError
 from beam_pipeline.model.result import BuildResult
@@ -121,6 +122,7 @@ def _note_refusal(refusal: Refused, prepared: Prepared, run: Run) -> None:
         result.warnings.append(f"the build would fail: {refusal}")
         return
     result.error = f"{refusal}. Nothing was published"
+    result.digest = None
     if prepared.rejects:
         result.rejects_path = storage.join(run.work, REJECTS)
         storage.at(run.work).write(result.rejects_path, prepared.rejects)
@@ -139,7 +141,7 @@ def _point_at(result: BuildResult, run: Run, name: str) -> None:
 
 def _claim_if_changed(gathered: Gathered, result: BuildResult) -> NewVersion | None:
     run, baseline, manifest = gathered.run, gathered.baseline, make_manifest(gathered, result)
-    result.tfds_problem = tfds_problem(manifest)
+    result.tfds_problem, result.digest = tfds_problem(manifest), manifest.digest
     is_same = is_unchanged(gathered, manifest)
     head = read_head(run.out)
     if head.current != baseline.current:
@@ -215,7 +217,9 @@ def _publish(version: NewVersion, problem: str | None, run: Run) -> None:
             raise _Overtaken(run.out)
         progress.stop_if_cancelled(run)
         versions = (*(head.versions or version.survivors), name)
-        return msgspec.structs.replace(head, current=name, versions=versions, last=max(head.last, version_number(name)))
+        tags = head.tags if head.current else surviving_tags(run.out, version.survivors)
+        last = max(head.last, version_number(name))
+        return msgspec.structs.replace(head, current=name, versions=versions, last=last, tags=tags)
 
     if not problem:
         for file, data in (*version.written.items(), (MANIFEST, to_json(version.manifest))):
