@@ -48,7 +48,9 @@ setup(
         "heic": ["pillow-heif>=1.1,<2"],
         "dataflow": ["apache-beam[gcp]"],
         "s3": ["boto3>=1.36,<2"],
+        "arrayrecord": ["array-record>=0.8,<1"],
         "test": [
+            "array-record",
             "build",
             "gcp-storage-emulator",
             "hypothesis",
@@ -64,7 +66,7 @@ setup(
         "test-dali": ["nvidia-dali-cuda120"],
         "test-datumaro": ["datumaro>=1.13.12,<2"],  # it has no telemetry, unlike older releases
         "test-garden": ["tf-models-official==2.20.0"],
-        "test-torch": ["torch"],
+        "test-torch": ["array-record", "datasets", "grain", "timm", "torch", "webdataset"],
         "lint": ["mypy", "ruff", "types-openpyxl", "types-protobuf", "types-PyYAML", "types-requests", "types-tqdm"],
     },
 )

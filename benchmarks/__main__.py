@@ -9,8 +9,9 @@ from pathlib import Path
 from benchmarks.bench import Bench, compile_checkout
 from benchmarks.cases import CASES
 from benchmarks.chart import chart
+from benchmarks.exporting import containers, containers_scale
 
-cases = {case.__name__: case for case in CASES}
+cases = {case.__name__: case for case in (*CASES, containers, containers_scale)}
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("photo_list", type=Path, help='"path label" lines that name JPEG photos; a few hundred are enough')
 parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)} (default: all)")

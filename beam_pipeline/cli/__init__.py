@@ -27,7 +27,7 @@ VERBS = {
     "list": "write the label list of a folder",
     "inspect": "show counts, classes, features and sample records",
     "verify": "check every record, hash and index",
-    "export": "write records back to image files and a label list",
+    "export": "write the records as image files and a label list, or as Parquet, WebDataset or ArrayRecord",
     "report": "write one HTML page about a dataset",
     "audit": "find near-duplicates, leaks, conflicting labels and blank images, and measure the channels",
     "versions": "list the versions, and mark the current one",
@@ -37,7 +37,7 @@ VERBS = {
     "path": "print the folder of the current version",
     "selftest": "show that a runner and a store give the same bytes as this machine",
 }
-_TAKE_BEAM_FLAGS = ("build", "rebuild", "describe", "audit", "selftest")
+_TAKE_BEAM_FLAGS = ("build", "rebuild", "describe", "export", "audit", "selftest")
 
 
 def _parse(words: list[str]) -> argparse.Namespace:

@@ -57,6 +57,7 @@ class Runner:
     warnings: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)  # the names of flags that only a job server could know
     uses_s3: bool = False
+    requirements: list[str] = field(default_factory=list)  # that workers need for this job alone
 
     @property
     def is_local(self) -> bool:
@@ -127,7 +128,7 @@ class Runner:
         if self._starts_containers() and not has_own_image:
             overrides["extra_packages"] = [
                 *(self.given.extra_packages or []),
-                build_wheel(codecs, scratch, self.uses_s3),
+                build_wheel(codecs, scratch, self.uses_s3, self.requirements),
             ]
         # Workers need nothing from __main__, and inferring types would be a fifth of a small build's time.
         overrides |= {"save_main_session": False, "pipeline_type_check": False}

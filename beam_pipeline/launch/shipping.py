@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from beam_pipeline import __version__
@@ -24,7 +25,7 @@ _NEEDED = (
 )
 
 
-def build_wheel(codecs: dict[str, str], folder: str, uses_s3: bool = False) -> str:
+def build_wheel(codecs: dict[str, str], folder: str, uses_s3: bool = False, further: Sequence[str] = ()) -> str:
     """Write a wheel that pins the codecs to the launcher's versions. It needs no build tools and no network."""
     package = Path(__file__).parent.parent
     files = {
@@ -33,7 +34,7 @@ def build_wheel(codecs: dict[str, str], folder: str, uses_s3: bool = False) -> s
         for name in names
         if name.endswith((".py", ".css", ".html"))
     }
-    requirements = [*(f"{name}=={codecs[name]}" for name in PACKAGES if name in codecs), *_NEEDED]
+    requirements = [*(f"{name}=={codecs[name]}" for name in PACKAGES if name in codecs), *_NEEDED, *further]
     if uses_s3:
         requirements.append("boto3>=1.36,<2")
     files["shardwright/__init__.py"] = _lines("from beam_pipeline import __all__, __getattr__, __version__")

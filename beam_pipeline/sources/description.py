@@ -178,6 +178,7 @@ class Subset(Frozen, frozen=True, kw_only=True):
 class Sidecars(Frozen, frozen=True, kw_only=True):
     endings: tuple[str, ...]
     left_out: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()  # the names of integer labels
 
 
 class FolderDescription(Description, frozen=True, kw_only=True, tag="folder"):

@@ -42,6 +42,8 @@ class Exported(Struct):
     exported: int
     build_flags: list[str]
     splits: list[str] = []  # one for each list, where the lists do not say
+    shards: int = 0  # of a container, as is the next
+    shards_written: int = 0  # the others were there already
 
 
 class _Catalogue:

@@ -55,14 +55,18 @@ class FileWriter:
             image = image if wanted == "PNG" else as_uint8(image)
         if file.shape and image.dtype != np.uint8:
             image = _whole_numbers(image, self.value_range, allows_16_bits=wanted == "PNG")
-        if wanted == "PNG" and image.dtype == np.uint8 and image.size < _DISK_BLOCK:
-            return _tiny_png(image)
-        picture, encoded = to_pillow(image), io.BytesIO()
         if wanted == "PNG":
-            picture.save(encoded, "PNG", compress_level=3)
-        else:
-            (picture.convert("RGB") if picture.mode == "RGBA" else picture).save(encoded, "JPEG", quality=95)
+            return png_bytes(image)
+        picture, encoded = to_pillow(image), io.BytesIO()
+        (picture.convert("RGB") if picture.mode == "RGBA" else picture).save(encoded, "JPEG", quality=95)
         return encoded.getvalue()
+
+
+def png_bytes(image: Pixels) -> bytes:
+    if image.dtype == np.uint8 and image.size < _DISK_BLOCK:
+        return _tiny_png(image)
+    to_pillow(image).save(encoded := io.BytesIO(), "PNG", compress_level=3)
+    return encoded.getvalue()
 
 
 def _tiny_png(image: Pixels) -> bytes:

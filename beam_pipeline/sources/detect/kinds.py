@@ -24,6 +24,7 @@ from beam_pipeline.sources.detect.globs import expanded
 from beam_pipeline.sources.detect.images import check_pinned_folder, describe_images
 from beam_pipeline.sources.detect.inventory import Inventory, take_inventory
 from beam_pipeline.sources.detect.lists import describe_list
+from beam_pipeline.sources.detect.own_export import describe_own_export
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument, Context
 from beam_pipeline.sources.detect.signatures import Kind, export_format, foreign_kind, kind_of_file
 from beam_pipeline.sources.detect.splits import named_split, split_in_file_name
@@ -135,7 +136,7 @@ def _describe_one(argument: Argument, kind: Kind, lists: list[Argument]) -> Sequ
     if kind is Kind.ARRAY:
         return describe_arrays(argument)
     if storage.at(argument.path).is_folder(argument.path):
-        return describe_folder(argument, lambda files: [description for _, description in _describe(files)])
+        return describe_own_export(argument, _describe_files) or describe_folder(argument, _describe_files)
     if not storage.has_wildcard(argument.name):
         what = "is no regular file; save it to one" if os.path.exists(argument.path) else "does not exist"
         raise DataError(f"{argument.name} {what} (looked for {argument.path})")
@@ -144,6 +145,10 @@ def _describe_one(argument: Argument, kind: Kind, lists: list[Argument]) -> Sequ
     if not (inventory := take_inventory(base, pattern)).images:
         raise DataError(f"{argument.name}: there are no images in {argument.path}")
     return [replace(describe_images(base, inventory, named_split(base), is_glob=True), glob=pattern)]
+
+
+def _describe_files(files: list[Argument]) -> list[Description]:
+    return [description for _, description in _describe(files)]
 
 
 def _describe_archive(argument: Argument) -> Sequence[Description]:

@@ -51,6 +51,8 @@ class FolderSource(Reader[FolderDescription]):
         kinds += [one.label_type for one in self._lists if one.label_type not in ("none", "blank")]
         self.label_type = next(iter(kinds), "none")
         self.classes = tuple(dict.fromkeys(name for one in self._lists for name in one.classes))
+        if description.sidecars and description.sidecars.classes:
+            self.classes, self.declares_classes = description.sidecars.classes, True
         if description.masks:
             self.schema = SEGMENTATION
         if storage.lists_ranges(self.path) and not self._lists and any(itertools.islice(self._names(), PAGE - 1, PAGE)):

@@ -1,0 +1,33 @@
+"""The containers, by the name that `--format` takes."""
+
+from collections.abc import Callable
+from importlib import metadata
+from typing import IO, NamedTuple
+
+from beam_pipeline.errors import UsageError
+from beam_pipeline.model.ledger import ExportedFile
+from beam_pipeline.tools.containers import arrayrecord, parquet, webdataset
+from beam_pipeline.tools.containers.rows import ShardRows
+
+
+class Container(NamedTuple):
+    ending: str
+    write: Callable[[ShardRows, str, IO[bytes]], None]
+    documents: Callable[[dict[str, list[ExportedFile]]], dict[str, bytes]]  # from each split's shards
+    package: str = ""  # that writes it
+
+
+CONTAINERS = {
+    "parquet": Container(".parquet", parquet.write, parquet.documents, "pyarrow"),
+    "webdataset": Container(".tar", webdataset.write, webdataset.documents),
+    "arrayrecord": Container(".array_record", arrayrecord.write, arrayrecord.documents, "array-record"),
+}
+
+
+def requirements(name: str) -> list[str]:
+    """The package that writes a container, at the version that is installed here."""
+    package = CONTAINERS[name].package
+    try:
+        return [f"{package}=={metadata.version(package)}"] if package else []
+    except metadata.PackageNotFoundError:
+        raise UsageError(f"--format {name} needs {package}; run: pip install 'shardwright[{name}]'") from None
