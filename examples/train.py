@@ -50,6 +50,7 @@ def main(argv: list[str] | None = None) -> float:
     options = parser.parse_args(argv)
 
     records = Records(options.out)
+    print(f"Training on version {records.version}, with digest {records.digest}")
     saved = sorted(options.checkpoints.glob("epoch-*.keras")) if options.checkpoints else []
     epochs_done = int(saved[-1].stem.removeprefix("epoch-")) if saved else 0
     keras.utils.set_random_seed(epochs_done)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from beam_pipeline import Records
 from beam_pipeline.cli import VERBS, progress_bar
 from tests.helpers import REPOSITORY, encoded, labelled_images, manifest, pixels, put, put_image, put_list, spawn, tree
 
@@ -28,7 +29,10 @@ def test_a_whole_process_says_only_what_matters_and_needs_no_tensorflow_or_local
         lines[0] == "data/list.txt -> train  [space-separated; path: column_1, in data; label: column_2 (class name)]"
     )
     assert lines[1].startswith("Built v000001 in ") and lines[1].endswith("1 record, 151 kB")
-    assert lines[-2:] == ["Where: out/v000001", "Read:  shardwright.load('out', split='train')"]
+    assert lines[-2:] == [
+        f"Where: out/v000001 (digest {Records('out').digest})",
+        "Read:  shardwright.load('out', split='train')",
+    ]
     assert manifest()["classes"] == ["猫"]
 
 

@@ -31,6 +31,7 @@ from tests.helpers import (
 )
 
 RELEASE = "86568ea"
+RELEASE_1_1 = "0512e86"
 
 
 def draw_sources():
@@ -136,3 +137,25 @@ def test_the_release_refuses_format_2_clearly_and_leaves_it_as_it_is(place, word
     status, _, err = spawn(*words, "out", env=os.environ | {"PYTHONPATH": str(place / "installed")})
     assert status == 1 and "format 2" in err and "upgrade shardwright" in err and "Traceback" not in err
     assert {name: data for name, data in tree("out").items() if ".shardwright-work" not in name} == before
+
+
+def test_release_1_1_cannot_prune_a_tagged_version(cli):
+    run("git", "archive", "--prefix=old/", "-o", Path("old.tar").absolute(), RELEASE_1_1, cwd=REPOSITORY)
+    run("tar", "xf", "old.tar")
+
+    def old(*words):
+        return spawn(*words, env=os.environ | {"PYTHONPATH": os.path.abspath("old")})
+
+    labelled_images(2), build(size=4), build(size=5), cli("tag", "out", "paper", 1)
+    before = tree("out")
+    for words in (
+        ["prune", "out", "--keep", 1],
+        ["build", "data/list.txt", "-o", "out", "--keep", 1],
+        ["rollback", "out"],
+    ):
+        status, _, err = old(*words)
+        assert status == 1 and "format 3" in err and "upgrade shardwright" in err
+    assert {name: data for name, data in tree("out").items() if ".shardwright-work" not in name} == before
+    assert old("verify", "out/v000001").status == 0
+    cli("tag", "out", "paper", "--remove")
+    assert old("prune", "out", "--keep", 1, "--json").json["pruned"] == [1]

@@ -10,6 +10,7 @@ import pytest
 from beam_pipeline import Records, ShardwrightError
 from beam_pipeline.dataset import history
 from beam_pipeline.dataset.head import read_head
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.steps.commit import commit
 from beam_pipeline.storage.local import LocalStorage
 from tests.helpers import build, labelled_images, put, tree
@@ -154,4 +155,8 @@ def test_versions(cli):
     assert found["current"] == 2 and [item["records"] for item in found["versions"]] == [3, 3, 3]
     shutil.rmtree("out/v000001")
     _, first, second, third = cli("versions", "out").out.splitlines()
-    assert first.split() == ["v000001", "damaged"] and second.endswith("train 3  current") and third.endswith("train 3")
+    assert (
+        first.split() == ["v000001", "damaged"]
+        and second.split()[-4:] == ["train", "3", open_version("out").manifest.digest, "current"]
+        and third.endswith("train 3")
+    )

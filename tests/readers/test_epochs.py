@@ -5,10 +5,11 @@ import tensorflow as tf
 
 from beam_pipeline import UsageError, load
 from tests.helpers import build, labelled_images, put
+from tests.services import upload
 
 
-def numbers(**options):
-    batches = load("out", shuffle=True, shuffle_buffer=10, batch_size=7, **options)
+def numbers(out="out", **options):
+    batches = load(out, shuffle=True, shuffle_buffer=10, batch_size=7, **options)
     gc.collect()
     first, second = ([int(n) for batch in batches.as_numpy_iterator() for n in batch["n"]] for _ in range(2))
     assert first == second and len(batches) == -(-len(first) // 7)
@@ -27,6 +28,12 @@ def test_an_epoch_resumes_exactly_and_has_every_record_once(options):
             assert numbers(seed=1, epoch=2, shard=(1, 2), skip=skip) == parts[1][skip:]
     finally:
         tf.random.set_seed(None)
+
+
+def test_an_epoch_resumes_from_a_bucket(bucket):
+    build(put("t.csv", "n\n" + "".join(f"{n}\n" for n in range(30))), image=False, header=True, shards=3)
+    upload("out", f"{bucket}/out")
+    assert numbers(f"{bucket}/out", seed=0, epoch=1, skip=4) == numbers(seed=0, epoch=1)[4:]
 
 
 def test_what_is_skipped_is_not_decoded(monkeypatch):

@@ -68,6 +68,7 @@ def test_the_same_bytes_however_it_runs(reference, workers, flags):
     assert (result.version, result.written, result.rejected) == (1, 40, 2)
     assert shard_hashes() == reference
     assert sorted(os.listdir("out")) == [
+        ".huggingface.yaml",
         ".shardwright-builds",
         ".shardwright.lock",
         "latest",

@@ -60,5 +60,5 @@ def _clear_up(result: BuildResult, run: Run) -> None:
     remove_other_stamps(run.out, current.shards)
     workspace.remove_work(run.work)
     workspace.sweep(run.out, run.id)
-    for folder in (run.out, current.path):  # here, so that a version from an earlier release gets one too
+    for folder in (run.out, current.path):  # a version from an earlier release has none yet
         add_notice(folder)

@@ -13,6 +13,7 @@ from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.dataset.head import Head, read_head, update_head
 from beam_pipeline.dataset.history import surplus
+from beam_pipeline.dataset.hugging_face import add_notice
 from beam_pipeline.dataset.label_maps import label_maps
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.names import LEFT_OUT, MANIFEST, REJECTS, version_name, version_number
@@ -222,6 +223,7 @@ def _publish(version: NewVersion, problem: str | None, run: Run) -> None:
         return msgspec.structs.replace(head, current=name, versions=versions, last=last, tags=tags)
 
     if not problem:
+        add_notice(folder)
         for file, data in (*version.written.items(), (MANIFEST, to_json(version.manifest))):
             _write_once(storage.join(folder, file), data)
         _record_request(run, name, version.manifest)
