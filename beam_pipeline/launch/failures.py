@@ -10,6 +10,7 @@ from beam_pipeline import errors
 from beam_pipeline.errors import DataError, ShardwrightError
 
 _OUR_ERROR = re.compile(r"beam_pipeline\.errors\.(\w+): (.*?)(?: \[while running |\nTraceback|\n\n|\n\t|\Z)", re.S)
+_STEP = re.compile(r" \[while running '.*?'\]")  # Beam adds it to an error's first argument, which may not be its last
 _ANY_ERROR = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.M)
 # Asked to split a bundle that has just failed, a worker wraps the cause in this, and Prism may report it first.
 _WRAPPING = re.compile(r"^RuntimeError: (Original Exception: |Bundle processing associated with .*)", re.M)
@@ -32,8 +33,7 @@ def _cause(error: BaseException) -> ShardwrightError:
         link = link.__cause__ or link.__context__
     for link in chain:
         if isinstance(link, ShardwrightError):
-            message, _, _ = str(link).partition(" [while running ")
-            return _of_kind(type(link).__name__, message)
+            return _of_kind(type(link).__name__, _STEP.sub("", str(link)))
     if isinstance(error, grpc.Call):
         return ShardwrightError(f"the connection failed: {error.code().name.lower().replace('_', ' ')}")
     if found := _OUR_ERROR.findall(str(error)):

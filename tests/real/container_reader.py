@@ -1,6 +1,8 @@
 """Read every export in the working folder with its own ecosystem's library, and pickle what that gives."""
 
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import datasets
@@ -42,4 +44,8 @@ found["timm"] = {
     split: plain(list(timm.data.create_dataset("wds/", "classes.webdataset", split=split, batch_size=1)))
     for split in ("train", "fold1")
 }
+# Hugging Face has this folder in its cache by now.
+export = ["-m", "beam_pipeline", "export", "newer", "-o", "classes.parquet", "--format", "parquet"]
+subprocess.run([sys.argv[1], *export], check=True)
+found["exported again"] = plain(list(datasets.load_dataset("classes.parquet")["train"]))
 Path("found.pickle").write_bytes(pickle.dumps(found))

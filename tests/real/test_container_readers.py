@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -38,14 +39,17 @@ def test_each_reader_gives_the_records():
     for name in ("classes", "floats", "boxes", "masks"):
         for container in ("parquet", "webdataset", "arrayrecord"):
             assert run(["export", name, "-o", f"{name}.{container}", "--format", container]) == 0
+    build("photos/all.csv", "newer", shards=3, split_column="split", size=6)
     outcome = spawn(
         Path(__file__).with_name("container_reader.py"),
+        sys.executable,
         command=[REPOSITORY / ".venv-torch/bin/python"],
         env=os.environ | OFFLINE | {"HF_HOME": os.path.abspath("hf")},
     )
     assert outcome.status == 0, outcome.err
     found = pickle.loads(Path("found.pickle").read_bytes())
     check_classes(found), check_floats(found), check_boxes(found), check_masks(found)
+    assert same(column(Records("newer"), 0), column(found["exported again"], "image"))
 
 
 def column(rows, name):

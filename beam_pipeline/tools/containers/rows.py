@@ -100,7 +100,7 @@ class ShardRows:
 
     def _row(self, record: Record) -> PlainRow:
         layout, roles = self.shape.layout, self.shape.layout.roles
-        row = {name: self._cell(name, column, record) for name, column in self.shape.columns.items()}
+        row: PlainRow = {name: self._cell(name, column, record) for name, column in self.shape.columns.items()}
         if "filename" in roles:
             row["filename"] = record[roles["filename"]].first.decode()
         if layout.image:
