@@ -133,7 +133,9 @@ def _always_alike(*numbers: int) -> _Shuffle:
             output_types=[spec.dtype for spec in specs],
             output_shapes=[spec.shape for spec in specs],
         )
-        return tf.data.experimental.from_variant(shuffled, dataset.element_spec)
+        result = tf.data.experimental.from_variant(shuffled, dataset.element_spec)
+        result.source = dataset  # or the Python function that reads a bucket is garbage-collected
+        return result
 
     return shuffle
 

@@ -158,5 +158,5 @@ def test_versions(cli):
     assert (
         first.split() == ["v000001", "damaged"]
         and second.split()[-4:] == ["train", "3", open_version("out").manifest.digest, "current"]
-        and third.endswith("train 3")
+        and third.endswith(f"train 3  {open_version('out', 3).manifest.digest}")
     )
