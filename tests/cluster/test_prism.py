@@ -174,6 +174,16 @@ def test_an_audit_finds_what_a_local_one_does():
     assert not Path("out/.shardwright-work").exists()
 
 
+def test_an_export_gives_the_local_bytes():
+    flawed_dataset()
+    command = ("export", "out", "--format", "parquet", "-o")
+    spawn(*command, "here")
+    there = spawn(*command, "there", "--", "--runner=PrismRunner", f"--prism_location={PRISM}")
+    assert there.status == 0, there.err
+    local, remote = ({path.name: path.read_bytes() for path in Path(one).iterdir()} for one in ("here", "there"))
+    assert local == remote
+
+
 def test_the_recipe_for_a_cluster(monkeypatch):
     draw_inputs(monkeypatch)
     follow("A cluster", spawn, f"--runner=PrismRunner --prism_location={PRISM}")

@@ -15,7 +15,7 @@ _OPTIONS = "group_size:1,uncompressed"  # Grain reads records singly, and these 
 
 
 def _as_png(record: Record, rows: ShardRows) -> Record:
-    roles, image = rows.shape.layout.roles, rows.image(record)
+    roles, image = rows.schema.layout.roles, rows.image(record)
     assert isinstance(image, bytes)
     changed = {"image": image, "sha256": hashlib.sha256(image).hexdigest().encode()}
     if "format" in roles:
@@ -26,7 +26,7 @@ def _as_png(record: Record, rows: ShardRows) -> Record:
 def write(rows: ShardRows, stem: str, file: IO[bytes]) -> None:
     from array_record.python.array_record_module import ArrayRecordWriter
 
-    image = rows.shape.layout.image
+    image = rows.schema.layout.image
     with tempfile.TemporaryDirectory() as folder:  # the library writes only to a path
         writer = ArrayRecordWriter(path := os.path.join(folder, stem), _OPTIONS)
         for record in rows.records():

@@ -10,7 +10,7 @@ from beam_pipeline.model.annotation import FLAGS
 from beam_pipeline.model.features import BYTES, FLOAT, INT64
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.ledger import ExportedFile
-from beam_pipeline.tools.containers.rows import PlainRow, RowShape, ShardRows
+from beam_pipeline.tools.containers.rows import ExportSchema, PlainRow, ShardRows
 
 _GROUP_ROWS, _GROUP_BYTES = 1000, 16 << 20
 _DTYPES = {INT64: "int64", FLOAT: "float32", BYTES: "string"}
@@ -29,19 +29,19 @@ def _list(member: _Type) -> _Type:
     return {"feature": member, "_type": "Sequence"}
 
 
-def _features(shape: RowShape) -> dict[str, _Type]:
-    layout, features = shape.layout, dict[str, _Type]()
-    classes = {"names": shape.classes, "_type": "ClassLabel"} if shape.classes else _value("int64")
+def _features(schema: ExportSchema) -> dict[str, _Type]:
+    layout, features = schema.layout, dict[str, _Type]()
+    classes = {"names": schema.classes, "_type": "ClassLabel"} if schema.classes else _value("int64")
     floats = _list(_value("float32"))
     if image := layout.image:
-        features["image"] = _list(_list(floats)) if shape.has_float_pixels else _IMAGE
+        features["image"] = _list(_list(floats)) if schema.has_float_pixels else _IMAGE
         if image.encoding == "original" and not image.is_deep_grey:  # grey or palette files may be among them
             features["image"] = {"mode": _MODES[image.decoded_shape[2] or 3], **_IMAGE}
-    if "filename" in layout.roles and (shape.has_float_pixels or not image):  # else it is the image's `path`
+    if "filename" in layout.roles and (schema.has_float_pixels or not image):  # else it is the image's `path`
         features["filename"] = _value("string")
-    for name, column in shape.columns.items():
-        member = _value("binary" if name in shape.binary else _DTYPES[column.kind])
-        member = classes if name == "label" and shape.classes else member
+    for name, column in schema.columns.items():
+        member = _value("binary" if name in schema.binary else _DTYPES[column.kind])
+        member = classes if name == "label" and schema.classes else member
         features[name] = _list(member) if column.extent.is_list else member
     if "class_mask" in layout.roles:
         features["mask"] = _IMAGE
@@ -70,8 +70,8 @@ def _arrow_type(feature: _Type) -> Any:
     return pyarrow.struct({name: _arrow_type(member) for name, member in feature.items()})
 
 
-def _cells(row: PlainRow, shape: RowShape) -> PlainRow:
-    if shape.has_float_pixels:
+def _cells(row: PlainRow, schema: ExportSchema) -> PlainRow:
+    if schema.has_float_pixels:
         row["image"] = row["image"].tolist()
     elif "image" in row:
         row["image"] = {"bytes": row["image"], "path": row.get("filename")}
@@ -79,7 +79,7 @@ def _cells(row: PlainRow, shape: RowShape) -> PlainRow:
         row["mask"] = {"bytes": row["mask"]}
     if "mask" in row.get("objects", ()):
         row["objects"]["mask"] = [{"bytes": mask} for mask in row["objects"]["mask"]]
-    if shape.classes and row.get("label", 0) is None and not shape.columns["label"].extent.is_list:
+    if schema.classes and row.get("label", 0) is None and not schema.columns["label"].extent.is_list:
         row["label"] = _UNLABELLED
     return row
 
@@ -96,7 +96,7 @@ def _size(cell: object) -> int:
 def _row_groups(rows: ShardRows) -> Iterator[list[PlainRow]]:
     group, size = [], 0
     for row in rows:
-        group.append(cells := _cells(row, rows.shape))
+        group.append(cells := _cells(row, rows.schema))
         size += _size(cells)
         if size >= _GROUP_BYTES or len(group) == _GROUP_ROWS:
             yield group
@@ -108,15 +108,15 @@ def _row_groups(rows: ShardRows) -> Iterator[list[PlainRow]]:
 def write(rows: ShardRows, stem: str, file: IO[bytes]) -> None:
     import pyarrow.parquet
 
-    features = _features(rows.shape)
-    schema = pyarrow.schema(
+    features = _features(rows.schema)
+    arrow_schema = pyarrow.schema(
         {name: _arrow_type(feature) for name, feature in features.items()},
         {"huggingface": json.dumps({"info": {"features": features}})},
     )
     plain = [name for name, feature in features.items() if feature.get("_type") in ("Value", "ClassLabel")]
-    with pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=plain, write_statistics=plain) as writer:
+    with pyarrow.parquet.ParquetWriter(file, arrow_schema, use_dictionary=plain, write_statistics=plain) as writer:
         for group in _row_groups(rows):
-            writer.write_table(pyarrow.Table.from_pylist(group, schema))
+            writer.write_table(pyarrow.Table.from_pylist(group, arrow_schema))
 
 
 def documents(splits: dict[str, list[ExportedFile]]) -> dict[str, bytes]:

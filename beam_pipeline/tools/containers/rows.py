@@ -28,7 +28,7 @@ _OWN_NAMES = {"image", "filename", "label", "label_name", "cls", "txt", "objects
 
 
 @dataclass(frozen=True)
-class RowShape:
+class ExportSchema:
     """All that turns a split's records into rows."""
 
     layout: Layout
@@ -81,13 +81,13 @@ def class_list(manifest: Manifest) -> list[str]:
 class ShardRows:
     """One shard's records. It notes what only reading them all can tell."""
 
-    def __init__(self, shape: RowShape, records: Iterator[Record], advance: Callable[[int], None]) -> None:
-        self.shape, self._records, self._advance = shape, records, advance
+    def __init__(self, schema: ExportSchema, records: Iterator[Record], advance: Callable[[int], None]) -> None:
+        self.schema, self._records, self._advance = schema, records, advance
         self.has_labels = False
         self.binary: set[str] = set()
 
     def records(self) -> Iterator[Record]:
-        count, label = 0, self.shape.layout.label_name
+        count, label = 0, self.schema.layout.label_name
         for count, record in enumerate(self._records, 1):
             self.has_labels |= label in record
             yield record
@@ -99,8 +99,8 @@ class ShardRows:
         return map(self._row, self.records())
 
     def _row(self, record: Record) -> PlainRow:
-        layout, roles = self.shape.layout, self.shape.layout.roles
-        row: PlainRow = {name: self._cell(name, column, record) for name, column in self.shape.columns.items()}
+        layout, roles = self.schema.layout, self.schema.layout.roles
+        row: PlainRow = {name: self._cell(name, column, record) for name, column in self.schema.columns.items()}
         if "filename" in roles:
             row["filename"] = record[roles["filename"]].first.decode()
         if layout.image:
@@ -123,19 +123,19 @@ class ShardRows:
             except UnicodeDecodeError:
                 self.binary.add(name)
                 texts = [""] * len(values)  # the shard will be written again, with this column as bytes
-            values = values if name in self.shape.binary else texts
+            values = values if name in self.schema.binary else texts
         return values if column.extent.is_list else next(iter(values), None)
 
     def image(self, record: Record) -> bytes | Pixels:
         """A JPEG or a PNG, or else float pixels, which neither holds."""
-        stored = self.shape.layout.image
+        stored = self.schema.layout.image
         assert stored is not None
         if stored.is_file:
             data: bytes = record[stored.name].first
-            if not (self.shape.ignores_exif and _is_turned(data)):  # other readers would turn it
+            if not (self.schema.ignores_exif and _is_turned(data)):  # other readers would turn it
                 return data
         pixels = stored_pixels(record, stored)
-        return pixels if self.shape.has_float_pixels else png_bytes(pixels)
+        return pixels if self.schema.has_float_pixels else png_bytes(pixels)
 
 
 def _is_turned(data: bytes) -> bool:

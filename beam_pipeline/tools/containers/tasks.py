@@ -18,7 +18,7 @@ from beam_pipeline.model.ledger import ExportedFile
 from beam_pipeline.steps.pools import close_pool
 from beam_pipeline.steps.run import Run
 from beam_pipeline.tfrecord.files import parsed
-from beam_pipeline.tools.containers.rows import RowShape, ShardRows, class_list
+from beam_pipeline.tools.containers.rows import ExportSchema, ShardRows, class_list
 from beam_pipeline.tools.containers.table import CONTAINERS
 from beam_pipeline.workers.link import Link
 
@@ -70,8 +70,8 @@ class _HashingFile(io.RawIOBase):
 def export_shard(task: ShardToExport, link: Link, job: ExportJob) -> list[StagedFile]:
     version, shard = read_version(job.version_path), task.shard
     manifest = version.manifest
-    shape = RowShape(manifest.layout(shard.split), class_list(manifest), manifest.ignores_exif, job.binary)
-    rows = ShardRows(shape, parsed(version.payloads(shard), version.file(shard.name)), link.advance)
+    schema = ExportSchema(manifest.layout(shard.split), class_list(manifest), manifest.ignores_exif, job.binary)
+    rows = ShardRows(schema, parsed(version.payloads(shard), version.file(shard.name)), link.advance)
     path = storage.join(job.work, uuid.uuid4().hex)  # a runner may make two attempts at once
     with storage.at(path).create(path) as target:
         file = _HashingFile(target)

@@ -11,10 +11,10 @@ import numpy as np
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.ledger import ExportedFile
-from beam_pipeline.tools.containers.rows import PlainRow, RowShape, ShardRows
+from beam_pipeline.tools.containers.rows import ExportSchema, PlainRow, ShardRows
 
 
-def _members(row: PlainRow, shape: RowShape) -> dict[str, bytes]:
+def _members(row: PlainRow, schema: ExportSchema) -> dict[str, bytes]:
     """By ending."""
     members, image, label = {}, row.pop("image", None), row.get("label")
     if isinstance(image, bytes):
@@ -24,8 +24,8 @@ def _members(row: PlainRow, shape: RowShape) -> dict[str, bytes]:
         members["npy"] = array.getvalue()
     if isinstance(label, int | str):
         members["cls" if isinstance(label, int) else "txt"] = str(label).encode()
-    if shape.classes and label is not None:
-        names = shape.classes
+    if schema.classes and label is not None:
+        names = schema.classes
         row["label_name"] = [names[one] for one in label] if isinstance(label, list) else names[label]
     if "mask" in row:
         members["mask.png"] = row.pop("mask")
@@ -38,7 +38,7 @@ def _members(row: PlainRow, shape: RowShape) -> dict[str, bytes]:
 def write(rows: ShardRows, stem: str, file: IO[bytes]) -> None:
     """A sample's key ends at its first dot, so it cannot be the image's own name."""
     for number, row in enumerate(rows):
-        for ending, data in _members(row, rows.shape).items():
+        for ending, data in _members(row, rows.schema).items():
             header = tarfile.TarInfo(f"{stem}-{number:06d}.{ending}")
             header.size = len(data)
             # A TarFile would keep every header in memory.
