@@ -31,6 +31,7 @@ VERBS = {
     "report": "write one HTML page about a dataset",
     "audit": "find near-duplicates, leaks, conflicting labels and blank images, and measure the channels",
     "versions": "list the versions, and mark the current one",
+    "tag": "give a version a name, which keeps it from being pruned; or list the names",
     "diff": "show what changed between two versions",
     "prune": "delete old versions",
     "rollback": "make another version the current one",
