@@ -44,6 +44,6 @@ def run_export(folder: ExportFolder, runner: Runner, workers: int | None, callba
                 raise ShardwrightError(f"the job wrote {len(staged):,} of {len(shards):,} shards; export again")
             found = {name for one in staged for name in one.file.binary}
             if found <= binary:
-                folder.publish(kept, staged)
+                folder.publish(kept, staged, run.work)
                 return folder.summary(len(staged))
             binary |= found

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet
 import pytest
+import yaml
 from array_record.python.array_record_module import ArrayRecordReader
 from PIL import Image
 
@@ -125,6 +126,28 @@ def test_a_newer_version_redoes_only_what_changed_and_equals_a_fresh_export(expo
     assert files() == files("fresh") | {"notes.md": b"mine"}
     build(shards=2), export(container)
     assert len(list(Path("copy").glob("train-*"))) == 2
+
+
+@pytest.mark.parametrize(("container", "redone"), [("parquet", 1), ("arrayrecord", 1), ("webdataset", 3)])
+def test_shards_that_are_only_renumbered_are_kept(export, container, redone):
+    def export_days(*days, folder="copy"):
+        build(put("t.csv", "n,day\n" + "".join(f"{n},{n}\n" for n in days)), image=False, header=True, shard_by="day")
+        return export(container, folder)["shards_written"]
+
+    assert export_days(1, 2) == 2 and export_days(1, 2, 3) == 1
+    assert export_days(2, 3, 4) == redone and export_days(2, 3, 4, folder="fresh") == 3
+    assert files() == files("fresh")
+
+
+def test_the_card_names_no_split_that_hugging_face_refuses(export):
+    put("a.csv", "n\n1\n2\n"), put("b.csv", "n\n3\n"), put("c.csv", "n\n4\n")
+    sources = ["train=a.csv", "all=b.csv", "all_=c.csv"]
+    build(sources, image=False, header=True, shards=2, split="train=0.99,val=0.01"), export()
+    (config,) = next(yaml.safe_load_all(Path("copy/README.md").read_text()))["configs"]
+    found = {one["split"]: {name.partition("-")[0] for name in one["path"]} for one in config["data_files"]}
+    assert found == {"train": {"train"}, "all__": {"all"}, "all_": {"all_"}}
+    assert "no records to export in the split val" in export("parquet", "none", "--split", "val", status=1)["error"]
+    assert "and no --split" in export("parquet", "copy", "--split", "train", status=2)["error"]
 
 
 def test_a_renamed_class_reaches_every_shard(export):

@@ -19,7 +19,7 @@ from beam_pipeline.sources.detect.own_export import parse_ledger
 from beam_pipeline.sources.escaping import names_text
 from beam_pipeline.tools.containers.rows import class_list
 from beam_pipeline.tools.containers.table import CONTAINERS, requirements
-from beam_pipeline.tools.containers.tasks import FileToCheck, ShardToExport, StagedFile
+from beam_pipeline.tools.containers.tasks import FileToCheck, ShardToExport, StagedFile, stem_of
 from beam_pipeline.tools.export import CLASSES, Exported
 
 
@@ -32,6 +32,8 @@ class ExportFolder:
         self._store, self._classes = storage.at(path), class_list(version.manifest)
         ending = CONTAINERS[container].ending
         self.shards = {shard.name.partition(".")[0] + ending: shard for shard in version.shards_of(split)}
+        if not any(shard.records for shard in self.shards.values()):
+            raise DataError(f"{version.path} has no records to export" + f" in the split {split}" * bool(split))
         if storage.is_in_archive(path) or storage.exists(path):
             raise UsageError(f"-o {path} is a file or lies in an archive; name a folder")
         check_outside_versions(path)
@@ -50,7 +52,7 @@ class ExportFolder:
             return {}
         ledger, old = parse_ledger(self._file(LEDGER), self._ledger_data), defaultdict(list)
         if (ledger.container, ledger.split) != (self.container, self._split):
-            flags = f"--format {ledger.container}" + f" --split {ledger.split}" * bool(ledger.split)
+            flags = f"--format {ledger.container} " + (f"--split {ledger.split}" if ledger.split else "and no --split")
             raise UsageError(f"{self.path} holds an export with {flags}; give the same, or name a new folder with -o")
         for file in ledger.files:
             if file.name in present and storage.exists(self._file(file.name)):
@@ -75,9 +77,9 @@ class ExportFolder:
         files = (file for files in self._old.values() for file in files if file.source in sources)
         return frozenset(name for file in files for name in file.binary)
 
-    def plan(self, binary: frozenset[str]) -> tuple[list[ExportedFile], list[ShardToExport]]:
-        """The shards that are kept, and those to write."""
-        manifest, kept, to_write = self.version.manifest, [], []
+    def plan(self, binary: frozenset[str]) -> tuple[dict[str, ExportedFile], list[ShardToExport]]:
+        """The earlier files that are kept, by their new names, and the shards to write."""
+        manifest, kept, to_write = self.version.manifest, {}, []
         # Only a column's type and whether it is a list show in an export.
         columns = sorted((name, one.type, one.is_list) for name, one in manifest.features.items())
         shared = fingerprint(
@@ -85,17 +87,24 @@ class ExportFolder:
             (manifest.storing.encoding, manifest.ignores_exif, to_json([manifest.image, manifest.annotations])),
             (manifest.label and (manifest.label.kind, manifest.label.is_list), self._classes, columns, sorted(binary)),
         )
+        # After an export that was cut short, a name may have two entries, and then its content is unknown.
+        known = {name: file for name, (file, *others) in self._old.items() if not others}
+        by_content = {(file.source, file.fingerprint): file for file in known.values()}
         for name, shard in self.shards.items():
             wanted = self._planned(name, shard, shared)
-            match self._old.get(name):
-                case [old] if (old.source, old.fingerprint) == (wanted.source, wanted.fingerprint):
-                    kept.append(old)
-                case _:
-                    to_write.append(ShardToExport(shard, wanted))
+            content, namesake = (wanted.source, wanted.fingerprint), known.get(name)
+            if namesake and (namesake.source, namesake.fingerprint) == content:
+                kept[name] = namesake
+            elif content in by_content:  # as under --shard-by, where a new value renumbers the other shards
+                kept[name] = by_content[content]
+            else:
+                to_write.append(ShardToExport(shard, wanted))
         return kept, to_write
 
     def _planned(self, name: str, shard: Shard, shared: str) -> ExportedFile:
-        own = fingerprint(shared, sorted(self.version.manifest.splits[shard.split].features.items()))
+        features = sorted(self.version.manifest.splits[shard.split].features.items())
+        place = stem_of(shard) if CONTAINERS[self.container].holds_stem else shard.split
+        own = fingerprint(shared, features, place)
         return ExportedFile(
             name=name, sha256="", split=shard.split, source=shard.sha256, fingerprint=own, records=shard.records
         )
@@ -107,9 +116,20 @@ class ExportFolder:
         classes = {CLASSES: names_text(self._classes).encode()} if self._classes else {}
         return CONTAINERS[self.container].documents(splits) | classes
 
-    def publish(self, kept: list[ExportedFile], staged: list[StagedFile]) -> None:
+    def _stage_renamed(self, kept: dict[str, ExportedFile], work: str) -> list[StagedFile]:
+        """They go through the work folder, since one's new name may be another's old one."""
+
+        def stage(name: str) -> StagedFile:
+            self._store.copy(self._file(kept[name].name), path := storage.join(work, name))
+            return StagedFile(path, replace(kept[name], name=name))
+
+        return list(storage.in_parallel(self.path, stage, [name for name, file in kept.items() if file.name != name]))
+
+    def publish(self, kept: dict[str, ExportedFile], written: list[StagedFile], work: str) -> None:
         """Old shards go first and new ones come last, so until the end, the list of shards names a missing one."""
-        by_name = {file.name: file for file in (*kept, *(one.file for one in staged))}
+        staged = written + self._stage_renamed(kept, work)
+        in_place = {name: file for name, file in kept.items() if file.name == name}
+        by_name = in_place | {one.file.name: one.file for one in staged}
         shards = [by_name[name] for name in self.shards]
         documents = self._documents(shards)
         files = shards + [
@@ -119,7 +139,7 @@ class ExportFolder:
         if not staged and to_json(ledger) == self._ledger_data and len(old) == len(files):
             return
         self._note(replace(ledger, is_whole=False, files=list(dict.fromkeys([*old, *files]))))
-        stale = set(self._old) - {file.name for file in kept} - set(documents)
+        stale = set(self._old) - set(in_place) - set(documents)
         storage.in_parallel(self.path, self._store.delete, map(self._file, stale))
         for name, data in documents.items():
             self._store.write(self._file(name), data)

@@ -1,7 +1,7 @@
 """Parquet as Hugging Face datasets writes it, with the card that names its splits."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import IO, Any
 
 import yaml
@@ -119,15 +119,22 @@ def write(rows: ShardRows, stem: str, file: IO[bytes]) -> None:
             writer.write_table(pyarrow.Table.from_pylist(group, arrow_schema))
 
 
+def _split_name(split: str, splits: Collection[str]) -> str:
+    """Hugging Face reserves `all`, and loads nothing of a dataset that has such a split."""
+    name = split
+    while name.lower() == "all" or (name != split and name in splits):
+        name += "_"
+    return name
+
+
 def documents(splits: dict[str, list[ExportedFile]]) -> dict[str, bytes]:
-    """The card names every file, so that a missing one is an error."""
+    """The card names every file, so that a missing one is an error. Hugging Face refuses empty files and splits."""
+    paths = {split: [file.name for file in files if file.records] for split, files in splits.items()}
     config = {
         "config_name": "default",
         # Hugging Face's cache goes by the card, and must not serve an earlier export.
         "description": fingerprint([file.sha256 for files in splits.values() for file in files]),
-        "data_files": [
-            {"split": split, "path": [file.name for file in files if file.records]} for split, files in splits.items()
-        ],
+        "data_files": [{"split": _split_name(split, splits), "path": names} for split, names in paths.items() if names],
     }
     header = yaml.safe_dump({"configs": [config]}, sort_keys=False)
     return {

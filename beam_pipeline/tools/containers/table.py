@@ -15,11 +15,12 @@ class Container(NamedTuple):
     write: Callable[[ShardRows, str, IO[bytes]], None]
     documents: Callable[[dict[str, list[ExportedFile]]], dict[str, bytes]]  # from each split's shards
     package: str = ""  # that writes it
+    holds_stem: bool = False  # whether a shard's bytes depend on its number
 
 
 CONTAINERS = {
     "parquet": Container(".parquet", parquet.write, parquet.documents, "pyarrow"),
-    "webdataset": Container(".tar", webdataset.write, webdataset.documents),
+    "webdataset": Container(".tar", webdataset.write, webdataset.documents, holds_stem=True),
     "arrayrecord": Container(".array_record", arrayrecord.write, arrayrecord.documents, "array-record"),
 }
 

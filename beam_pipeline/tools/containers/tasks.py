@@ -67,6 +67,11 @@ class _HashingFile(io.RawIOBase):
         return len(data)
 
 
+def stem_of(shard: Shard) -> str:
+    """Such as train-00002. It leaves out the number of shards, which changes as a dataset grows."""
+    return shard.name.partition("-of-")[0]
+
+
 def export_shard(task: ShardToExport, link: Link, job: ExportJob) -> list[StagedFile]:
     version, shard = read_version(job.version_path), task.shard
     manifest = version.manifest
@@ -75,7 +80,7 @@ def export_shard(task: ShardToExport, link: Link, job: ExportJob) -> list[Staged
     path = storage.join(job.work, uuid.uuid4().hex)  # a runner may make two attempts at once
     with storage.at(path).create(path) as target:
         file = _HashingFile(target)
-        CONTAINERS[job.container].write(rows, shard.name.partition("-of-")[0], cast(IO[bytes], file))
+        CONTAINERS[job.container].write(rows, stem_of(shard), cast(IO[bytes], file))
     found = {"sha256": file.hash.hexdigest(), "has_labels": rows.has_labels, "binary": tuple(sorted(rows.binary))}
     return [StagedFile(path, replace(task.file, **found))]
 
