@@ -140,9 +140,13 @@ def test_shards_that_are_only_renumbered_are_kept(export, container, redone):
 
 
 def test_the_card_names_no_split_that_hugging_face_refuses(export):
-    put("a.csv", "n\n1\n2\n"), put("b.csv", "n\n3\n"), put("c.csv", "n\n4\n")
-    sources = ["train=a.csv", "all=b.csv", "all_=c.csv"]
-    build(sources, image=False, header=True, shards=2, split="train=0.99,val=0.01"), export()
+    for number in range(3):
+        put_image(f"data/{number}.png", number)
+    put("data/3.png", "no image, so that its split has one empty shard")
+    splits = ("train", "all", "all_", "val")
+    sources = [f"{split}={put_list([(f'{n}.png', 0)], f'data/{n}.txt')}" for n, split in enumerate(splits)]
+    build(sources, max_rejects="1"), export()
+    assert Path("copy/val-00000-of-00001.parquet").exists()
     (config,) = next(yaml.safe_load_all(Path("copy/README.md").read_text()))["configs"]
     found = {one["split"]: {name.partition("-")[0] for name in one["path"]} for one in config["data_files"]}
     assert found == {"train": {"train"}, "all__": {"all"}, "all_": {"all_"}}
