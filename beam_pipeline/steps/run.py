@@ -16,6 +16,7 @@ from beam_pipeline.dataset.versions import check_outside_versions
 from beam_pipeline.errors import ShardwrightError, UsageError
 from beam_pipeline.images.codecs import codec_versions, deflate_flavour
 from beam_pipeline.model.fingerprints import fingerprint
+from beam_pipeline.model.ledger import LEDGER
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.settings import check_whole, parse_percentage
 from beam_pipeline.model.spec import Spec
@@ -117,6 +118,8 @@ class Run:
         """Refuse someone else's folder, a newer format, a place without access, and the inside of a version."""
         if storage.is_in_archive(self.out):
             raise UsageError(f"-o {self.out}: an archive is only read; name a folder outside it")
+        if storage.exists(storage.join(self.out, LEDGER)):
+            raise UsageError(f"-o {self.out} holds an export, which a dataset would spoil; name another folder")
         if not self.dry_run:
             storage.at(self.out).check_can_publish(self.work)
         read_head(self.out)

@@ -238,3 +238,10 @@ def test_what_cannot_apply_is_refused(cli, export, monkeypatch):
     monkeypatch.setattr(metadata, "version", lambda name: version(name.replace("array-record", "not-installed")))
     assert "pip install 'shardwright[arrayrecord]'" in export("arrayrecord", status=2)["error"]
     assert not Path("copy").exists()
+
+
+def test_a_dataset_is_not_built_into_an_export(export, cli):
+    labelled_images(2), build(), export()
+    before = tree("copy")
+    status, _, err = cli("build", "data/list.txt", "-o", "copy")
+    assert status == 2 and "holds an export" in err and tree("copy") == before
