@@ -101,7 +101,12 @@ def test_without_waiting_the_job_publishes_by_itself(dataflow, bucket):
     outcome = dataflow.build("--no-wait")
     assert (outcome.status, outcome.json["job"], dataflow.outcome) == (0, LINK, None)
     assert dataflow.work().status == 0
-    assert storage.at(bucket).children(f"{bucket}/out") == [".shardwright-builds/", "manifest.json", "v000001/"]
+    assert storage.at(bucket).children(f"{bucket}/out") == [
+        ".huggingface.yaml",
+        ".shardwright-builds/",
+        "manifest.json",
+        "v000001/",
+    ]
 
 
 def test_a_dry_run_submits_nothing(dataflow, bucket):

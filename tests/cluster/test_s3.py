@@ -26,7 +26,7 @@ def test_a_build_a_rebuild_and_prune(request, cli, kind):
     assert cli("prune", out, "--keep", "1", "--json").json["pruned"] == [1]
     build(shards=2)
     assert shard_hashes(out) == shard_hashes() and cli("verify", out, "--json").json["ok"]
-    assert storage.at(out).children(out) == [".shardwright-builds/", "manifest.json", "v000002/"]
+    assert storage.at(out).children(out) == [".huggingface.yaml", ".shardwright-builds/", "manifest.json", "v000002/"]
 
 
 def test_an_edit_of_the_same_size_is_seen_at_once_and_never_read_as_the_old_version(s3_bucket):

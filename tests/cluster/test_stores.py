@@ -55,7 +55,7 @@ def test_a_commit_whose_answer_is_lost_is_still_one_version(bucket, proxy):
             return "lose" if len(answered) % 2 else None
 
     proxy.fault = lose_first_answers
-    assert build(out=f"{bucket}/out").version == 1 and len(answered) == 12  # six conditional writes, twice each
+    assert build(out=f"{bucket}/out").version == 1 and len(answered) == 16  # eight conditional writes, twice each
     assert read_head(f"{bucket}/out").versions == ("v000001",)
 
 

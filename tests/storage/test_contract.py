@@ -125,7 +125,8 @@ def test_a_crash_at_every_storage_operation(place, monkeypatch):
         current = read_head(out).current
         left = {name for name, _ in storage.at(out).walk(out) if Path(name).parts[0] not in (current, "latest")}
         left = {name for name in left if not name.startswith(".shardwright-builds/stamps/")}
-        assert left - {".shardwright.lock"} == {"manifest.json", f".shardwright-builds/{current}.json"}, crashes.at
+        expected = {"manifest.json", ".huggingface.yaml", f".shardwright-builds/{current}.json"}
+        assert left - {".shardwright.lock"} == expected, crashes.at
         if not crashes.at:
             break
     assert seen == sorted(seen) and seen.count(False) > 15 and seen.count(True) > 5
