@@ -118,10 +118,10 @@ class Run:
         """Refuse someone else's folder, a newer format, a place without access, and the inside of a version."""
         if storage.is_in_archive(self.out):
             raise UsageError(f"-o {self.out}: an archive is only read; name a folder outside it")
-        if storage.exists(storage.join(self.out, LEDGER)):
-            raise UsageError(f"-o {self.out} holds an export, which a dataset would spoil; name another folder")
         if not self.dry_run:
             storage.at(self.out).check_can_publish(self.work)
+        if storage.exists(storage.join(self.out, LEDGER)):
+            raise UsageError(f"-o {self.out} holds an export, which a dataset would spoil; name another folder")
         read_head(self.out)
         check_outside_versions(self.out)
 

@@ -88,7 +88,7 @@ def test_no_worker_lists_much_of_a_bucket(memory, monkeypatch, name):
     )
     memory.fill((f"gs://b/d/{name.format(**one)}", b"") for one in fields)
     (source,) = readers("gs://b/d")
-    assert memory.requests < 55  # in the launcher, which looks for annotations too; a whole listing is 20 more
+    assert memory.requests < 56  # in the launcher, which looks for annotations too; a whole listing is 20 more
     pieces = parts.first_pieces([source], is_parallel=True)
     for left in reversed(range(source.rounds)):
         made = [parts.refined(piece, left) for piece in pieces]

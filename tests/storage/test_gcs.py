@@ -69,7 +69,7 @@ def test_every_verb_and_both_readers(bucket, cli):
     assert np.array_equal(Records(out)[5][0], list(load(out).as_numpy_iterator())[5][0])
     assert cli("rollback", out, "--json").json["version"] == 1
     assert cli("prune", out, "--keep", "1", "--json").json["pruned"] == [2]
-    assert storage.at(out).children(out) == [".shardwright-builds/", "manifest.json", "v000001/"]
+    assert storage.at(out).children(out) == [".huggingface.yaml", ".shardwright-builds/", "manifest.json", "v000001/"]
 
 
 def test_passing_faults_are_retried(bucket, proxy):
