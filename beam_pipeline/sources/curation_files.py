@@ -82,7 +82,8 @@ def read_corrections(path: str, encoding: str | None = None) -> Corrections:
 def _corrections(path: str, encoding: str | None) -> Iterator[tuple[str, Correction]]:
     name = storage.shortened(path)
     _, rows = _table("--corrections", path, False, encoding)
-    if len(rows) == 1 and rows[0][1][0].casefold() in _COLUMNS:  # only a header
+    first_cells = [cells[0] for _, cells in rows]
+    if len(first_cells) == 1 and first_cells[0].casefold() in _COLUMNS:  # only a header
         return
     titles, rows = _table("--corrections", path, True, encoding)
     known = [title for title in titles if title in _COLUMNS]

@@ -40,8 +40,11 @@ def box_headers(grid: Grid) -> BoxHeaders | None:
     for patterns, formats in _HEADERS:
         for prefix in _PREFIXES:
             found = [[n for n, name in enumerate(names) if re.fullmatch(f"{prefix}({one})", name)] for one in patterns]
-            if all(found) and (len(found) > 1 or any(len(items(cell)) == 4 for cell in grid.column(found[0][0]))):
-                return BoxHeaders(tuple(places[0] for places in found), formats)
+            if not all(found):
+                continue
+            columns = tuple(places[0] for places in found)
+            if len(columns) > 1 or any(len(items(cell)) == 4 for cell in grid.column(columns[0])):
+                return BoxHeaders(columns, formats)
     return None
 
 

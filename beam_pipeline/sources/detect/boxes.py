@@ -247,7 +247,8 @@ def find_format(
         return possible[0]
     if len(possible) < 2:
         possible = sorted(formats, key=misfits.__getitem__)
-    example = ", ".join(f"{number:g}" for number in boxes[0][1])
+    first_numbers = boxes[0][1]
+    example = ", ".join(f"{number:g}" for number in first_numbers)
     raise Ambiguous(
         f"{argument.name}: a box such as {example} can be read in several ways",
         [Answer(f"the numbers are {BOX_FORMATS[one]}", {"box_format": one}) for one in possible],

@@ -84,8 +84,9 @@ def _as_exact(grid: Grid, column: int, numbers: list[RawCell], rule: FeatureRule
         return rule
     values = list(map(float, numbers))
     if any(map(is_changed_by_float32, values)):
-        is_whole = all(value.is_integer() and abs(value) < 2**63 for value in values)
-        return FeatureRule("int64" if is_whole else "bytes", rule.several, rule.notation if is_whole else PLAIN_NUMBERS)
+        if all(value.is_integer() and abs(value) < 2**63 for value in values):
+            return FeatureRule("int64", rule.several, rule.notation)
+        return FeatureRule("bytes", rule.several, PLAIN_NUMBERS)
     # Few decimals were written on purpose, as in a latitude. Seventeen digits are only how a double is printed.
     exact = [one for one in values if 1 <= abs(one) < 1e38 and round(one, 7) == one != float(str(np.float32(one)))]
     if not exact:

@@ -39,7 +39,8 @@ def check_flags(named: list[Named], options: ReadOptions, found: list[Described]
     if given.get("split_column") == "none":  # it asks for nothing
         del given["split_column"]
     if unused := [name for name in given if name not in heeded]:
-        flags, source = ", ".join(map(flag_name, unused)), found[0][0].name
+        first_argument, _ = found[0]
+        flags, source = ", ".join(map(flag_name, unused)), first_argument.name
         is_pinned = any(one.description for one in named)
         question = Ambiguous(
             f"{flags} has no effect on {source}, "

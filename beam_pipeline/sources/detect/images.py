@@ -61,7 +61,11 @@ def describe_images(
     rows = _listed_rows(argument, lists)
     if not rows.keys() >= set(inventory.images):
         check_unpaired(argument, inventory, is_glob)
-    given = "none" if masks else "auto" if lists or sidecars else options.label_type
+    given = options.label_type
+    if masks:
+        given = "none"
+    elif lists or sidecars:
+        given = "auto"
     branches = find_branches(argument, inventory.images, "none" if rows or sidecars else given)
     if lists and _repeat_the_folders(branches, rows):
         ignore += tuple(glob.escape(one.path.removeprefix(argument.path + "/")) for one in lists)

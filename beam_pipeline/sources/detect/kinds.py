@@ -93,21 +93,27 @@ def _describe(arguments: list[Argument]) -> list[Described]:
     folders = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind is Kind.FOLDER]
     assumed = assumed_descriptions(folders, _describe_archive)
     found: list[Described] = []
-    groups: dict[tuple[object, ...], list[Argument]] = defaultdict(list)  # of files that make one source together
+    # Files that make one source together.
+    loose_images: dict[str | None, list[Argument]] = defaultdict(list)
+    parquet_files: dict[tuple[object, ...], list[Argument]] = defaultdict(list)
     for argument, kind in zip(arguments, kinds, strict=True):
         if argument.path in assumed:
             found.append((argument, assumed[argument.path]))
         elif kind is Kind.IMAGE:  # the shell has expanded a glob
-            groups[False, argument.split].append(argument)
+            loose_images[argument.split].append(argument)
         elif kind is Kind.PARQUET:
             together = argument.path if argument.options.shard_by == BY_SOURCE else storage.parent(argument.path)
-            groups[True, argument.split, split_in_file_name(argument), together, str(argument.options)].append(argument)
+            likeness = argument.split, split_in_file_name(argument), together, str(argument.options)
+            parquet_files[likeness].append(argument)
         else:
             with _asked_about([argument], arguments):
                 found += [(argument, one) for one in _describe_one(argument, kind, lists)]
-    for (is_parquet, *_), group in sorted(groups.items(), key=lambda item: bool(item[0][0])):
+    for group in loose_images.values():
         with _asked_about(group, arguments):
-            found.append((group[0], packed.describe_parquet(group) if is_parquet else _describe_loose(group)))
+            found.append((group[0], _describe_loose(group)))
+    for group in parquet_files.values():
+        with _asked_about(group, arguments):
+            found.append((group[0], packed.describe_parquet(group)))
     return _split_labels_alike(_with_keypoints(found))
 
 

@@ -19,9 +19,13 @@ _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _EXAMPLES = {"int": 0, "float": 0.0, "text": b""}
 
 
+def _label_names(run: Run) -> dict[int, str]:
+    """By the number that the sources give each class."""
+    return dict(enumerate(run.spec.classes or run.known_classes, -min(run.spec.label_offset, 0)))
+
+
 def label_numbers(run: Run) -> NumberedMap:
-    names = run.spec.classes or run.known_classes
-    return NumberedMap(run.spec.class_pairs(), dict(enumerate(names, -min(run.spec.label_offset, 0))))
+    return NumberedMap(run.spec.class_pairs(), _label_names(run))
 
 
 def object_numbers(run: Run) -> NumberedMap:
@@ -37,9 +41,9 @@ class Relabeller:
     def __init__(self, run: Run, corrections: Corrections) -> None:
         self._corrections, self._pairs, self._label_kind = corrections, run.spec.class_pairs(), run.label_kind
         self._labels, self._objects = label_numbers(run), object_numbers(run)
-        names = run.spec.classes or run.known_classes
+        names = _label_names(run)
         # Corrections come before the map, so a name means the sources' class if they have one.
-        self._numbers = self._labels.ids | {name: n for n, name in enumerate(names, -min(run.spec.label_offset, 0))}
+        self._numbers = self._labels.ids | {name: n for n, name in names.items()}
         self._has_names, targets = bool(names), mask_numbers(run).targets
         self._of_masks = tuple((old, IGNORED if new is None else new) for old, new in targets.items() if old != new)
 

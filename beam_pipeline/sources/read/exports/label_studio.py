@@ -101,7 +101,8 @@ def _minimal_tasks(line: int, items: tuple[Value, ...]) -> Iterator[_Task]:
         is_done = (results or item.get("annotation_id")) and not item.get("was_cancelled")
         annotations[repr(data)].append((data, results if is_done else None))
     for same in annotations.values():  # merged exports may repeat an id for another image
-        yield _Task(line, same[0][0], [results for _, results in same if results is not None], False)
+        data, _ = same[0]
+        yield _Task(line, data, [results for _, results in same if results is not None], False)
 
 
 def _classes(value: Value) -> list[str]:
