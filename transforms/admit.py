@@ -6,7 +6,7 @@ from apache_beam.pvalue import AsSingleton
 
 from beam_pipeline.model.sample import Listed
 from beam_pipeline.steps.admit import subset
-from beam_pipeline.steps.admit.set_aside import park_images
+from beam_pipeline.steps.admit.set_aside import set_images_aside
 from beam_pipeline.steps.run import Run
 from beam_pipeline.transforms.common import Map, Step
 
@@ -20,7 +20,7 @@ class Admit(Step):
         count, share = self._run.spec.kept_rows()
         if share:
             samples = samples | Map(subset.within_limit, subset.cut_of_share(float(share)))
-        samples = samples | Map(park_images, self._run)
+        samples = samples | Map(set_images_aside, self._run)
         if not count:
             return samples
         lowest = samples | Map(subset.lowest_hashes, count) | beam.CombineGlobally(subset.lowest_of, count)

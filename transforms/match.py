@@ -57,8 +57,8 @@ class _ListBuckets(Step):
         self._run = run
 
     def expand(self, samples: PCollection[Listed]) -> PCollection[Packed]:
-        drawn = samples | FlatMap(remote_files.cut_paths)
-        cuts = samples.pipeline | Just(None) | Map(remote_files.in_order, AsIter(drawn))
+        sampled = samples | FlatMap(remote_files.cut_paths)
+        cuts = samples.pipeline | Just(None) | Map(remote_files.in_order, AsIter(sampled))
         ranges = samples | Scatter(remote_files.paths_by_range, AsSingleton(cuts)) | Gather()
         return ranges | Scatter(buckets.bucket_remote_files, self._run)
 

@@ -31,7 +31,7 @@ def _count(**counts: int) -> None:
 
 def _count_rows(matched: Matched) -> None:
     listed = matched.survey.counts.listed
-    _count(rows=listed, rejected=listed - matched.survey.lot_rows.total())
+    _count(rows=listed, rejected=listed - matched.survey.partition_rows.total())
 
 
 def _count_records(written: Written) -> None:

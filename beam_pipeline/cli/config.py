@@ -11,7 +11,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import UsageError
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named, named_sources
 from beam_pipeline.sources.description import with_paths
-from beam_pipeline.sources.options import is_beside
+from beam_pipeline.sources.options import is_mask_suffix
 
 PAIRS = ("rename", "replace_prefix", "feature")
 _SWITCH = argparse.BooleanOptionalAction
@@ -91,7 +91,7 @@ def _from_folder(options: dict[str, Any], folder: str) -> dict[str, Any]:
         return os.path.join(folder, os.path.expanduser(path))
 
     for option in _PATHS:
-        if isinstance(options.get(option), str) and not is_beside(options[option]):
+        if isinstance(options.get(option), str) and not is_mask_suffix(options[option]):
             options[option] = resolve(options[option])
     if isinstance(given := options.get("class_map"), str) and storage.exists(resolve(given)):
         options["class_map"] = resolve(given)

@@ -49,7 +49,9 @@ def shard_facts(entries: Iterable[Entry], split: str, new_ids: Set[int | str] = 
     """A record of the newer set is relabelled if it has one of the `renumbered` classes, which are `new_ids`."""
 
     def label(entry: Entry) -> str:
-        has_new_id = new_ids and not new_ids.isdisjoint(entry.marks.classes if entry.marks else members_of(entry.label))
+        has_new_id = new_ids and not new_ids.isdisjoint(
+            entry.annotations.classes if entry.annotations else members_of(entry.label)
+        )
         return f"{entry.label}\0renumbered" if has_new_id else str(entry.label)
 
     return [
@@ -125,7 +127,7 @@ def changes_between(before: Version, after: Version) -> dict[str, list[str]]:
 
     # Shards of the same place are compared first, so that only their differences are held.
     old, new = (
-        {(shard.split, shard.lot or shard.name): shard for shard in version.shards} for version in (before, after)
+        {(shard.split, shard.partition or shard.name): shard for shard in version.shards} for version in (before, after)
     )
     found: list[Difference] = []
     for place in old.keys() | new.keys():

@@ -36,10 +36,10 @@ def offsets_bytes(entries: list[Entry]) -> bytes:
 
 
 def entries_bytes(entries: list[Entry]) -> bytes:
-    width = len(Entry.__struct_fields__)
+    width = len(Entry.__struct_encode_fields__)
     if not any(entry.facts for entry in entries):  # shardwright 1.0 takes the last column for the reason
-        width -= 1 if any(entry.marks for entry in entries) else 2
-    table = {"columns": Entry.__struct_fields__[:width], "rows": [astuple(entry)[:width] for entry in entries]}
+        width -= 1 if any(entry.annotations for entry in entries) else 2
+    table = {"columns": Entry.__struct_encode_fields__[:width], "rows": [astuple(entry)[:width] for entry in entries]}
     try:
         text = msgspec.json.encode(table)
     except UnicodeEncodeError:  # a folder's name has stray bytes, which only Python's own JSON can escape
@@ -64,7 +64,11 @@ def _entries_of(text: bytes) -> list[Entry]:
     """By position where that is safe. Reading by name is slower, but takes any columns and names a damaged one."""
     with suppress(ValueError, RecursionError):
         own = msgspec.json.decode(text, type=_OwnTable)
-        if own.columns in (Entry.__struct_fields__, Entry.__struct_fields__[:-1], Entry.__struct_fields__[:-2]):
+        if own.columns in (
+            Entry.__struct_encode_fields__,
+            Entry.__struct_encode_fields__[:-1],
+            Entry.__struct_encode_fields__[:-2],
+        ):
             return own.rows
     table = from_json(text, _Table)
     named = (msgspec.convert(dict(zip(table.columns, row, strict=True)), _NamedEntry) for row in table.rows)

@@ -21,7 +21,7 @@ from beam_pipeline.model.fields.image import ImageInfo
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.labels import JsonLabel
 from beam_pipeline.model.layout import Layout
-from beam_pipeline.model.lots import LotShard
+from beam_pipeline.model.partitions import PartitionShard
 from beam_pipeline.model.recipe import ENCODINGS, NATIVE
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.spec import FORMAT_1_SETTINGS
@@ -63,7 +63,7 @@ class Shard(Struct, omit_defaults=True):
     index_sha256: IndexHashes
     recipes: RecipePrints = msgspec.field(default_factory=RecipePrints)
     plans: RecordPrints = msgspec.field(default_factory=RecordPrints)
-    lot: LotShard | None = None  # with --shard-by
+    partition: PartitionShard | None = msgspec.field(default=None, name="lot")  # with --shard-by
 
     @property
     def is_gzip(self) -> bool:
@@ -166,7 +166,7 @@ class Manifest(Struct, kw_only=True):
     classes: list[str]
     features: dict[str, ColumnInfo]
     annotations: AnnotationInfo | None = None
-    drawn: AnnotationCounts | None = None
+    annotation_counts: AnnotationCounts | None = msgspec.field(default=None, name="drawn")
     source_formats: dict[str, Count] = {}
     source_sides: dict[_Digits, Count] = {}
     duplicates: Duplicates = msgspec.field(default_factory=Duplicates)

@@ -27,7 +27,7 @@ class Stamps(Struct):
 
 def _name(shard: Shard) -> str:
     """Under --shard-by, a shard keeps its stamps when it gets another number."""
-    return fingerprint(shard.index_sha256.entries, shard.split, msgspec.to_builtins(shard.lot) or shard.name)
+    return fingerprint(shard.index_sha256.entries, shard.split, msgspec.to_builtins(shard.partition) or shard.name)
 
 
 def read_stamps(out: str, shard: Shard) -> Stamps:

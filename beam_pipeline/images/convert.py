@@ -22,7 +22,7 @@ from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Shape, Size
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Encoded, Recipe
-from beam_pipeline.model.refs import PixelLayout
+from beam_pipeline.model.refs import ArraySpec
 
 Admit = Callable[[int], AbstractContextManager[object]]  # waits until there is room for so many pixels
 
@@ -133,24 +133,26 @@ def _applied(step: OwnStep, upright: Image.Image, recipe: Recipe) -> Decoded:
     return loaded(result, b"", recipe)
 
 
-def convert_pixels(data: bytes, layout: PixelLayout, recipe: Recipe, step: OwnStep | None = None) -> Encoded:
-    size = _size(layout.shape.width, layout.shape.height)
+def convert_pixels(data: bytes, array_spec: ArraySpec, recipe: Recipe, step: OwnStep | None = None) -> Encoded:
+    size = _size(array_spec.shape.width, array_spec.shape.height)
     if recipe.page and recipe.page > 1:
         raise Rejected(f"it has no page {recipe.page}, only 1")
-    if layout.dtype == "|u1" and (recipe.only_copies or _is_as_wanted(layout.shape, size, recipe)):
-        return Encoded(data, layout.shape, "RAW", content_id(data), layout.reading, size)
+    if array_spec.dtype == "|u1" and (recipe.only_copies or _is_as_wanted(array_spec.shape, size, recipe)):
+        return Encoded(data, array_spec.shape, "RAW", content_id(data), array_spec.reading, size)
     check_size(*size)
-    decoded = _with_bands(whole(np.frombuffer(data, layout.dtype).reshape(layout.shape)), recipe)
-    values, white = decoded.pixels, _WHITE.get(layout.dtype, 255)
-    if step and shape_of(values).channels == 1 and layout.dtype in ("<u2", "<f4"):
+    decoded = _with_bands(whole(np.frombuffer(data, array_spec.dtype).reshape(array_spec.shape)), recipe)
+    values, white = decoded.pixels, _WHITE.get(array_spec.dtype, 255)
+    if step and shape_of(values).channels == 1 and array_spec.dtype in ("<u2", "<f4"):
         decoded = _applied(step, colour.to_pillow(values).copy(), recipe)
     else:
-        if layout.dtype != "|u1" or recipe.value_range:
+        if array_spec.dtype != "|u1" or recipe.value_range:
             peak = colour.peak_of(values[..., :3], white, recipe)
             decoded = decoded._replace(pixels=colour.scale_values(values, recipe, white), peak=peak)
         decoded = _after(step, decoded, recipe) if step else decoded
     facts = PixelFacts(decoded.peak) if decoded.peak else None
-    return Encoded(*_encode(_fitted(decoded, recipe), recipe), content_id(data), layout.reading, decoded.size, facts)
+    return Encoded(
+        *_encode(_fitted(decoded, recipe), recipe), content_id(data), array_spec.reading, decoded.size, facts
+    )
 
 
 def _is_as_wanted(shape: Shape, size: Size, recipe: Recipe) -> bool:

@@ -12,7 +12,7 @@ from beam_pipeline.errors import Rejected, ShardwrightError
 from beam_pipeline.images.mend import has_right_checksum, lacks_rows, png_chunks
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_PIXELS, MAX_SIDE
-from beam_pipeline.overlap import WhileAnyoneUses
+from beam_pipeline.shared_context import SharedContext
 
 # Only these plugins ever see a file. EPS, for one, would start Ghostscript.
 _PLUGINS = {
@@ -37,7 +37,7 @@ _MAX_CHUNK_BYTES = 16 << 20  # of a PNG's profile or text, unpacked
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels; shrink it first"
 
 
-@WhileAnyoneUses
+@SharedContext
 @contextmanager
 def strict_pillow() -> Iterator[None]:
     """Holds Pillow's global switches where we need them, and gives them back to the host program after."""

@@ -7,7 +7,7 @@ from beam_pipeline.images import bands
 from beam_pipeline.images.convert import convert_file, convert_pixels
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.recipe import Recipe
-from beam_pipeline.model.refs import PixelLayout
+from beam_pipeline.model.refs import ArraySpec
 
 _PNG_DEPTH = slice(24, 25)
 
@@ -16,11 +16,11 @@ def may_be_unusual(entry: Entry) -> bool:
     return entry.source_format in ("TIFF", "PNG", "PPM") or "int16" in entry.reading or entry.channels == 4
 
 
-def upgraded(entry: Entry, data: bytes, layout: PixelLayout | None, recipe: Recipe) -> Entry | None:
+def upgraded(entry: Entry, data: bytes, array_spec: ArraySpec | None, recipe: Recipe) -> Entry | None:
     """With the facts of its image, or None if its pixels would now be others. An ordinary image is not decoded."""
     try:
-        if layout:
-            return msgspec.structs.replace(entry, facts=convert_pixels(data, layout, recipe).facts)
+        if array_spec:
+            return msgspec.structs.replace(entry, facts=convert_pixels(data, array_spec, recipe).facts)
         header = bands.header_of(data)
         if header.needs_own_decoder(recipe) or (header.is_deep_grey and recipe.keeps_deep_grey):
             return None

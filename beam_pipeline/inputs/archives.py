@@ -12,7 +12,7 @@ from beam_pipeline.model.recipe import MAX_FILE_BYTES
 from beam_pipeline.model.refs import NO_ROW, ImageRef, InnerImage
 from beam_pipeline.storage import Stat
 from beam_pipeline.storage.archives import MemberOf, archive_of
-from beam_pipeline.storage.members import IN_TAR, member_bytes, member_head
+from beam_pipeline.storage.members import IN_TAR, member_bytes, member_signature
 
 ZIP_INPUT, TAR_INPUT = "zip", "tar"
 
@@ -33,7 +33,7 @@ def _read(found: MemberOf) -> Fetched:
     read, member = found.archive.read, found.member
     try:
         is_large = not member.problem and WORTH_A_LOOK < member.size <= MAX_FILE_BYTES
-        if is_large and not image_format(start := member_head(read, member)):
+        if is_large and not image_format(start := member_signature(read, member)):
             return Fetched(start)
         return Fetched(member_bytes(read, member))
     except Rejected as reason:

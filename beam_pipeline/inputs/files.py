@@ -12,7 +12,7 @@ from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_FILE_BYTES
 from beam_pipeline.model.refs import ImageRef
 from beam_pipeline.storage import Stat, Storage
-from beam_pipeline.storage.members import HEAD_BYTES
+from beam_pipeline.storage.members import SIGNATURE_BYTES
 
 
 def file_stat(path: str) -> Stat | None:
@@ -35,7 +35,7 @@ def _read(store: Storage, ref: ImageRef) -> Fetched:
         return Fetched(reject_reason=f"the file's {ref.size:,} bytes are over the limit of {MAX_FILE_BYTES >> 30} GiB")
     try:
         if ref.size > WORTH_A_LOOK and not image_format(
-            start := store.read_as_listed(ref.path, ref.version, 0, HEAD_BYTES)
+            start := store.read_as_listed(ref.path, ref.version, 0, SIGNATURE_BYTES)
         ):
             return Fetched(start)
         return Fetched(*store.read_listed_file(ref.path, ref.size, ref.version))

@@ -34,6 +34,6 @@ def open_binary(path: str) -> Iterator[BinaryIO]:
         raise StorageError(f"cannot read {path}: {error}") from error
 
 
-def head(path: str) -> bytes:
+def first_bytes(path: str) -> bytes:
     with open_binary(path) as file:
         return file.read(512)

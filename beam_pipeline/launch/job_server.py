@@ -9,7 +9,7 @@ import grpc
 from apache_beam.portability.api import beam_job_api_pb2
 
 from beam_pipeline.errors import ShardwrightError
-from beam_pipeline.overlap import WhileAnyoneUses
+from beam_pipeline.shared_context import SharedContext
 
 _ANSWER_SECONDS = 5
 
@@ -42,7 +42,7 @@ def before_submitting(runner: Any, check: Callable[[set[str]], None]) -> None:
     runner.create_job_service = connect_and_check
 
 
-@WhileAnyoneUses
+@SharedContext
 @contextmanager
 def without_grpc_tracebacks() -> Iterator[None]:
     """When a server dies, each of Beam's threads that listens to it prints one. The launcher says it once."""

@@ -9,7 +9,7 @@ from apache_beam.runners.portability import local_job_service
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
 from apache_beam.runners.worker import worker_pool_main
 
-from beam_pipeline.overlap import WhileAnyoneUses
+from beam_pipeline.shared_context import SharedContext
 
 # Each binds to `[::]`, with no option. Only they see the stand-in, so a program's own servers stay as they are.
 _MODULES = (local_job_service, worker_handlers, worker_pool_main)
@@ -26,7 +26,7 @@ class _LoopbackGrpc:
         return server
 
 
-@WhileAnyoneUses
+@SharedContext
 @contextmanager
 def on_loopback() -> Iterator[None]:
     for module in _MODULES:

@@ -17,7 +17,7 @@ from beam_pipeline.sources.arguments import READING_OPTIONS, Named, listed_paths
 from beam_pipeline.sources.description import with_paths
 from beam_pipeline.sources.detect.memory import Memory, Recorded
 from beam_pipeline.sources.detect.upgrade import recorded_layouts
-from beam_pipeline.sources.options import ReadOptions, is_beside
+from beam_pipeline.sources.options import ReadOptions, is_mask_suffix
 from beam_pipeline.steps.run import Run
 
 _OF_THE_RUN = ("checksum", "max_shrink", "keep", "fail_on_leakage")
@@ -80,7 +80,7 @@ def _as_absolute(one: Named) -> str | dict[str, Any]:
 def _with_absolute_paths(given: Mapping[str, Any]) -> dict[str, Any]:
     options = dict(given)
     for name in ("root", "masks"):
-        if options.get(name) is not None and not is_beside(options[name]):
+        if options.get(name) is not None and not is_mask_suffix(options[name]):
             options[name] = storage.absolute(options[name])
     if options.get("labels"):
         options["labels"] = [storage.absolute(path) for path in listed_paths(options["labels"])]

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 from apache_beam.runners.worker import statesampler
 
-from beam_pipeline.overlap import WhileAnyoneUses
+from beam_pipeline.shared_context import SharedContext
 
 
-@WhileAnyoneUses
+@SharedContext
 @contextmanager
 def with_short_pauses() -> Iterator[None]:
     """Beam ends a stage by waiting for the thread that times it, which sleeps up to 200 ms. There is no option."""

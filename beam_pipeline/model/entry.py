@@ -1,13 +1,13 @@
 """What an index keeps of each record, so that a rebuild need not read it."""
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, field, msgpack
 
 from beam_pipeline.model.labels import JsonLabel
 from beam_pipeline.model.objects import LeftOut
 from beam_pipeline.model.refs import PIXELS_FORMAT, Form
 
 
-class Marks(Struct, gc=False):
+class AnnotationSummary(Struct, gc=False):
     """What an annotated record holds."""
 
     classes: list[int] = []  # the id of each object, or of each class in the mask
@@ -51,7 +51,7 @@ class Entry(Struct, gc=False, array_like=True):
     source_width: int = 0
     source_height: int = 0
     reason: str = ""
-    marks: Marks | None = None  # only format 2 has this column
+    annotations: AnnotationSummary | None = field(default=None, name="marks")
     facts: PixelFacts | None = None
 
     @property

@@ -72,6 +72,6 @@ class Layout:
         if field := self._label_field:
             stored = [(field.stored_values(label), field.class_texts(label)) for label in labels if label is not None]
         kinds = {column: info.type for column, info in self.columns.items()}
-        drawn = [msgspec.to_builtins(self.annotations)] if self.has_objects or self.fills_masks else []
+        annotations = [msgspec.to_builtins(self.annotations)] if self.has_objects or self.fills_masks else []
         label_kind = self.label_info and self.label_info.kind
-        return fingerprint(self.roles, self.stored_names, kinds, label_kind, stored, *drawn)
+        return fingerprint(self.roles, self.stored_names, kinds, label_kind, stored, *annotations)

@@ -45,12 +45,12 @@ class ClassIds(NamedTuple):
         raise Rejected(f"the class {instance.name or instance.number!r} is not in --classes")
 
 
-class Placement(NamedTuple):
+class PlacedObjects(NamedTuple):
     kept: list[Placed]
     left_out: list[LeftOut]
 
 
-def place_objects(annotation: Annotation, geometry: Geometry, classes: ClassIds, keypoints: int) -> Placement:
+def place_objects(annotation: Annotation, geometry: Geometry, classes: ClassIds, keypoints: int) -> PlacedObjects:
     stated, upright = annotation.stated_size, geometry.upright
     if stated and stated != upright:
         cure = "draw the objects again, or correct the size"
@@ -61,15 +61,15 @@ def place_objects(annotation: Annotation, geometry: Geometry, classes: ClassIds,
             f"{upright.width}x{upright.height}; {cure}"
         )
     unit = upright if annotation.is_relative else Size(1, 1)
-    placement = Placement([], [])
+    placed = PlacedObjects([], [])
     for place, instance in enumerate(annotation.objects):
         try:
             if instance.problem:
                 raise Rejected(instance.problem)
-            placement.kept.append(_placed(instance, classes.id_of(instance), unit, geometry, keypoints))
+            placed.kept.append(_placed(instance, classes.id_of(instance), unit, geometry, keypoints))
         except Rejected as reason:
-            placement.left_out.append(LeftOut(place, str(reason)))
-    return placement
+            placed.left_out.append(LeftOut(place, str(reason)))
+    return placed
 
 
 def _placed(instance: Instance, class_id: int, unit: Size, geometry: Geometry, keypoints: int) -> Placed:
@@ -116,7 +116,7 @@ def _moved(point: Keypoint, unit: Size, geometry: Geometry) -> Keypoint:
     return _HIDDEN
 
 
-class Drawn(NamedTuple):
+class StoredAnnotations(NamedTuple):
     """What a record holds besides its image."""
 
     objects: list[Placed]

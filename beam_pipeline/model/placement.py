@@ -12,7 +12,7 @@ from hashlib import blake2b
 import numpy as np
 
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Recipe
-from beam_pipeline.model.refs import Form, PixelLayout
+from beam_pipeline.model.refs import ArraySpec, Form
 from beam_pipeline.model.rows import Images
 from beam_pipeline.model.table import Hashes, Integers, places_by_value
 
@@ -90,24 +90,24 @@ def default_shards(rows: int, estimated_bytes: int) -> int:
 
 
 def estimated_images_bytes(recipes: Mapping[Form, Recipe], images: Images) -> int:
-    """Where the layout or the recipe fixes the size, it is worked out once."""
+    """Where the array's shape or the recipe fixes the size, it is worked out once."""
     total = 0
-    for layout, places in places_by_value(images.pixels.tolist()).items():
-        recipe, places = recipes[Form.PIXELS if layout else Form.ENCODED], places[images.path[places] != ""]
-        if layout or recipe.size:
-            total += len(places) * _estimated_image_bytes(recipe, layout, "", 0)
+    for array_spec, places in places_by_value(images.pixels.tolist()).items():
+        recipe, places = recipes[Form.PIXELS if array_spec else Form.ENCODED], places[images.path[places] != ""]
+        if array_spec or recipe.size:
+            total += len(places) * _estimated_image_bytes(recipe, array_spec, "", 0)
         else:
             files = zip(images.path[places].tolist(), images.size[places].tolist(), strict=True)
             total += sum(_estimated_image_bytes(recipe, None, path, size) for path, size in files)
     return total
 
 
-def _estimated_image_bytes(recipe: Recipe, layout: PixelLayout | None, path: str, size: int) -> int:
-    channels = recipe.channels or (layout.shape.channels if layout else 3)
+def _estimated_image_bytes(recipe: Recipe, array_spec: ArraySpec | None, path: str, size: int) -> int:
+    channels = recipe.channels or (array_spec.shape.channels if array_spec else 3)
     if recipe.size:
         pixels = recipe.size.area
-    elif layout:
-        pixels = layout.shape.height * layout.shape.width
+    elif array_spec:
+        pixels = array_spec.shape.height * array_spec.shape.width
     elif recipe.encoding == "original":
         return size
     else:

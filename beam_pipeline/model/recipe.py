@@ -13,7 +13,7 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.geometry import Geometry, Shape, Size
-from beam_pipeline.model.objects import Drawn
+from beam_pipeline.model.objects import StoredAnnotations
 from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.settings import Rule, setting
 
@@ -252,6 +252,6 @@ class Encoded(Struct, frozen=True, gc=False):
     source_format: str
     source_size: Size  # upright
     facts: PixelFacts | None = None
-    drawn: Drawn | None = None
+    annotations: StoredAnnotations | None = None
     payload: bytes = b""  # of the old record that it was copied from, if any
     framed: bytes | memoryview = b""  # the whole of that record

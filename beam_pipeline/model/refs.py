@@ -22,7 +22,7 @@ class Form(enum.StrEnum):
     NONE = "no image"
 
 
-class PixelLayout(NamedTuple):
+class ArraySpec(NamedTuple):
     """What a header would say, for bytes that have none."""
 
     dtype: str
@@ -41,7 +41,7 @@ class InnerImage(NamedTuple):
     input: str
     row: int
     container: object
-    pixels: PixelLayout | None
+    pixels: ArraySpec | None
 
 
 class ImageRef(Struct, gc=False):
@@ -49,7 +49,7 @@ class ImageRef(Struct, gc=False):
     input: str = FILE_INPUT  # the name of the `Input` that reads it
     row: int = NO_ROW  # within a file that holds many images
     container: object = None  # what that `Input` must know of such a file
-    pixels: PixelLayout | None = None
+    pixels: ArraySpec | None = None
     # The match step fills in the rest.
     size: int = 0
     version: int = 0  # its `Stat.stamp`
@@ -65,7 +65,7 @@ class ImageRef(Struct, gc=False):
         return self.pixels.reading if self.pixels else ""
 
 
-def form_of(path: str, pixels: PixelLayout | None) -> Form:
+def form_of(path: str, pixels: ArraySpec | None) -> Form:
     if pixels:
         return Form.PIXELS
     return Form.ENCODED if path else Form.NONE

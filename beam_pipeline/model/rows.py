@@ -11,7 +11,7 @@ from beam_pipeline.model.entry import NO_ENTRY, Entry, unpacked_entries
 from beam_pipeline.model.features import Value
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.labels import Label, json_label
-from beam_pipeline.model.lots import Lot
+from beam_pipeline.model.partitions import Partition
 from beam_pipeline.model.refs import BY_CONTENT, FILE_INPUT, NO_ROW, ImageRef, InnerImage
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Reject, objects_of_rejected
 from beam_pipeline.model.table import (
@@ -30,7 +30,7 @@ from beam_pipeline.model.table import (
 _WHOLE_FILE = InnerImage(FILE_INPUT, NO_ROW, None, None)
 
 
-class Parked(Struct, gc=False):
+class SetAside(Struct, gc=False):
     path: str
     offset: int
     length: int
@@ -43,12 +43,12 @@ class Cell(Struct, gc=False):
     kind: str | None
     values: list[Value]
     is_list: bool
-    parked: Parked | None = None  # where large values wait, while `values` holds an empty one for each
+    set_aside: SetAside | None = None  # where large values wait, while `values` holds an empty one for each
 
     @property
     def size(self) -> int:
-        if self.parked:
-            return self.parked.size
+        if self.set_aside:
+            return self.set_aside.size
         return sum(len(value) if isinstance(value, str | bytes) else 4 for value in self.values)
 
 
@@ -110,7 +110,7 @@ class Row(ImageRef, gc=False):
     key: str = ""
     label: Label = None
     split: str = DEFAULT_SPLIT
-    lot: str = ""  # its value under --shard-by
+    partition: str = ""  # its value under --shard-by
     cells: dict[str, Cell] | None = None
     extras: str = ""  # a fingerprint of the cells and the annotation
     source: str = ""
@@ -142,7 +142,7 @@ class Rows(Images):
     key: Objects
     label: Objects
     split: Objects
-    lot: Objects
+    partition: Objects
     cells: Objects
     extras: Objects
     source: Objects
@@ -165,9 +165,9 @@ class Rows(Images):
     def needs_decoding(self) -> Flags:
         return np.asarray((self.old == np.array(NO_ENTRY, object)) & (self.path != ""))
 
-    def lots(self) -> dict[Lot, Places]:
-        found = places_by_value(list(zip(self.split.tolist(), self.lot.tolist(), strict=True)))
-        return {Lot(*lot): places for lot, places in found.items()}
+    def partitions(self) -> dict[Partition, Places]:
+        found = places_by_value(list(zip(self.split.tolist(), self.partition.tolist(), strict=True)))
+        return {Partition(*partition): places for partition, places in found.items()}
 
 
 def row_identity(key: str, label: Label, extras: str, split: str) -> str:

@@ -22,7 +22,7 @@ def part_of(version: Version, split: str | Sequence[str], index: int, count: int
     if not 0 <= index < count:
         raise UsageError(f"shard={index, count} must be (index, count), with 0 <= index < count")
     shards = version.shards_of(split)
-    share = _share_of_each if all(shard.lot and not shard.is_gzip for shard in shards) else _share_of_all
+    share = _share_of_each if all(shard.partition and not shard.is_gzip for shard in shards) else _share_of_all
     stretches = []
     for shard, taken in zip(shards, share(shards, index, count), strict=True):
         if taken:

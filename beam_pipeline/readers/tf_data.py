@@ -27,7 +27,7 @@ _SHUFFLE_BYTES = 256 << 20
 _SHUFFLE_RECORDS = 10_000
 _READ_AHEAD = 256 << 10
 _OPEN_SHARDS = 8  # fixed, so that a seed gives one order on every machine
-_OPEN_LOT_SHARDS = 32
+_OPEN_PARTITION_SHARDS = 32
 _PIECES_IN_BUFFER = 128
 _LEAST_PIECE = 8  # records
 
@@ -190,9 +190,9 @@ def _shuffled(
     largest = max(stretches, key=lambda stretch: stretch.records).shard
     buffer = buffer or max(1, min(_SHUFFLE_BYTES // record_bytes(version, largest), _SHUFFLE_RECORDS))
     at_once = _OPEN_SHARDS
-    if largest.lot:  # each shard holds one value of --shard-by, so the mixing is all left to the reader
+    if largest.partition:  # each shard holds one value of --shard-by, so the mixing is all left to the reader
         if largest.is_gzip or storage.is_remote(version.path):  # starting in the middle of a shard is costly
-            at_once = _OPEN_LOT_SHARDS
+            at_once = _OPEN_PARTITION_SHARDS
         else:
             stretches = in_pieces(version, stretches, max(_LEAST_PIECE, buffer // _PIECES_IN_BUFFER))
     records = mix(_places(version, stretches), len(stretches)).interleave(

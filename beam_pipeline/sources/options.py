@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 
 from beam_pipeline.errors import UsageError, check_choice
 from beam_pipeline.model.geometry import Shape
-from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE
+from beam_pipeline.model.partitions import BY_LABEL, BY_SOURCE
 from beam_pipeline.model.recipe import CHANNELS
 from beam_pipeline.model.settings import flag_name
 from beam_pipeline.sources.description import BoxFormat, BoxUnits
@@ -114,7 +114,7 @@ class ReadOptions:
         return (self.ignore,) if isinstance(self.ignore, str) else tuple(self.ignore)
 
 
-def is_beside(masks: object) -> bool:
+def is_mask_suffix(masks: object) -> bool:
     """A pattern such as `{}.seg.png` names no folder, since each mask lies with its image."""
     return str(masks).startswith("{}")
 

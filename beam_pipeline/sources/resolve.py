@@ -18,7 +18,7 @@ from beam_pipeline.sources.detect.flags import check_flags
 from beam_pipeline.sources.detect.kinds import Described, describe_sources
 from beam_pipeline.sources.detect.memory import Memory, Recorded, flags_of
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Context
-from beam_pipeline.sources.options import ReadOptions, is_beside
+from beam_pipeline.sources.options import ReadOptions, is_mask_suffix
 from beam_pipeline.sources.read.kinds import open_source
 from beam_pipeline.sources.read.source import Source
 from beam_pipeline.storage import archives, changes
@@ -223,7 +223,7 @@ def _with_answer(call: _Request, answer: Answer, origin: int | None) -> Iterator
         named[origin : origin + 1] = [
             one._replace(own_options=old.own_options | one.own_options) for one in answer.sources
         ]
-    is_for_any = is_beside(answer.options.get("masks")) or not answer.options.keys() & _OF_ONE_SOURCE
+    is_for_any = is_mask_suffix(answer.options.get("masks")) or not answer.options.keys() & _OF_ONE_SOURCE
     if len(named) == 1 or origin is None or is_for_any:
         changed = {name: _added(getattr(call.options, name), value) for name, value in answer.options.items()}
         yield _Request(named, dataclasses.replace(call.options, **changed), readings, {**call.changed, **changed})

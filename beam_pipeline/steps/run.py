@@ -88,7 +88,7 @@ class Run:
         return storage.join(self.out, WORK, self.id)
 
     @property
-    def source_lots(self) -> list[str]:
+    def source_partitions(self) -> list[str]:
         """Each source's value under --shard-by source."""
         return [without_home(path, self.home) for path in self.source_paths] if self.spec.shard_by else []
 

@@ -300,19 +300,19 @@ class _Upload:
     def __init__(self, blob: Any, retry: Any, stack: ExitStack) -> None:
         self._blob, self._stack = blob, stack
         self._options = {"content_type": "application/octet-stream", "checksum": "crc32c", "retry": retry}
-        self._head = io.BytesIO()
+        self._buffer = io.BytesIO()
         self._stream: Any = None
 
     def write(self, data: bytes | memoryview) -> None:
         if self._stream is not None:
             self._stream.write(data)
             return
-        self._head.write(data)
-        if self._head.tell() >= _UPLOAD_CHUNK:
+        self._buffer.write(data)
+        if self._buffer.tell() >= _UPLOAD_CHUNK:
             self._stream = self._stack.enter_context(self._blob.open("wb", chunk_size=_UPLOAD_CHUNK, **self._options))
-            self._stream.write(self._head.getvalue())
-            self._head.close()
+            self._stream.write(self._buffer.getvalue())
+            self._buffer.close()
 
     def finish(self) -> None:
         if self._stream is None:
-            self._blob.upload_from_string(self._head.getvalue(), **self._options)
+            self._blob.upload_from_string(self._buffer.getvalue(), **self._options)

@@ -23,7 +23,7 @@ from beam_pipeline.storage.base import Writer
 from beam_pipeline.storage.ranged import open_ranged
 
 IN_TAR = -1  # as a method
-HEAD_BYTES = 512
+SIGNATURE_BYTES = 512
 _MAX_DEPTH = 2  # a tar in a tar
 _MAX_HEADER_BYTES = 1 << 20
 _KEPT_EACH, _KEPT_IN_ALL = 32 << 20, 256 << 20
@@ -147,11 +147,11 @@ def member_bytes(read: Callable[[int, int], bytes], member: Member) -> bytes:
         return _unpacked(io.BytesIO(data), member).read(member.size)
 
 
-def member_head(read: Callable[[int, int], bytes], member: Member) -> bytes:
+def member_signature(read: Callable[[int, int], bytes], member: Member) -> bytes:
     if member.method == IN_TAR:
-        return read(member.offset, min(member.size, HEAD_BYTES))
+        return read(member.offset, min(member.size, SIGNATURE_BYTES))
     with member_faults():
-        return open_zip_member(read, member).read(HEAD_BYTES)
+        return open_zip_member(read, member).read(SIGNATURE_BYTES)
 
 
 class _StrictHeader(tarfile.TarInfo):
@@ -246,7 +246,7 @@ class _TarScan:
         self.contents.members[name] = Member(info.offset_data, info.size)
         self.contents.kept.pop(name, None)
         if not has_image_extension(name):
-            data = file.read(min(HEAD_BYTES, info.size))
+            data = file.read(min(SIGNATURE_BYTES, info.size))
             if not image_format(data) and info.size <= min(_KEPT_EACH, self._room):
                 data += file.read(info.size - len(data))
                 self._room -= len(data)

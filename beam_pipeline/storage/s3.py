@@ -147,7 +147,7 @@ class S3Storage(Storage):
                 return all(item["Key"] != key for item in listed)
         return False
 
-    def _head(self, path: str) -> Mapping[str, Any] | None:
+    def _metadata(self, path: str) -> Mapping[str, Any] | None:
         if not _address(path)["Key"]:  # a bucket
             return None
         with suppress(FileNotFoundError), self._reading(path):
@@ -155,7 +155,7 @@ class S3Storage(Storage):
         return None
 
     def stat(self, path: str) -> Stat | None:
-        if found := self._head(path):
+        if found := self._metadata(path):
             return _describe(found["ContentLength"], found)
         return None
 
@@ -169,7 +169,7 @@ class S3Storage(Storage):
         This is If-Match, judged here, since a stamp is only a hash of the ETag.
         """
         data, found = self._get(path, start, length)
-        if (found := found or self._head(path)) is None or _stamp(found) != stamp:
+        if (found := found or self._metadata(path)) is None or _stamp(found) != stamp:
             raise DataError(f"{path} changed while the build was reading it; run the build again")
         return data
 
@@ -273,7 +273,7 @@ class S3Storage(Storage):
         return sorted(name for name, _ in itertools.islice(self._list(folder, Delimiter="/"), most))
 
     def copy(self, source: str, target: str) -> None:
-        if (present := self._head(target)) and present["ETag"] == (self._head(source) or {}).get("ETag"):
+        if (present := self._metadata(target)) and present["ETag"] == (self._metadata(source) or {}).get("ETag"):
             return
         with _faults("write", target, missing=source):
             self._client.copy(_address(source), **_address(target), Config=_IN_ONE_PIECE)

@@ -24,15 +24,15 @@ def _varint(number: int) -> bytes:
 
 
 @functools.lru_cache(maxsize=4096)
-def _entry_head(name: str, kind: str, length: int, is_one_field: bool) -> bytes:
+def _entry_prefix(name: str, kind: str, length: int, is_one_field: bool) -> bytes:
     """All of a map entry that comes before `length` bytes of its list."""
-    head = b""
+    prefix = b""
     if is_one_field:
-        head = b"\x0a" + _varint(length)
-    head = _LIST_TAGS[kind] + _varint(len(head) + length) + head
+        prefix = b"\x0a" + _varint(length)
+    prefix = _LIST_TAGS[kind] + _varint(len(prefix) + length) + prefix
     key = name.encode()
-    head = b"\x0a" + _varint(len(key)) + key + b"\x12" + _varint(len(head) + length) + head
-    return b"\x0a" + _varint(len(head) + length) + head
+    prefix = b"\x0a" + _varint(len(key)) + key + b"\x12" + _varint(len(prefix) + length) + prefix
+    return b"\x0a" + _varint(len(prefix) + length) + prefix
 
 
 def _field(data: bytes | str) -> bytes:
@@ -49,14 +49,14 @@ def map_entry(name: str, feature: Feature) -> bytes:
         return _field(_field(name) + b"\x12\x00")
     if kind == BYTES and len(values) == 1:
         data = values[0].encode() if isinstance(values[0], str) else values[0]
-        return _entry_head(name, kind, len(data), True) + data
+        return _entry_prefix(name, kind, len(data), True) + data
     if kind == BYTES:
         body = b"".join(map(_field, values))
     elif kind == INT64:
         body = b"".join([_varint(value & 0xFFFF_FFFF_FFFF_FFFF) for value in values])
     else:
         body = struct.pack(f"<{len(values)}f", *values)
-    return _entry_head(name, kind, len(body), kind != BYTES and bool(values)) + body
+    return _entry_prefix(name, kind, len(body), kind != BYTES and bool(values)) + body
 
 
 def example(entries: bytes) -> bytes:
@@ -69,8 +69,8 @@ def around_entries(entries: int, name: str, kind: str, image: int) -> tuple[byte
 
     A FloatList is packed, so its bytes are float32 pixels too.
     """
-    head = _entry_head(name, kind, image, True)
-    return b"\x0a" + _varint(entries + len(head) + image), head
+    prefix = _entry_prefix(name, kind, image, True)
+    return b"\x0a" + _varint(entries + len(prefix) + image), prefix
 
 
 def make_example(features: Mapping[str, Any]) -> bytes:

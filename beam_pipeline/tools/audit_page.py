@@ -24,8 +24,8 @@ def render_audit(audit: Audit) -> str:
     names, offset = manifest.class_names(), manifest.storing.label_offset
 
     def label_text(entry: Entry) -> str:
-        if entry.marks:
-            return ", ".join(names.get(one, str(one)) for one in sorted(set(entry.marks.classes)))
+        if entry.annotations:
+            return ", ".join(names.get(one, str(one)) for one in sorted(set(entry.annotations.classes)))
         members = members_of(entry.label)
         return ", ".join(str(names.get(one + offset, one) if isinstance(one, int) else one) for one in members)
 

@@ -53,6 +53,6 @@ def compare(out: str, first: str | None, second: str | None) -> Comparison:
 
 
 def _objects(manifest: Manifest) -> dict[str, int]:
-    if not manifest.drawn:
+    if not manifest.annotation_counts:
         return {}
-    return {"written": manifest.drawn.written, "left_out": manifest.drawn.left_out}
+    return {"written": manifest.annotation_counts.written, "left_out": manifest.annotation_counts.left_out}

@@ -159,7 +159,9 @@ def inspect_dataset(version: Version, samples: int) -> DatasetInspection:
         settings=manifest.settings,
         tfds_problem=tfds_problem(manifest),
         classes=manifest.class_counts(),
-        objects=manifest.drawn.written if manifest.drawn and manifest.layout(split).has_objects else None,
+        objects=manifest.annotation_counts.written
+        if manifest.annotation_counts and manifest.layout(split).has_objects
+        else None,
         features={name: features[name] for name in sorted(features)},
         samples=[_sample(record) for record in itertools.islice(records, samples)],
     )

@@ -61,7 +61,9 @@ def render_report(version: Version) -> str:
         leaks=_leaks(version),
         gallery=_gallery(version),
         rejects=_reject_kinds(version, REJECTS),
-        left_out=_reject_kinds(version, LEFT_OUT) if version.manifest.drawn and version.manifest.drawn.left_out else [],
+        left_out=_reject_kinds(version, LEFT_OUT)
+        if version.manifest.annotation_counts and version.manifest.annotation_counts.left_out
+        else [],
         changed=_changed_settings(version),
     )
 

@@ -50,10 +50,10 @@ def pictures_by_label(version: Version, wanted: Mapping[Value, int]) -> dict[Val
     if version.manifest.annotations:  # a class may have fewer images than objects, and the search must end
         pictures = itertools.islice(pictures, _SEARCHED)
     while missing and (picture := next(pictures, None)):
-        marks = picture.entry.marks
-        for label in dict.fromkeys(marks.classes) if marks else members_of(picture.entry.label):
+        summary = picture.entry.annotations
+        for label in dict.fromkeys(summary.classes) if summary else members_of(picture.entry.label):
             if label in wanted and len(found[label]) < wanted[label]:
-                found[label].append(replace(picture, only=int(label)) if marks else picture)
+                found[label].append(replace(picture, only=int(label)) if summary else picture)
                 missing -= 1
     return found
 
@@ -76,7 +76,7 @@ def draw(version: Version, pictures: Iterable[Picture], side: int) -> None:
                 if payload is None:
                     raise DataError(f"{path}: the record at offset {entry.offset} is damaged; see `shardwright verify`")
                 thumbnail = _thumbnail(payload[len(payload) - entry.image_length :], entry, side)
-                if entry.marks:
+                if entry.annotations:
                     layout = version.manifest.layout(picture.shard.split)
                     thumbnail = ImageOps.contain(thumbnail, (side, side))  # lines need room, however small the image
                     thumbnail = with_annotations(thumbnail, parse_example(payload) or {}, layout, picture.only)

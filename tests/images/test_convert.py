@@ -14,7 +14,7 @@ from beam_pipeline.images.convert import convert_file, convert_pixels
 from beam_pipeline.images.decode import plain_jpeg
 from beam_pipeline.images.small_png import plain_png
 from beam_pipeline.model.geometry import Shape
-from beam_pipeline.model.refs import PixelLayout
+from beam_pipeline.model.refs import ArraySpec
 from tests.helpers import encoded, pixels, psnr
 
 PICTURE = pixels(1, 96, 64)
@@ -292,7 +292,7 @@ def test_the_short_way_for_plain_pngs_agrees_with_pillow_and_leaves_the_rest_to_
 def test_an_array_row_is_stored_as_it_is_only_if_no_setting_changes_it(change):
     channels = 3 if "bands" in change else 1
     row, recipe = pixels(1, 8, 8, channels), Spec(**{"size": 8, "channels": channels, **change}).recipe()
-    layout = PixelLayout("|u1", Shape(8, 8, channels), "", row.size)
+    layout = ArraySpec("|u1", Shape(8, 8, channels), "", row.size)
     assert (convert_pixels(row.tobytes(), layout, recipe).data == row.tobytes()) == (not change)
 
 

@@ -11,7 +11,7 @@ from beam_pipeline.model.fields.annotation_info import AnnotationInfo
 from beam_pipeline.model.fields.base import Declared, Extent
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.formats import file_header
-from beam_pipeline.model.objects import Drawn, Placed
+from beam_pipeline.model.objects import Placed, StoredAnnotations
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import Row
 
@@ -25,8 +25,8 @@ _FROM_0_TO_1 = ("boxes", *Corners._fields, "keypoint_x", "keypoint_y")
 _ANY_LENGTH = Extent(is_list=True, length=None)
 
 
-def _drawn(image: Encoded) -> Drawn:
-    return image.drawn or Drawn([], [])
+def _stored(image: Encoded) -> StoredAnnotations:
+    return image.annotations or StoredAnnotations([], [])
 
 
 def _check_mask(data: bytes, record: Record, roles: Mapping[str, str]) -> None:
@@ -59,13 +59,13 @@ class ObjectsField(_Unshared):
         self._stored_ids = stored_ids(roles, info)
 
     def encode(self, row: Row, image: Encoded) -> Record:
-        drawn = _drawn(image)
-        return {one.name: Feature(one.kind, self._values(role, drawn)) for role, one in self._declared.items()}
+        stored = _stored(image)
+        return {one.name: Feature(one.kind, self._values(role, stored)) for role, one in self._declared.items()}
 
-    def _values(self, role: str, drawn: Drawn) -> Sequence[Value]:
+    def _values(self, role: str, stored: StoredAnnotations) -> Sequence[Value]:
         if role == "object_masks":
-            return drawn.masks
-        return [value for placed in drawn.objects for value in self._values_of(role, placed)]
+            return stored.masks
+        return [value for placed in stored.objects for value in self._values_of(role, placed)]
 
     def _values_of(self, role: str, placed: Placed) -> Sequence[Value]:
         box = placed.box
@@ -133,7 +133,7 @@ class MaskField(_Unshared):
 
     def encode(self, row: Row, image: Encoded) -> Record:
         mask, mask_format = self._declared.values()
-        return {mask.name: Feature(BYTES, _drawn(image).masks), mask_format.name: Feature(BYTES, ["png"])}
+        return {mask.name: Feature(BYTES, _stored(image).masks), mask_format.name: Feature(BYTES, ["png"])}
 
     def check(self, record: Record) -> None:
         super().check(record)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.inputs.array_files import ArrayFile, check_type, is_array, members, open_array
-from beam_pipeline.inputs.streams import head
+from beam_pipeline.inputs.streams import first_bytes
 from beam_pipeline.model.sample import split_in_name
 from beam_pipeline.sources.arguments import Named, listed_paths
 from beam_pipeline.sources.description import ArrayDescription
@@ -130,8 +130,8 @@ def _find_labels(
 ) -> tuple[str, str] | None:
     """Labels are found by their name. Another array with a row for each image may be labels, or ids or masks."""
     for path, member in map(with_member, listed_paths(options.labels)):
-        if member or not is_array(head(path)) or len(names := members(path)) == 1:
-            return path, member or "".join(members(path) if is_array(head(path)) else ())
+        if member or not is_array(first_bytes(path)) or len(names := members(path)) == 1:
+            return path, member or "".join(members(path) if is_array(first_bytes(path)) else ())
         raise UsageError(f"--labels {path} holds {', '.join(names)}; name one, as {storage.shortened(path)}:NAME")
     if not images.member:
         return (sibling, "") if (sibling := sibling_labels(images.path)) else None

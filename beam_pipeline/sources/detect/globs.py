@@ -6,7 +6,7 @@ import os
 from beam_pipeline import storage
 from beam_pipeline.dataset.head import is_dataset
 from beam_pipeline.errors import UsageError
-from beam_pipeline.model.lots import BY_SOURCE
+from beam_pipeline.model.partitions import BY_SOURCE
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.names import is_clutter
 from beam_pipeline.sources.options import ReadOptions

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from beam_pipeline import storage
 from beam_pipeline.dataset.head import is_dataset
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.lots import BY_SOURCE
+from beam_pipeline.model.partitions import BY_SOURCE
 from beam_pipeline.sources.arguments import Named, listed_paths
 from beam_pipeline.sources.description import CocoDescription, Description, FolderDescription, ListDescription
 from beam_pipeline.sources.detect import packed

@@ -17,7 +17,7 @@ from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse
 from beam_pipeline.sources.detect.probe import probe
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.names import MASK_HEADERS, stem_of
-from beam_pipeline.sources.options import is_beside
+from beam_pipeline.sources.options import is_mask_suffix
 from beam_pipeline.sources.read.masks import could_be_mask, mask_of
 
 _ENDINGS = (".png", ".PNG", ".tif", ".tiff", ".bmp", ".gif")
@@ -67,7 +67,7 @@ def find_masks(argument: Argument, samples: Sequence[Sample]) -> MaskPattern:
     outside = [one for one in samples if not one.path.startswith(given.partition("{}")[0].rstrip("/") + "/")] or samples
     some = outside[:: len(outside) // _LOOKED_AT | 1]  # an odd step, since images and masks may alternate
     choices = [[given]] if "{}" in given else [[f"{given}/{{}}{one}{end}" for end in _ENDINGS] for one in _SUFFIXES]
-    if is_beside(spelled) and some:
+    if is_mask_suffix(spelled) and some:
         choices[0].insert(0, "/".join(some[0].path.split("/")[: -1 - some[0].key.count("/")]) + "/" + spelled)
 
     def first_found(paths: list[str], names: MaskPattern) -> Iterator[tuple[MaskPattern, list[str]]]:

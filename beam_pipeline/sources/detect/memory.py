@@ -10,7 +10,7 @@ from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources.arguments import READING_OPTIONS
 from beam_pipeline.sources.description import AnyDescription, Description, FolderDescription, Frozen
-from beam_pipeline.sources.options import ReadOptions, is_beside
+from beam_pipeline.sources.options import ReadOptions, is_mask_suffix
 
 
 class Recorded(Frozen, frozen=True):
@@ -25,7 +25,7 @@ class Recorded(Frozen, frozen=True):
 def flags_of(options: ReadOptions) -> dict[str, str]:
     """The reading options that were given, but for --ignore, which changes no file's reading."""
     given = {name: getattr(options, name) for name in ("root", "masks")}
-    paths = {name: storage.absolute(path) for name, path in given.items() if path and not is_beside(path)}
+    paths = {name: storage.absolute(path) for name, path in given.items() if path and not is_mask_suffix(path)}
     spelled, usual = (
         {name: json.dumps(value, default=str, sort_keys=True) for name, value in vars(some).items()}
         for some in (dataclasses.replace(options, **paths), ReadOptions())  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.lots import names_column
+from beam_pipeline.model.partitions import names_column
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.description import LabelRule, Roles
 from beam_pipeline.sources.detect.features import feature_rule
@@ -54,9 +54,9 @@ def assign_roles(grid: Grid, clues: Clues, argument: Argument) -> Roles:
     split = find_split_column(grid, undeclared, argument, has_images=bool(clues.image_columns))
     free = [index for index in free if not split or grid.title(index) != split.column]
     candidates = [index for index in undeclared if index in free]
-    lots = [grid.find("--shard-by", options.shard_column)] if options.shard_column else []
-    if len(candidates) > len(lots) or labels:  # it is a feature, unless only it can be the label
-        candidates = [index for index in candidates if index not in lots]
+    partitions = [grid.find("--shard-by", options.shard_column)] if options.shard_column else []
+    if len(candidates) > len(partitions) or labels:  # it is a feature, unless only it can be the label
+        candidates = [index for index in candidates if index not in partitions]
     left_out = _ids(grid, candidates, clues, has_label=bool(labels) or given in ("none", "folder"))
     left_out += [index for index in free if declared.get(index) == "skip"]
     if given in ("none", "folder"):
@@ -66,7 +66,9 @@ def assign_roles(grid: Grid, clues: Clues, argument: Argument) -> Roles:
         labels = choose_label(grid, candidates, clues.held_back, clues.paths, given)
     label = None if clues.has_no_label or given == "none" else _label_rule(grid, labels, clues, argument)
     features = {
-        grid.title(index): feature_rule(grid, index, declared.get(index, "bytes" if index in lots else None), options)
+        grid.title(index): feature_rule(
+            grid, index, declared.get(index, "bytes" if index in partitions else None), options
+        )
         for index in free
         if index not in (*labels, *left_out)
     }
@@ -77,13 +79,13 @@ def assign_roles(grid: Grid, clues: Clues, argument: Argument) -> Roles:
         features=features,
         left_out=tuple(map(grid.title, left_out)),
     )
-    for index in lots:
+    for index in partitions:
         _check_shard_column(grid, grid.title(index), roles, str(options.shard_column))
     return roles
 
 
 def _check_shard_column(grid: Grid, name: str, roles: Roles, given: str) -> None:
-    """Rows get their lot from the feature that `given` names. That is text, so no other day can change its type."""
+    """The feature that `given` names is each row's partition. It is text, so no later build can change its type."""
     if name in roles.features:
         if not names_column(given, name):
             raise UsageError(f"--shard-by {given}: give that column's name, as in --shard-by {shlex.quote(name)}")

@@ -6,14 +6,14 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.inputs.streams import head, open_binary
+from beam_pipeline.inputs.streams import first_bytes, open_binary
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.description import ListFormat, ListSyntax
 from beam_pipeline.sources.detect.grid import Grid, has_known_name, usual_width
 from beam_pipeline.sources.detect.header import find_header
 from beam_pipeline.sources.detect.labels import is_common
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
-from beam_pipeline.sources.detect.sampling import drawn_rows, first_rows
+from beam_pipeline.sources.detect.sampling import first_rows, sampled_rows
 from beam_pipeline.sources.detect.signatures import list_format
 from beam_pipeline.sources.escaping import ENCODED
 from beam_pipeline.sources.names import SPLIT_LIKE, TEXT_HEADERS, split_in_any_spelling
@@ -35,7 +35,7 @@ _LEGACY_ENCODINGS = ("cp1252", "gb18030", "cp932", "cp949", "cp950", "cp1251", "
 def open_list(argument: Argument) -> "TextList | TypedList":
     if is_workbook(argument.path):
         return TextList(argument.with_options(delimiter="tab"), "utf-8", _sheet_of(argument))
-    start = head(argument.path)
+    start = first_bytes(argument.path)
     encoding = text.text_encoding(start, argument.options.list_encoding)
     if (found := list_format(argument.path)) != "text":
         return TypedList(argument, encoding, found)
@@ -94,10 +94,10 @@ class TypedList:
     def guesses(self) -> list[Grid]:
         path, context = self._argument.path, self._argument.context
         sound = (row for row in row_objects(path, self._format, self._encoding) if not row.problem)
-        drawn = context.once(("rows", path, self._encoding), lambda: drawn_rows(sound, lambda row: str(row.fields)))
-        names = [name for row in (*self._top, *drawn) for name in row.fields]
+        sampled = context.once(("rows", path, self._encoding), lambda: sampled_rows(sound, lambda row: str(row.fields)))
+        names = [name for row in (*self._top, *sampled) for name in row.fields]
         header = list(dict.fromkeys([*names, *self._argument.options.feature]))  # a declared field may be a rare one
-        return [replace(self._grid(drawn, header), top=self._grid(self._top, header))]
+        return [replace(self._grid(sampled, header), top=self._grid(self._top, header))]
 
     def settle(self, grid: Grid, paths: PathResolver | None) -> tuple[ListSyntax, Grid]:
         return ListSyntax(format=self._format, encoding=self._encoding, columns=grid.titles, has_header=True), grid
@@ -122,7 +122,7 @@ class TextList:
         if broken:
             raise _which_encoding(argument, broken[0].number, encoding)
         self._is_aside = _comment_rule(self._top, self._options)
-        self._drawn: list[Line] = []
+        self._sample_lines: list[Line] = []
 
     def guesses(self) -> list[Grid]:
         """The sampled rows in every dialect that is worth trying, the likeliest first."""
@@ -135,7 +135,7 @@ class TextList:
                 filter(_is_filled, dialects[0].records(lines)),
                 (self._path, self._encoding, self._sheet, dialects[0]),
             )
-            self._drawn = self._context.once(key, lambda: drawn_rows(records, lambda line: line.text))
+            self._sample_lines = self._context.once(key, lambda: sampled_rows(records, lambda line: line.text))
         tops = list(map(self._top_grid, dialects))
         if not tops[0].rows:
             raise DataError(f"{self._name} has no rows")
@@ -225,7 +225,7 @@ class TextList:
 
     def _sampled(self, top: Grid) -> Grid:
         assert top.dialect
-        grid = self._resplit(self._drawn, top, top.dialect)
+        grid = self._resplit(self._sample_lines, top, top.dialect)
         return replace(grid, top=top) if grid.rows else top
 
     def _with_faulty_first_rows(self, top: Grid, paths: PathResolver) -> Grid:
@@ -245,7 +245,7 @@ class TextList:
         if self._options.label_type != "text" and not grid.named(TEXT_HEADERS, list(range(grid.width))):
             return False
         bare, quote, has_stray = replace(dialect, quote=NO_QUOTE), dialect.quote, False
-        for number, line in self._drawn:
+        for number, line in self._sample_lines:
             if quote in line:
                 cells, as_text = dialect.split(line), bare.split(line)
                 if number < grid.first_line or "\n" in line or len(cells) != len(as_text):

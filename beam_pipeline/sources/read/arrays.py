@@ -9,10 +9,10 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.inputs.array_files import check_type, is_array, open_array, read_range
 from beam_pipeline.inputs.arrays import ARRAY_INPUT
-from beam_pipeline.inputs.streams import head
+from beam_pipeline.inputs.streams import first_bytes
 from beam_pipeline.model.geometry import Shape
 from beam_pipeline.model.labels import Label, members_of
-from beam_pipeline.model.refs import Form, InnerImage, PixelLayout, pixel_reading
+from beam_pipeline.model.refs import ArraySpec, Form, InnerImage, pixel_reading
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text, sample_of
 from beam_pipeline.sources.description import ArrayDescription
 from beam_pipeline.sources.names import LABEL_HEADERS, rank
@@ -30,7 +30,7 @@ class ArrayLabels:
 
     def __init__(self, path: str, member: str, encoding: str | None) -> None:
         self.path, self._encoding = path, encoding
-        self._array = open_array(path, member) if is_array(head(path)) else None
+        self._array = open_array(path, member) if is_array(first_bytes(path)) else None
         self.name = self._array.name if self._array else path
         if self._array:
             check_type(self._array, "biufUS")
@@ -62,7 +62,7 @@ class ArraySource(Reader[ArrayDescription]):
             raise DataError(f"the rows of {images.name} are no longer of {shape_text(shape)}; run the build again")
         self.name = ":".join(filter(None, (self.name, description.member)))
         reading = pixel_reading(shape, np.dtype(images.dtype), is_channels_first)
-        self._pixels = PixelLayout(images.dtype, shape, reading, images.row_bytes)
+        self._pixels = ArraySpec(images.dtype, shape, reading, images.row_bytes)
         self.has_parts, self._labels = images.rows > _ROWS_PER_PART, None
         if description.label:
             self.label_type, self.classes = description.label.type, tuple(map(str, description.label.flags))

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple, cast
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.streams import head, open_binary
+from beam_pipeline.inputs.streams import first_bytes, open_binary
 from beam_pipeline.sources.read.source import WHOLE, Part
 from beam_pipeline.sources.read.workbook import sheet_lines
 
@@ -112,7 +112,7 @@ def undecodable(encoding: str) -> str:
 
 def read_lines(path: str, encoding: str | None, most: int | None = None) -> list[Line]:
     """Those of a small file that are not blank."""
-    encoding = text_encoding(head(path), encoding)
+    encoding = text_encoding(first_bytes(path), encoding)
     lines = []
     for number, line in numbered_lines(path, encoding):
         if UNDECODABLE in line:

@@ -14,7 +14,7 @@ import numpy as np
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.streams import head, open_binary
+from beam_pipeline.inputs.streams import first_bytes, open_binary
 from beam_pipeline.sources.description import ListFormat
 from beam_pipeline.sources.read.dialect import is_comment
 from beam_pipeline.sources.read.source import WHOLE, Part
@@ -69,7 +69,7 @@ def json_items(
     path: str, prefix: str, encoding: str | None = None, parse: Callable[..., Iterator[Any]] = ijson.items
 ) -> Generator[Any, None, None]:
     """Stream the values at one of ijson's prefixes."""
-    encoding = text_encoding(head(path), encoding)
+    encoding = text_encoding(first_bytes(path), encoding)
     with open_binary(path) as file:
         stream = _JsonStream(io.TextIOWrapper(file, encoding, newline=""), path)
         try:

@@ -13,7 +13,7 @@ from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.streams import head, open_binary
+from beam_pipeline.inputs.streams import first_bytes, open_binary
 
 _START = re.compile(rb"PK\x03\x04.{26}(\[Content_Types]\.xml|_rels/|docProps/|xl/)", re.S)
 _MAX_BYTES, _ALWAYS_ALLOWED, _MAX_EXPANSION = 256 << 20, 16 << 20, 100
@@ -28,7 +28,7 @@ _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()  # no
 
 
 def is_workbook(path: str) -> bool:
-    start = head(path)
+    start = first_bytes(path)
     return bool(_START.match(start)) or (start.startswith(b"PK") and path.lower().endswith(".xlsx"))
 
 

@@ -11,7 +11,7 @@ import yaml
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.streams import head
+from beam_pipeline.inputs.streams import first_bytes
 from beam_pipeline.model.annotation import (
     DETECTION,
     POLYGONS,
@@ -45,7 +45,7 @@ def label_path(image: str) -> str:
 
 def _rows_of(path: str) -> Iterator[tuple[int, list[str]]]:
     """Each with its line."""
-    lines = numbered_lines(path, text_encoding(head(path), None))
+    lines = numbered_lines(path, text_encoding(first_bytes(path), None))
     return ((line, text.split()) for line, text in lines if text.strip())
 
 

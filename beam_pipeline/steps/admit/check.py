@@ -16,7 +16,7 @@ from beam_pipeline.model.entry import NO_ENTRY
 from beam_pipeline.model.features import Value, typed_feature
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.labels import Label, members_of
-from beam_pipeline.model.lots import BY_LABEL, BY_SOURCE, names_column, value_text
+from beam_pipeline.model.partitions import BY_LABEL, BY_SOURCE, names_column, value_text
 from beam_pipeline.model.refs import ImageRef, InnerImage
 from beam_pipeline.model.rows import Cell, Rows, images_at
 from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, Sample
@@ -85,7 +85,7 @@ class Checker:
         cells = problems.apply(_cells, given.features) if any(given.features) else [None] * count
         if self._splits or not self._good_splits.issuperset(splits):
             splits = problems.apply(functools.partial(self.split_of, class_cuts), samples, labels)
-        lots = problems.apply(self._lot, samples, labels, cells) if self._shard_by else blanks
+        partitions = problems.apply(self._partition, samples, labels, cells) if self._shard_by else blanks
         is_annotated = any(given.annotation)
         images = images_at(given.path, given.array_row if all(given.path) else list(map(_inner_image, samples)))
         rows = Rows(
@@ -93,7 +93,7 @@ class Checker:
             key=objects(given.key),
             label=objects(labels),
             split=objects(splits),
-            lot=objects(lots),
+            partition=objects(partitions),
             cells=objects(cells),
             extras=objects(problems.apply(_extras, cells, given.annotation) if is_annotated or any(cells) else blanks),
             source=objects(given.source),
@@ -124,7 +124,7 @@ class Checker:
             strata.append(Stratum(label, placement.split_hash(sample.key)))
         return strata
 
-    def _lot(self, sample: Sample, label: Label, cells: dict[str, Cell] | None) -> str:
+    def _partition(self, sample: Sample, label: Label, cells: dict[str, Cell] | None) -> str:
         shard_by = str(self._shard_by)
         if shard_by == BY_SOURCE:
             return self._source_paths[sample.source_number] if self._source_paths else sample.source

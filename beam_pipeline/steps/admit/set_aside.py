@@ -14,8 +14,8 @@ from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Shape
 from beam_pipeline.model.own_annotations import IN_MEMORY
 from beam_pipeline.model.recipe import CHANNELS
-from beam_pipeline.model.refs import BY_CONTENT, InnerImage, PixelLayout, pixel_reading
-from beam_pipeline.model.rows import Cell, Parked, Row, Rows
+from beam_pipeline.model.refs import BY_CONTENT, ArraySpec, InnerImage, pixel_reading
+from beam_pipeline.model.rows import Cell, Row, Rows, SetAside
 from beam_pipeline.model.sample import Listed, Sample
 from beam_pipeline.steps.run import Run
 from beam_pipeline.storage.archives import SPOOL
@@ -28,7 +28,7 @@ def _spool_path(run: Run) -> str:
     return storage.join(run.work, SPOOL + uuid.uuid4().hex)
 
 
-def park_images(listed: Listed, run: Run) -> Listed:
+def set_images_aside(listed: Listed, run: Run) -> Listed:
     # The check refuses what is no sample.
     holders = [
         place
@@ -39,11 +39,11 @@ def park_images(listed: Listed, run: Run) -> Listed:
         return listed
     samples, path, spool = list(listed.samples), _spool_path(run), bytearray()
 
-    def held(data: bytes, layout: PixelLayout | None = None) -> InnerImage:
+    def held(data: bytes, array_spec: ArraySpec | None = None) -> InnerImage:
         content, size = content_id(data), len(data)
         place = Held(content, size, path, len(spool)) if run.out else Held(content, size, data=data)
         spool.extend(data)
-        return InnerImage(HELD_INPUT, BY_CONTENT, place, layout)
+        return InnerImage(HELD_INPUT, BY_CONTENT, place, array_spec)
 
     for place in holders:
         given = samples[place]
@@ -63,7 +63,7 @@ def park_images(listed: Listed, run: Run) -> Listed:
     return listed._replace(samples=samples)
 
 
-def _as_bytes(image: object) -> tuple[bytes, PixelLayout | None]:
+def _as_bytes(image: object) -> tuple[bytes, ArraySpec | None]:
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image), None
     if isinstance(image, Image.Image) and image.mode not in ("L", "RGB", "RGBA", "I;16", "I", "F"):
@@ -75,10 +75,10 @@ def _as_bytes(image: object) -> tuple[bytes, PixelLayout | None]:
     if len(sides) != 3 or sides[-1] not in CHANNELS or not pixels.size:
         raise Rejected(f"the image has the shape {pixels.shape}, not height, width and 1, 3 or 4 channels")
     shape = Shape(*sides)
-    return pixels.tobytes(), PixelLayout(pixels.dtype.str, shape, pixel_reading(shape, pixels.dtype), pixels.nbytes)
+    return pixels.tobytes(), ArraySpec(pixels.dtype.str, shape, pixel_reading(shape, pixels.dtype), pixels.nbytes)
 
 
-def park_cells(rows: Rows, run: Run) -> None:
+def set_cells_aside(rows: Rows, run: Run) -> None:
     large = [
         cell
         for cells in filter(None, rows.cells.tolist())
@@ -90,20 +90,20 @@ def park_cells(rows: Rows, run: Run) -> None:
     path, pieces, offset = _spool_path(run), [], 0
     for cell in large:
         pieces.append(piece := msgspec.msgpack.encode(cell.values))
-        cell.parked, cell.values = Parked(path, offset, len(piece), cell.size), [b""] * len(cell.values)
+        cell.set_aside, cell.values = SetAside(path, offset, len(piece), cell.size), [b""] * len(cell.values)
         offset += len(piece)
     if not run.dry_run:
         storage.at(path).write(path, b"".join(pieces))
 
 
 def with_whole_cells(row: Row) -> Row:
-    if not row.cells or not any(cell.parked for cell in row.cells.values()):
+    if not row.cells or not any(cell.set_aside for cell in row.cells.values()):
         return row
     return msgspec.structs.replace(row, cells={name: _fetched(cell) for name, cell in row.cells.items()})
 
 
 def _fetched(cell: Cell) -> Cell:
-    if not (place := cell.parked):
+    if not (place := cell.set_aside):
         return cell
     values = msgspec.msgpack.decode(storage.at(place.path).read(place.path, place.offset, place.length))
     return Cell(cell.kind, values, cell.is_list)

@@ -136,7 +136,7 @@ def _sums(pixels: Pixels) -> NDArray[np.float64]:
 
 def _label_code(entry: Entry) -> int:
     """An annotated image's label is the set of its classes."""
-    members = sorted(set(entry.marks.classes if entry.marks else members_of(entry.label)))
+    members = sorted(set(entry.annotations.classes if entry.annotations else members_of(entry.label)))
     if not members:
         return UNLABELLED
     return int.from_bytes(hashlib.blake2b(repr(members).encode(), digest_size=7).digest())

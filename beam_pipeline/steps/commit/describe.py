@@ -12,7 +12,16 @@ from beam_pipeline.model.refs import Form
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.steps.commit.summarise import Gathered
 
-_COMPARED = ("settings", "classes", "splits", "label", "features", "rejects_fingerprint", "annotations", "drawn")
+_COMPARED = (
+    "settings",
+    "classes",
+    "splits",
+    "label",
+    "features",
+    "rejects_fingerprint",
+    "annotations",
+    "annotation_counts",
+)
 
 
 def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
@@ -47,7 +56,7 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
         classes=plan.classes,
         features=plan.columns,
         annotations=plan.annotations,
-        drawn=_annotation_counts(gathered, result),
+        annotation_counts=_annotation_counts(gathered, result),
         source_formats=dict(sorted(tally.source_formats.items())),
         source_sides={str(side): count for side, count in sorted(tally.source_sides.items())},
         duplicates=Duplicates(tally.across_splits.finding(), tally.across_labels.finding()),

@@ -104,8 +104,8 @@ def _sizes(gathered: Gathered, result: BuildResult, parent: Manifest) -> Iterato
         estimate = was.total() or parent.counts.written * (parent.label.kind == "float" and parent.label.always)
         labels = gathered.plan.counts.labels
         yield "the dataset", noun, estimate if parent.labels_listed is None else parent.labels_listed, labels
-    elif parent.drawn and not has_masks:
-        yield "the dataset", noun, parent.drawn.written, result.objects.get("written", 0)
+    elif parent.annotation_counts and not has_masks:
+        yield "the dataset", noun, parent.annotation_counts.written, result.objects.get("written", 0)
         if run.spec.instance_masks:
             yield "the dataset", "objects with masks", parent.outlines_listed, gathered.plan.counts.outlines
     elif not run.dry_run:  # which opens no mask

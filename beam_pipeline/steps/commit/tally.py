@@ -114,8 +114,8 @@ def tally_shard(records: list[Entry], split: str, plan: Plan) -> Tally:
         if plan.label.is_list:
             labels = [member for label in labels for member in dict.fromkeys(members_of(label))]
         tally.labels.update({(split, label): count for label, count in Counter(labels).items() if label is not None})
-    for marks in [entry.marks for entry in records if entry.marks]:
-        for class_id, area in zip(marks.classes, marks.areas, strict=True):
+    for summary in [entry.annotations for entry in records if entry.annotations]:
+        for class_id, area in zip(summary.classes, summary.areas, strict=True):
             if has_masks:
                 tally.pixels[class_id] += area
             else:

@@ -6,7 +6,7 @@ from beam_pipeline import storage
 from beam_pipeline.model.rows import Rows
 from beam_pipeline.model.sample import Listed, PassedOver, Reject, objects_of_rejected
 from beam_pipeline.steps.admit.check import Checker, ClassCuts
-from beam_pipeline.steps.admit.set_aside import park_cells
+from beam_pipeline.steps.admit.set_aside import set_cells_aside
 from beam_pipeline.steps.match.baseline import OldShard
 from beam_pipeline.steps.match.names import buckets_of, names_of
 from beam_pipeline.steps.match.old_records import old_records
@@ -21,13 +21,13 @@ class RowBuckets:
     """Checks samples, and holds their rows until each bucket's share is worth packing."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._checker = run, Checker(run.spec, run.source_lots)
+        self._run, self._checker = run, Checker(run.spec, run.source_partitions)
         self._rows: list[Rows] = []
         self._others: list[tuple[int, Reject | PassedOver]] = []
 
     def add(self, listed: Listed, class_cuts: ClassCuts | None = None) -> list[Packed]:
         rows, problems = self._checker.check(listed.samples, class_cuts)
-        park_cells(rows, self._run)
+        set_cells_aside(rows, self._run)
         self._rows.append(rows)
         rejects: list[Reject] = list(listed.strays)
         for place, problem in problems.items():

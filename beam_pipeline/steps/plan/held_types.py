@@ -11,7 +11,7 @@ from beam_pipeline.model.fields.base import Extent
 from beam_pipeline.model.fields.column import ColumnInfo
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.labels import CLASS_KINDS, LABEL_WORDS
-from beam_pipeline.model.lots import names_column
+from beam_pipeline.model.partitions import names_column
 from beam_pipeline.steps.plan.survey import ValueSurvey
 from beam_pipeline.steps.run import Run
 

@@ -109,7 +109,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
     run = with_mapped_classes(run, survey, label_kind)
     last = last and with_renamed_classes(last, survey, run)
     ids_from = None if last and starts_numbering_afresh(run, last) else last
-    annotations = annotation_info(survey.annotations, survey.lot_rows.total(), ids_from, run)
+    annotations = annotation_info(survey.annotations, survey.partition_rows.total(), ids_from, run)
     if annotations and label:
         raise UsageError("annotated images cannot share a dataset with labelled ones; give those --label-type none")
     classes = class_list(survey.class_names, label_kind, ids_from, run)
@@ -179,7 +179,7 @@ def _label_info(survey: Survey, spec: Spec) -> LabelInfo | None:
         raise UsageError(f"--label-offset and --classes need integer labels or class names, not {kind} labels")
     if spec.label_offset < 0 and kind == "name":
         raise UsageError("class names count from 0, so --label-offset cannot be negative")
-    always = seen.rows == survey.lot_rows.total()
+    always = seen.rows == survey.partition_rows.total()
     return LabelInfo(
         kind=kind, is_list=seen.is_list, length=seen.length, always=always, first_id=max(spec.label_offset, 0)
     )
@@ -191,7 +191,7 @@ def _column_infos(survey: Survey) -> dict[str, ColumnInfo]:
             type=_one_kind(f"feature {name!r}", seen, f"--feature {shlex.quote(name)}=bytes"),
             is_list=seen.is_list,
             length=seen.length,
-            always=seen.rows == survey.lot_rows.total(),
+            always=seen.rows == survey.partition_rows.total(),
         )
         for name, seen in sorted(survey.columns.items())
     }

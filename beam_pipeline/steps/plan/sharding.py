@@ -1,4 +1,4 @@
-"""How many shards each lot gets, and which old shard may become which new one."""
+"""How many shards each partition gets, and which old shard may become which new one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.dataset.names import number_of_shard, shard_name, split_of_shard
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model import placement
-from beam_pipeline.model.lots import BY_SOURCE, Lot, LotShard, Span, SplitShards
+from beam_pipeline.model.partitions import BY_SOURCE, Partition, PartitionShard, Span, SplitShards
 from beam_pipeline.model.spec import MAX_SHARDS
 from beam_pipeline.steps.plan.survey import Block, Survey
 from beam_pipeline.steps.run import Run
@@ -22,11 +22,11 @@ class Sharding:
         self._spec = spec = run.spec
         spans: dict[str, list[Span]] = defaultdict(list)
         taken = Counter[str]()
-        for lot in _in_order(survey.lot_rows, run):
-            rows = survey.lot_rows[lot]
-            count = spec.shards or placement.default_shards(rows, survey.estimated_bytes[lot])
-            spans[lot.split].append(Span(lot.value, taken[lot.split], count, rows))
-            taken[lot.split] += count
+        for partition in _in_order(survey.partition_rows, run):
+            rows = survey.partition_rows[partition]
+            count = spec.shards or placement.default_shards(rows, survey.estimated_bytes[partition])
+            spans[partition.split].append(Span(partition.value, taken[partition.split], count, rows))
+            taken[partition.split] += count
         if max(taken.values(), default=0) > MAX_SHARDS:
             raise UsageError(
                 f"--shard-by {spec.shard_by} would make {max(taken.values()):,} shards in one split, and the limit is "
@@ -46,17 +46,17 @@ class Sharding:
     def names(self) -> list[str]:
         return [self.name(split, number) for split, count in self.counts.items() for number in range(count)]
 
-    def lot_shard(self, name: str) -> LotShard | None:
+    def partition_shard(self, name: str) -> PartitionShard | None:
         if self._spec.shard_by is None:
             return None
-        return self._splits[split_of_shard(name)].lot_shard(number_of_shard(name))
+        return self._splits[split_of_shard(name)].partition_shard(number_of_shard(name))
 
     def successor(self, old: Shard) -> str | None:
         """The name of the shard that the same rows would go to now, if there is one."""
         if old.split not in self._splits:
             return None
-        if old.lot and self._spec.shard_by is not None:
-            number = self._splits[old.split].number_of(old.lot)
+        if old.partition and self._spec.shard_by is not None:
+            number = self._splits[old.split].number_of(old.partition)
             if number is not None:
                 return self.name(old.split, number)
             if self._spec.shard_by != BY_SOURCE:  # a source's value is its path, which changes if the project moves
@@ -65,7 +65,7 @@ class Sharding:
 
     def _too_many(self, survey: Survey) -> list[str]:
         """Empty shards in a small split beside a large one are normal."""
-        rows, shards = max(survey.lot_rows.values(), default=0), self._spec.shards or 0
+        rows, shards = max(survey.partition_rows.values(), default=0), self._spec.shards or 0
         if not 0 < rows < shards:
             return []
         return [
@@ -78,7 +78,7 @@ class Sharding:
         shards = sum(self.counts.values())
         if self._spec.shard_by is None or shards < _MANY_SHARDS:
             return []
-        rows, size = survey.lot_rows.total() // shards, survey.estimated_bytes.total() // shards
+        rows, size = survey.partition_rows.total() // shards, survey.estimated_bytes.total() // shards
         if rows >= _TINY_ROWS or size >= _TINY_BYTES:
             return []
         return [
@@ -87,22 +87,22 @@ class Sharding:
         ]
 
 
-def _in_order(lots: Mapping[Lot, int], run: Run) -> list[Lot]:
+def _in_order(partitions: Mapping[Partition, int], run: Run) -> list[Partition]:
     """Sources as they were given, and values as they sort, with 9 before 10."""
-    given = run.source_lots if run.spec.shard_by == BY_SOURCE else ()
+    given = run.source_partitions if run.spec.shard_by == BY_SOURCE else ()
     places = {path: place for place, path in enumerate(given)}
 
-    def order(lot: Lot) -> tuple[str, int, str, str]:
-        padded = lot.value.zfill(20) if lot.value.isdecimal() else lot.value
-        return lot.split, places.get(lot.value, 0), padded, lot.value
+    def order(partition: Partition) -> tuple[str, int, str, str]:
+        padded = partition.value.zfill(20) if partition.value.isdecimal() else partition.value
+        return partition.split, places.get(partition.value, 0), padded, partition.value
 
-    return sorted(lots, key=order)
+    return sorted(partitions, key=order)
 
 
 def _first_ranks(blocks: Counter[Block]) -> dict[Block, int]:
-    """How many rows of its lot come before each block."""
-    ranks, before = {}, Counter[Lot]()
+    """How many rows of its partition come before each block."""
+    ranks, before = {}, Counter[Partition]()
     for block in sorted(blocks):
-        ranks[block] = before[block.lot]
-        before[block.lot] += blocks[block]
+        ranks[block] = before[block.partition]
+        before[block.partition] += blocks[block]
     return ranks

@@ -10,7 +10,7 @@ import numpy as np
 from beam_pipeline.model import placement
 from beam_pipeline.model.entry import unpacked_entries
 from beam_pipeline.model.labels import kind_of, members_of
-from beam_pipeline.model.lots import Lot
+from beam_pipeline.model.partitions import Partition
 from beam_pipeline.model.recipe import Recipe
 from beam_pipeline.model.refs import NO_ROW, Form
 from beam_pipeline.model.rows import Cell, Rows
@@ -33,15 +33,15 @@ class SourceLine(NamedTuple):
 class Block(NamedTuple):
     """Without a shuffle, rows are ranked block by block, so that no worker sorts a whole split."""
 
-    lot: Lot
+    partition: Partition
     source_number: int
     number: int
 
 
 def blocks_of(rows: Rows) -> dict[Block, Places]:
-    parts = rows.split, rows.lot, rows.source_number, rows.line // BLOCK_LINES
+    parts = rows.split, rows.partition, rows.source_number, rows.line // BLOCK_LINES
     found = places_by_value(list(zip(*(part.tolist() for part in parts), strict=True)))
-    return {Block(Lot(split, value), *numbers): places for (split, value, *numbers), places in found.items()}
+    return {Block(Partition(split, value), *numbers): places for (split, value, *numbers), places in found.items()}
 
 
 @dataclass
@@ -100,8 +100,8 @@ class Counts:
 class Survey:
     counts: Counts = field(default_factory=Counts)
     forms: set[Form] = field(default_factory=set)
-    lot_rows: Counter[Lot] = field(default_factory=Counter)
-    estimated_bytes: Counter[Lot] = field(default_factory=Counter)
+    partition_rows: Counter[Partition] = field(default_factory=Counter)
+    estimated_bytes: Counter[Partition] = field(default_factory=Counter)
     blocks: Counter[Block] = field(default_factory=Counter)  # only without a shuffle
     labelled_splits: set[str] = field(default_factory=set)
     class_names: set[str] = field(default_factory=set)
@@ -117,8 +117,8 @@ class Survey:
     def rows(self) -> Counter[str]:
         """By split."""
         rows = Counter[str]()
-        for lot, count in self.lot_rows.items():
-            rows[lot.split] += count
+        for partition, count in self.partition_rows.items():
+            rows[partition.split] += count
         return rows
 
     def merge(self, other: Self) -> None:
@@ -128,7 +128,7 @@ class Survey:
         self.forms |= other.forms
         self.packed |= other.packed
         self.annotations.merge(other.annotations)
-        self.lot_rows.update(other.lot_rows)
+        self.partition_rows.update(other.partition_rows)
         self.estimated_bytes.update(other.estimated_bytes)
         self.blocks.update(other.blocks)
         self.class_names |= other.class_names
@@ -150,13 +150,13 @@ class Survey:
         """`rows` are a bucket's, in the order of their sources."""
         self.counts.listed += len(rows)
         is_labelled = np.not_equal(rows.label, np.array(None)) | flags(rows.annotation.tolist())
-        for lot, places in rows.lots().items():
-            self.lot_rows[lot] += len(places)
+        for partition, places in rows.partitions().items():
+            self.partition_rows[partition] += len(places)
             if is_labelled[places].any():
-                self.labelled_splits.add(lot.split)
+                self.labelled_splits.add(partition.split)
             images = placement.estimated_images_bytes(recipes, rows.images().take(places))
             cells = sum(map(_estimated_cells_bytes, filter(None, rows.cells[places].tolist())))
-            self.estimated_bytes[lot] += placement.RECORD_OVERHEAD * len(places) + images + cells
+            self.estimated_bytes[partition] += placement.RECORD_OVERHEAD * len(places) + images + cells
         self._add_images(rows)
         self._add_labels(rows)
         self._add_repeats(rows)

@@ -10,11 +10,11 @@ from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.images import masks, outlines
 from beam_pipeline.inputs.table import Inputs
 from beam_pipeline.model.annotation import IGNORED, IGNORED_REGION, Annotation
-from beam_pipeline.model.entry import Marks
+from beam_pipeline.model.entry import AnnotationSummary
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Geometry
 from beam_pipeline.model.layout import Layout
-from beam_pipeline.model.objects import Drawn, LeftOut, Placement, place_objects
+from beam_pipeline.model.objects import LeftOut, PlacedObjects, StoredAnnotations, place_objects
 from beam_pipeline.model.recipe import Encoded, Recipe
 from beam_pipeline.model.refs import ImageRef
 from beam_pipeline.model.rows import Row
@@ -26,43 +26,42 @@ warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotoo
 _NO_OUTLINE = "it has no polygon or mask to fill"
 
 
-class Drawing(NamedTuple):
-    drawn: Drawn
-    marks: Marks
+class Annotated(NamedTuple):
+    stored: StoredAnnotations
+    summary: AnnotationSummary
 
 
-class Drawer:
+class Annotator:
     def __init__(self, layout: Layout, recipe: Recipe, inputs: Inputs) -> None:
         assert layout.annotations
         self._info, self._recipe, self._inputs = layout.annotations, recipe, inputs
         self._classes, self._fills_masks = layout.annotations.class_ids(), layout.fills_masks
         self._mask_feature = layout.roles.get("object_masks") or layout.roles.get("class_mask")
 
-    def draw(self, row: Row, image: Encoded) -> Drawing:
+    def annotate(self, row: Row, image: Encoded) -> Annotated:
         geometry, annotation = self._recipe.geometry(image.source_size), row.annotation or Annotation()
         old_masks = [] if self._fills_masks else self._old_masks(row, image)
         if row.mask and annotation.is_class_mask:
-            if old_masks and row.old and row.old.marks:
-                return Drawing(Drawn([], old_masks), row.old.marks)
+            if old_masks and row.old and row.old.annotations:
+                return Annotated(StoredAnnotations([], old_masks), row.old.annotations)
             recipe = self._recipe
             mask = masks.class_mask(self._read(row.mask), geometry.upright, recipe.mask_values, recipe.page)
             return _class_mask(masks.with_new_ids(mask, annotation.new_ids), geometry, [])
         annotation = outlines.completed(annotation, geometry.upright, self._read(row.mask) if row.mask else None)
         if self._fills_masks:
             return self._filled(annotation, geometry)
-        placement = self._place(annotation, geometry)
+        placed = self._place(annotation, geometry)
         made = []
         if self._info.has_object_masks:
             made = old_masks
             # With other classes, other objects may have been kept.
-            if not made or not row.old or row.old.marks != _marks(placement):
+            if not made or not row.old or row.old.annotations != _summary(placed):
                 name = storage.base_name(annotation.source)
                 shapes = (
-                    masks.object_mask(one.source, geometry.upright, annotation.is_relative, name)
-                    for one in placement.kept
+                    masks.object_mask(one.source, geometry.upright, annotation.is_relative, name) for one in placed.kept
                 )
                 made = [masks.as_png(masks.fitted(shape, geometry, border=0)) for shape in shapes]
-        return Drawing(Drawn(placement.kept, made), _marks(placement))
+        return Annotated(StoredAnnotations(placed.kept, made), _summary(placed))
 
     def _read(self, mask: ImageRef) -> bytes:
         read = next(self._inputs.read([mask]))
@@ -72,22 +71,22 @@ class Drawer:
             raise DataError(f"{mask.path} changed while the build was reading it; run the build again")
         return read.data
 
-    def _place(self, annotation: Annotation, geometry: Geometry) -> Placement:
+    def _place(self, annotation: Annotation, geometry: Geometry) -> PlacedObjects:
         return place_objects(annotation, geometry, self._classes, len(self._info.keypoints))
 
-    def _filled(self, annotation: Annotation, geometry: Geometry) -> Drawing:
+    def _filled(self, annotation: Annotation, geometry: Geometry) -> Annotated:
         """Later objects lie over earlier ones."""
         objects = (
             one if one.outline or one.problem else one._replace(problem=_NO_OUTLINE) for one in annotation.objects
         )
-        placement, upright = self._place(annotation._replace(objects=tuple(objects)), geometry), geometry.upright
+        placed, upright = self._place(annotation._replace(objects=tuple(objects)), geometry), geometry.upright
         mask = np.full((upright.height, upright.width), IGNORED if annotation.has_segments else 0, np.uint8)
-        kept, left_out = iter(placement.kept), {one.place for one in placement.left_out}
+        kept, left_out = iter(placed.kept), {one.place for one in placed.left_out}
         for place, one in enumerate(annotation.objects):
             if place not in left_out or one.problem == IGNORED_REGION:
                 shape = masks.object_mask(one, upright, annotation.is_relative, storage.base_name(annotation.source))
                 mask[shape.view(bool)] = IGNORED if place in left_out else next(kept).class_id
-        return _class_mask(mask, geometry, placement.left_out)
+        return _class_mask(mask, geometry, placed.left_out)
 
     def _old_masks(self, row: Row, image: Encoded) -> list[bytes]:
         """Those of the old record, if the annotations are the same."""
@@ -97,12 +96,12 @@ class Drawer:
         return list(feature.values) if feature else []
 
 
-def _class_mask(mask: masks.Mask, geometry: Geometry, left_out: list[LeftOut]) -> Drawing:
+def _class_mask(mask: masks.Mask, geometry: Geometry, left_out: list[LeftOut]) -> Annotated:
     areas = masks.class_areas(masks.fitted(mask, geometry._replace(stored=geometry.scaled), IGNORED))
     stored = masks.as_png(masks.fitted(mask, geometry, IGNORED))
-    return Drawing(Drawn([], [stored]), Marks(list(areas), list(areas.values()), left_out))
+    return Annotated(StoredAnnotations([], [stored]), AnnotationSummary(list(areas), list(areas.values()), left_out))
 
 
-def _marks(placement: Placement) -> Marks:
-    kept = placement.kept
-    return Marks([one.class_id for one in kept], [round(one.area) for one in kept], placement.left_out)
+def _summary(placed: PlacedObjects) -> AnnotationSummary:
+    kept = placed.kept
+    return AnnotationSummary([one.class_id for one in kept], [round(one.area) for one in kept], placed.left_out)

@@ -23,7 +23,7 @@ class ExampleWriter:
         self._templates: dict[Hashable, list[bytes]] = {}
         self._image = layout.image and (layout.image.name, layout.image.kind)
 
-    def head(self, row: Row, image: Encoded) -> bytes:
+    def prefix(self, row: Row, image: Encoded) -> bytes:
         """The payload up to its image."""
         likeness = row.label if self._shares_label else None, image.shape, image.format
         if (template := self._templates.get(likeness)) is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from beam_pipeline.model import placement
-from beam_pipeline.model.lots import Lot
+from beam_pipeline.model.partitions import Partition
 from beam_pipeline.model.rows import Rows
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.model.table import Integers, Places, places_by_number
@@ -19,9 +19,9 @@ def by_hash(frozen_rows: bytes, plan: Plan) -> list[Packed]:
     """Each row under the name of its shard."""
     rows: Rows = thawed(frozen_rows)
     packed: list[Packed] = []
-    for lot, places in rows.lots().items():
-        numbers = placement.shards_of_hashes(rows.order[places], plan.sharding.span(*lot).shards)
-        packed += _by_shard(rows, places, lot, numbers, plan)
+    for partition, places in rows.partitions().items():
+        numbers = placement.shards_of_hashes(rows.order[places], plan.sharding.span(*partition).shards)
+        packed += _by_shard(rows, places, partition, numbers, plan)
     return packed
 
 
@@ -34,16 +34,16 @@ def by_rank(of_block: Group, plan: Plan) -> list[Packed]:
     """Without a shuffle."""
     rows = in_order(Rows.joined(of_block.items()), plan.spec)
     (block,) = blocks_of(rows.take(slice(1)))
-    span, places = plan.sharding.span(*block.lot), np.arange(len(rows))
+    span, places = plan.sharding.span(*block.partition), np.arange(len(rows))
     numbers = placement.shards_of_ranks(plan.sharding.first_ranks[block] + places, span.rows, span.shards)
-    return list(_by_shard(rows, places, block.lot, numbers, plan))
+    return list(_by_shard(rows, places, block.partition, numbers, plan))
 
 
-def _by_shard(rows: Rows, places: Places, lot: Lot, numbers: Integers, plan: Plan) -> Iterator[Packed]:
-    """The rows at these places are of one lot, and `numbers` count its shards."""
-    first = plan.sharding.span(*lot).first
+def _by_shard(rows: Rows, places: Places, partition: Partition, numbers: Integers, plan: Plan) -> Iterator[Packed]:
+    """The rows at these places are of one partition, and `numbers` count its shards."""
+    first = plan.sharding.span(*partition).first
     for number, some in places_by_number(numbers):
-        yield pack(plan.sharding.name(lot.split, first + number), [rows.take(places[some])])
+        yield pack(plan.sharding.name(partition.split, first + number), [rows.take(places[some])])
 
 
 def by_successor(old: OldShard, plan: Plan) -> Iterator[tuple[str, OldShard]]:

@@ -22,7 +22,7 @@ from beam_pipeline.model.sample import ObjectReject, Reject, Sample
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.admit.set_aside import with_whole_cells
 from beam_pipeline.steps.plan.plan import Plan
-from beam_pipeline.steps.write.annotate import Drawer
+from beam_pipeline.steps.write.annotate import Annotator
 from beam_pipeline.steps.write.examples import ExampleWriter
 from beam_pipeline.steps.write.reuse import StoredRecord, stored_images
 from beam_pipeline.tfrecord.framing import OVERHEAD
@@ -51,7 +51,7 @@ class RecordMaker:
         self._is_remote = plan.counts.remote > 0
         self._writers = {split: ExampleWriter(layout) for split, layout in plan.layouts.items()}
         annotated = {split: layout for split, layout in plan.layouts.items() if layout.annotations}
-        self._drawers = {split: Drawer(layout, self._recipe, link.inputs) for split, layout in annotated.items()}
+        self._annotators = {split: Annotator(layout, self._recipe, link.inputs) for split, layout in annotated.items()}
 
     def records(self, rows: list[Row], crashes: Mapping[int, str], start: int = 0) -> Generator[Made, None, None]:
         """The rows have the places from `start` on. At the places of `crashes`, an earlier process died."""
@@ -106,11 +106,11 @@ class RecordMaker:
         return convert_file(read.data, self._recipe, self._link.admit, step)
 
     def _record(self, row: Row, image: Encoded) -> Made:
-        row, marks = with_whole_cells(row) if row.cells else row, None
-        if self._drawers:
-            drawn, marks = self._drawers[row.split].draw(row, image)
-            image = msgspec.structs.replace(image, drawn=drawn)
-        head, size = self._writers[row.split].head(row, image), len(image.data)
+        row, summary = with_whole_cells(row) if row.cells else row, None
+        if self._annotators:
+            stored, summary = self._annotators[row.split].annotate(row, image)
+            image = msgspec.structs.replace(image, annotations=stored)
+        prefix, size = self._writers[row.split].prefix(row, image), len(image.data)
         (height, width, channels), (source_width, source_height) = image.shape, image.source_size
         entry = Entry(
             row.key,
@@ -121,7 +121,7 @@ class RecordMaker:
             image.content,
             json_label(row.label),
             row.extras,
-            length=len(head) + size + OVERHEAD,
+            length=len(prefix) + size + OVERHEAD,
             image_length=size,
             height=height,
             width=width,
@@ -130,23 +130,23 @@ class RecordMaker:
             source_format=image.source_format,
             source_width=source_width,
             source_height=source_height,
-            marks=marks,
+            annotations=summary,
             facts=image.facts,
         )
-        if len(image.framed) == entry.length and image.payload.startswith(head):
+        if len(image.framed) == entry.length and image.payload.startswith(prefix):
             if row.mask and row.old:  # its mask's file may differ, but that makes no other record
                 entry.extras = row.old.extras
             return Made(entry, image.payload, image.framed)
-        return Made(entry, head + image.data)
+        return Made(entry, prefix + image.data)
 
 
 def rejects_of(row: Row, entry: Entry) -> list[Reject]:
     if entry.is_reject:
         return row.rejects(entry.reason)
-    if not entry.marks or not row.annotation:
+    if not entry.annotations or not row.annotation:
         return []
     source, objects = row.annotation.source, row.annotation.objects
-    return [ObjectReject(source, objects[one.place].line, row.path, one.reason) for one in entry.marks.left_out]
+    return [ObjectReject(source, objects[one.place].line, row.path, one.reason) for one in entry.annotations.left_out]
 
 
 def crashing_code(spec: Spec) -> str:

@@ -18,7 +18,7 @@ from beam_pipeline.dataset.names import entries_name, offsets_name, split_of_sha
 from beam_pipeline.dataset.portable import without_home
 from beam_pipeline.dataset.stamps import Stamps, write_stamps
 from beam_pipeline.model.annotation import Annotation
-from beam_pipeline.model.entry import Entry, Marks, unpacked_entries
+from beam_pipeline.model.entry import AnnotationSummary, Entry, unpacked_entries
 from beam_pipeline.model.fingerprints import fingerprint, joined_hash
 from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.objects import LeftOut
@@ -83,7 +83,7 @@ class ShardMaker:
     def _account(self, rows: Rows, outcome: _MadeShard, forerunners: list[OldShard]) -> Written:
         report, entries = outcome
         report.worker = self._worker
-        unusual = np.flatnonzero(flags([entry.reason or entry.marks for entry in entries]))
+        unusual = np.flatnonzero(flags([entry.reason or entry.annotations for entry in entries]))
         pairs = zip(rows.take(unusual).each(), unusual.tolist(), strict=True)
         rejects = [reject for row, place in pairs for reject in rejects_of(row, entries[place])]
         records = [entry for entry in entries if not entry.reason]
@@ -135,7 +135,7 @@ class ShardMaker:
                 continue
             if not _has_same_notes(old, entries):
                 continue
-            shard = msgspec.structs.replace(old.shard, name=name, lot=self._plan.sharding.lot_shard(name))
+            shard = msgspec.structs.replace(old.shard, name=name, partition=self._plan.sharding.partition_shard(name))
             if old.codecs != self.run.codecs:  # the new manifest will name these codecs, so its fingerprints must too
                 shard = msgspec.structs.replace(shard, recipes=self.run.recipe_prints(self.run.codecs), plans=prints)
             if old.is_published:
@@ -159,7 +159,7 @@ class ShardMaker:
         for old in forerunners if not self.run.full and not report.repaired else ():
             is_same = (old.shard.sha256, old.shard.plans.by_content) == (new.sha256, new.plans.by_content)
             if is_same and old.is_published and self._is_sound(old) and _has_same_notes(old, entries):
-                shard = msgspec.structs.replace(old.shard, name=new.name, lot=new.lot)
+                shard = msgspec.structs.replace(old.shard, name=new.name, partition=new.partition)
                 return _MadeShard(ShardReport(shard, old.folder, old.shard.name, report.encoded), entries)
         return None
 
@@ -167,7 +167,7 @@ class ShardMaker:
         """For a dry run. An image that has no old record is taken to be sound."""
         entries = _known_entries(rows)
         for entry, annotation in zip(entries, rows.annotation.tolist(), strict=True):
-            entry.marks = _foreseen_marks(annotation)
+            entry.annotations = _foreseen_summary(annotation)
         records = sum(not entry.is_reject for entry in entries)
         return _MadeShard(
             ShardReport(Shard(name, split_of_shard(name), records, 0, "", IndexHashes("", "")), ""), entries
@@ -221,7 +221,7 @@ class ShardMaker:
             ),
             recipes=run.recipe_prints(run.codecs),
             plans=self._prints(split, rows, framed.entries, run.codecs),
-            lot=self._plan.sharding.lot_shard(name),
+            partition=self._plan.sharding.partition_shard(name),
         )
         workspace.note_finished(self._folder, shard, run.codecs)
         report = ShardReport(shard, self._folder, encoded=framed.encoded, repaired=framed.repaired)
@@ -234,10 +234,10 @@ class ShardMaker:
 
 def _has_same_notes(old: OldShard, entries: list[Entry]) -> bool:
     """The entries may be those of another shard, which was built with other classes or by a later release."""
-    if not any(entry.marks or entry.facts for entry in entries):
+    if not any(entry.annotations or entry.facts for entry in entries):
         return True
-    notes = [(entry.marks, entry.facts) for entry in entries if not entry.is_reject]
-    return notes == [(entry.marks, entry.facts) for entry in old.entries()]
+    notes = [(entry.annotations, entry.facts) for entry in entries if not entry.is_reject]
+    return notes == [(entry.annotations, entry.facts) for entry in old.entries()]
 
 
 def _known_entries(rows: Rows) -> list[Entry]:
@@ -257,11 +257,13 @@ def _known_entries(rows: Rows) -> list[Entry]:
     return entries
 
 
-def _foreseen_marks(annotation: Annotation | None) -> Marks | None:
+def _foreseen_summary(annotation: Annotation | None) -> AnnotationSummary | None:
     """The objects that a build will leave out whatever their image is like."""
     if annotation is None:
         return None
-    return Marks(left_out=[LeftOut(at, one.problem) for at, one in enumerate(annotation.objects) if one.problem])
+    return AnnotationSummary(
+        left_out=[LeftOut(at, one.problem) for at, one in enumerate(annotation.objects) if one.problem]
+    )
 
 
 def _sha256(path: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.streams import head
+from beam_pipeline.inputs.streams import first_bytes
 from beam_pipeline.sources.description import ExportRules
 from beam_pipeline.sources.names import rank
 from beam_pipeline.sources.read.dialect import Dialect
@@ -34,7 +34,7 @@ def find_header(lines: Iterator[str], names: tuple[str, ...]) -> tuple[Dialect, 
 
 
 def csv_rows(path: str, rules: ExportRules, names: tuple[str, ...]) -> Iterator[CsvRow]:
-    encoding = text_encoding(head(path), rules.choices.get("list_encoding"))
+    encoding = text_encoding(first_bytes(path), rules.choices.get("list_encoding"))
     lines = (line for line in numbered_lines(path, encoding) if line.text.strip(",;\t "))
     if not (header := find_header((line.text for line in lines), names)):
         raise DataError(f"{path} has no header with a column such as {names[0]}")

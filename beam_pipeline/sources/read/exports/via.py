@@ -11,7 +11,7 @@ from typing import Any
 import ijson
 
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.streams import head
+from beam_pipeline.inputs.streams import first_bytes
 from beam_pipeline.model.annotation import Corners, Instance
 from beam_pipeline.sources.description import ExportRules
 from beam_pipeline.sources.names import plain_name
@@ -36,7 +36,7 @@ def is_via(path: str, start: str) -> object:
 
 
 def _entries(path: str, rules: ExportRules) -> Iterator[tuple[int, Entry]]:
-    encoding, start = rules.choices.get("list_encoding"), head(path)
+    encoding, start = rules.choices.get("list_encoding"), first_bytes(path)
     text = start.decode(text_encoding(start, None), "ignore").lstrip("\ufeff \t\r\n")
     if text.startswith("["):
         return enumerate(json_items(path, "item", encoding), 1)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 
 
-class WhileAnyoneUses:
+class SharedContext:
     """The first thread to come enters the context, and the last to go leaves it."""
 
     def __init__(self, context: Callable[[], AbstractContextManager[object]]) -> None:

@@ -1,4 +1,4 @@
-"""A lot is the rows of one split that are shuffled into shards together: all of them, or one value of --shard-by."""
+"""A partition is the rows that are shuffled into shards together: a whole split, or one value of --shard-by in it."""
 
 import bisect
 from collections.abc import Iterable
@@ -12,12 +12,12 @@ BY_SOURCE = "source"
 BY_LABEL = "label"
 
 
-class Lot(NamedTuple):
+class Partition(NamedTuple):
     split: str
     value: str = ""  # empty without --shard-by
 
 
-class LotShard(Struct, frozen=True):
+class PartitionShard(Struct, frozen=True):
     """Which of a value's shards this is. That stays the same while other values come and go, and its name does not."""
 
     value: str
@@ -26,7 +26,7 @@ class LotShard(Struct, frozen=True):
 
 
 class Span(NamedTuple):
-    """The shards of one lot."""
+    """The shards of one partition."""
 
     value: str
     first: int  # among those of its split
@@ -35,17 +35,17 @@ class Span(NamedTuple):
 
 
 class SplitShards:
-    """The shards of one split, lot after lot."""
+    """The shards of one split, partition after partition."""
 
     def __init__(self, spans: Iterable[Span]) -> None:
         self._in_order = list(spans)
         self.spans = {span.value: span for span in self._in_order}
 
-    def lot_shard(self, number: int) -> LotShard:
+    def partition_shard(self, number: int) -> PartitionShard:
         span = self._in_order[bisect.bisect_right(self._in_order, number, key=lambda span: span.first) - 1]
-        return LotShard(span.value, number - span.first, span.shards)
+        return PartitionShard(span.value, number - span.first, span.shards)
 
-    def number_of(self, wanted: LotShard) -> int | None:
+    def number_of(self, wanted: PartitionShard) -> int | None:
         """None if the value is gone, or is now divided otherwise."""
         span = self.spans.get(wanted.value)
         if span is None or span.shards != wanted.count:
