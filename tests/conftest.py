@@ -1,3 +1,4 @@
+import gc
 import ipaddress
 import os
 import socket
@@ -8,6 +9,10 @@ from hypothesis import HealthCheck, settings
 os.environ |= {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3", "AWS_EC2_METADATA_DISABLED": "true"}
 os.environ |= {"NO_PROXY": "127.0.0.1,localhost", "no_proxy": "127.0.0.1,localhost"}
 os.environ.pop("STORAGE_EMULATOR_HOST", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every decoder would compile the package anew
+
+# As the command does. With TensorFlow loaded, the default thresholds cost a sixth of each small build.
+gc.set_threshold(200_000, 50, 100)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
