@@ -87,16 +87,26 @@ def draw_circles() -> None:
     Path("circles/objects.txt").write_text("".join(lines), "utf-8")
 
 
-def draw_patterns() -> None:
-    """One test image is a training image again, mirrored and smaller."""
-    dice = np.random.default_rng(0)
-    for split, count in (("train", 6), ("test", 2)):
-        for name, cells in (("coarse", 5), ("fine", 9)):
-            Path("patterns", split, name).mkdir(parents=True, exist_ok=True)
-            for number in range(count):
-                image = Image.fromarray(dice.integers(0, 256, (cells, cells), np.uint8)).resize((128, 128))
-                image.save(f"patterns/{split}/{name}/{number}.jpg")
-    ImageOps.mirror(Image.open("patterns/train/fine/3.jpg")).resize((96, 96)).save("patterns/test/fine/2.jpg")
+def draw_cvat_export() -> None:
+    """Tagged patterns. One test image is a training image again, mirrored and smaller, and one tag is wrong."""
+    dice, images = np.random.default_rng(0), {}
+    for subset, numbers in (("Train", range(12)), ("Test", range(12, 16))):
+        for number in numbers:
+            tag, cells = ("fine", 9) if number % 2 else ("coarse", 5)
+            image = Image.fromarray(dice.integers(0, 256, (cells, cells), np.uint8)).resize((128, 128))
+            images[number] = (subset, "coarse" if number == 7 else tag, image)
+    images[16] = ("Test", "fine", ImageOps.mirror(images[3][2]).resize((96, 96)))
+
+    labels = "".join(f"<label><name>{tag}</name><type>tag</type></label>" for tag in ("coarse", "fine"))
+    lines = [f"<annotations><version>1.1</version><meta><project><labels>{labels}</labels></project></meta>"]
+    with zipfile.ZipFile("cvat.zip", "w") as archive:
+        for number, (subset, tag, image) in images.items():
+            with archive.open(f"images/{subset}/{number}.png", "w") as file:
+                image.save(file, "PNG")
+            size = f'width="{image.width}" height="{image.height}"'
+            lines.append(f'<image id="{number}" name="{number}.png" subset="{subset}" {size}>')
+            lines.append(f'<tag label="{tag}"/></image>')
+        archive.writestr("annotations.xml", "\n".join([*lines, "</annotations>"]))
 
 
 if __name__ == "__main__":
@@ -107,5 +117,5 @@ if __name__ == "__main__":
     draw_digits()
     draw_days()
     draw_circles()
-    draw_patterns()
+    draw_cvat_export()
     print("Drew the inputs of the recipes")

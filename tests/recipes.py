@@ -1,4 +1,4 @@
-"""Run a recipe of docs/recipes.md, and compare what it prints with the page."""
+"""Run a recipe of docs/recipes.md, and check that it prints the lines that the page shows."""
 
 import contextlib
 import io
@@ -19,9 +19,18 @@ def draw_inputs(monkeypatch):
     runpy.run_path(str(REPOSITORY / "examples/draw_recipes.py"), run_name="__main__")
 
 
-def _steady(text):
-    """Times vary with the machine, and sizes and digests with the codecs, whose versions `selftest` prints."""
-    return re.sub(r"[0-9.]+ (s|kB|MB)\b|\(pixel-rules.*\)|mean=.*|(?<=digest )[0-9a-f]{16}", "…", text).strip()
+def _run(command, shown, cli):
+    match shlex.split(command):
+        case ["mv", source, target]:
+            shutil.move(source, target)
+        case ["echo", line, ">>", path]:
+            with open(path, "a", encoding="utf-8") as file:
+                print(line, file=file)
+        case [program, *words]:
+            status, out, err = cli(*words)
+            assert (program, status) == ("shardwright", 0), err
+            assert not re.search("^warning", err, re.M), err
+            assert [line for line in out.splitlines() if line in shown] == shown, out
 
 
 def follow(title, cli, beam_flags=""):
@@ -33,11 +42,5 @@ def follow(title, cli, beam_flags=""):
                 exec(code, {})
             assert printed.getvalue().splitlines() == re.findall(r"^# (.*)", code, re.M)
             continue
-        for command, expected in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", code, re.M):
-            program, *words = shlex.split(command.replace("$BEAM_FLAGS", beam_flags))
-            if program == "mv":
-                shutil.move(*words)
-                continue
-            status, out, err = cli(*words)
-            warnings = "".join(line for line in err.splitlines(keepends=True) if line.startswith("warning"))
-            assert (status, _steady(out + warnings)) == (0, _steady(expected)), err
+        for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", code, re.M):
+            _run(command.replace("$BEAM_FLAGS", beam_flags), shown.splitlines(), cli)
