@@ -1,17 +1,34 @@
 """Errors whose message is meant for the user as it stands."""
 
 import shlex
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
-if TYPE_CHECKING:
-    from beam_pipeline.model.result import BuildResult
+from beam_pipeline.wording import printable
 
 
 class ShardwrightError(Exception):
     """A run failed. The command line prints the message and exits 1."""
 
-    result: "BuildResult | None" = None  # the counts and rejects of a build that was refused
+    result: Any = None  # the `BuildResult` of a build that was refused, with its counts and rejects
+
+    def lines(self) -> list[str]:
+        """The message. A line break within one of these lines is the user's own text, such as a file's name."""
+        return [str(self)]
+
+
+class DetailedError(ShardwrightError):
+    """A failure with further lines, such as a traceback.
+
+    Only an error's class and text come back from a worker, so `of` escapes every line break that is not ours.
+    """
+
+    @classmethod
+    def of(cls, summary: str, details: Iterable[str]) -> Self:
+        return cls("\n  ".join(map(printable, [summary, *details])))
+
+    def lines(self) -> list[str]:
+        return str(self).split("\n")
 
 
 class UsageError(ShardwrightError):
@@ -42,13 +59,12 @@ class Question(DataError):
         super().__init__(problem, evidence, choices)
         self.problem, self.evidence, self.choices = problem, list(evidence), list(choices)
 
+    def with_choices(self, choices: Sequence[Choice]) -> "Question":
+        return Question(self.problem, self.evidence, choices)
+
     def lines(self) -> list[str]:
-        """A line break within one of them is the user's own text."""
-        lines = [
-            self.problem,
-            *(f"  {line}" for line in self.evidence),
-            "Choose one:" if self.choices[1:] else "To go on:",
-        ]
+        lines = [self.problem, *(f"  {line}" for line in self.evidence)]
+        lines.append("Choose one:" if len(self.choices) > 1 else "To go on:")
         for choice in self.choices:
             how = shlex.join(choice.command) or f"sources={choice.sources!r}, **{choice.options!r}"
             lines += [f"  if {choice.reading}:", f"    {how}"]

@@ -1,7 +1,14 @@
-"""Numbers and lists as messages and pages show them."""
+"""Text, numbers and lists as messages and pages show them."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """On one line, and with nothing that a terminal would obey."""
+    return _CONTROLS.sub(lambda found: ascii(found.group())[1:-1], str(text))
 
 
 def counted(count: int, noun: str) -> str:

@@ -15,7 +15,7 @@ from tests.helpers import REPOSITORY, build, labelled_images, spawn
 PACKAGE = REPOSITORY / "beam_pipeline"
 # A folder may import from itself and from those before it.
 LAYERS = [
-    {"errors", "overlap", "wording"},
+    {"errors", "shared_context", "wording"},
     {"model"},
     {"storage"},
     {"tfrecord"},
@@ -33,7 +33,6 @@ LAYERS = [
     {"__init__", "__main__"},
 ]
 EXCEPTIONS = {
-    ("errors", "model"),  # for a type checker only: an error carries a BuildResult
     ("model/spec", "dataset"),  # the public `Spec.of` reads a dataset
 }
 ONLY_IN = {

@@ -41,20 +41,25 @@ VERBS = {
 _TAKE_BEAM_FLAGS = ("build", "rebuild", "describe", "export", "audit", "selftest")
 
 
-def _parse(words: list[str]) -> argparse.Namespace:
-    top = argparse.ArgumentParser(prog="shardwright", description="Turn labelled images into sharded TFRecords.")
-    top.add_argument("--version", action="version", version=f"shardwright {__version__}")
-    verbs = top.add_subparsers(dest="verb", metavar="VERB", required=True)
+def _top_parser() -> argparse.ArgumentParser:
+    """For --help and --version, and to refuse what is no verb."""
+    parser = argparse.ArgumentParser(prog="shardwright", description="Turn labelled images into sharded TFRecords.")
+    parser.add_argument("--version", action="version", version=f"shardwright {__version__}")
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
     for verb, summary in VERBS.items():
         verbs.add_parser(verb, help=summary)
-    verb = next((word for word in words[:1] if word in VERBS), None) or top.parse_args(words).verb
+    return parser
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    verb = words[0] if words and words[0] in VERBS else _top_parser().parse_args(words).verb
     summary = VERBS[verb]
     parser = Parser(prog=f"shardwright {verb}", description=f"{summary[:1].upper()}{summary[1:]}.", allow_abbrev=False)
     module = import_module(f"{__name__}.{verb}_verb")
     parser._negative_number_matcher = re.compile(r"-\.?[0-9]")  # so that -1000,2000 is a value, and no flag
     module.add_arguments(parser)
-    parser.add_argument("--json", action="store_true", default=False, help="print the result as one JSON object")
-    parser.add_argument("--verbose", action="store_true", default=False, help="show logs and tracebacks")
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    parser.add_argument("--verbose", action="store_true", help="show logs and tracebacks")
     end = words.index("--") if verb in _TAKE_BEAM_FLAGS and "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[1:end])
     arguments.run, arguments.parser, arguments.beam_flags = module.run, parser, words[end + 1 :]
@@ -84,7 +89,6 @@ def _set_noise(is_verbose: bool) -> None:
 
 def run(words: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
-    wants_json, is_verbose = "--json" in words, "--verbose" in words
     try:
         arguments = _parse(list(words))
         status = int(arguments.run(arguments) or 0)
@@ -97,19 +101,24 @@ def run(words: Sequence[str]) -> int:
         say("interrupted")
         return 130
     except (ShardwrightError, OSError) as error:
-        if is_verbose:
-            traceback.print_exc()
-        first, *others = error.lines() if isinstance(error, Question) else [error]
-        say(f"error: {first}", *others)
-        if wants_json:
-            counts = {}
-            if isinstance(error, ShardwrightError) and error.result:
-                counts = error.result.as_dict()
-            if isinstance(error, Question):
-                counts = {"choices": [{"reading": one.reading, "command": one.command} for one in error.choices]}
-            with suppress(ShardwrightError, OSError):  # the error may be that stdout cannot be written
-                print_json(counts | {"error": str(error)})
+        if "--verbose" in words:
+            say(*traceback.format_exc().rstrip().split("\n"))
+        _report(error, "--json" in words)
         return 2 if isinstance(error, UsageError | Question) else 1
+
+
+def _report(error: ShardwrightError | OSError, wants_json: bool) -> None:
+    first, *others = error.lines() if isinstance(error, ShardwrightError) else [str(error)]
+    say(f"error: {first}", *others)
+    if not wants_json:
+        return
+    document = {}
+    if isinstance(error, Question):
+        document = {"choices": [{"reading": one.reading, "command": one.command} for one in error.choices]}
+    elif isinstance(error, ShardwrightError) and error.result:
+        document = error.result.as_dict()
+    with suppress(ShardwrightError, OSError):  # the error may be that stdout cannot be written
+        print_json(document | {"error": str(error)})
 
 
 def _replace_closed_streams() -> None:

@@ -1,9 +1,9 @@
 import argparse
-from contextlib import closing
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import add_dataset, is_stdout, print_json, say, short, show, show_table, whole_number
-from beam_pipeline.cli.progress_bar import ProgressBar
+from beam_pipeline.cli.arguments import add_dataset, check_page, whole_number
+from beam_pipeline.cli.output import is_stdout, print_json, short, show, show_table
+from beam_pipeline.cli.progress import showing_progress
 from beam_pipeline.dataset.versions import check_outside_versions, open_version
 from beam_pipeline.errors import UsageError, check_choice
 from beam_pipeline.sources.escaping import ENCODED
@@ -78,31 +78,19 @@ def _not_overwritten(path: str) -> UsageError:
     )
 
 
-def _check_free(page: str | None, corrections: str | None) -> None:
-    if corrections and storage.exists(corrections):
-        raise _not_overwritten(corrections)
-    if (
-        page
-        and storage.exists(page)
-        and storage.at(page).read(page, 0, len(SIGNATURE)) not in (b"", SIGNATURE.encode())
-    ):
-        raise UsageError(f"{short(page)} exists and is no audit's page, so it is not overwritten; name another with -o")
-
-
 def _audit(arguments: argparse.Namespace, page: str | None, corrections: str | None) -> Audit:
     # Beam is slow to import, and --help needs none of it.
     from beam_pipeline.launch.audit import run_audit
-    from beam_pipeline.launch.runners import choose_runner
-    from beam_pipeline.launch.watch import Callbacks
+    from beam_pipeline.launch.waiting import waiting_runner
 
-    runner = choose_runner(arguments.beam_flags, [arguments.out])
-    runner.configure_file_systems()
-    _check_free(page, corrections)
+    runner = waiting_runner("audit", arguments.beam_flags, [arguments.out])
+    if corrections and storage.exists(corrections):
+        raise _not_overwritten(corrections)
+    if page:
+        check_page(page, SIGNATURE, "audit's page")
     version = open_version(arguments.out, arguments.version)
-    runner.check_paths([version.path])
-    with closing(ProgressBar()) as bar:
-        outcome = run_audit(version, runner, arguments.workers, Callbacks(bar, lambda link: say(f"Job: {link}")))
-    say(*(f"warning: {warning}" for warning in runner.warnings))
+    with showing_progress() as callbacks:
+        outcome = run_audit(version, runner, arguments.workers, callbacks)
     return read_audit(version, outcome)
 
 

@@ -75,19 +75,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--label-type", metavar="TYPE", choices=LABEL_TYPES, help=_LABEL_TYPE_HELP)
     add("--path-pattern", metavar="PATTERN", help="make paths of ids, as in 'train/{}.jpg' or '{label}/{}.png'")
     add("--replace-prefix", action="append", metavar="OLD=NEW", help="swap the start of paths, as in 'D:\\data='")
-    add(
-        "--feature",
-        action="append",
-        metavar="COLUMN=TYPE",
-        help="store a further column as " + ", ".join(FEATURE_TYPES),
-    )
+    add("--feature", action="append", metavar="COLUMN=TYPE", help=f"store a column as {', '.join(FEATURE_TYPES)}")
     add("--image", action=_SWITCH, help="--no-image converts a table that names no images")
-    add(
-        "--labels",
-        action="append",
-        metavar="FILE",
-        help="an array's labels, or a second list that is joined on its ids",
-    )
+    add("--labels", action="append", metavar="FILE", help="an array's labels, or a second list to join on its ids")
     add(
         "--masks",
         action="append",
@@ -96,16 +86,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--mask-column", metavar="COLUMN", help="the column that names or holds each image's class mask")
     add("--shape", metavar="HxWxC", help="the shape of flat pixels in an array or a list, such as 28x28 or 3x32x32")
-    add(
-        "--ignore", action="append", metavar="GLOB", help="files of a folder or archive that are no part of the dataset"
-    )
+    add("--ignore", action="append", metavar="GLOB", help="files of a folder or archive to leave out of the dataset")
     add("--paired-images", action=_SWITCH, help="take images that pair with others by name as photos too")
     add("--unannotated", choices=CHOICES["unannotated"], help="leave out or keep images that have no file of labels")
-    add(
-        "--annotation",
-        choices=CHOICES["annotation"],
-        help="which one counts, where an image was labelled several times",
-    )
+    add("--annotation", choices=CHOICES["annotation"], help="which one counts, where an image was labelled repeatedly")
     add("--sheet", metavar="NAME", help="the sheet of an .xlsx list")
     add("--decimal", choices=CHOICES["decimal"], help="the decimal mark of a list's numbers")
     add("--box-format", choices=CHOICES["box_format"], help="what the four numbers of a box in a list are")
@@ -138,9 +122,8 @@ def _options_of(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = {
-        name: value for name in _options_of(arguments.parser) if (value := getattr(arguments, name)) not in (None, [])
-    }
+    values = {name: getattr(arguments, name) for name in _options_of(arguments.parser)}
+    given = {name: value for name, value in values.items() if value not in (None, [])}
     given |= {name: _pairs(name, given[name]) for name in PAIRS if name in given}
     if arguments.beam_flags:
         given["beam_args"] = arguments.beam_flags
@@ -190,5 +173,5 @@ def _one_for_each(sources: list[Named], name: str, values: list[str]) -> list[ob
 def _pairs(name: str, texts: list[str]) -> dict[str, str]:
     for text in texts:
         if "=" not in text[1:]:
-            raise UsageError(f"--{name.replace('_', '-')} {text} needs an equals sign, as in A=B")
+            raise UsageError(f"{flag_name(name)} {text} needs an equals sign, as in A=B")
     return dict(text.split("=", 1) for text in texts)

@@ -18,12 +18,9 @@ go to the split in its name, or else to train; val=FILE chooses the split.
 common options:
   -o, --out OUT        the folder for the dataset
   --size SIZE          224 (default), WIDTHxHEIGHT, or native to keep each size
-  --fit FIT            for images of another shape:
-                         stretch  squeeze the image (default)
-                         crop     keep its centre
-                         pad      add a border
-                         inside   keep its shape; the long side fits the size
-                         cover    keep its shape; the short side fits the size
+  --fit FIT            for images of another shape: stretch (default), crop to
+                       the centre, pad with a border, or keep the shape and fit
+                       the long side (inside) or the short side (cover)
   --channels N         3 for colour (default), 1 for grey, 4 with transparency
   --encoding ENCODING  how each image is stored:
                          raw       its pixels; the quickest to read (default)
@@ -40,13 +37,14 @@ common options:
   --limit N|P%         build only some of the rows, as a trial
   --dry-run            show what would be built, and write nothing
   --json               print the result as one JSON object
-  --help-all           show every option
 
 examples:
   shardwright build train.txt -o out --split train=0.9,val=0.1
   shardwright build photos -o out --size 256 --fit crop --encoding jpeg
   shardwright build data.zip/train.csv data.zip/test.csv -o out
   shardwright build annotations/instances_train2017.json -o out
+
+For every option, run `shardwright build --help-all`.
 """
 
 

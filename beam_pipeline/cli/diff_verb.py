@@ -1,7 +1,8 @@
 import argparse
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import add_dataset, print_json, show, show_table
+from beam_pipeline.cli.arguments import add_dataset
+from beam_pipeline.cli.output import print_json, show, show_table
 from beam_pipeline.model.settings import changes_in_words
 from beam_pipeline.tools.comparison import compare
 from beam_pipeline.wording import change_word, changes_text

@@ -2,13 +2,14 @@ import argparse
 import dataclasses
 import itertools
 import shlex
-from contextlib import closing
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import add_dataset, print_json, say, short, show, whole_number
-from beam_pipeline.cli.progress_bar import ProgressBar
+from beam_pipeline.cli.arguments import add_dataset, whole_number
+from beam_pipeline.cli.output import print_json, short, show
+from beam_pipeline.cli.progress import showing_progress
 from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import UsageError
+from beam_pipeline.model.settings import flag_name
 from beam_pipeline.tools.containers.folder import ExportFolder
 from beam_pipeline.tools.containers.table import CONTAINERS
 from beam_pipeline.tools.export import Exported, export
@@ -56,31 +57,27 @@ def run(arguments: argparse.Namespace) -> None:
 def _to_files(arguments: argparse.Namespace) -> Exported:
     if arguments.beam_flags or arguments.workers:
         raise UsageError(f"--workers and Beam's flags go with --format {'|'.join(CONTAINERS)}; image files need no job")
-    options = ExportOptions(
-        **{field.name: getattr(arguments, field.name) for field in dataclasses.fields(ExportOptions)}
-    )
-    return export(find_target(arguments.out, arguments.version), storage.absolute(arguments.folder), options)
+    given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(ExportOptions)}
+    target = find_target(arguments.out, arguments.version)
+    return export(target, storage.absolute(arguments.folder), ExportOptions(**given))
 
 
 def _to_container(arguments: argparse.Namespace) -> Exported:
     for name in ("limit", "shape", "value_range", "image_feature", "label_feature"):
         if getattr(arguments, name) is not None:
-            flag = "--" + name.replace("_", "-")
-            raise UsageError(f"--format {arguments.format} copies a dataset shard for shard, so {flag} cannot apply")
+            raise UsageError(
+                f"--format {arguments.format} copies a dataset shard for shard, so {flag_name(name)} cannot apply"
+            )
     # Beam is slow to import, and image files need none of it.
     from beam_pipeline.launch.export import run_export
-    from beam_pipeline.launch.runners import choose_runner
-    from beam_pipeline.launch.watch import Callbacks
+    from beam_pipeline.launch.waiting import waiting_runner
 
-    runner = choose_runner(arguments.beam_flags, [*arguments.out, arguments.folder])
-    runner.configure_file_systems()
+    runner = waiting_runner("export", arguments.beam_flags, [*arguments.out, arguments.folder])
     version = find_target(arguments.out, arguments.version)
     if not isinstance(version, Version):
         raise UsageError(
             f"--format {arguments.format} needs a dataset; make one of these files with `shardwright build`"
         )
     folder = ExportFolder(storage.absolute(arguments.folder), version, arguments.format, arguments.split)
-    with closing(ProgressBar()) as bar:
-        done = run_export(folder, runner, arguments.workers, Callbacks(bar, lambda link: say(f"Job: {link}")))
-    say(*(f"warning: {warning}" for warning in runner.warnings))
-    return done
+    with showing_progress() as callbacks:
+        return run_export(folder, runner, arguments.workers, callbacks)

@@ -1,6 +1,7 @@
 import argparse
 
-from beam_pipeline.cli.output import add_dataset, print_json, short, show, show_table, whole_number
+from beam_pipeline.cli.arguments import add_dataset, whole_number
+from beam_pipeline.cli.output import print_json, short, show, show_table
 from beam_pipeline.dataset.manifest import ClassCount
 from beam_pipeline.dataset.versions import Version
 from beam_pipeline.tools.inspect import (

@@ -11,6 +11,7 @@ from beam_pipeline.sources.arguments import named_sources
 from beam_pipeline.sources.description import DatasetDescription, FolderDescription, RecordsDescription
 from beam_pipeline.sources.escaping import list_text
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.read.source import Source
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.wording import counted
 
@@ -23,25 +24,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--paired-images", action="store_true", help="as for build")
 
 
-def run(arguments: argparse.Namespace) -> int:
-    options = {
-        "label_type": arguments.label_type,
-        "ignore": arguments.ignore or (),
-        "paired_images": arguments.paired_images,
-    }
+def _folder_source(arguments: argparse.Namespace) -> Source:
+    options = {name: getattr(arguments, name) for name in ("label_type", "paired_images")}
+    options["ignore"] = arguments.ignore or ()
     try:
         source, *others = resolve_sources(named_sources(arguments.folder), ReadOptions(**options)).sources
     except Question as question:
-        choices = [
-            one
-            for one in question.choices
-            if one.sources == [arguments.folder] and one.options.keys() <= options.keys()
-        ]
-        if not choices:
+        same_folder = [one for one in question.choices if one.sources == [arguments.folder]]
+        possible = [one for one in same_folder if one.options.keys() <= options.keys()]
+        if not possible:
             raise DataError(f"{question.problem}; see `shardwright describe`") from None
-        raise with_commands(
-            Question(question.problem, question.evidence, choices), "list", options | {"out": arguments.out}
-        ) from None
+        raise with_commands(question.with_choices(possible), "list", options | {"out": arguments.out}) from None
     if isinstance(source.description, RecordsDescription | DatasetDescription):
         raise UsageError(
             f"{arguments.folder} holds records, and `list` takes a folder of images; "
@@ -49,6 +42,11 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if others or not isinstance(source.description, FolderDescription):
         raise UsageError(f"{arguments.folder} is no folder of labelled images; --label-type none lists any")
+    return source
+
+
+def run(arguments: argparse.Namespace) -> int:
+    source = _folder_source(arguments)
     target = storage.absolute(arguments.out) if arguments.out and not is_stdout(arguments.out) else None
     if target and (present := storage.at(target).stat(target)) and present.size:
         raise UsageError(f"{arguments.out} exists, and is not overwritten; remove it or name another file")

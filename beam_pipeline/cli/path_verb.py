@@ -1,7 +1,8 @@
 import argparse
 import os
 
-from beam_pipeline.cli.output import add_dataset, print_json, to_stdout
+from beam_pipeline.cli.arguments import add_dataset
+from beam_pipeline.cli.output import print_json, to_stdout
 from beam_pipeline.dataset.versions import open_version
 
 

@@ -1,7 +1,8 @@
 import argparse
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import add_dataset, print_json, show, whole_number
+from beam_pipeline.cli.arguments import add_dataset, whole_number
+from beam_pipeline.cli.output import print_json, show
 from beam_pipeline.dataset.head import Head, read_head
 from beam_pipeline.dataset.history import check_current, prune, surplus
 from beam_pipeline.dataset.names import version_name, version_number

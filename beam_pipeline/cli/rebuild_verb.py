@@ -1,8 +1,8 @@
 import argparse
 
+from beam_pipeline.cli.arguments import add_dataset
 from beam_pipeline.cli.build_flags import add_running_arguments, given_options
 from beam_pipeline.cli.build_verb import launch
-from beam_pipeline.cli.output import add_dataset
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,9 +1,9 @@
 import argparse
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import add_dataset, is_stdout, print_json, short, show, to_stdout
+from beam_pipeline.cli.arguments import add_dataset, check_page
+from beam_pipeline.cli.output import is_stdout, print_json, short, show, to_stdout
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.errors import UsageError
 from beam_pipeline.tools.report import SIGNATURE, render_report
 from beam_pipeline.wording import byte_size
 
@@ -19,9 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
         with to_stdout() as stream:
             stream.buffer.write(render_report(version).encode(errors="replace"))
         return
-    store = storage.at(path)
-    if (present := store.stat(path)) and present.size and store.read(path, 0, len(SIGNATURE)) != SIGNATURE.encode():
-        raise UsageError(f"{arguments.page} exists and is no report, so it is not overwritten; name another with -o")
+    check_page(path, SIGNATURE, "report")
     page = render_report(version).encode(errors="replace")
     storage.save_output(path, page)
     if arguments.json:

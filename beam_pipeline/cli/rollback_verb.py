@@ -1,7 +1,8 @@
 import argparse
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import add_dataset, print_json, show
+from beam_pipeline.cli.arguments import add_dataset
+from beam_pipeline.cli.output import print_json, show
 from beam_pipeline.dataset.history import make_current
 from beam_pipeline.dataset.names import version_number
 

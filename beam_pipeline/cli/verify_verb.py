@@ -1,6 +1,7 @@
 import argparse
 
-from beam_pipeline.cli.output import add_dataset, print_json, short, show
+from beam_pipeline.cli.arguments import add_dataset
+from beam_pipeline.cli.output import print_json, short, show
 from beam_pipeline.tools.targets import find_target
 from beam_pipeline.tools.verify import Fault, verify
 from beam_pipeline.wording import counted

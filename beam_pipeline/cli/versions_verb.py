@@ -1,7 +1,8 @@
 import argparse
 
 from beam_pipeline import storage
-from beam_pipeline.cli.output import add_dataset, print_json, say, show_table
+from beam_pipeline.cli.arguments import add_dataset
+from beam_pipeline.cli.output import print_json, say, show_table
 from beam_pipeline.dataset.names import version_name
 from beam_pipeline.tools.listing import VersionSummary, list_versions
 from beam_pipeline.wording import byte_size, first_few

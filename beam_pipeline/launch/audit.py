@@ -6,10 +6,10 @@ from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import from_json
 from beam_pipeline.dataset.versions import Version
-from beam_pipeline.errors import ShardwrightError, UsageError
+from beam_pipeline.errors import ShardwrightError
+from beam_pipeline.launch.progress import Callbacks
 from beam_pipeline.launch.runners import Runner
 from beam_pipeline.launch.waiting import run_graph
-from beam_pipeline.launch.watch import Callbacks
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.audit.findings import AuditOutcome
 from beam_pipeline.steps.run import Run
@@ -17,8 +17,7 @@ from beam_pipeline.transforms.audit import AuditVersion
 
 
 def run_audit(version: Version, runner: Runner, workers: int | None, callbacks: Callbacks) -> AuditOutcome:
-    if runner.only_stages:
-        raise UsageError("an audit waits for its job, so it cannot be a template or a dry run")
+    runner.check_paths([version.path])
     version.check_whole()
     if not version.manifest.image:
         return AuditOutcome()

@@ -24,13 +24,15 @@ def with_commands(
         is_from_config = "sources" in config and named_sources(config["sources"]) == named_sources(choice.sources)
         sources = [] if is_from_config else named_sources(choice.sources)
         choices.append(choice._replace(command=["shardwright", verb, *_words(sources, {**options, **choice.options})]))
-    return Question(question.problem, question.evidence, choices)
+    return question.with_choices(choices)
 
 
 def _words(sources: list[Named], options: dict[str, Any]) -> list[str]:
     options.pop("sources", None)
-    beam_args, flags, usual = options.pop("beam_args", ()), [], vars(ReadOptions())
-    for name in [name for one in sources[:1] for name in one.own_options]:
+    beam_args = options.pop("beam_args", ())
+    flags: list[str] = []
+    # A source's own option becomes a flag if all sources share it, or if the flag can be given once for each.
+    for name in list(sources[0].own_options if sources else ()):
         values = [one.own_options.get(name) for one in sources]
         if values.count(values[0]) == len(values):
             options[name] = values[0]
@@ -43,8 +45,9 @@ def _words(sources: list[Named], options: dict[str, Any]) -> list[str]:
             one._replace(own_options={key: own for key, own in one.own_options.items() if key != name})
             for one in sources
         ]
+    defaults = vars(ReadOptions())
     for name, value in options.items():
-        if value is not None and (name not in usual or value != usual[name]):
+        if value is not None and (name not in defaults or value != defaults[name]):
             flags += _flag(name, value)
     return [*map(_source, sources), *flags, *(["--", *beam_args] if beam_args else [])]
 

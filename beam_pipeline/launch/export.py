@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import from_json
-from beam_pipeline.errors import ShardwrightError, UsageError
+from beam_pipeline.errors import ShardwrightError
+from beam_pipeline.launch.progress import Callbacks
 from beam_pipeline.launch.runners import Runner
 from beam_pipeline.launch.waiting import run_graph
-from beam_pipeline.launch.watch import Callbacks
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.run import Run
 from beam_pipeline.tools.containers.folder import ExportFolder
@@ -19,8 +19,6 @@ from beam_pipeline.transforms.export import ExportShards
 
 
 def run_export(folder: ExportFolder, runner: Runner, workers: int | None, callbacks: Callbacks) -> Exported:
-    if runner.only_stages:
-        raise UsageError("an export waits for its job, so it cannot be a template or a dry run")
     runner.check_paths([folder.version.path, folder.path])
     runner.requirements = folder.requirements
     folder.version.check_whole()

@@ -25,6 +25,13 @@ def in_own_words() -> Iterator[None]:
         raise _cause(error) from error
 
 
+def unshared_disk(place: str) -> ShardwrightError:
+    return ShardwrightError(
+        f"the job ended without an error, but its output is not in {place}. Workers that do not share this disk "
+        "write to their own; use gs://, or a folder that every machine mounts at the same path"
+    )
+
+
 def _cause(error: BaseException) -> ShardwrightError:
     chain: list[BaseException] = []
     link: BaseException | None = error
@@ -38,7 +45,8 @@ def _cause(error: BaseException) -> ShardwrightError:
         return ShardwrightError(f"the connection failed: {error.code().name.lower().replace('_', ' ')}")
     if found := _OUR_ERROR.findall(str(error)):
         return _of_kind(*found[-1])
-    *_, last = [f"{type(error).__name__}: {error}", *_ANY_ERROR.findall(_WRAPPING.sub("", str(error)))]
+    named = _ANY_ERROR.findall(_WRAPPING.sub("", str(error)))
+    last = named[-1] if named else f"{type(error).__name__}: {error}"
     return ShardwrightError(f"the job failed: {last.strip()[:2000]} (--verbose shows the runner's log)")
 
 

@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +17,6 @@ from beam_pipeline.model.sample import DEFAULT_SPLIT, check_split_name
 from beam_pipeline.sources.arguments import Sources
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.steps.run import Run
-
-
-class Saved(NamedTuple):
-    sources: Sources
-    reading: ReadOptions
 
 
 def _is_table(value: object) -> bool:
@@ -40,7 +35,7 @@ def is_in_memory(given: object) -> bool:
 
 
 @contextmanager
-def saved(given: Any, reading: ReadOptions, run: Run) -> Iterator[Saved]:
+def saved(given: Any, reading: ReadOptions, run: Run) -> Iterator[tuple[Sources, ReadOptions]]:
     """The files have the same paths each time, so that the next build finds their old records."""
     by_split = given if isinstance(given, Mapping) else {DEFAULT_SPLIT: given}
     labels: Any = reading.labels
@@ -49,12 +44,13 @@ def saved(given: Any, reading: ReadOptions, run: Run) -> Iterator[Saved]:
             raise UsageError("`labels` goes with one array; otherwise give each split as a pair (images, labels)")
         by_split, reading = {DEFAULT_SPLIT: (given, labels)}, dataclasses.replace(reading, labels=())
     with ExitStack() as stack:
-        folder = storage.join(run.out, WORK, "given")
         if run.dry_run:
             folder = stack.enter_context(tempfile.TemporaryDirectory())
+        else:
+            folder = storage.join(run.out, WORK, "given")
+            for emptied in (storage.parent(folder), folder):
+                stack.callback(storage.at(emptied).remove_if_empty, emptied)
         store = storage.at(folder)
-        for empty in (storage.parent(folder), folder) * (not run.dry_run):
-            stack.callback(store.remove_if_empty, empty)
 
         def save(name: str, value: object) -> str:
             stack.callback(store.delete, path := storage.join(folder, name))
@@ -74,7 +70,7 @@ def saved(given: Any, reading: ReadOptions, run: Run) -> Iterator[Saved]:
             else:
                 source["path"] = save(f"{split}.npy", value)
             sources.append(source)
-        yield Saved(sources, reading)
+        yield sources, reading
 
 
 def _write(file: storage.Writer, value: Any, name: str) -> None:
@@ -85,12 +81,12 @@ def _write(file: storage.Writer, value: Any, name: str) -> None:
     import pyarrow
     from pyarrow import parquet
 
-    if hasattr(value, "iloc"):  # pandas, whose cells may be Paths
-        value = value.map(lambda cell: os.fspath(cell) if isinstance(cell, os.PathLike) else cell)
     try:
-        table = (
-            pyarrow.Table.from_pandas(value, preserve_index=False) if hasattr(value, "iloc") else pyarrow.table(value)
-        )
+        if hasattr(value, "iloc"):  # pandas, whose cells may be Paths
+            value = value.map(lambda cell: os.fspath(cell) if isinstance(cell, os.PathLike) else cell)
+            table = pyarrow.Table.from_pandas(value, preserve_index=False)
+        else:
+            table = pyarrow.table(value)
     except pyarrow.ArrowException as error:
         raise UsageError(f"a column of the table mixes types ({error}); give each column one type") from None
     parquet.write_table(table, buffer := io.BytesIO())

@@ -19,9 +19,10 @@ from beam_pipeline.dataset.requests import read_request, recorded_form
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import Choice, Question, SharedGroups, UsageError
 from beam_pipeline.launch.commands import with_commands
-from beam_pipeline.launch.failures import in_own_words
 from beam_pipeline.launch.in_memory import is_in_memory, saved
 from beam_pipeline.launch.notebook import in_notebook
+from beam_pipeline.launch.outcome import wait_for_result
+from beam_pipeline.launch.progress import Callbacks
 from beam_pipeline.launch.recording import (
     files_among,
     memory_of,
@@ -34,7 +35,7 @@ from beam_pipeline.launch.recording import (
 )
 from beam_pipeline.launch.runners import Runner, choose_runner
 from beam_pipeline.launch.sources import settings_of, spec_for, take_fields
-from beam_pipeline.launch.watch import Callbacks, Watcher
+from beam_pipeline.launch.watch import Watcher
 from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.spec import Spec
@@ -119,7 +120,7 @@ def build(
         except Question as question:
             if is_in_memory(sources):  # its files are gone, so only the options can be offered
                 choices = [choice._replace(sources=sources) for choice in question.choices]
-                raise Question(question.problem, question.evidence, choices) from None
+                raise question.with_choices(choices) from None
             raise with_commands(question, "build", given | options_of_run(run)) from None
 
 
@@ -136,7 +137,8 @@ def rebuild(out: str, *, beam_args: Sequence[str] = (), wait: bool = True, **giv
     if "preprocess" in given and not recorded:
         raise UsageError(f"{out} was built without --preprocess; to add it, run `shardwright build`")
     options = options_of(request) | given
-    callbacks, asked = Callbacks(**take_fields(options, Callbacks)), {"out": out, **options, "beam_args": beam_args}
+    callbacks = Callbacks(**take_fields(options, Callbacks))
+    asked = {"out": out, **options, "beam_args": beam_args}
     spec, reading = settings_of(Spec(), options)  # first, since `Run` has a `label_type` too
     run = Run(out=out, spec=spec, request=request, **options)
     # The paths in a list may start at the folder that the build was run from.
@@ -163,9 +165,8 @@ def _launch(
     runner.configure_file_systems()
     run.check_destination()  # the first step does so too, but on a cluster that is minutes later
     with _archive_setup(run, options) as setup:
-        reading = resolve_sources(
-            named, options, run.out, memory_of(run.out, run.request if is_rebuild else None), setup, is_rebuild
-        )
+        memory = memory_of(run.out, run.request if is_rebuild else None)
+        reading = resolve_sources(named, options, run.out, memory, setup, is_rebuild)
         found, spec = reading.sources, spec_for(run.spec, reading)
         check_forms({source.form for source in found}, spec)
         read_from = [place for source in found for place in source.places()]
@@ -197,10 +198,7 @@ def _launch(
         has_groups=has_groups,
     )
     with tempfile.TemporaryDirectory() as scratch, _asking_about_groups(named):
-        if runner.is_local:
-            result = _run_here(run, found, runner, scratch, callbacks)
-        else:
-            result = _run_on_cluster(run, found, runner, scratch, wait, callbacks)
+        result = _run_job(run, found, runner, scratch, wait, callbacks)
     result.warnings += runner.warnings
     return result
 
@@ -254,39 +252,22 @@ def _pipeline(run: Run, sources: list[Source], runner: Runner, scratch: str) -> 
     return pipeline
 
 
-def _run_here(run: Run, sources: list[Source], runner: Runner, scratch: str, callbacks: Callbacks) -> BuildResult:
-    buckets = max(_LOCAL_BUCKETS, 2 * (run.workers or 1))
-    run = dataclasses.replace(run, result_path=os.path.join(scratch, workspace.RESULT), buckets=buckets)
-    pipeline = _pipeline(run, sources, runner, scratch)
-    with ExitStack() as stack:
-        if not run.dry_run:
-            stack.enter_context(workspace.alive(run.work))
-        watcher = stack.enter_context(Watcher(run, runner, scratch, callbacks))
-        return watcher.result_of(lambda: pipeline.run(test_runner_api=False).wait_until_finish())
-
-
-def _run_on_cluster(
-    run: Run,
-    sources: list[Source],
-    runner: Runner,
-    scratch: str,
-    wait: bool,
-    callbacks: Callbacks,
+def _run_job(
+    run: Run, sources: list[Source], runner: Runner, scratch: str, wait: bool, callbacks: Callbacks
 ) -> BuildResult:
-    if wait and not runner.only_stages:
-        run = dataclasses.replace(run, result_path=storage.join(run.work, workspace.RESULT))
+    if runner.is_local:
+        run = dataclasses.replace(run, buckets=max(_LOCAL_BUCKETS, 2 * (run.workers or 1)))
+    if runner.is_local or (wait and not runner.only_stages):
+        run = runner.with_result_path(run, scratch)
     pipeline = _pipeline(run, sources, runner, scratch)
     with ExitStack() as stack:
-        if runner.has_workers_here:
+        if runner.has_workers_here and not run.dry_run:
             stack.enter_context(workspace.alive(run.work))
         watcher = stack.enter_context(Watcher(run, runner, scratch, callbacks))
-        with in_own_words():  # not in the watcher's thread: starting a job server sets a signal handler
-            job = pipeline.run(test_runner_api=False)
-        link = runner.job_link(job)
-        if link and callbacks.on_submit:
-            callbacks.on_submit(link)
-        result = BuildResult(sources=msgspec.to_builtins(run.sources))
+        link = watcher.submit(pipeline)
         if run.result_path:
-            result = watcher.result_of(job.wait_until_finish, lambda: runner.has_ended(job))
+            result = wait_for_result(watcher, run, runner)
+        else:
+            result = BuildResult(sources=msgspec.to_builtins(run.sources))
     result.job = link
     return result

@@ -1,15 +1,13 @@
 """Talk to a portable runner's job server, before and while it has the job."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import grpc
 from apache_beam.portability.api import beam_job_api_pb2
 
 from beam_pipeline.errors import ShardwrightError
-from beam_pipeline.shared_context import SharedContext
 
 _ANSWER_SECONDS = 5
 
@@ -40,18 +38,3 @@ def before_submitting(runner: Any, check: Callable[[set[str]], None]) -> None:
         return handle
 
     runner.create_job_service = connect_and_check
-
-
-@SharedContext
-@contextmanager
-def without_grpc_tracebacks() -> Iterator[None]:
-    """When a server dies, each of Beam's threads that listens to it prints one. The launcher says it once."""
-    usual = threading.excepthook
-
-    def hook(failure: threading.ExceptHookArgs) -> None:
-        if not isinstance(failure.exc_value, grpc.RpcError):
-            usual(failure)
-
-    threading.excepthook = hook
-    yield
-    threading.excepthook = usual

@@ -3,25 +3,20 @@
 import logging
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from unittest import mock
 
 from apache_beam import pipeline
-from tqdm import tqdm
 
-Progress = Callable[[int, int | None], None]
-
-
-def is_interactive() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and ipython.get_ipython() is not None
+from beam_pipeline.launch.progress import Progress, ProgressBar
 
 
 @contextmanager
 def in_notebook(on_progress: Progress | None) -> Iterator[Progress | None]:
     """Gives the caller's `on_progress` or, in IPython, a progress bar in its place."""
-    if not is_interactive():
+    ipython = sys.modules.get("IPython")
+    if ipython is None or ipython.get_ipython() is None:
         yield on_progress
         return
     with ExitStack() as stack:
@@ -35,17 +30,4 @@ def in_notebook(on_progress: Progress | None) -> Iterator[Progress | None]:
         # Logging by the root logger's functions would otherwise install a handler for good.
         logging.root.addHandler(silent := logging.NullHandler())
         stack.callback(logging.root.removeHandler, silent)
-        yield on_progress or stack.enter_context(_bar())
-
-
-@contextmanager
-def _bar() -> Iterator[Progress]:
-    with tqdm(desc="Listing", unit=" images", leave=False, file=sys.stdout) as bar:
-
-        def show(done: int, total: int | None) -> None:
-            if total and not bar.total:
-                bar.set_description("Building", refresh=False)
-                bar.reset(total)
-            bar.update(min(done, total or 0) - bar.n)
-
-        yield show
+        yield on_progress or stack.enter_context(closing(ProgressBar(sys.stdout)))  # Jupyter shows stderr in red

@@ -21,6 +21,7 @@ from beam_pipeline.sources.options import ReadOptions, is_mask_suffix
 from beam_pipeline.steps.run import Run
 
 _OF_THE_RUN = ("checksum", "max_shrink", "keep", "fail_on_leakage")
+_OF_ONE_RUN = ("full", "dry_run", "workers", "renumber_classes")  # these are never recorded
 _RECORDED = {*_OF_THE_RUN, *READING_OPTIONS, *(field.name for field in dataclasses.fields(Spec))}
 
 
@@ -54,11 +55,7 @@ def with_descriptions(request: Request, recorded: list[Recorded]) -> Request:
 
 
 def options_of_run(run: Run) -> dict[str, object]:
-    return {
-        name: value
-        for name, value in not_at_default(run).items()
-        if name in (*_OF_THE_RUN, "full", "dry_run", "workers", "renumber_classes")
-    }
+    return {name: value for name, value in not_at_default(run).items() if name in _OF_THE_RUN + _OF_ONE_RUN}
 
 
 def with_absolute_choices(question: Question) -> Question:
@@ -69,7 +66,7 @@ def with_absolute_choices(question: Question) -> Question:
         )
         for choice in question.choices
     ]
-    return Question(question.problem, question.evidence, choices)
+    return question.with_choices(choices)
 
 
 def _as_absolute(one: Named) -> str | dict[str, Any]:

@@ -11,7 +11,7 @@ import shlex
 import sys
 import urllib.request
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NoReturn
 
 import apache_beam as beam
@@ -24,6 +24,7 @@ from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from beam_pipeline import storage
+from beam_pipeline.dataset import workspace
 from beam_pipeline.errors import ShardwrightError, UsageError
 from beam_pipeline.launch.job_server import before_submitting, check_reachable
 from beam_pipeline.launch.shipping import build_wheel
@@ -72,6 +73,10 @@ class Runner:
         return self.is_local or self._environment() == "LOOPBACK"
 
     @property
+    def has_steps_in_launcher(self) -> bool:
+        return self.is_in_memory if self.is_local else self.has_workers_here
+
+    @property
     def only_stages(self) -> bool:
         """Dataflow's dry runs and templates start no job."""
         return self.name == "dataflow" and bool(self.given.dry_run or self.given.template_location)
@@ -109,6 +114,10 @@ class Runner:
             return cores
         return max(1, cores // (self.given.direct_num_workers or cores))
 
+    def with_result_path(self, run: Run, scratch: str) -> Run:
+        """For a launcher that waits. A cluster's workers cannot reach its scratch folder."""
+        return replace(run, result_path=storage.join(scratch if self.is_local else run.work, workspace.RESULT))
+
     def configure_file_systems(self) -> None:
         """Sources are opened before there is a pipeline, which would do this."""
         FileSystems.set_options(pipeline_options.PipelineOptions(self.flags))
@@ -126,10 +135,8 @@ class Runner:
         overrides = dict(self.overrides)
         has_own_image = self.given.sdk_container_image or self.given.environment_config
         if self._starts_containers() and not has_own_image:
-            overrides["extra_packages"] = [
-                *(self.given.extra_packages or []),
-                build_wheel(codecs, scratch, self.uses_s3, self.requirements),
-            ]
+            wheel = build_wheel(codecs, scratch, self.uses_s3, self.requirements)
+            overrides["extra_packages"] = [*(self.given.extra_packages or []), wheel]
         # Workers need nothing from __main__, and inferring types would be a fifth of a small build's time.
         overrides |= {"save_main_session": False, "pipeline_type_check": False}
         if self.is_local:
@@ -213,8 +220,7 @@ def choose_runner(flags: Sequence[str], paths: Sequence[str]) -> Runner:
             f"--runner={given.runner}: {why}; use DirectRunner, PrismRunner, DataflowRunner, FlinkRunner or "
             "PortableRunner"
         )
-    runner = Runner("local" if name in _LOCAL else name, list(flags), given)
-    runner.unknown = _names_of(unknown)
+    runner = Runner("local" if name in _LOCAL else name, list(flags), given, unknown=_names_of(unknown))
     _check_unknown(runner)
     if name == "dataflow":
         runner.check_paths(paths)
@@ -290,7 +296,8 @@ def _flink_slots(master: str) -> int:
     """Flink's own default is a parallelism of 1, however large the cluster."""
     if master in _EMBEDDED_FLINK:
         return usable_cores()
-    url = f"{master if '://' in master else f'http://{master}'}".rstrip("/") + "/overview"
+    address = master if "://" in master else f"http://{master}"
+    url = address.rstrip("/") + "/overview"
     try:
         with urllib.request.urlopen(url, timeout=10) as response:
             overview = json.load(response)

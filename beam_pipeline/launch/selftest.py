@@ -16,9 +16,9 @@ from PIL import Image
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.versions import open_version
-from beam_pipeline.errors import ShardwrightError, UsageError
+from beam_pipeline.errors import DetailedError, ShardwrightError, UsageError
 from beam_pipeline.launch.job import build
-from beam_pipeline.launch.runners import choose_runner
+from beam_pipeline.launch.waiting import waiting_runner
 from beam_pipeline.model.result import BuildResult
 
 IMAGES = 96
@@ -48,11 +48,9 @@ class Passed:
 def selftest(place: str, beam_args: Sequence[str], on_step: Callable[[str], None]) -> Passed:
     """Raises an error that names the step which failed."""
     place = storage.absolute(place)
-    runner = choose_runner(beam_args, [place])
-    if runner.only_stages:
-        raise UsageError("selftest must run its jobs; drop --dry_run and --template_location")
-    runner.configure_file_systems()
-    folder, passed = storage.join(place, f"shardwright-selftest-{uuid.uuid4().hex[:12]}"), Passed()
+    waiting_runner("selftest", beam_args, [place])
+    folder = storage.join(place, f"shardwright-selftest-{uuid.uuid4().hex[:12]}")
+    passed = Passed()
 
     @contextmanager
     def step(name: str) -> Iterator[None]:
@@ -63,8 +61,10 @@ def selftest(place: str, beam_args: Sequence[str], on_step: Callable[[str], None
             raise
         except ShardwrightError as error:
             fix = next((fix for sign, fix in _FIXES.items() if re.search(sign, str(error))), "")
-            likely = f"\nMost likely {fix.format(place=place)}" if fix else ""
-            raise ShardwrightError(f"selftest failed at the step '{name}': {error}{likely}") from error
+            summary, *details = error.lines()
+            if fix:
+                details.append(f"Most likely {fix.format(place=place)}")
+            raise DetailedError.of(f"selftest failed at the step '{name}': {summary}", details) from error
         passed.steps.append(name)
 
     is_new = not storage.at(place).is_folder(place)

@@ -3,26 +3,15 @@
 import base64
 import hashlib
 import os
+import re
 import zipfile
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 
 from beam_pipeline import __version__
+from beam_pipeline.errors import UsageError
 from beam_pipeline.images.codecs import PACKAGES
-
-# Beam's worker images bring the rest, and Beam itself must stay as the runner chose it.
-_NEEDED = (
-    "google-cloud-storage>=3.4,<4",
-    "google-crc32c",
-    "msgspec>=0.20",
-    "cloudpickle",
-    "ijson",
-    "imagecodecs",
-    "openpyxl>=3.1,<4",
-    "pycocotools",
-    "pyyaml",
-    "tifffile",
-)
 
 
 def build_wheel(codecs: dict[str, str], folder: str, uses_s3: bool = False, further: Sequence[str] = ()) -> str:
@@ -34,13 +23,12 @@ def build_wheel(codecs: dict[str, str], folder: str, uses_s3: bool = False, furt
         for name in names
         if name.endswith((".py", ".css", ".html"))
     }
-    requirements = [*(f"{name}=={codecs[name]}" for name in PACKAGES if name in codecs), *_NEEDED, *further]
-    if uses_s3:
-        requirements.append("boto3>=1.36,<2")
+    pins = [f"{name}=={codecs[name]}" for name in PACKAGES if name in codecs]
+    requirements = [*pins, *_dependencies(uses_s3), *further]
     files["shardwright/__init__.py"] = _lines("from beam_pipeline import __all__, __getattr__, __version__")
     info = f"shardwright-{__version__}.dist-info"
-    metadata = ["Metadata-Version: 2.1", "Name: shardwright", f"Version: {__version__}"]
-    files[f"{info}/METADATA"] = _lines(*metadata, *(f"Requires-Dist: {name}" for name in requirements))
+    header = ["Metadata-Version: 2.1", "Name: shardwright", f"Version: {__version__}"]
+    files[f"{info}/METADATA"] = _lines(*header, *(f"Requires-Dist: {name}" for name in requirements))
     files[f"{info}/WHEEL"] = _lines("Wheel-Version: 1.0", "Root-Is-Purelib: true", "Tag: py3-none-any")
     listed = (f"{name},sha256={_digest(data)},{len(data)}" for name, data in sorted(files.items()))
     files[f"{info}/RECORD"] = _lines(*listed, f"{info}/RECORD,,")
@@ -49,6 +37,24 @@ def build_wheel(codecs: dict[str, str], folder: str, uses_s3: bool = False, furt
         for name, data in sorted(files.items()):
             wheel.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return path
+
+
+def _dependencies(uses_s3: bool) -> list[str]:
+    """Ours, except for the codecs, which are pinned, and Beam, which must stay as the runner chose it."""
+    try:
+        declared = metadata.requires("shardwright") or []
+    except metadata.PackageNotFoundError:
+        raise UsageError(
+            "shardwright is not installed, so what its workers need is unknown; run `pip install -e .` in the checkout"
+        ) from None
+    if uses_s3:
+        declared = [re.sub(r"""; *extra == ["']s3["']""", "", line) for line in declared]
+    return [line for line in declared if "extra ==" not in line and _name(line) not in (*PACKAGES, "apache-beam")]
+
+
+def _name(requirement: str) -> str:
+    name, *_ = re.split(r"[^\w.-]", requirement)
+    return re.sub("[._]", "-", name).lower()
 
 
 def _lines(*lines: str) -> bytes:

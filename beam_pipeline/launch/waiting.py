@@ -1,20 +1,27 @@
 """Run a graph that reads a dataset, and wait for the file in which it leaves its result."""
 
-import dataclasses
-import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import apache_beam as beam
 
 from beam_pipeline import storage
-from beam_pipeline.dataset import workspace
-from beam_pipeline.errors import ShardwrightError
-from beam_pipeline.launch.failures import in_own_words
-from beam_pipeline.launch.runners import Runner
-from beam_pipeline.launch.watch import Callbacks, Watcher
+from beam_pipeline.errors import UsageError
+from beam_pipeline.launch.failures import unshared_disk
+from beam_pipeline.launch.progress import Callbacks
+from beam_pipeline.launch.runners import Runner, choose_runner
+from beam_pipeline.launch.watch import Watcher
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.run import Run
+
+
+def waiting_runner(verb: str, beam_args: Sequence[str], paths: Sequence[str]) -> Runner:
+    """The runner for a verb that needs its job's result."""
+    runner = choose_runner(beam_args, paths)
+    if runner.only_stages:
+        raise UsageError(f"{verb} waits for its job; drop --dry_run and --template_location")
+    runner.configure_file_systems()
+    return runner
 
 
 def run_graph(
@@ -22,23 +29,18 @@ def run_graph(
 ) -> bytes:
     """On a cluster the result comes through the work folder, which the caller clears up."""
     with tempfile.TemporaryDirectory() as scratch:
-        path = os.path.join(scratch, workspace.RESULT) if runner.is_local else storage.join(run.work, workspace.RESULT)
-        run = dataclasses.replace(run, result_path=path)
+        run = runner.with_result_path(run, scratch)
         pipeline = runner.pipeline(run.codecs, scratch)
         _ = pipeline | graph(run)
-        with Watcher(run, runner, scratch, callbacks) as watcher, in_own_words():
+        with Watcher(run, runner, scratch, callbacks) as watcher:
             progress.announce(run, records, [])
-            if runner.is_local:
-                watcher.wait(lambda: pipeline.run(test_runner_api=False).wait_until_finish())
-            else:  # not in the watcher's thread: starting a job server sets a signal handler
-                job = pipeline.run(test_runner_api=False)
-                if (link := runner.job_link(job)) and callbacks.on_submit:
-                    callbacks.on_submit(link)
-                watcher.wait(job.wait_until_finish)
+            watcher.submit(pipeline)
+            watcher.wait()
+        path = str(run.result_path)
         data = storage.at(path).read_if_present(path)
     if data is None:
-        raise ShardwrightError(
-            f"the job ended without an error, but its findings are not in {run.work}. Workers that do not share this "
-            "disk write to their own; use gs://, or a folder that every machine mounts at the same path"
-        )
+        raise unshared_disk(run.work)
+    if callbacks.on_warning:
+        for warning in runner.warnings:
+            callbacks.on_warning(warning)
     return data

@@ -1,14 +1,20 @@
 """What a build reports."""
 
-import html
-import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from beam_pipeline.model.sample import Reject, line_suffix
-from beam_pipeline.wording import byte_size, changes_text, first_few
+from beam_pipeline.wording import byte_size, changes_text, first_few, printable
 
 SHOWN_REJECTS = 20
+_SHOWN_SPLITS = 20
+_TABLE = """\
+<table class="tex2jax_ignore mathjax_ignore">
+  {% for name, text in facts.items() %}
+  <tr><th>{{ name }}</th><td style="text-align: left; white-space: pre-wrap">{{ text }}</td></tr>
+  {% endfor %}
+</table>
+"""
 
 
 @dataclass(kw_only=True)
@@ -58,17 +64,17 @@ class BuildResult:
         facts = {
             "version": f"{self.version} ({state})" if self.version else "",
             "digest": self.digest or "",
-            "where": self.path or self.job or "",
+            "where": printable(self.path or self.job or ""),
             "records": f"{self.written:,} of {self.listed:,} listed, {byte_size(self.bytes)}",
-            "splits": first_few([f"{split} {count:,}" for split, count in self.splits.items()], SHOWN_REJECTS),
+            "splits": first_few([f"{split} {count:,}" for split, count in self.splits.items()], _SHOWN_SPLITS),
             "objects": "{written:,} of {listed:,} listed".format(**self.objects) if self.objects else "",
             "classes": f"{self.classes:,}" if self.classes else "",
             "images": f"{self.encoded:,} {'to decode' if self.dry_run else 'decoded'}, {self.reused:,} reused",
             "changes": changes_text({change: count for change, count in self.changes.items() if count}),
             "rejects": "\n".join(reject_lines(self)),
-            "warnings": "\n".join(self.warnings),
+            "warnings": "\n".join(map(printable, self.warnings)),
         }
-        return {name: re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text) for name, text in facts.items() if text}
+        return {name: text for name, text in facts.items() if text}
 
     # IPython and Jupyter show a result through these two.
 
@@ -76,9 +82,9 @@ class BuildResult:
         printer.text("\n".join(f"{name:9}{text}" for name, text in self._facts().items()))
 
     def _repr_html_(self) -> str:
-        cell = '<td style="text-align: left; white-space: pre-wrap">{}</td>'
-        rows = (f"<tr><th>{name}</th>{cell.format(html.escape(text))}</tr>" for name, text in self._facts().items())
-        return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+        import jinja2  # every decoder imports this module, and none needs Jinja
+
+        return jinja2.Environment(autoescape=True).from_string(_TABLE).render(facts=self._facts())
 
 
 def result_from_dict(fields: dict[str, Any]) -> BuildResult:
@@ -88,4 +94,4 @@ def result_from_dict(fields: dict[str, Any]) -> BuildResult:
 
 
 def reject_lines(result: BuildResult) -> list[str]:
-    return [f"{reject.source}{line_suffix(reject)}: {reject.path}: {reject.reason}" for reject in result.rejects]
+    return [printable(f"{one.source}{line_suffix(one)}: {one.path}: {one.reason}") for one in result.rejects]

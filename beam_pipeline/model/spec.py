@@ -36,15 +36,11 @@ FORMAT_1_SETTINGS = (
 _NOT_RECORDED = ("classes", "corrections", "max_rejects")
 
 
-def _parse_classes(flag: str, classes: object) -> tuple[str, ...]:
-    # A set is no Sequence, and rightly so: it has no order.
-    if isinstance(classes, str) or not isinstance(classes, Sequence) or set(map(_is_text, classes)) != {True}:
+def _parse_classes(flag: str, classes: Any) -> tuple[str, ...]:
+    is_list = isinstance(classes, Sequence) and not isinstance(classes, str)  # a set has no order
+    if not is_list or not classes or not all(isinstance(name, str) for name in classes):
         raise UsageError("classes must be a list of one or more names")
     return tuple(classes)
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str)
 
 
 def _parse_shares(flag: str, given: str | Mapping[str, float]) -> tuple[tuple[str, float], ...]:
@@ -84,10 +80,6 @@ def _parse_column(flag: str, given: str) -> str:
     return given
 
 
-def _parse_pairs(flag: str, pairs: Mapping[str, str]) -> frozenset[tuple[str, str]]:
-    return frozenset(pairs.items())
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Spec(PixelSettings):
     """How samples become records. Each field is the `build` flag of the same name.
@@ -113,7 +105,7 @@ class Spec(PixelSettings):
             group=_RECORDS,
             metavar="OLD=NEW",
             kind=Mapping,
-            parse=_parse_pairs,
+            parse=lambda _, pairs: frozenset(pairs.items()),
         ),
     )
     classes: Sequence[str] | None = setting(

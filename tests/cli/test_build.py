@@ -2,18 +2,16 @@ import errno
 import json
 import os
 import pty
-import struct
-import subprocess
 import sys
 import termios
-from fcntl import ioctl
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from beam_pipeline import Records
-from beam_pipeline.cli import VERBS, progress_bar
-from tests.helpers import REPOSITORY, encoded, labelled_images, manifest, pixels, put, put_image, put_list, spawn, tree
+from beam_pipeline.cli import VERBS, progress
+from tests.helpers import encoded, labelled_images, manifest, pixels, put, put_image, put_list, spawn, tree
 
 BUILD = ("build", "data/list.txt", "-o", "out", "--size", "8", "--workers", "1")
 
@@ -158,23 +156,27 @@ def test_a_config_file(cli, monkeypatch):
         assert outcome.status == 2 and message in outcome.err
 
 
-def test_a_terminal_gets_a_bar():
-    script = "from beam_pipeline.cli.progress_bar import *\nbar = ProgressBar()\n"
-    script += "for n in (0, 30, 60): bar(n, 120); time.sleep(0.15)"
+def test_a_terminal_gets_a_bar(monkeypatch):
     screen, terminal = pty.openpty()
-    ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
-    subprocess.run([sys.executable, "-c", script], stderr=terminal, check=True, cwd=REPOSITORY)
-    drawn = os.read(screen, 10_000).decode()
-    assert "50% |" in drawn and "60/120" in drawn and "images/s" in drawn and " left" in drawn
+    termios.tcsetwinsize(terminal, (24, 100))
+    with open(screen, "rb", 0) as shown, open(terminal, "w") as stream:
+        monkeypatch.setattr(sys, "stderr", stream)
+        with progress.showing_progress() as callbacks:
+            callbacks.on_progress(0, None), callbacks.on_progress(60, 120)
+        print("the end", file=stream, flush=True)
+        drawn = ""
+        while "the end" not in drawn:
+            drawn += shown.read(10_000).decode()
+    assert all(words in drawn for words in ("Listing images", "50% |", "60/120", "images/s", " left"))
 
 
 def test_anything_else_gets_a_line_now_and_then(capsys, monkeypatch):
-    clock = iter([0, 1, 10, 21, 22])
-    monkeypatch.setattr(progress_bar, "time", type("time", (), {"monotonic": clock.__next__}))
-    bar = progress_bar.ProgressBar()
-    for done in (0, 500, 2000, 2100):
-        bar(done, 8000)
-    assert capsys.readouterr().err == "2,000 of 8,000, 100 a second, 01:00 left\n"
+    clock = iter([0, 15, 16, 20, 36, 37])
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=clock.__next__))
+    with progress.showing_progress() as callbacks:
+        for done, total in [(0, None), (0, 8000), (500, 8000), (2000, 8000), (2100, 8000)]:
+            callbacks.on_progress(done, total)
+    assert capsys.readouterr().err == "Listing images\n2,000 of 8,000, 100.00 images/s, 01:00 left\n"
 
 
 @pytest.mark.parametrize("verb", VERBS)

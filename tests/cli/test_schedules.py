@@ -83,7 +83,7 @@ def noisy_dataset():
     """Its builds have a reject, a warning and lines of progress."""
     put_list([*labelled_images(3, classes=1), ("gone.png", 0)])
     build(out="dataset", max_rejects=1), put_image("data/0.png", 50)
-    script = "from beam_pipeline.cli import main, progress_bar\nprogress_bar._LINE_SECONDS = 0\nmain()\n"
+    script = "from beam_pipeline.cli import main, progress\nprogress._LINE_SECONDS = 0\nmain()\n"
     put("bin/shardwright", f"#!{sys.executable}\n{script}").chmod(0o755)
 
     def run(command, shell, **streams):
