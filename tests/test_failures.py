@@ -6,7 +6,7 @@ import pytest
 from apache_beam.portability.api import beam_fn_api_pb2
 from apache_beam.runners.worker.sdk_worker import BundleProcessorCache, SdkWorker
 
-from beam_pipeline.errors import DataError, ShardwrightError
+from beam_pipeline.errors import DataError, DetailedError, ShardwrightError
 from beam_pipeline.launch.failures import in_own_words
 
 
@@ -42,8 +42,13 @@ def answers_of_a_worker_that_raises(error):
             "the job failed: ModuleNotFoundError: No module named 'beam_pipeline' (--verbose shows the runner's log)",
         ),
         (DataError("list.txt:3: no label\nAdd one"), DataError, "list.txt:3: no label\nAdd one"),
+        (
+            DetailedError.of("f failed:", ["File 'f.py'", "KeyError: 1"]),
+            DetailedError,
+            "f failed:\n  File 'f.py'\n  KeyError: 1",
+        ),
     ],
-    ids=["another's", "ours"],
+    ids=["another's", "ours", "with lines"],
 )
 def test_the_cause_is_named(error, kind, message, answer):
     text = answers_of_a_worker_that_raises(error)[answer]

@@ -42,22 +42,24 @@ ONLY_IN = {
 }
 
 
+@pytest.fixture(scope="module")
 def modules():
-    for folder, _, names in os.walk(PACKAGE, followlinks=True):
-        for path in (Path(folder, name) for name in names if name.endswith(".py")):
-            yield (
-                path.relative_to(PACKAGE).with_suffix("").as_posix(),
-                list(ast.walk(ast.parse(path.read_text("utf-8")))),
-            )
+    """Each module's name, with the nodes of its syntax tree."""
+    paths = [Path(folder, name) for folder, _, names in os.walk(PACKAGE, followlinks=True) for name in names]
+    return [
+        (path.relative_to(PACKAGE).with_suffix("").as_posix(), list(ast.walk(ast.parse(path.read_text("utf-8")))))
+        for path in paths
+        if path.suffix == ".py"
+    ]
 
 
 def layer(name):
     return next(number for number, names in enumerate(LAYERS) if name in names)
 
 
-def test_directions():
+def test_directions(modules):
     checked = 0
-    for module, nodes in modules():
+    for module, nodes in modules:
         imported = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
         imported += [
             f"{node.module}.{alias.name}" for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names
@@ -72,15 +74,15 @@ def test_directions():
     assert checked > 200
 
 
-def test_readers_import_no_detector():
-    readers = [(module, nodes) for module, nodes in modules() if module.startswith("sources/read/")]
+def test_readers_import_no_detector(modules):
+    readers = [(module, nodes) for module, nodes in modules if module.startswith("sources/read/")]
     imported = {node.module for _, nodes in readers for node in nodes if isinstance(node, ast.ImportFrom)}
     assert len(readers) > 15 and "beam_pipeline.sources.description" in imported
     assert not [name for name in imported if ".detect" in name or name.endswith(".resolve")]
 
 
-def test_no_two_classes_share_a_name():
-    names = Counter(node.name for _, nodes in modules() for node in nodes if isinstance(node, ast.ClassDef))
+def test_no_two_classes_share_a_name(modules):
+    names = Counter(node.name for _, nodes in modules for node in nodes if isinstance(node, ast.ClassDef))
     assert len(names) > 50 and [name for name, count in names.items() if count > 1] == []
 
 
@@ -93,18 +95,7 @@ def test_the_public_api():
     assert shardwright.__all__ == beam_pipeline.__all__
 
 
-@pytest.mark.parametrize(
-    "words", ["inspect out", "verify out", "export out -o back", "report out", "diff out 1 1", "list data"]
-)
-def test_tools_start_without_beam_or_tensorflow(words):
-    labelled_images(2)
-    build()
-    status, _, err = spawn(*words.split(), command=[sys.executable, "-X", "importtime", "-m", "beam_pipeline"])
-    assert status == 0 and "beam_pipeline.cli.output" in err
-    assert "apache_beam" not in err and "tensorflow" not in err
-
-
-def test_a_worker_imports_no_heavy_package_that_its_images_do_not_need():
+def test_workers_and_tools_import_no_heavy_package_that_they_do_not_need():
     labelled_images(4)
     Path("probe.py").write_text(
         "import sys\n"
@@ -117,3 +108,9 @@ def test_a_worker_imports_no_heavy_package_that_its_images_do_not_need():
     imported = set(Path("imported.txt").read_text().split())
     assert "beam_pipeline.images.convert" in imported
     assert not imported & {"apache_beam", "tensorflow", "pyarrow", "tifffile", "boto3", "google.cloud", "pandas"}
+
+    script = "import sys; from beam_pipeline.cli import run; assert not any(run(one.split()) for one in sys.argv[1:])"
+    commands = "inspect out", "verify out", "export out -o back", "report out", "diff out 1 1", "list data"
+    status, _, err = spawn(*commands, command=[sys.executable, "-X", "importtime", "-c", script])
+    assert status == 0 and "beam_pipeline.tools.report" in err
+    assert "apache_beam" not in err and "tensorflow" not in err

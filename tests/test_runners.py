@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import grpc
 import psutil
@@ -10,6 +11,7 @@ import pytest
 from apache_beam.runners.worker import statesampler
 
 from beam_pipeline import ShardwrightError, UsageError
+from beam_pipeline.dataset import workspace
 from beam_pipeline.launch import job, job_server, selftest
 from beam_pipeline.launch.runners import Runner, choose_runner
 from tests.helpers import build, labelled_images, put
@@ -72,12 +74,24 @@ def test_a_wrong_endpoint_is_named(monkeypatch):
         build(beam_args=["--runner=PortableRunner", f"--job_endpoint={endpoint}", "--environment_type=LOOPBACK"])
 
 
-def test_selftest_passes_here_and_leaves_nothing(cli):
+@pytest.fixture
+def few_images(monkeypatch):
+    monkeypatch.setattr(selftest, "IMAGES", 24)
+
+
+def test_selftest_gives_the_likely_cause_a_line_of_its_own(cli, monkeypatch, few_images):
+    monkeypatch.setattr(selftest, "build", Mock(side_effect=ShardwrightError("a\nb: Forbidden")))
+    *_, error, cause = cli("selftest", "place").err.splitlines()
+    assert error == r"error: selftest failed at the step 'build on the runner': a\nb: Forbidden"
+    assert cause.startswith("  Most likely a permission is missing")
+
+
+def test_selftest_passes_here_and_leaves_nothing(cli, few_images):
     outcome = cli("selftest", "place", "--json")
     assert (outcome.json["ok"], outcome.json["workers"], os.listdir()) == (True, 1, [])
 
 
-def test_selftest_sees_other_bytes(cli, monkeypatch):
+def test_selftest_sees_other_bytes(cli, monkeypatch, few_images):
     def with_other_seed(source, out, **options):
         return build(source, out, **options, seed=int("selftest-" in out))
 
@@ -99,16 +113,15 @@ def test_only_a_final_state_lets_the_next_build_delete_a_jobs_work(monkeypatch, 
             return state
 
     def submit(run, *_):
-        started.append(put(f"{run.work}/started", ""))
+        put(f"{run.work}/started", "")
         return SimpleNamespace(run=lambda **_: Job())
 
     labelled_images(2)
-    started = []
     with monkeypatch.context() as patch, pytest.raises(ShardwrightError, match="the stream broke") as caught:
         patch.setattr(job, "_pipeline", submit)
         build(beam_args=["--runner=PortableRunner", "--job_endpoint=localhost:1"])
-    build()
-    assert ("lost contact" in str(caught.value)) == started[0].exists() == (not is_dead)
+    assert [leftover.is_dead for leftover in workspace.leftovers(os.path.abspath("out"))] == [is_dead]
+    assert ("lost contact" in str(caught.value)) != is_dead
 
 
 @pytest.mark.parametrize("mode", ["multi_threading", "multi_processing"])

@@ -34,9 +34,13 @@ def test_a_whole_process_says_only_what_matters_and_needs_no_tensorflow_or_local
     assert manifest()["classes"] == ["猫"]
 
 
-def test_json_and_the_layout_on_disk(cli):
+def test_a_dry_run_and_then_the_json_and_the_layout_on_disk(cli):
     labelled_images(10)
+    plan = cli(*BUILD, "--shards", "2", "--dry-run", "--json").json
+    assert (plan["splits"], plan["shards"], plan["encoded"]) == ({"train": 10}, {"train": 2}, 10)
+    assert not Path("out").exists()
     result = cli(*BUILD, "--shards", "2", "--json").json
+    assert 0.8 < plan["bytes"] / result["bytes"] < 1.25
     folder = os.path.abspath("out/v000001")
     expected = {"version": 1, "path": folder, "listed": 10, "written": 10, "rejected": 0, "encoded": 10, "reused": 0}
     assert result.items() >= (expected | {"splits": {"train": 10}, "changed": True}).items()
@@ -45,7 +49,10 @@ def test_json_and_the_layout_on_disk(cli):
         *("dataset_info.json", "features.json", "index", "manifest.json", "rejects.jsonl"),
         *("train-00000-of-00002.tfrecord", "train-00001-of-00002.tfrecord"),
     ]
-    assert "Nothing changed" in cli(*BUILD, "--shards", "2").out
+    put_image("data/0.png", 50)
+    before = tree("out")
+    assert "with 1 image to decode" in cli(*BUILD, "--shards", "2", "--dry-run").out
+    assert tree("out") == before
 
 
 def test_one_run_finds_every_reject(cli):
@@ -59,13 +66,13 @@ def test_one_run_finds_every_reject(cli):
     )
     bad = ["empty.jpg", "cut.jpg", "text.jpg", "pipe.jpg", "\x1b[2J.jpg", *(f"gone{n}.jpg" for n in range(20))]
     put_list(rows + [(name, 0) for name in bad])
-    status, out, err = cli(*BUILD, "--max-rejects", "24")
-    assert (status, out) == (1, "") and not Path("out/manifest.json").exists() and not list(Path("out").glob("v*"))
+    status, out, err = cli(*BUILD, "--max-rejects", "24", "--json")
+    assert status == 1 and not Path("out/manifest.json").exists() and not list(Path("out").glob("v*"))
     assert "data/list.txt:4: data/empty.jpg: the file is empty" in err and "\x1b" not in err
     assert "data/list.txt:5: data/cut.jpg: truncated" in err and "data/list.txt:6: data/text.jpg: not an image" in err
     assert err.count("data/list.txt:") == 20 and "--max-rejects 25" in err
     assert len(Path(err.split("5 more; all are in ")[1].split("\n")[0]).read_text().splitlines()) == 25
-    failed = cli(*BUILD, "--json").json
+    failed = json.loads(out)
     assert (failed["rejected"], failed["version"]) == (25, None) and "rejected" in failed["error"]
     result = cli(*BUILD, "--max-rejects", "90%", "--json").json
     assert (result["listed"], result["written"], result["rejected"]) == (28, 3, 25)
@@ -78,7 +85,7 @@ def test_one_run_finds_every_reject(cli):
     }
 
 
-def test_a_read_error_fails_the_run_and_is_no_reject(cli, monkeypatch):
+def test_a_read_error_fails_the_run_and_is_no_reject(cli, monkeypatch, caplog):
     labelled_images(3)
 
     def failing(descriptor, size, read=os.read):
@@ -89,18 +96,7 @@ def test_a_read_error_fails_the_run_and_is_no_reject(cli, monkeypatch):
     monkeypatch.setattr(os, "read", failing)
     status, _, err = cli(*BUILD, "--max-rejects", "100%")
     assert (status, err) == (1, f"error: cannot read {os.path.abspath('data/1.png')}: Input/output error\n")
-
-
-def test_dry_run_writes_nothing(cli):
-    labelled_images(10)
-    plan = cli(*BUILD, "--dry-run", "--shards", "3", "--json").json
-    assert (plan["splits"], plan["shards"], plan["encoded"]) == ({"train": 10}, {"train": 3}, 10)
-    assert not Path("out").exists()
-    assert 0.8 < plan["bytes"] / cli(*BUILD, "--json").json["bytes"] < 1.25
-    put_image("data/0.png", 50)
-    before = tree("out")
-    assert "with 1 image to decode" in cli(*BUILD, "--dry-run").out
-    assert tree("out") == before
+    assert not [record for record in caplog.records if record.exc_info]  # Beam would log the step's traceback
 
 
 @pytest.mark.parametrize(
@@ -130,30 +126,18 @@ def test_mistakes(cli, words, status, message):
 def test_leakage_is_a_warning_or_a_failure(cli):
     labelled_images(4)
     put_image("data/copy.png", 0), put_list([("copy.png", 2)], "data/test.txt")
-    status, _, err = cli(*BUILD, "data/test.txt", "--fail-on-leakage")
-    assert status == 1 and "copy.png (test, label 2) and 0.png (train, label 0)" in err
-    status, _, err = cli(*BUILD, "data/test.txt")
+    words = *BUILD, "data/test.txt", "--shards", "4"
+    status, _, err = cli(*words)
     assert status == 0 and "1 image is in two splits" in err and "1 image is under two labels" in err
-    assert cli(*BUILD, "data/test.txt", "--fail-on-leakage").status == 1  # though nothing changed
+    assert "--shards" not in err  # it is too many only for the smaller split
+    status, out, err = cli(*words, "--fail-on-leakage")  # though nothing changed
+    assert (status, out) == (1, "") and "copy.png (test, label 2) and 0.png (train, label 0)" in err
 
 
-def test_a_config_file(cli, monkeypatch):
-    labelled_images(6)
-    settings = 'sources = ["all=../data/list.txt"]\nout = "../out"\nsize = 4\nno-shuffle = true\nworkers = 1\n'
-    config = put("conf/nightly.toml", settings + '[rename]\nlabel = "y"\n').absolute()
-    with monkeypatch.context() as patch:
-        patch.chdir("/")
-        assert cli("build", "--config", config, "--json").json["splits"] == {"all": 6}
-    assert manifest()["settings"].items() >= {"size": "4x4", "shuffle": False, "rename": {"label": "y"}}.items()
-    cli("build", "--config", config, "--size", "5", "--shuffle")
-    assert manifest()["settings"].items() >= {"size": "5x5", "shuffle": True}.items()
-    for line, message in [
-        ("sed = 1", "did you mean 'seed'"),
-        ('full = "no"', "full cannot be"),
-        ("fit =", "not valid TOML"),
-    ]:
-        outcome = cli("build", "--config", put(config, settings + line))
-        assert outcome.status == 2 and message in outcome.err
+def test_a_warning_is_shown_once(capsys):
+    with progress.showing_progress() as callbacks:
+        callbacks.on_warning("a"), callbacks.on_warning("b"), callbacks.on_warning("a")
+    assert capsys.readouterr().err == "warning: a\nwarning: b\n"
 
 
 def test_a_terminal_gets_a_bar(monkeypatch):

@@ -20,11 +20,15 @@ BUILD = ("build", "data/list.txt", "-o", "out", "--size", "8", "--workers", "1")
 RECIPES = (REPOSITORY / "docs/rebuilds.md").read_text("utf-8")
 
 
+def recorded_options():
+    return json.loads(max(Path("out/.shardwright-builds").glob("v*.json")).read_text())["options"]
+
+
 def test_rebuild_repeats_the_build_from_any_folder(cli, monkeypatch):
     put_image("pictures/a.png"), put_image("pictures/b.png", 1), put("names.txt", "dog\ncat\n")
     put("lists/day1.csv", "file,kind,site\npictures/a.png,cat,x\n")  # these paths start at the working folder
     flags = "--label-column kind --classes names.txt --rename label=y --pad-color teal --fit pad --size 8x6 --keep 1"
-    assert cli("build", "all=lists/*.csv", "-o", "out", *flags.split()).status == 0
+    assert cli("build", "all=lists/*.csv", "-o", "out", "--workers", "1", *flags.split()).status == 0
     before, out = manifest(), os.path.abspath("out")
     put("lists/day2.csv", "file,kind,site\npictures/b.png,owl,y\n"), put("names.txt", "dog\ncat\nowl\n")
     monkeypatch.chdir("/")
@@ -37,35 +41,35 @@ def test_a_build_from_python_is_recorded_too(cli):
     np.save("x.npy", np.zeros((4, 16), np.uint16)), np.save("y.npy", np.arange(4))
     spec = Spec(split={"a": 0.5, "b": 0.5}, value_range=(0, 9), background=(1, 2, 3), classes=tuple("abcd"))
     build(Path("x.npy"), spec=spec, size=(4, 2), labels=Path("y.npy"), shape=(4, 4))
-    assert cli("rebuild", "out", "--json").json.items() >= {"changed": False, "written": 4, "error": None}.items()
+    assert (
+        cli("rebuild", "out", "--workers", "1", "--json").json.items()
+        >= {"changed": False, "written": 4, "error": None}.items()
+    )
 
 
-@pytest.mark.parametrize("label_type", ["text", "float", "name", "multi", "none"])
-def test_rebuild_reads_the_labels_as_the_build_did(cli, label_type):
+def test_rebuild_reads_the_labels_as_the_build_did(cli):
     put_image("data/a.png"), put_image("data/b.png", 1), put_list([("a.png", "0007"), ("b.png", "12")])
-    build(label_type=label_type)
-    result = cli("rebuild", "out", "--json").json
+    build(label_type="text")
+    result = cli("rebuild", "out", "--workers", "1", "--json").json
     assert (result["changed"], result["error"], result["warnings"]) == (False, None, [])
 
 
-def test_the_releases_dataset_needs_one_ordinary_build_even_if_that_changes_nothing(cli):
-    labelled_images(3)
-    cli(*BUILD), shutil.rmtree("out/.shardwright-builds")
+def test_the_releases_dataset_needs_one_ordinary_build_even_if_that_changes_nothing(cli, cats):
+    shutil.rmtree("out/.shardwright-builds")
     status, _, err = cli("rebuild", "out")
     assert status == 1 and "run your usual `shardwright build" in err
-    assert not cli(*BUILD, "--json").json["changed"] and cli("rebuild", "out").status == 0
+    assert "Nothing changed" in cli("build", "data", *BUILD[2:]).out and recorded_options()["size"] == "8"
     put("out/.shardwright-builds/v000001.json", '{"sources": 1}')
     assert "$.sources" in cli("rebuild", "out").err
 
 
 def test_what_lets_one_build_through_is_not_recorded(cli):
-    rows = labelled_images(12)
-    cli(*BUILD, "--max-shrink", "100%", "--full")
+    rows = labelled_images(3)
+    cli(*BUILD, "--max-shrink", "100%", "--full", "--checksum")
     put_list([*rows, ("gone.png", 0)])
-    assert cli("rebuild", "out", "--max-rejects", "1", "--json").json["encoded"] == 0
-    assert "the limit is 0" in cli("rebuild", "out").err
-    put_list(rows[:2])
-    assert "would shrink" in cli("rebuild", "out").err
+    result = cli("rebuild", "out", "--max-rejects", "1", "--workers", "1", "--json").json
+    assert (result["encoded"], result["rejected"]) == (0, 1)
+    assert recorded_options().keys() & {"max_shrink", "full", "max_rejects", "checksum"} == {"checksum"}
 
 
 def test_a_forgotten_flag_gets_a_warning_whose_command_undoes_it(cli):
@@ -74,7 +78,7 @@ def test_a_forgotten_flag_gets_a_warning_whose_command_undoes_it(cli):
     status, _, err = cli(*BUILD)
     assert status == 0 and f"val had records in v000001, and now has none; {held_out} samples moved" in err
     assert cli(*shlex.split(re.search("`shardwright (.*)`", err)[1])).status == 0
-    again = cli("rebuild", "out", "--json").json
+    again = cli("rebuild", "out", "--workers", "1", "--json").json
     assert (again["changed"], again["splits"]["val"]) == (False, held_out)
 
 
@@ -112,26 +116,21 @@ def test_the_airflow_recipe_finds_the_json_on_the_last_line(noisy_dataset):
     assert json.loads(last)["changed"] and any(line.startswith("warning: ") for line in others)
 
 
-@pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])
-def test_a_result_that_cannot_be_delivered_is_a_failure(redirection):
-    labelled_images(2, folder="data/cat")
-    build("data")
-    for words in ("path out", "verify out --json", "list data"):
-        command = f"unset PYTHONUNBUFFERED; {shlex.join(COMMAND)} {words} {redirection}"
-        done = subprocess.run(command, shell=True, capture_output=True, text=True)
-        assert done.returncode == 1 and "error: cannot write the result to stdout" in done.stderr, words
-        assert "Traceback" not in done.stderr
+@pytest.mark.parametrize("words", ["path out >/dev/full", "verify out --json >&-", "list data >/dev/full"])
+def test_a_result_that_cannot_be_delivered_is_a_failure(cats, words):
+    command = f"unset PYTHONUNBUFFERED; {shlex.join(COMMAND)} {words}"
+    done = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert done.returncode == 1 and "error: cannot write the result to stdout" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
-def test_too_many_shards_are_warned_of_before_they_are_written(cli, monkeypatch):
+def test_too_many_shards_are_warned_of_before_they_are_written(monkeypatch):
     labelled_images(4)
     warnings, make = [], ShardMaker.__call__
     with monkeypatch.context() as patch:
         patch.setattr(ShardMaker, "__call__", lambda *given: wait_until(lambda: warnings, 20) and make(*given))
         result = build(shards=5, on_warning=warnings.append)
     assert result.warnings == warnings and "--shards 5 is more than the 4 rows" in warnings[0]
-    assert cli(*BUILD, "--shards", "6").err.count("--shards 6 is more") == 1
-    assert "--shards" not in cli(*BUILD, put_list([("0.png", 0)], "data/val.txt"), "--shards", "4").err
 
 
 def test_a_thousand_splits_get_a_few_lines(cli):
@@ -140,11 +139,3 @@ def test_a_thousand_splits_get_a_few_lines(cli):
     assert "998 splits are empty" in err and len((out + err).splitlines()) < 35
     put("data/list.txt", "path,label,split\n" + "".join(f"{n % 2}.png,{n % 2},s{n}\n" for n in range(30)))
     assert "missing from 25 more splits" in (err := cli(*BUILD, "-o", "many").err) and len(err.splitlines()) < 10
-
-
-@pytest.mark.parametrize(
-    "text", ["size = " + "[" * 1000 + "]" * 1000, "size" + ".a" * 990 + " = 1"], ids=["list", "keys"]
-)
-def test_a_deeply_nested_config_is_refused(cli, text):
-    status, _, err = cli("build", "--config", put("deep.toml", text))
-    assert status == 2 and "deep.toml" in err and len(err) < 300

@@ -12,17 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from beam_pipeline import UsageError, storage
+from beam_pipeline import BuildResult, DataError, Reject, UsageError, storage
+from beam_pipeline.cli import path_verb
+from beam_pipeline.errors import DetailedError
+from beam_pipeline.tools import audit_page, report
 from tests.helpers import COMMAND, build, labelled_images, manifest, put, put_image, samples, shard_hashes
 
 NAMES = ["=1+1", "@SUM(1,1)", "+a", "-b", "a;=1", "two\nlines", "cr\rlf", "\x1b[2J", "100%41", "plain"]
-
-
-@pytest.fixture
-def odd_names():
-    for number, name in enumerate(NAMES):
-        put_image(f"data/{name}/={number}.png", number)
-    build("data")
 
 
 def check_cells(text):
@@ -33,18 +29,19 @@ def check_cells(text):
         ]
 
 
-def test_list_is_safe_and_builds_the_same_bytes(cli, odd_names):
+def test_list_and_export_are_safe_and_build_the_same_again(cli):
+    for number, name in enumerate(NAMES):
+        put_image(f"data/{name}/={number}.png", number)
+    build("data")
     text = cli("list", "data").out
     check_cells(text)
     build(put("data/all.csv", text), "again")
     assert shard_hashes("again") == shard_hashes()
 
-
-def test_export_is_safe_and_builds_the_same_labels(cli, odd_names):
     done = cli("export", "out", "-o", "back", "--json").json
     check_cells(Path("back/labels.csv").read_bytes().decode()), check_cells(Path("back/classes.txt").read_text())
-    assert cli("build", *done["lists"], "-o", "again", *done["build_flags"]).status == 0
-    assert manifest("again")["classes"] == sorted(NAMES) and manifest("again")["splits"] == manifest()["splits"]
+    assert cli("build", *done["lists"], "-o", "third", "--workers", 1, *done["build_flags"]).status == 0
+    assert manifest("third")["classes"] == sorted(NAMES) and manifest("third")["splits"] == manifest()["splits"]
 
 
 def test_numbers_and_other_peoples_lists_are_left_as_they_are(cli):
@@ -54,8 +51,7 @@ def test_numbers_and_other_peoples_lists_are_left_as_they_are(cli):
 
 
 @pytest.mark.parametrize("verb", ["list data", "report out"])
-def test_a_fifo_or_a_link_is_written_through(cli, verb):
-    labelled_images(2, folder="data/cat"), build("data")
+def test_a_fifo_or_a_link_is_written_through(cli, cats, verb):
     os.mkfifo("pipe"), os.symlink("pipe", "stdout"), os.symlink(put("real", ""), "link")
     received = []
     for name in ("pipe", "stdout"):
@@ -66,6 +62,33 @@ def test_a_fifo_or_a_link_is_written_through(cli, verb):
     assert cli(*verb.split(), "-o", "link").status == 0
     assert stat.S_ISFIFO(os.lstat("pipe").st_mode) and os.path.islink("stdout") and os.path.islink("link")
     assert received == [Path("real").read_bytes()] * 2 != [b""] * 2
+
+
+@pytest.mark.parametrize(
+    ("verb", "other"), [("report", audit_page.SIGNATURE), ("audit", report.SIGNATURE)], ids=["report", "audit"]
+)
+def test_a_page_replaces_no_other_file(cli, cats, verb, other):
+    for text in ("mine", other):
+        status, _, err = cli(verb, "out", "-o", put("page.html", text))
+        assert status == 2 and "page.html exists and is no " in err and Path("page.html").read_text() == text
+
+
+def test_only_an_errors_own_lines_are_lines(cli, monkeypatch):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(path_verb, "open_version", fail)
+    error = DetailedError.of("f failed on a\nb\x1b.png:", ["File 'prep.py'", "ValueError: c\rd"])
+    assert cli("path", "out").err == "error: f failed on a\\nb\\x1b.png:\n  File 'prep.py'\n  ValueError: c\\rd\n"
+    error = DataError("a\nb\x1b.png is missing")
+    assert cli("path", "out").err == "error: a\\nb\\x1b.png is missing\n"
+    assert "Traceback" in (err := cli("path", "out", "--verbose").err) and "\x1b" not in err
+
+
+def test_a_notebooks_table_shows_names_as_text():
+    result = BuildResult(rejects=[Reject("list.txt", 2, "<b>\n.png", "missing")], warnings=["one", "t\x1bwo"])
+    table = result._repr_html_()
+    assert "list.txt:2: &lt;b&gt;\\n.png: missing</td>" in table and ">one\nt\\x1bwo</td>" in table
 
 
 def test_an_address_that_pathlib_has_folded():
@@ -114,8 +137,8 @@ def test_an_address_without_a_bucket(address):
         storage.absolute(address)
 
 
-def test_output_named_as_stdout_is_the_whole_of_stdout(cli):
-    labelled_images(2, folder="data/cat"), build("data"), os.mkdir("dev"), os.symlink("/dev/fd/1", "dev/stdout")
+def test_output_named_as_stdout_is_the_whole_of_stdout(cli, cats):
+    os.mkdir("dev"), os.symlink("/dev/fd/1", "dev/stdout")
     for verb in ("report out", "list data"):
         with open(verb, "w") as file:
             subprocess.run([*COMMAND, *verb.split(), "-o", "dev/stdout"], stdout=file, check=True)

@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,7 @@ def test_help_is_short_and_true_and_help_all_is_whole(cli, capsys):
     flags = {flag for action in _parse(["build"]).parser._actions for flag in action.option_strings}
     shown = set(re.findall(r"--[a-z][a-z-]+", short))
     assert 10 < len(shown) < 16 and shown <= flags and max(map(len, short.splitlines())) < 80
+    assert len(short.splitlines()) <= 40 and "--help-all" in short.splitlines()[-1]
     assert all(flag in whole for flag in flags)
     for example in re.findall(r"^  shardwright (.*)", short, re.M):
         assert _parse(example.split()).out == "out"
@@ -36,7 +38,7 @@ def test_help_is_short_and_true_and_help_all_is_whole(cli, capsys):
 def test_settings_and_changes_are_told_in_the_users_words(cli):
     labelled_images(8), build(encoding="jpeg")
     command = "build", "data/list.txt", "-o", "out", "--size", 8, "--split", "train=0.5,val=0.5", "--no-shuffle"
-    summary = cli(*command).out
+    summary = cli(*command, "--workers", 1).out
     cli("report", "out", "-o", "report.html")
     for told in (summary, cli("diff", "out").out, Path("report.html").read_text()):
         assert "changed split" in told and "train=0.5,val=0.5" in told
@@ -44,26 +46,27 @@ def test_settings_and_changes_are_told_in_the_users_words(cli):
     assert "shuffle changed from on to off" in summary
 
 
-@pytest.mark.parametrize("source", ["data", "./data/", "data/*/*.png"])
-def test_a_folder_has_no_line_numbers(cli, source):
+def test_a_folder_has_no_line_numbers(cli):
     put_image("data/cat/a.png"), put("data/cat/b.png", b"junk")
-    assert re.search(r"[^0-9]: data/cat/b.png: not an image", cli("build", source, "-o", "out").err)
+    err = cli("build", "a=data", "b=./data/", "c=data/*/*.png", "-o", "out", "--workers", 1).err
+    assert len(re.findall(r"[^0-9]: data/cat/b.png: not an image", err)) == 3
 
 
 def test_the_hint_is_for_a_labelled_split_and_a_file_name_gets_its_shards_path(cli):
     rows = labelled_images(6)
     put_list([(name,) for name, _ in rows[2:]], "data/pool.txt"), put_list(rows[:2], "data/val.txt")
-    summary = cli("build", "test=data/pool.txt", "data/val.txt", "-o", "val.tfrecords", "--size", 8).out
+    summary = cli("build", "test=data/pool.txt", "data/val.txt", "-o", "val.tfrecords", "--workers", 1).out
     assert "split='val'" in summary and re.search(r"test +4 +in 1 shard, without labels", summary)
     assert len(tf_payloads([re.search(r"records in it: (.*)", summary)[1]])) == 2
 
 
 def test_resuming_is_mentioned_only_where_it_happened():
     put_list([*labelled_images(3), ("gone.png", 0)])
-    for out, size, reasons in (("a", 8, ["reused 3 images from an earlier build that did not publish"]), ("b", 6, [])):
-        with pytest.raises(DataError):
-            build(out=out)
-        assert build(out=out, size=size, max_rejects=1).reasons == reasons
+    with pytest.raises(DataError):
+        build()
+    shutil.copytree("out", "other")
+    assert build(max_rejects=1).reasons == ["reused 3 images from an earlier build that did not publish"]
+    assert build(out="other", size=6, max_rejects=1).reasons == []
 
 
 def test_the_report_gives_totals_where_it_shows_only_some(cli):
@@ -90,8 +93,6 @@ def test_the_archives_beside_a_list_are_offered():
         build("tars/deep/er/val.txt")
 
 
-def test_list_sends_a_dataset_to_the_verbs_that_read_one(cli):
-    put_image("data/cat/a.png")
-    build("data")
+def test_list_sends_a_dataset_to_the_verbs_that_read_one(cli, cats):
     refused = cli("list", "out")
     assert refused.status == 2 and "`shardwright inspect`" in refused.err

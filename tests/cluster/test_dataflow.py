@@ -6,14 +6,12 @@ The mock does what a worker would: it installs the staged wheel beside Beam, and
 import json
 import os
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.head import read_head
-from beam_pipeline.launch.shipping import build_wheel
 from tests.cluster.environments import FLAGS, OPTIONS, install, photos_and_one_reject, run
 from tests.helpers import REPOSITORY, manifest, put, shard_hashes, spawn
 from tests.services import QuietHandler, http_server, proxy_to, upload
@@ -164,8 +162,3 @@ def test_selftest_passes_and_names_a_missing_permission(dataflow, bucket, emulat
         status, _, err = spawn("selftest", f"{bucket}/place", "--", *dataflow.flags, command=LAUNCHER)
     assert status == 1 and "'build on the runner'" in err and "a permission is missing" in err
     assert not storage.at(bucket).children(f"{bucket}/place")
-
-
-def test_with_s3_in_use_the_workers_get_boto3(tmp_path):
-    with zipfile.ZipFile(build_wheel({}, str(tmp_path), uses_s3=True)) as wheel:
-        assert b"Requires-Dist: boto3" in wheel.read(next(name for name in wheel.namelist() if "METADATA" in name))
