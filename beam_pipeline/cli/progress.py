@@ -36,5 +36,6 @@ class ProgressLines:
             self._total, self._started = total, now
         if now - self._last_line >= _LINE_SECONDS:
             self._last_line = now
-            form = _LINE if total else "Listing images"
-            say(tqdm.format_meter(min(done, total or 0), total, now - self._started, unit=" images", bar_format=form))
+            rows = total or 0
+            form = _LINE if rows else "Listing images"
+            say(tqdm.format_meter(min(done, rows), rows, now - self._started, unit=" images", bar_format=form))
