@@ -54,11 +54,7 @@ def shard_facts(entries: Iterable[Entry], split: str, new_ids: Set[int | str] = 
         )
         return f"{entry.label}\0renumbered" if has_new_id else str(entry.label)
 
-    return [
-        Facts(entry.key, split, entry.content, entry.reading, label(entry), entry.extras)
-        for entry in entries
-        if not entry.is_reject
-    ]
+    return [Facts(entry.key, split, entry.content, entry.reading, label(entry), entry.extras) for entry in entries]
 
 
 def differences(before: Iterable[Facts], after: Iterable[Facts]) -> list[Difference]:

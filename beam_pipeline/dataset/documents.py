@@ -1,14 +1,14 @@
 """The JSON files of a dataset, as typed values. Unknown keys are ignored, so that a format can grow."""
 
 import json
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from beam_pipeline.errors import DataError
 
 GENERATOR = "shardwright"
-NEWEST_FORMAT = 3  # this release reads every format up to this one
+FORMAT = 3  # this release writes it, and reads the earlier ones through migration.py
 
 _T = TypeVar("_T")
 
@@ -34,23 +34,18 @@ def from_json(data: bytes, kind: type[_T]) -> _T:
         raise ValueError("it is nested too deeply") from None
 
 
-class _Mark(msgspec.Struct):
-    generator: object = None
-    format: object = None
-
-
-def check_ours(path: str, data: bytes) -> None:
-    """Raise unless shardwright wrote this, in a format that this release reads."""
+def check_ours(path: str, data: bytes) -> dict[str, Any]:
+    """Return the file's JSON if shardwright wrote it, in a format that this release reads."""
     problem = f"{path} is damaged, or was not written by shardwright, and is left as it is; use another folder"
     try:
-        mark = from_json(data, _Mark)
+        document = from_json(data, dict[str, Any])
     except ValueError:
         raise UnreadableFile(problem) from None
-    if mark.generator != GENERATOR:
+    if document.get("generator") != GENERATOR:
         raise ForeignFile(problem)
-    if not isinstance(mark.format, int) or mark.format < 1:
-        raise DataError(f"{path} is damaged: its `format` is {mark.format!r}; restore it")
-    if mark.format > NEWEST_FORMAT:
-        raise DataError(
-            f"{path} is in format {mark.format}, and this release reads format {NEWEST_FORMAT}; upgrade shardwright"
-        )
+    number = document.get("format")
+    if not isinstance(number, int) or number < 1:
+        raise DataError(f"{path} is damaged: its `format` is {number!r}; restore it")
+    if number > FORMAT:
+        raise DataError(f"{path} is in format {number}, and this release reads format {FORMAT}; upgrade shardwright")
+    return document

@@ -3,20 +3,19 @@
 import re
 import shlex
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any, NoReturn
 
 import msgspec
 from msgspec import Meta, Struct
 
 from beam_pipeline import storage
-from beam_pipeline.dataset.documents import GENERATOR, UnreadableFile, check_ours, from_json, to_json
+from beam_pipeline.dataset.documents import FORMAT, GENERATOR, UnreadableFile, check_ours, to_json
 from beam_pipeline.dataset.names import MANIFEST, VERSION_NAME, is_tag, version_name, version_number
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.wording import first_few
 
 _Name = Annotated[str, Meta(pattern=rf"\A{VERSION_NAME}\Z")]
 Tags = dict[str, _Name]  # the version that each tag names
-_FORMAT_WITH_TAGS = 3
 
 
 class Head(Struct, frozen=True):
@@ -41,12 +40,9 @@ class Head(Struct, frozen=True):
         return self.tags[str(version)]
 
 
-NO_HEAD = Head(None, (), 0)
-
-
-def is_version_manifest(data: bytes) -> bool:
-    """A version's manifest has the same name as the head. Raises ValueError for what is no JSON object."""
-    return "shards" in from_json(data, dict)
+def is_version_manifest(document: dict[str, Any]) -> bool:
+    """A version's manifest has the same file name as the head."""
+    return "shards" in document
 
 
 class LostHead(DataError):
@@ -74,18 +70,23 @@ def raise_if_versions_survive(out: str, problem: str) -> None:
         )
 
 
+def raise_no_head(out: str) -> NoReturn:
+    raise_if_versions_survive(out, "missing")
+    raise DataError(f"there is no dataset in {out}; make one with `shardwright build SOURCE -o OUT`")
+
+
 def parse_head(path: str, data: bytes | None) -> Head:
     if data is None:
-        return NO_HEAD
+        return Head(current=None, versions=(), last=0)
     try:
-        check_ours(path, data)
+        document = check_ours(path, data)
     except UnreadableFile:
         raise_if_versions_survive(storage.parent(path), "damaged" if data.strip() else "empty")
         raise
-    if is_version_manifest(data):
+    if is_version_manifest(document):
         raise UsageError(f"{path} belongs to one version, which never changes; name the folder above it")
     try:
-        head = from_json(data, Head)
+        head = msgspec.convert(document, Head)
         if head.current not in head.versions:
             raise ValueError("`current` is not among `versions`")
     except ValueError as error:
@@ -110,8 +111,4 @@ def update_head(out: str, change: Callable[[Head], Head]) -> Head:
 
 
 def head_bytes(head: Head) -> bytes:
-    """Each version states its own format. Only tags raise the head's, since earlier releases would prune past them."""
-    fields = msgspec.structs.asdict(head)
-    if not head.tags:
-        del fields["tags"]
-    return to_json({"generator": GENERATOR, "format": _FORMAT_WITH_TAGS if head.tags else 1, **fields})
+    return to_json({"generator": GENERATOR, "format": FORMAT, **msgspec.structs.asdict(head)})

@@ -11,8 +11,11 @@ from msgspec.structs import astuple
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.documents import from_json
+from beam_pipeline.dataset.migration import migrated_entries
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.entry import Entry
+
+_COLUMNS = Entry.__struct_encode_fields__
 
 
 class _Table(msgspec.Struct):
@@ -36,10 +39,7 @@ def offsets_bytes(entries: list[Entry]) -> bytes:
 
 
 def entries_bytes(entries: list[Entry]) -> bytes:
-    width = len(Entry.__struct_encode_fields__)
-    if not any(entry.facts for entry in entries):  # shardwright 1.0 takes the last column for the reason
-        width -= 1 if any(entry.annotations for entry in entries) else 2
-    table = {"columns": Entry.__struct_encode_fields__[:width], "rows": [astuple(entry)[:width] for entry in entries]}
+    table = _OwnTable(_COLUMNS, entries)
     try:
         text = msgspec.json.encode(table)
     except UnicodeEncodeError:  # a folder's name has stray bytes, which only Python's own JSON can escape
@@ -53,9 +53,9 @@ def _damaged(path: str, error: Exception) -> DataError:
 
 
 def read_entries(path: str) -> list[Entry]:
-    """The entries of a shard's records, in order. Releases before 1.2 wrote rejected images among them."""
+    """The entries of a shard's records, in order."""
     try:
-        return [entry for entry in _entries_of(gzip.decompress(storage.at(path).read(path))) if not entry.is_reject]
+        return migrated_entries(_entries_of(gzip.decompress(storage.at(path).read(path))))
     except (FileNotFoundError, EOFError, gzip.BadGzipFile, zlib.error, ValueError) as error:
         raise _damaged(path, error) from None
 
@@ -64,11 +64,7 @@ def _entries_of(text: bytes) -> list[Entry]:
     """By position where that is safe. Reading by name is slower, but takes any columns and names a damaged one."""
     with suppress(ValueError, RecursionError):
         own = msgspec.json.decode(text, type=_OwnTable)
-        if own.columns in (
-            Entry.__struct_encode_fields__,
-            Entry.__struct_encode_fields__[:-1],
-            Entry.__struct_encode_fields__[:-2],
-        ):
+        if own.columns == _COLUMNS[: len(own.columns)]:
             return own.rows
     table = from_json(text, _Table)
     named = (msgspec.convert(dict(zip(table.columns, row, strict=True)), _NamedEntry) for row in table.rows)

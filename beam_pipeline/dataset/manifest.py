@@ -5,13 +5,12 @@ Fields are read by name. Those without a default are what no reader can do witho
 
 import hashlib
 import json
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from beam_pipeline.dataset.documents import GENERATOR
+from beam_pipeline.dataset.documents import FORMAT, GENERATOR
 from beam_pipeline.dataset.names import SHARD_NAME, entries_name, offsets_name
 from beam_pipeline.model import curation
 from beam_pipeline.model.annotation import DETECTION, MAX_CLASS_ID
@@ -24,7 +23,6 @@ from beam_pipeline.model.layout import Layout
 from beam_pipeline.model.partitions import PartitionShard
 from beam_pipeline.model.recipe import ENCODINGS, NATIVE
 from beam_pipeline.model.refs import Form
-from beam_pipeline.model.spec import FORMAT_1_SETTINGS
 
 Count = Annotated[int, Meta(ge=0)]
 _Digits = Annotated[str, Meta(pattern=r"\A-?[0-9]{1,20}\Z")]  # JSON's keys are text
@@ -47,11 +45,8 @@ class RecipePrints(Struct, array_like=True):
         return self.of_files
 
 
-class RecordPrints(Struct, array_like=True):
-    """Fingerprints of all that decides a shard's bytes."""
-
-    by_time: str = ""  # only releases before 1.2 wrote this one
-    by_content: str = ""
+class RecordPrints(Struct):
+    by_content: str = ""  # a fingerprint of all that decides a shard's bytes
 
 
 class Shard(Struct, omit_defaults=True):
@@ -64,6 +59,7 @@ class Shard(Struct, omit_defaults=True):
     recipes: RecipePrints = msgspec.field(default_factory=RecipePrints)
     plans: RecordPrints = msgspec.field(default_factory=RecordPrints)
     partition: PartitionShard | None = msgspec.field(default=None, name="lot")  # with --shard-by
+    lacks_facts: bool = False  # its index may not note which images are unusual; see images/upgrade.py
 
     @property
     def is_gzip(self) -> bool:
@@ -147,7 +143,7 @@ class ClassCount(Struct):
 
 class Manifest(Struct, kw_only=True):
     generator: str = GENERATOR
-    format: int
+    format: int = FORMAT
     release: str = ""
     version: Count
     parent: Count | None = None
@@ -157,7 +153,7 @@ class Manifest(Struct, kw_only=True):
     sources: list[SourceInfo] = []
     counts: RowCounts
     beyond_limit: Count = 0
-    labels_listed: Count | None = None  # for --max-shrink; earlier releases did not count them
+    labels_listed: Count = 0  # for --max-shrink
     outlines_listed: Count = 0  # likewise
     changes: dict[str, int] = {}
     splits: dict[str, SplitInfo]
@@ -170,7 +166,6 @@ class Manifest(Struct, kw_only=True):
     source_formats: dict[str, Count] = {}
     source_sides: dict[_Digits, Count] = {}
     duplicates: Duplicates = msgspec.field(default_factory=Duplicates)
-    rejects_fingerprint: str = ""
     shards: list[Shard]
 
     def __post_init__(self) -> None:
@@ -266,10 +261,3 @@ class Manifest(Struct, kw_only=True):
             if given.get("size") == NATIVE and height and width:
                 given["size"] = (width, height)
         return {name: value for name, value in given.items() if value is not None and name not in curation.SETTINGS}
-
-
-def lowest_format(settings: Mapping[str, object]) -> int:
-    """Settings that came after format 1 are recorded only where they are used, and its release would ignore them."""
-    if settings.keys() <= set(FORMAT_1_SETTINGS) and settings.get("fit") != "cover":
-        return 1
-    return 2

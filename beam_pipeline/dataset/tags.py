@@ -7,7 +7,7 @@ import msgspec
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.documents import from_json, to_json
-from beam_pipeline.dataset.head import Head, Tags, read_head, update_head
+from beam_pipeline.dataset.head import Head, Tags, raise_no_head, read_head, update_head
 from beam_pipeline.dataset.names import TAGS_COPY, check_tag
 from beam_pipeline.dataset.versions import Version, open_version
 from beam_pipeline.errors import DataError
@@ -36,6 +36,8 @@ def set_tag(out: str, tag: str, version: int | str | None = None, *, move: bool 
 
 def remove_tag(out: str, tag: str) -> None:
     def remove(head: Head) -> Head:
+        if head.current is None:
+            raise_no_head(out)
         head.check_has_tag(out, tag)
         return msgspec.structs.replace(head, tags={name: one for name, one in head.tags.items() if name != tag})
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.documents import ForeignFile, check_ours, from_json
-from beam_pipeline.dataset.head import is_dataset, is_version_manifest, parse_head, raise_if_versions_survive
+from beam_pipeline.dataset.head import is_dataset, is_version_manifest, parse_head, raise_no_head
 from beam_pipeline.dataset.index import read_offsets
 from beam_pipeline.dataset.manifest import Manifest, Shard
+from beam_pipeline.dataset.migration import migrated_manifest
 from beam_pipeline.dataset.names import LATEST, MANIFEST, REJECTS, VERSION_NAME, version_name
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.layout import Layout
@@ -59,7 +60,7 @@ class Version:
     def offsets(self, shard: Shard) -> list[tuple[int, int]]:
         """Each record's offset and length, before any compression."""
         places = read_offsets(self.file(shard.offsets_file))
-        limit = math.inf if shard.name.endswith(".gz") else shard.bytes
+        limit = math.inf if shard.is_gzip else shard.bytes
         if len(places) != shard.records or not all(0 <= start < start + length <= limit for start, length in places):
             raise DataError(f"the index of {self.file(shard.name)} is damaged; running the build again replaces it")
         return places
@@ -89,8 +90,7 @@ def read_version(path: str) -> Version:
     file = storage.join(path, MANIFEST)
     data = storage.at(path).read(file)
     try:
-        check_ours(file, data)
-        return Version(path, from_json(data, Manifest))
+        return Version(path, migrated_manifest(check_ours(file, data)))
     except ForeignFile:
         raise DataError(f"{file} is damaged; {_RESTORE}") from None
     except ValueError as error:
@@ -124,7 +124,7 @@ def _is_our_latest(path: str) -> bool:
 
 def _is_version_folder(path: str, manifest: bytes) -> bool:
     try:
-        return is_version_manifest(manifest)
+        return is_version_manifest(from_json(manifest, dict))
     except ValueError:
         return re.fullmatch(VERSION_NAME, storage.base_name(_resolved(path))) is not None
 
@@ -137,8 +137,7 @@ def open_version(place: str | os.PathLike[str], version: int | str | None = None
     file = storage.join(out, MANIFEST)
     data = storage.at(out).read_if_present(file)
     if data is None:
-        raise_if_versions_survive(out, "missing")
-        raise DataError(f"there is no dataset in {out}; make one with `shardwright build SOURCE -o OUT`")
+        raise_no_head(out)
     if version is None and _is_version_folder(out, data):
         return read_version(_resolved(out))  # resolving a link now keeps a reader on this version through a rebuild
     head = parse_head(file, data)

@@ -43,16 +43,13 @@ class Planned(msgspec.Struct):
     warnings: list[str] = []
 
 
-class FinishedNote(Shard):
-    codecs: dict[str, str] = msgspec.field(default_factory=dict)  # those that went into its fingerprints
-
-    def shard(self) -> Shard:
-        return Shard(*(getattr(self, name) for name in Shard.__struct_fields__))
+class FinishedNote(msgspec.Struct):
+    shard: Shard
+    codecs: dict[str, str]  # those that went into its fingerprints
 
 
 def note_finished(work: str, shard: Shard, codecs: dict[str, str]) -> None:
-    note = FinishedNote(**msgspec.structs.asdict(shard), codecs=codecs)
-    storage.at(work).write(storage.join(work, shard.name + FINISHED), to_json(note))
+    storage.at(work).write(storage.join(work, shard.name + FINISHED), to_json(FinishedNote(shard, codecs)))
 
 
 def read_finished(path: str) -> FinishedNote | None:

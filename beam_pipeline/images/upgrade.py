@@ -1,4 +1,7 @@
-"""Records of release 1.1 and earlier: those noted no facts, and stored only a part of some files."""
+"""The records of a shard that `lacks_facts`, as the migration marks those of formats 1 and 2.
+
+Only the source image can tell its facts, and whether all of it was stored, so this is done as a rebuild hashes it.
+"""
 
 import msgspec
 

@@ -23,8 +23,8 @@ from beam_pipeline.dataset.tfds import tfds_files, tfds_problem
 from beam_pipeline.errors import ShardwrightError, StorageError
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.steps import progress
-from beam_pipeline.steps.commit.describe import is_unchanged, make_manifest
 from beam_pipeline.steps.commit.limits import Refused, check_limits
+from beam_pipeline.steps.commit.new_manifest import is_unchanged, make_manifest
 from beam_pipeline.steps.commit.pixel_checks import pixel_problem
 from beam_pipeline.steps.commit.rejects import AllRejects, RejectBlock
 from beam_pipeline.steps.commit.summarise import Gathered, make_result

@@ -101,9 +101,7 @@ def _sizes(gathered: Gathered, result: BuildResult, parent: Manifest) -> Iterato
     for (split, class_id), count in tally.labels.items():
         now[split] += 0 if has_masks and class_id == 0 else count
     if parent.label:
-        estimate = was.total() or parent.counts.written * (parent.label.kind == "float" and parent.label.always)
-        labels = gathered.plan.counts.labels
-        yield "the dataset", noun, estimate if parent.labels_listed is None else parent.labels_listed, labels
+        yield "the dataset", noun, parent.labels_listed, gathered.plan.counts.labels
     elif parent.annotation_counts and not has_masks:
         yield "the dataset", noun, parent.annotation_counts.written, result.objects.get("written", 0)
         if run.spec.instance_masks:

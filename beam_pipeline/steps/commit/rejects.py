@@ -8,14 +8,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from beam_pipeline import storage
+from beam_pipeline.dataset.documents import from_json
 from beam_pipeline.dataset.portable import without_home
-from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.result import SHOWN_REJECTS
 from beam_pipeline.model.sample import ObjectReject, Reject
 from beam_pipeline.wording import gist_of
 
 _BLOCK_LINES = 100_000
-_SORTED_AT_MOST = 100_000  # for the fingerprint
+_FOLDERS = re.compile(r"""(?<![^\s'"])~?/\S*/""")  # of an absolute path in a message
 
 
 @dataclass
@@ -23,8 +23,13 @@ class RejectBlock:
     first: list[Reject]
     count: int
     lines: bytes  # of rejects.jsonl
-    hash_sum: int
     object_reasons: Counter[str]  # empty for a block of rows
+
+
+@dataclass
+class _RejectLine:
+    path: str
+    reason: str
 
 
 def by_block(rejects: list[Reject]) -> Iterator[tuple[Hashable, Reject]]:
@@ -34,17 +39,11 @@ def by_block(rejects: list[Reject]) -> Iterator[tuple[Hashable, Reject]]:
         yield (type(reject).__name__, source, reject.line // _BLOCK_LINES), reject
 
 
-def _identity(reject: Reject) -> tuple[str, str]:
-    """Neither sorting the list nor moving the folder changes it, so neither makes a new version."""
-    return storage.base_name(reject.path), re.sub(r"(?<!\S)/\S*/", "", reject.reason)
-
-
 def block_of_rejects(rejects: list[Reject]) -> RejectBlock:
     in_order = sorted(rejects)
     lines = "".join(json.dumps(reject._asdict()) + "\n" for reject in in_order).encode()
-    hashes = (int(fingerprint(_identity(reject)), 16) for reject in rejects)
     reasons = Counter(gist_of(reject.reason) for reject in rejects if isinstance(reject, ObjectReject))
-    return RejectBlock(in_order[:SHOWN_REJECTS], len(rejects), lines, sum(hashes), reasons)
+    return RejectBlock(in_order[:SHOWN_REJECTS], len(rejects), lines, reasons)
 
 
 class AllRejects:
@@ -59,11 +58,19 @@ class AllRejects:
         reasons = sum((block.object_reasons for block in self._blocks), Counter[str]())
         return dict(sorted(reasons.items(), key=lambda item: (-item[1], item)))
 
-    def file(self, home: str = "") -> bytes:
+    def file(self, home: str) -> bytes:
         lines = b"".join(block.lines for block in self._blocks).decode()
         return without_home(lines, json.dumps(home)[1:-1]).encode()
 
-    def fingerprint(self) -> str:
-        if self.count > _SORTED_AT_MOST:
-            return fingerprint(sum(block.hash_sum for block in self._blocks))
-        return fingerprint(sorted(_identity(Reject(**json.loads(line))) for line in self.file().splitlines()))
+
+def are_same_rejects(old_file: bytes, new_file: bytes) -> bool:
+    """Neither sorting the list nor moving the folder changes them, so neither makes a new version."""
+    try:
+        return old_file == new_file or _identities(old_file) == _identities(new_file)
+    except ValueError:  # the old one is damaged
+        return False
+
+
+def _identities(file: bytes) -> Counter[tuple[str, str]]:
+    rejects = (from_json(line, _RejectLine) for line in file.splitlines())
+    return Counter((storage.base_name(reject.path), _FOLDERS.sub("", reject.reason)) for reject in rejects)

@@ -1,7 +1,6 @@
 """What a build can start from: the current version, and the finished shards of builds that did not publish."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -70,7 +69,7 @@ def begin(run: Run) -> Baseline:
         workspace.sweep(run.out, run.id, spare={leftover.id for leftover in spared})
         storage.at(run.out).write(storage.join(run.work, workspace.STARTED), b"")
     if not run.full:
-        baseline.shards += [old for leftover in spared for old in _finished_shards(leftover, run)]
+        baseline.shards += [old for leftover in spared for old in _finished_shards(leftover)]
     for number, old in enumerate(baseline.shards):
         old.number = number
     return baseline
@@ -89,9 +88,10 @@ def _published(out: str) -> Baseline:
     baseline = Baseline(read_head(out).current)
     if baseline.current and is_present(out, baseline.current):
         version = read_version(storage.join(out, baseline.current))
-        files, codecs = dict(storage.at(out).walk(version.path)), version.manifest.codecs
+        files = {version.file(name): stat for name, stat in storage.at(out).walk(version.path)}
+        codecs, seal = version.manifest.codecs, version.file(MANIFEST)
         baseline.manifest = baseline.class_source = _without_shards(version)
-        baseline.shards = [_old_shard(version.path, shard, codecs, files, MANIFEST) for shard in version.shards]
+        baseline.shards = [_old_shard(shard, codecs, files, seal) for shard in version.shards]
         baseline.lost_file = _lost_file(version, files)
         return baseline
     afresh = f"{storage.join(out, baseline.current or MANIFEST)} is gone, so this build starts afresh"
@@ -107,17 +107,14 @@ def _without_shards(version: Version) -> Manifest:
     return msgspec.structs.replace(version.manifest, shards=[])
 
 
-def _lost_file(version: Version, files: Mapping[str, storage.Stat]) -> str | None:
-    maps = label_maps(version.manifest)  # release 1.1 altered some names in these
+def _lost_file(version: Version, paths: Container[str]) -> str | None:
+    """The first file, other than the shards and their indexes, that is missing or holds something else."""
+    store, maps = storage.at(version.path), label_maps(version.manifest)
     for name in (REJECTS, *tfds_files(version.manifest), *maps):
-        if name not in files or (name in maps and storage.at(version.path).read(version.file(name)) != maps[name]):
+        if version.file(name) not in paths or (name in maps and store.read(version.file(name)) != maps[name]):
             return name
-    lines = 0
-    if files[REJECTS].size:
-        lines = (storage.at(version.path).read_if_present(version.file(REJECTS)) or b"").count(b"\n")
-    if lines == version.manifest.counts.rejected:
-        return None
-    return REJECTS
+    rejects = store.read_if_present(version.file(REJECTS)) or b""
+    return None if rejects.count(b"\n") == version.manifest.counts.rejected else REJECTS
 
 
 def _survivor(out: str) -> Version | None:
@@ -128,31 +125,20 @@ def _survivor(out: str) -> Version | None:
     return None
 
 
-def _finished_shards(leftover: workspace.Leftover, run: Run) -> list[OldShard]:
-    def read(name: str) -> OldShard | None:
-        path = storage.join(leftover.path, name)
-        if note := workspace.read_finished(path):
-            files = attempts[name.partition("/")[0]] if "/" in name else leftover.files
-            codecs = note.codecs or run.codecs
-            return _old_shard(storage.parent(path), note.shard(), codecs, files, storage.base_name(name))
-        return None
-
-    attempts: dict[str, dict[str, storage.Stat]] = defaultdict(dict)  # each has a folder
-    for name, stat in leftover.files.items():
-        attempt, _, rest = name.partition("/")
-        attempts[attempt][rest] = stat
-    names = [name for name in leftover.files if name.endswith(workspace.FINISHED)]
-    return [old for old in storage.in_parallel(leftover.path, read, names) if old]
+def _finished_shards(leftover: workspace.Leftover) -> list[OldShard]:
+    files = {storage.join(leftover.path, name): stat for name, stat in leftover.files.items()}
+    paths = [path for path in files if path.endswith(workspace.FINISHED)]
+    notes = storage.in_parallel(leftover.path, workspace.read_finished, paths)
+    return [_old_shard(note.shard, note.codecs, files, path) for path, note in zip(paths, notes, strict=True) if note]
 
 
-def _old_shard(
-    folder: str, shard: Shard, codecs: dict[str, str], files: Mapping[str, storage.Stat], seal: str
-) -> OldShard:
-    """`seal` is the file that was written after the shard: the version's manifest, or the note that it is finished."""
-    absent = storage.Stat(0, 0, 0.0)
-    size, sealed = files.get(shard.name, absent).size, files.get(seal, absent).modified
-    is_untouched = size == shard.bytes and all(name in files and files[name].modified <= sealed for name in shard.files)
-    return OldShard(folder, shard, codecs, seal == MANIFEST, size, is_untouched)
+def _old_shard(shard: Shard, codecs: dict[str, str], files: Mapping[str, storage.Stat], seal: str) -> OldShard:
+    """`seal` is the path of what was written after the shard: the manifest, or the note that it is finished."""
+    folder, absent = storage.parent(seal), storage.Stat(0, 0, 0.0)
+    size, sealed = files.get(storage.join(folder, shard.name), absent).size, files.get(seal, absent).modified
+    stats = [files.get(storage.join(folder, name)) for name in shard.files]
+    is_untouched = size == shard.bytes and all(stat and stat.modified <= sealed for stat in stats)
+    return OldShard(folder, shard, codecs, storage.base_name(seal) == MANIFEST, size, is_untouched)
 
 
 class Freshness:

@@ -66,7 +66,7 @@ def old_records(old: OldShard, run: Run) -> OldRecords:
     freshness, is_whole = Freshness(old, run), old.size == old.shard.bytes
     if not (is_whole and freshness.holds_for_all):
         found.is_reusable[written] = [(is_whole or one.end <= old.size) and freshness.holds_for(one) for one in records]
-    if old.shard.plans.by_time:
+    if old.shard.lacks_facts:
         found.is_unexamined[written] = [_is_at_hand(entry, run) and may_be_unusual(entry) for entry in records]
     for entry in entries:
         entry.key = entry.path = ""

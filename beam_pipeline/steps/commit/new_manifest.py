@@ -4,24 +4,18 @@ from collections import defaultdict
 
 import msgspec
 
-from beam_pipeline.dataset.manifest import Duplicates, Manifest, RowCounts, SourceInfo, SplitInfo, lowest_format
+from beam_pipeline import storage
+from beam_pipeline.dataset.manifest import Duplicates, Manifest, RowCounts, SourceInfo, SplitInfo
+from beam_pipeline.dataset.names import REJECTS
 from beam_pipeline.dataset.portable import without_home
 from beam_pipeline.model.fields.annotation_info import AnnotationCounts
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.result import BuildResult
+from beam_pipeline.steps.commit.rejects import are_same_rejects
 from beam_pipeline.steps.commit.summarise import Gathered
 
-_COMPARED = (
-    "settings",
-    "classes",
-    "splits",
-    "label",
-    "features",
-    "rejects_fingerprint",
-    "annotations",
-    "annotation_counts",
-)
+_COMPARED = ("settings", "classes", "splits", "label", "features", "annotations", "annotation_counts")
 
 
 def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
@@ -29,7 +23,6 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
     run, plan, tally = gathered.run, gathered.plan, gathered.tally
     class_counts = _class_counts(gathered)
     return Manifest(
-        format=2 if plan.annotations else lowest_format(gathered.settings),
         release=run.release,
         version=0,
         parent=result.parent,
@@ -60,7 +53,6 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
         source_formats=dict(sorted(tally.source_formats.items())),
         source_sides={str(side): count for side, count in sorted(tally.source_sides.items())},
         duplicates=Duplicates(tally.across_splits.finding(), tally.across_labels.finding()),
-        rejects_fingerprint=gathered.rejects.fingerprint(),
         shards=[report.shard for report in gathered.reports],
     )
 
@@ -97,10 +89,12 @@ def _with_num_classes(gathered: Gathered, used: set[int]) -> LabelInfo | None:
 
 
 def is_unchanged(gathered: Gathered, manifest: Manifest) -> bool:
-    parent = gathered.baseline.manifest
-    return (
-        parent is not None
-        and not gathered.baseline.lost_file
-        and all(getattr(parent, name) == getattr(manifest, name) for name in _COMPARED)
-        and all(report.kept_from == report.shard.name for report in gathered.reports)
-    )
+    run, baseline = gathered.run, gathered.baseline
+    if baseline.manifest is None or baseline.lost_file:
+        return False
+    if any(getattr(baseline.manifest, name) != getattr(manifest, name) for name in _COMPARED):
+        return False
+    if any(report.kept_from != report.shard.name for report in gathered.reports):
+        return False
+    old_rejects = storage.at(run.out).read_if_present(storage.join(run.out, str(baseline.current), REJECTS))
+    return are_same_rejects(old_rejects or b"", gathered.rejects.file(run.home))
