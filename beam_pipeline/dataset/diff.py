@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from beam_pipeline import storage
 from beam_pipeline.dataset.index import read_entries
 from beam_pipeline.dataset.manifest import Manifest, Shard
 from beam_pipeline.dataset.versions import Version
@@ -17,13 +18,13 @@ from beam_pipeline.model.labels import members_of
 CHANGES = ("added", "removed", "edited", "relabelled", "moved")
 
 
-class Facts(NamedTuple):
+class RecordFacts(NamedTuple):
     """What is compared of a record. Where its file lies, and when that was written, are no part of it."""
 
     key: str
     split: str
     content: str
-    source_format: str  # tells the same bytes apart when they are read as another shape
+    reading: str  # tells the same bytes apart when they are read as another shape
     label: str
     extras: str
 
@@ -31,7 +32,7 @@ class Facts(NamedTuple):
 class Difference(Struct):
     """A record that only one of the two sets has."""
 
-    facts: Facts
+    facts: RecordFacts
     is_new: bool
 
 
@@ -45,7 +46,7 @@ def renumbered(before: Manifest, classes: list[str], annotations: AnnotationInfo
     return {name for number, name in enumerate(classes) if name in names and old.get(number) != name}
 
 
-def shard_facts(entries: Iterable[Entry], split: str, new_ids: Set[int | str] = frozenset()) -> list[Facts]:
+def shard_facts(entries: Iterable[Entry], split: str, new_ids: Set[int | str] = frozenset()) -> list[RecordFacts]:
     """A record of the newer set is relabelled if it has one of the `renumbered` classes, which are `new_ids`."""
 
     def label(entry: Entry) -> str:
@@ -54,10 +55,12 @@ def shard_facts(entries: Iterable[Entry], split: str, new_ids: Set[int | str] = 
         )
         return f"{entry.label}\0renumbered" if has_new_id else str(entry.label)
 
-    return [Facts(entry.key, split, entry.content, entry.reading, label(entry), entry.extras) for entry in entries]
+    return [
+        RecordFacts(entry.key, split, entry.content, entry.reading, label(entry), entry.extras) for entry in entries
+    ]
 
 
-def differences(before: Iterable[Facts], after: Iterable[Facts]) -> list[Difference]:
+def differences(before: Iterable[RecordFacts], after: Iterable[RecordFacts]) -> list[Difference]:
     """Equal records cancel out. That may be done for any part of the two sets first, such as one shard of each."""
     balance = Counter(after)
     balance.subtract(before)
@@ -66,8 +69,8 @@ def differences(before: Iterable[Facts], after: Iterable[Facts]) -> list[Differe
 
 def changed_keys(found: list[Difference]) -> dict[str, list[str]]:
     """The keys under each kind of change. `found` must hold every difference of each file name that it holds."""
-    gone: dict[str, list[Facts]] = defaultdict(list)
-    come: dict[str, list[Facts]] = defaultdict(list)
+    gone: dict[str, list[RecordFacts]] = defaultdict(list)
+    come: dict[str, list[RecordFacts]] = defaultdict(list)
     before = (item.facts for item in found if not item.is_new)
     for difference in differences(before, (item.facts for item in found if item.is_new)):
         side = come if difference.is_new else gone
@@ -80,28 +83,24 @@ def changed_keys(found: list[Difference]) -> dict[str, list[str]]:
     return keys
 
 
-def _follow_moved_files(gone: dict[str, list[Facts]], come: dict[str, list[Facts]]) -> None:
+def _follow_moved_files(gone: dict[str, list[RecordFacts]], come: dict[str, list[RecordFacts]]) -> None:
     """The same file in another folder, and with that in another class or split, counts under its new key."""
     vanished: dict[tuple[str, str], list[str]] = defaultdict(list)
     for key in sorted(gone.keys() - come.keys()):
-        vanished[file_name(key), gone[key][0].content].append(key)
+        vanished[storage.base_name(key), gone[key][0].content].append(key)
     for key in sorted(come.keys() - gone.keys()):
         now = come[key][0]
-        olds = vanished[file_name(key), now.content]
+        olds = vanished[storage.base_name(key), now.content]
         was = gone[olds[0]][0] if now.content and olds else now
         if (was.label, was.split) != (now.label, now.split):
             gone[key] = gone.pop(olds.pop(0))
 
 
-def file_name(key: str) -> str:
-    return key.rpartition("/")[2]
-
-
-def _changes(gone: list[Facts], come: list[Facts]) -> list[str]:
+def _changes(gone: list[RecordFacts], come: list[RecordFacts]) -> list[str]:
     """Of one key, which may be listed several times."""
     changes = ["added" for _ in come[len(gone) :]] + ["removed" for _ in gone[len(come) :]]
     for was, now in zip(gone, come, strict=False):
-        if (was.content, was.source_format) != (now.content, now.source_format):
+        if (was.content, was.reading) != (now.content, now.reading):
             changes.append("edited")
         if (was.label, was.extras) != (now.label, now.extras):
             changes.append("relabelled")
@@ -112,10 +111,9 @@ def _changes(gone: list[Facts], come: list[Facts]) -> list[str]:
 
 def changes_between(before: Version, after: Version) -> dict[str, list[str]]:
     """From the indexes, without reading a shard."""
-
     new_ids = renumbered(before.manifest, after.manifest.classes, after.manifest.annotations)
 
-    def facts(version: Version, shard: Shard | None) -> list[Facts]:
+    def facts(version: Version, shard: Shard | None) -> list[RecordFacts]:
         if shard is None:
             return []
         entries = read_entries(version.file(shard.entries_file))

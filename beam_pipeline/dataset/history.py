@@ -18,7 +18,8 @@ from beam_pipeline.dataset.head import (
     update_head,
     version_folders,
 )
-from beam_pipeline.dataset.names import LATEST, MANIFEST, REJECTS, VERSION_NAME, version_name, version_number
+from beam_pipeline.dataset.label_maps import label_maps
+from beam_pipeline.dataset.names import LATEST, LEFT_OUT, MANIFEST, REJECTS, VERSION_NAME, version_name, version_number
 from beam_pipeline.dataset.tags import surviving_tags
 from beam_pipeline.dataset.tfds import tfds_files
 from beam_pipeline.dataset.versions import is_present, open_version, read_version
@@ -92,6 +93,9 @@ def prune(out: str, keep: int | None) -> list[int]:
         kept = tuple(name for name in now.versions if name not in going)
         return msgspec.structs.replace(now, versions=kept, pruning=(*now.pruning, *going))
 
+    def finish(now: Head) -> Head:
+        return msgspec.structs.replace(now, pruning=tuple(name for name in now.pruning if name not in removed))
+
     if unwanted:
         check_current(out)
     try:
@@ -103,17 +107,13 @@ def prune(out: str, keep: int | None) -> list[int]:
             raise
         for name in (*head.pruning, *unwanted):  # only deleting can make room for a new head
             if not read_head(out).tags_of(name):  # that room may have let a tag in
-                _remove(out, [name])
+                _remove(out, name)
         point_latest(out)
         removed = update_head(out, forget).pruning
-    _remove(out, list(removed))
+    for name in removed:
+        _remove(out, name)
     if removed:
-        update_head(
-            out,
-            lambda now: msgspec.structs.replace(
-                now, pruning=tuple(name for name in now.pruning if name not in removed)
-            ),
-        )
+        update_head(out, finish)
     return list(map(version_number, removed))
 
 
@@ -121,20 +121,20 @@ def _is_for_lack_of_room(error: StorageError) -> bool:
     return isinstance(error.__cause__, OSError) and error.__cause__.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def _remove(out: str, names: list[str]) -> None:
-    for name in names:
-        folder = storage.join(out, name)
-        workspace.remove_version(folder, _own_files(folder))
+def _remove(out: str, name: str) -> None:
+    folder = storage.join(out, name)
+    workspace.remove_version(folder, _own_files(folder))
 
 
 def _own_files(folder: str) -> list[str]:
     if claim := workspace.read_claim(folder):
         return claim.files
     try:  # copies of a dataset often lose hidden files
-        version = read_version(folder)
+        manifest = read_version(folder).manifest
     except (FileNotFoundError, DataError):
         return []
-    return [REJECTS, *tfds_files(version.manifest), *(file for shard in version.shards for file in shard.files)]
+    shard_files = (file for shard in manifest.shards for file in shard.files)
+    return [REJECTS, LEFT_OUT, *tfds_files(manifest), *label_maps(manifest), *shard_files]
 
 
 def point_latest(out: str) -> None:

@@ -62,6 +62,10 @@ def _shape(sides: tuple[int | None, ...]) -> _Json:
     return {"dimensions": [str(side or -1) for side in sides]}
 
 
+def _scalar(dtype: str) -> _Json:
+    return _connector("tensor", shape=_shape(()), dtype=dtype, encoding="none")
+
+
 def _image(image: StoredImage) -> _Json:
     if image.is_file:
         return _connector("image", shape=_shape(image.decoded_shape), dtype="uint16" if image.is_deep_grey else "uint8")
@@ -75,7 +79,7 @@ def _described(feature: Declared) -> _Json:
     if 0 < (feature.num_classes or 0) <= _MAX_CLASSES:
         single = _connector("classLabel", numClasses=str(feature.num_classes))
     else:
-        single = _connector("tensor", shape=_shape(()), dtype=_DTYPES[feature.kind], encoding="none")
+        single = _scalar(_DTYPES[feature.kind])
     if feature.extent.is_list:
         return _connector("sequence", feature=single, length="-1")
     return single
@@ -113,10 +117,8 @@ def _with_nested_objects(features: dict[str, _Json], layout: Layout) -> dict[str
     inner = {}
     for one in layout.features():
         if one.name.startswith("objects/"):
-            dtype = "bool" if one.name.removeprefix("objects/") in FLAGS else _DTYPES[one.kind]
-            inner[one.name.removeprefix("objects/")] = _connector(
-                "tensor", shape=_shape(()), dtype=dtype, encoding="none"
-            )
+            name = one.name.removeprefix("objects/")
+            inner[name] = _scalar("bool" if name in FLAGS else _DTYPES[one.kind])
     inner["bbox"] = _connector("boundingBox", shape=_shape((4,)), dtype="float32")
     inner["label"] = _connector("classLabel", numClasses=str(len(layout.classes)))
     objects = _connector("sequence", feature=_connector("featuresDict", features=inner), length="-1")

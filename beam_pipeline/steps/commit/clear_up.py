@@ -11,15 +11,14 @@ from beam_pipeline.dataset.stamps import remove_other_stamps
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.model.result import BuildResult, reject_lines
-from beam_pipeline.steps.commit.commit import FILES_AT_ONCE, Committed
+from beam_pipeline.steps.commit.commit import Committed, in_batches
 from beam_pipeline.steps.pools import close_pool
 from beam_pipeline.steps.run import Run
 
 
 def work_batches(committed: Committed) -> list[list[str]]:
     """On a disk `finish` removes everything, with care for links."""
-    files = list(filter(storage.is_remote, committed.work_files))
-    return [files[start : start + FILES_AT_ONCE] for start in range(0, len(files), FILES_AT_ONCE)]
+    return in_batches(list(filter(storage.is_remote, committed.work_files)))
 
 
 def delete_batch(paths: list[str]) -> None:
@@ -60,5 +59,5 @@ def _clear_up(result: BuildResult, run: Run) -> None:
     remove_other_stamps(run.out, current.shards)
     workspace.remove_work(run.work)
     workspace.sweep(run.out, run.id)
-    for folder in (run.out, current.path):  # a version from an earlier release has none yet
+    for folder in (run.out, current.path):
         add_notice(folder)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -25,7 +25,6 @@ from beam_pipeline.model.result import BuildResult
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.commit.limits import Refused, check_limits
 from beam_pipeline.steps.commit.new_manifest import is_unchanged, make_manifest
-from beam_pipeline.steps.commit.pixel_checks import pixel_problem
 from beam_pipeline.steps.commit.rejects import AllRejects, RejectBlock
 from beam_pipeline.steps.commit.summarise import Gathered, make_result
 from beam_pipeline.steps.commit.tally import Tally
@@ -34,7 +33,8 @@ from beam_pipeline.steps.plan.plan import Plan
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.write.report import ShardReport
 
-FILES_AT_ONCE = 96
+_FILES_AT_ONCE = 96
+_T = TypeVar("_T")
 
 
 class _Overtaken(Refused):
@@ -102,11 +102,9 @@ def prepare(
         if not report.is_kept
         for name in (*report.shard.files, report.shard.name + workspace.FINISHED)
     ]
-    prepared = Prepared(result, gathered.rejects.file(run.home), work_files)
+    prepared = Prepared(result, gathered.rejects_file, work_files)
     try:
         check_limits(gathered, result)
-        if problem := pixel_problem(gathered.tally.facts, run.spec, baseline.manifest):
-            raise Refused(problem)
         if run.dry_run:
             result.changed = not is_unchanged(gathered, make_manifest(gathered, result))
             result.pruned = _would_prune(run, result)
@@ -153,7 +151,7 @@ def _claim_if_changed(gathered: Gathered, result: BuildResult) -> NewVersion | N
         _record_request(run, str(baseline.current), baseline.manifest)
         _point_at(result, run, str(baseline.current))
         return None
-    written = {REJECTS: gathered.rejects.file(run.home), **tfds_files(manifest), **label_maps(manifest)}
+    written = {REJECTS: gathered.rejects_file, **tfds_files(manifest), **label_maps(manifest)}
     if result.objects:
         written[LEFT_OUT] = gathered.left_out.file(run.home)
     survivors = [] if head.current else workspace.published_folders(run.out)
@@ -172,9 +170,12 @@ def _claim_if_changed(gathered: Gathered, result: BuildResult) -> NewVersion | N
     return NewVersion(name, manifest, baseline.current, survivors, copies, written)
 
 
+def in_batches(files: list[_T]) -> list[list[_T]]:
+    return [files[start : start + _FILES_AT_ONCE] for start in range(0, len(files), _FILES_AT_ONCE)]
+
+
 def copy_batches(prepared: Prepared) -> list[list[FileCopy]]:
-    copies = prepared.version.copies if prepared.version else []
-    return [copies[start : start + FILES_AT_ONCE] for start in range(0, len(copies), FILES_AT_ONCE)]
+    return in_batches(prepared.version.copies if prepared.version else [])
 
 
 def copy_batch(copies: list[FileCopy]) -> str | None:

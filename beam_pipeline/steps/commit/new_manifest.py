@@ -97,4 +97,4 @@ def is_unchanged(gathered: Gathered, manifest: Manifest) -> bool:
     if any(report.kept_from != report.shard.name for report in gathered.reports):
         return False
     old_rejects = storage.at(run.out).read_if_present(storage.join(run.out, str(baseline.current), REJECTS))
-    return are_same_rejects(old_rejects or b"", gathered.rejects.file(run.home))
+    return are_same_rejects(old_rejects or b"", gathered.rejects_file)

@@ -12,15 +12,15 @@ from beam_pipeline.model.spec import Spec
 _DARK_BITS = 14  # a sensor of this depth reaches a quarter of white
 
 
-class Found(NamedTuple):
+class Affected(NamedTuple):
     """Some images, with the one that has the highest number as their example."""
 
     images: int = 0
     number: int = 0
     key: str = ""
 
-    def plus(self, other: "Found") -> "Found":
-        return Found(self.images + other.images, *max((self.number, self.key), (other.number, other.key)))
+    def plus(self, other: "Affected") -> "Affected":
+        return Affected(self.images + other.images, *max((self.number, self.key), (other.number, other.key)))
 
     def __str__(self) -> str:
         return self.key if self.images == 1 else f"{self.key} (one of {self.images:,} such images)"
@@ -32,10 +32,10 @@ class PixelTally:
     deep_grey: int = 0
     bright: int = 0
     has_fewer_channels: bool = False  # some image has not four
-    transparent: Found = field(default_factory=Found)
-    dark: Found = field(default_factory=Found)
-    banded: Found = field(default_factory=Found)
-    stacks: Found = field(default_factory=Found)
+    transparent: Affected = field(default_factory=Affected)
+    dark: Affected = field(default_factory=Affected)
+    banded: Affected = field(default_factory=Affected)
+    stacks: Affected = field(default_factory=Affected)
 
     def add(self, entries: list[Entry]) -> None:
         self.images += len(entries)
@@ -45,13 +45,13 @@ class PixelTally:
             if facts.peak >> _DARK_BITS:
                 self.bright += 1
             elif facts.peak:
-                self.dark = self.dark.plus(Found(1, facts.peak, entry.key))
+                self.dark = self.dark.plus(Affected(1, facts.peak, entry.key))
             if facts.is_transparent:
-                self.transparent = self.transparent.plus(Found(1, 0, entry.key))
+                self.transparent = self.transparent.plus(Affected(1, 0, entry.key))
             if facts.bands:
-                self.banded = self.banded.plus(Found(1, facts.bands, entry.key))
+                self.banded = self.banded.plus(Affected(1, facts.bands, entry.key))
             if facts.pages:
-                self.stacks = self.stacks.plus(Found(1, facts.pages, entry.key))
+                self.stacks = self.stacks.plus(Affected(1, facts.pages, entry.key))
 
     def merge(self, other: Self) -> None:
         self.images += other.images

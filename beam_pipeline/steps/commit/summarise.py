@@ -1,5 +1,6 @@
 """Put what the graph has gathered into the build's result: its counts, its reasons and its warnings."""
 
+import functools
 import shlex
 from collections import Counter
 from dataclasses import dataclass
@@ -32,6 +33,10 @@ class Gathered:
     left_out: AllRejects  # objects
     reports: list[ShardReport]  # in order of name
     tally: Tally
+
+    @functools.cached_property
+    def rejects_file(self) -> bytes:
+        return self.rejects.file(self.run.home)
 
     @property
     def splits(self) -> dict[str, int]:
@@ -182,11 +187,11 @@ def _class_warnings(gathered: Gathered) -> list[str]:
         warnings.append(f"classes are missing from {counted(len(lacking) - _SHOWN, 'more split')} too")
     parent, label = gathered.baseline.manifest, gathered.plan.label
     if classes and parent and label and label.kind == parent.label_kind == "name":
-        pairs, had = gathered.run.spec.class_pairs(), (item.name for item in parent.class_counts() if item.total)
-        emptied = (name for name in had if name not in classes and name in gathered.plan.classes)
-        way = "; --renumber-classes closes the gap" * bool(pairs)
+        had_samples = [one.name for one in parent.class_counts() if one.total]
+        emptied = (name for name in had_samples if name not in classes and name in gathered.plan.classes)
         if (name := next(emptied, None)) is not None:
-            warnings.append(f"the class {name!r} has no samples now, but keeps its id{way}")
+            advice = "; --renumber-classes closes the gap" if gathered.run.spec.class_pairs() else ""
+            warnings.append(f"the class {name!r} has no samples now, but keeps its id{advice}")
     if len(classes) == 1 and sum(gathered.splits.values()) > 1:
         warnings.append(f"every label is {classes.pop()!r}")
     return warnings

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from beam_pipeline import storage
 from beam_pipeline.dataset import diff
 from beam_pipeline.dataset.manifest import Finding, Occurrence
 from beam_pipeline.dataset.names import split_of_shard
@@ -146,9 +147,8 @@ def tally_duplicates(bucket: Group) -> list[Tally]:
     copies = Copies.joined(bucket.items())
     _, numbers, counts = np.unique(copies.content, return_inverse=True, return_counts=True)
     groups: dict[str, list[Occurrence]] = defaultdict(list)
-    for content, label, shard, position in zip(
-        *(one.tolist() for one in copies.take(counts[numbers] > 1).columns), strict=True
-    ):
+    repeated_columns = [column.tolist() for column in copies.take(counts[numbers] > 1).columns]
+    for content, label, shard, position in zip(*repeated_columns, strict=True):
         groups[content.decode()].append(Occurrence(split_of_shard(shard), label, shard, position))
     tally = Tally()
     for content, group in groups.items():
@@ -162,7 +162,7 @@ def tally_duplicates(bucket: Group) -> list[Tally]:
 
 
 def pack_differences(found: list[diff.Difference], buckets: int) -> list[Packed]:
-    return pack_items((zlib.crc32(diff.file_name(one.facts.key).encode()) % buckets, one) for one in found)
+    return pack_items((zlib.crc32(storage.base_name(one.facts.key).encode()) % buckets, one) for one in found)
 
 
 def vanished_records(old: OldShard, plan: Plan, buckets: int) -> list[Packed]:

@@ -23,7 +23,7 @@ def _identities(contents: list[str], stamps: list[int], readings: list[str]) -> 
     return [(content or stamp, reading) for content, stamp, reading in zip(contents, stamps, readings, strict=True)]
 
 
-class Known:
+class KnownImages:
     def __init__(self, olds: OldRecords) -> None:
         # Of equal records the last one counts: an examined one, and of those the one in the first shard.
         numbers = integers([file.number for file in olds.file.tolist()])

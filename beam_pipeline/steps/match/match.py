@@ -14,7 +14,7 @@ from beam_pipeline.model.refs import BY_CONTENT, ImageRef, InnerImage
 from beam_pipeline.model.rows import Images, Rows, images_at
 from beam_pipeline.model.sample import PassedOver, Reject
 from beam_pipeline.model.table import Flags, Places, flags, objects, repeated
-from beam_pipeline.steps.match.known import Known
+from beam_pipeline.steps.match.known import KnownImages
 from beam_pipeline.steps.match.old_records import OldRecords
 from beam_pipeline.steps.match.remote_files import RemoteFile, is_found_by_listing
 from beam_pipeline.steps.match.stamps import note_stats
@@ -38,8 +38,8 @@ def match(bucket: Group, link: Link, run: Run) -> list[Matched]:
     items = bucket.items()
     rows = Rows.joined(of_kind(items, Rows))
     rows = rows.take(np.lexsort((rows.line, rows.source_number)))
-    known, rejects = Known(OldRecords.joined(of_kind(items, OldRecords))), of_kind(items, Reject)
-    files = _Files(link, known, run)
+    known, rejects = KnownImages(OldRecords.joined(of_kind(items, OldRecords))), of_kind(items, Reject)
+    files = _FileInspector(link, known, run)
     is_missing = files.look_at_images(rows, dict(of_kind(items, RemoteFile)))
     lacks_mask = files.look_at_masks(rows) & ~is_missing
     rejects += (one for row in rows.take(is_missing).each() for one in row.rejects(MISSING))
@@ -56,10 +56,10 @@ def match(bucket: Group, link: Link, run: Run) -> list[Matched]:
     return [Matched(frozen(rows), rejects, survey)]
 
 
-class _Files:
+class _FileInspector:
     """Fills in what can be known of files without decoding them. Its methods return which of them are missing."""
 
-    def __init__(self, link: Link, known: Known, run: Run) -> None:
+    def __init__(self, link: Link, known: KnownImages, run: Run) -> None:
         self._link, self._known, self._run = link, known, run
 
     def look_at_images(self, rows: Rows, listing: dict[str, Stat]) -> Flags:
