@@ -24,15 +24,17 @@ def _copy(_in_own_folder, monkeypatch):
 )
 def test_they_rebuild_as_they_were_read(cli, out, source):
     """In a new folder, each of these sources is now asked about, or read in another way."""
-    before = shard_hashes(out)
-    for words in (["rebuild", out], ["rebuild", out], ["build", source, "-o", out, "--size", 4]):
-        assert cli(*words).status == 0 and shard_hashes(out) == before
-    assert cli("build", source, "-o", "new", "--size", 4).status == 2 or shard_hashes("new") != before
+    for words in (["rebuild", out], ["build", source, "-o", out, "--size", 4]):
+        result = cli(*words, "--workers", 1, "--json").json
+        assert (result["changed"], result["encoded"], result["version"]) == (False, 0, 1)
+    assert cli("verify", out).status == 0
+    fresh = cli("build", source, "-o", "new", "--size", 4, "--workers", 1)
+    assert fresh.status == 2 or shard_hashes("new") != shard_hashes(out)
 
 
 @pytest.mark.parametrize(("choice", "classes"), [(0, ["cat"]), (1, [])])
 def test_a_reading_that_passed_over_labels_is_asked_about_once(cli, choice, classes):
     asked = cli("rebuild", "of-bare", "--json")
     assert asked.status == 2 and "labels that the last build did not read" in asked.json["error"]
-    assert cli(*asked.json["choices"][choice]["command"][1:]).status == 0
-    assert manifest("of-bare")["classes"] == classes and cli("rebuild", "of-bare").status == 0
+    assert cli(*asked.json["choices"][choice]["command"][1:], "--workers", 1).status == 0
+    assert manifest("of-bare")["classes"] == classes and cli("rebuild", "of-bare", "--workers", 1).status == 0

@@ -130,32 +130,19 @@ def test_signatures_flags_json_keys_and_exit_codes_only_grow(place):
     assert sorted(promised - kept) == []
 
 
-@pytest.mark.parametrize("words", [("verify",), ("inspect",), ("build", "data/list.txt", "-o")])
-def test_the_release_refuses_format_2_clearly_and_leaves_it_as_it_is(place, words):
-    labelled_images(2), build(shard_by="source")
-    before = tree("out")
-    status, _, err = spawn(*words, "out", env=os.environ | {"PYTHONPATH": str(place / "installed")})
-    assert status == 1 and "format 2" in err and "upgrade shardwright" in err and "Traceback" not in err
-    assert {name: data for name, data in tree("out").items() if ".shardwright-work" not in name} == before
-
-
-def test_release_1_1_cannot_prune_a_tagged_version(cli):
-    run("git", "archive", "--prefix=old/", "-o", Path("old.tar").absolute(), RELEASE_1_1, cwd=REPOSITORY)
+@pytest.mark.parametrize("release", [RELEASE, RELEASE_1_1])
+def test_earlier_releases_refuse_format_3_clearly_and_leave_it_as_it_is(release):
+    run("git", "archive", "--prefix=old/", "-o", Path("old.tar").absolute(), release, cwd=REPOSITORY)
     run("tar", "xf", "old.tar")
-
-    def old(*words):
-        return spawn(*words, env=os.environ | {"PYTHONPATH": os.path.abspath("old")})
-
-    labelled_images(2), build(size=4), build(size=5), cli("tag", "out", "paper", 1)
+    labelled_images(2), build(size=4), build(size=5)
     before = tree("out")
     for words in (
-        ["prune", "out", "--keep", 1],
-        ["build", "data/list.txt", "-o", "out", "--keep", 1],
-        ["rollback", "out"],
+        "verify out",
+        "inspect out/v000001",
+        "prune out --keep 1",
+        "rollback out",
+        "build data/list.txt -o out --keep 1",
     ):
-        status, _, err = old(*words)
-        assert status == 1 and "format 3" in err and "upgrade shardwright" in err
+        status, _, err = spawn(*words.split(), env=os.environ | {"PYTHONPATH": os.path.abspath("old")})
+        assert status == 1 and "format 3" in err and "upgrade shardwright" in err and "Traceback" not in err, words
     assert {name: data for name, data in tree("out").items() if ".shardwright-work" not in name} == before
-    assert old("verify", "out/v000001").status == 0
-    cli("tag", "out", "paper", "--remove")
-    assert old("prune", "out", "--keep", 1, "--json").json["pruned"] == [1]

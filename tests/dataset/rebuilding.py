@@ -1,10 +1,29 @@
 import shutil
 import time
+from contextlib import chdir
+
+import pytest
 
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.storage.local import LocalStorage
 from beam_pipeline.tools.verify import verify
 from tests.helpers import build, manifest, shard_hashes
+
+
+def made_once(make):
+    """A fixture that runs `make` once, and puts a copy of all that it wrote in the folder of each test."""
+    made = []
+
+    @pytest.fixture
+    def copy(_in_own_folder, tmp_path_factory):
+        if not made:
+            with chdir(folder := tmp_path_factory.mktemp("made")):
+                made[:] = folder, make()
+        folder, result = made
+        shutil.copytree(folder, ".", symlinks=True, dirs_exist_ok=True)
+        return result
+
+    return copy
 
 
 def rebuild(**options):

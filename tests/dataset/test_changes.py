@@ -1,22 +1,19 @@
 """What a build says has changed."""
 
-import os
 import shutil
 
 import numpy as np
 import pytest
 
-from tests.helpers import build, labelled_images, put_image, put_list, shard_hashes
+from tests.dataset.rebuilding import changes, let_files_age, made_once, rebuild
+from tests.helpers import build, labelled_images, put_image, put_list
 
 
-def changes(result):
-    return {name: count for name, count in result.changes.items() if count}
-
-
-def touch_all(rows):
-    for name, _ in rows:
-        os.utime(f"data/{name}", (1, 1))
-    return {}
+@made_once
+def rows():
+    rows = labelled_images(12)
+    build(shards=2)
+    return rows
 
 
 def move_the_folder(rows):
@@ -33,51 +30,30 @@ def edit_and_reshard(rows):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        (touch_all, {}),
         (move_the_folder, {}),
         (edit_and_reshard, {"added": 1, "removed": 2, "edited": 1, "relabelled": 1}),
         (lambda rows: {"sources": "val=data/list.txt"}, {"moved": 12}),
     ],
 )
-def test_the_summary_and_diff_agree(cli, change, expected):
-    rows = labelled_images(12)
-    build(shards=2)
+def test_the_summary_and_diff_agree(cli, rows, change, expected):
     result = build(**{"shards": 2} | change(rows))
     assert changes(result) == expected
     assert result.changed == bool(expected)
     assert not expected or cli("diff", "out", "--json").json.items() >= result.changes.items()
 
 
-def test_a_dry_run_foresees_the_changes():
-    rows = labelled_images(12)
-    build(shards=2)
-    assert changes(build(size=9, dry_run=True)) == {}
-    options = edit_and_reshard(rows)
-    assert changes(build(dry_run=True, **options)) == changes(build(**options)) != {}
+def test_a_dry_run_foresees_the_changes(rows):
+    foreseen = build(dry_run=True, size=9, **edit_and_reshard(rows))
+    assert changes(foreseen) == {"added": 1, "removed": 2, "edited": 1, "relabelled": 1}
 
 
-@pytest.mark.parametrize("save", [np.save, lambda path, array: np.savez_compressed(path, x=array)], ids=["npy", "npz"])
-def test_only_the_changed_rows_of_an_array_are_converted(save):
-    def saved(array):
-        with open("x.bin", "wb") as file:
-            save(file, array)
-        return "x.bin"
-
+def test_only_the_changed_rows_of_an_array_are_converted_and_its_stamp_is_noted(monkeypatch):
     images = np.random.default_rng(0).integers(0, 256, (101, 6, 6), np.uint8)
-    build(saved(images[:100]))
-    result = build(saved(images))
-    assert (result.encoded, result.reused, changes(result)) == (1, 100, {"added": 1})
+    np.save("x.npy", images[:100]), np.savez_compressed("y.npz", x=images[:100])
+    build(["x.npy", "y.npz"], shards=4)
     images[7] = 0
-    result = build(saved(images))
-    assert (result.encoded, changes(result)) == (1, {"edited": 1})
-    build("x.bin", "fresh")
-    assert shard_hashes() == shard_hashes("fresh")
-
-
-def test_a_touched_array_is_hashed_once(monkeypatch):
-    np.save("x.npy", np.zeros((6, 4, 4), np.uint8))
-    build("x.npy")
-    os.utime("x.npy", (1, 1))
-    assert build("x.npy").encoded == 0
+    np.save("x.npy", images), np.savez_compressed("y.npz", x=images), let_files_age()
+    result = rebuild(sources=["x.npy", "y.npz"])
+    assert (result.encoded, result.reused, changes(result)) == (4, 198, {"added": 2, "edited": 2})
     monkeypatch.setattr("beam_pipeline.inputs.arrays.ArrayInput.read", None)
-    assert not build("x.npy").changed
+    assert not build(["x.npy", "y.npz"], shards=4).changed

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from beam_pipeline import Records, ShardwrightError
+from beam_pipeline import DataError, Records, ShardwrightError, UsageError
 from beam_pipeline.dataset import history
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.steps.commit import commit
 from beam_pipeline.storage.local import LocalStorage
-from tests.helpers import build, labelled_images, put, tree
+from tests.dataset.rebuilding import made_once
+from tests.helpers import REPOSITORY, build, labelled_images, put, tree
 
 SHARD = "train-00000-of-00001.tfrecord"
 DAMAGES = {
@@ -23,15 +24,14 @@ DAMAGES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _three_versions(_in_own_folder, tmp_path_factory, made={}):  # noqa: B006 (built once, and copied for each test)
-    if not made:
-        labelled_images(3)
-        for size in (4, 5, 6):
-            build(size=size)
-        made["folder"] = shutil.copytree(".", tmp_path_factory.mktemp("history") / "copy", symlinks=True)
-    else:
-        shutil.copytree(made["folder"], ".", symlinks=True, dirs_exist_ok=True)
+pytestmark = pytest.mark.usefixtures("three_versions")
+
+
+@made_once
+def three_versions():
+    labelled_images(3)
+    for size in (4, 5, 6):
+        build(size=size)
 
 
 def side_of(place):
@@ -98,7 +98,7 @@ def test_latest_after_a_rollback_that_was_killed(cli, monkeypatch):
     assert os.readlink("out/latest") == "v000001"
 
 
-@pytest.mark.parametrize("head", [None, "", '{"generator": "shardwri', '{"generator": "shardwright", "format": 1}'])
+@pytest.mark.parametrize("head", [None, "", '{"generator": "shardwri', '{"generator": "shardwright", "format": 3}'])
 def test_a_lost_head_is_named_and_restored(cli, head):
     cli("rollback", "out")
     os.unlink("out/manifest.json") if head is None else put("out/manifest.json", head)
@@ -106,12 +106,13 @@ def test_a_lost_head_is_named_and_restored(cli, head):
         status, _, err = cli(*words.split(), "out")
         assert status == 1 and "v000003, v000002, v000001" in err and "shardwright rollback" in err, words
     assert cli("rollback", "out", "--json").json["version"] == 2  # as `latest` still says
-    assert (len(read_head("out").versions), build(size=9).version) == (3, 4)
+    assert (len(read_head("out").versions), read_head("out").last) == (3, 3)
 
 
 def test_a_build_without_a_head_takes_a_new_number_and_keeps_the_old_versions(cli):
     cli("prune", "out", "--keep", "2"), os.unlink("out/manifest.json")
     assert build().version == 4 and read_head("out").versions == ("v000002", "v000003", "v000004")
+    assert cli("verify", "out", "--version", 3).status == 0
 
 
 def test_someone_elses_head_is_not_replaced(cli):
@@ -131,7 +132,7 @@ def test_a_copy_that_fails_in_silence_publishes_nothing_and_keeps_the_work(monke
         patch.setattr(LocalStorage, "copy", copy)
         build()
     assert read_head("out").current == "v000003" and not Path("out/v000004").exists()
-    assert build().encoded == 0
+    assert list(Path("out/.shardwright-work").rglob(f"{SHARD}.done"))
 
 
 def test_a_slow_second_attempt_at_a_commit_rewrites_nothing(monkeypatch):
@@ -147,6 +148,49 @@ def test_a_slow_second_attempt_at_a_commit_rewrites_nothing(monkeypatch):
 
     monkeypatch.setattr(commit, "_publish", overtaken_by_its_twin)
     assert build().version == 4 and seen == [files()]
+
+
+def test_rollback_and_prune_count_only_the_versions_that_are_there(cli):
+    build(size=7)
+    shutil.rmtree("out/v000003"), put("out/v000004/manifest.json", "{")
+    assert "shardwright rollback" in cli("path", "out").err
+    assert cli("rollback", "out", "--json").json["version"] == 2
+    assert cli("prune", "out", "--keep", "3", "--json").json["kept"] == [1, 2, 4]
+
+
+def test_keep_spares_the_version_that_was_rolled_back_to(cli):
+    cli("rollback", "out", 1)
+    assert build(size=4, keep=3, dry_run=True).pruned == []
+    assert build(keep=2, dry_run=True).pruned == build(keep=2).pruned == [2, 3]
+    assert read_head("out").versions == ("v000001", "v000004")
+
+
+def test_nothing_changed_is_not_claimed_of_a_version_that_is_no_longer_current(monkeypatch):
+    monkeypatch.setattr(commit, "is_unchanged", lambda *_: bool(history.make_current(os.path.abspath("out"), 1)))
+    with pytest.raises(DataError, match="another build or a rollback"):
+        build(size=6)
+
+
+@pytest.mark.parametrize("name", ["rejects.jsonl", "features.json"])
+def test_a_lost_side_file_is_made_again(name):
+    os.unlink(f"out/v000003/{name}")
+    result = build(size=6)
+    assert (result.encoded, result.version) == (0, 4) and name in result.reasons[0]
+    assert Path(result.path, name).exists()
+
+
+@pytest.mark.parametrize("out", ["", "a\0b", "out/v000001/index", "out/latest/more"])
+def test_places_that_cannot_be_meant(out):
+    with pytest.raises(UsageError, match=r"is no path|inside a version"):
+        build(out=out)
+
+
+def test_a_version_that_lost_its_claim_is_pruned_with_its_label_maps():
+    shutil.rmtree("out/v000001")
+    shutil.copytree(REPOSITORY / "tests/fixtures/format-2/objects/v000001", "out/v000001")
+    Path("out/v000001/.claim").unlink(missing_ok=True)
+    assert Path("out/v000001/objects_left_out.jsonl").exists() and Path("out/v000001/label_map.csv").exists()
+    assert history.prune(os.path.abspath("out"), 1) == [1, 2] and not Path("out/v000001").exists()
 
 
 def test_versions(cli):

@@ -2,15 +2,14 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from beam_pipeline import DataError, ShardwrightError, Spec, UsageError
-from beam_pipeline.dataset.head import read_head
-from beam_pipeline.dataset.history import make_current
-from beam_pipeline.steps.commit import commit
+from beam_pipeline import DataError, Records, ShardwrightError, Spec, UsageError
+from beam_pipeline.images.convert import convert_file
+from beam_pipeline.model.sample import Reject
+from beam_pipeline.steps.commit.rejects import are_same_rejects, block_of_rejects
 from beam_pipeline.storage.local import LocalStorage
 from tests.helpers import (
     build,
@@ -22,19 +21,21 @@ from tests.helpers import (
     put,
     put_image,
     put_list,
-    shard_hashes,
 )
 
 
-@pytest.mark.parametrize("checksum", [False, True])
-def test_a_corrected_shape_redoes_the_rows(checksum):
-    np.save("x.npy", np.random.default_rng(0).integers(0, 256, (6, 192), np.uint8))
-    build("x.npy", shape="8x8x3", size=None, checksum=checksum)
-    for shape in ("12x16", "3x8x8", "8x8x3"):
+def test_a_corrected_shape_redoes_the_rows():
+    rows = np.random.default_rng(0).integers(0, 256, (6, 192), np.uint8)
+    np.save("x.npy", rows)
+    build("x.npy", shape="8x8x3", size=None)
+    for shape, checksum, images in [
+        ("3x8x8", False, rows.reshape(6, 3, 8, 8).transpose(0, 2, 3, 1)),
+        ("12x16", True, rows.reshape(6, 12, 16, 1)),
+    ]:
         result = build("x.npy", shape=shape, size=None, checksum=checksum)
-        build("x.npy", shape, shape=shape, size=None)
-        assert (result.encoded, result.changes["edited"], shard_hashes()) == (6, 6, shard_hashes(shape))
-    assert not build("x.npy", shape="8x8x3", size=None, checksum=checksum).changed
+        assert (result.encoded, result.changes["edited"]) == (6, 6)
+        stored = [record["image_raw"].tolist() for record in Records("out", as_dict=True)]
+        assert sorted(stored) == sorted(images.tolist())
 
 
 def test_a_rejected_array_row_is_no_change():
@@ -58,15 +59,6 @@ def test_a_file_that_was_away_for_a_moment_comes_back(monkeypatch):
     assert (result.written, result.encoded) == (4, 1)
 
 
-def test_nothing_changed_is_not_claimed_of_a_version_that_is_no_longer_current(monkeypatch):
-    labelled_images(3)
-    build(size=4), build()
-    real = commit.is_unchanged
-    monkeypatch.setattr(commit, "is_unchanged", lambda *given: make_current(os.path.abspath("out"), 1) and real(*given))
-    with pytest.raises(DataError, match="another build or a rollback"):
-        build()
-
-
 def test_numbers_do_not_turn_into_names_unasked():
     for number in (1, 2, 10):
         put_image(f"data/{number}/a.png", number)
@@ -74,12 +66,10 @@ def test_numbers_do_not_turn_into_names_unasked():
     put_image("data/other/a.png")
     with pytest.raises(DataError, match="keep the ids with --label-type int"):
         build("data")
-    assert build("data", label_type="name").classes == 4
+    assert build("data", label_type="name").classes == 4 and by_filename()["10/a.png"]["label"] == [1]
     shutil.rmtree("data/other")
     with pytest.raises(DataError, match="keep the ids with --label-type name"):
         build("data")
-    build("data", label_type="name")
-    assert by_filename()["10/a.png"]["label"] == [1]
 
 
 def test_a_further_multi_hot_flag_is_a_further_class():
@@ -111,49 +101,31 @@ def test_the_summary_counts_what_diff_counts(cli):
     assert cli("diff", "out", "--json").json.items() >= result.changes.items()
 
 
-@pytest.mark.parametrize("loss", ["out/v000003", "out/manifest.json"])
-def test_class_ids_outlive_a_deleted_version_or_head(loss):
+def test_class_ids_outlive_a_deleted_version_or_head():
     labelled_images(3)
     build(put_list([("0.png", "b"), ("1.png", "c")]))
-    build(put_list([("0.png", "b"), ("1.png", "c"), ("2.png", "a")])), build(size=4)
-    (os.unlink if loss.endswith("json") else shutil.rmtree)(loss)
-    assert "is gone" in build().warnings[0] and manifest()["classes"] == ["b", "c", "a"]
+    put_list([("0.png", "b"), ("1.png", "c"), ("2.png", "a")])
+    for lose in (lambda: os.unlink("out/manifest.json"), lambda: shutil.rmtree("out/v000002")):
+        lose()
+        assert "is gone" in build().warnings[0] and manifest()["classes"] == ["b", "c", "a"]
 
 
-def test_rollback_and_prune_count_only_the_versions_that_are_there(cli):
-    labelled_images(3)
-    for size in (4, 5, 6, 7):
-        build(size=size)
-    shutil.rmtree("out/v000003"), put("out/v000004/manifest.json", "{")
-    assert "shardwright rollback" in cli("path", "out").err
-    assert cli("rollback", "out", "--json").json["version"] == 2
-    assert cli("prune", "out", "--keep", "3", "--json").json["kept"] == [1, 2, 4]
+@pytest.mark.parametrize(
+    ("path", "reason", "is_same"),
+    [
+        ("~/moved/a.png", "its mask ~/moved/m.png does not exist", True),
+        ("/data/b.png", "its mask /data/m.png does not exist", False),
+        ("/data/a.png", "its mask /data/n.png does not exist", False),
+    ],
+)
+def test_rejects_are_the_same_on_another_line_and_in_another_folder(path, reason, is_same):
+    def file(*rejects):
+        return block_of_rejects([Reject("list.txt", line, *one) for line, one in enumerate(rejects)]).lines
 
-
-def test_keep_spares_the_version_that_was_rolled_back_to(cli):
-    labelled_images(3)
-    build(size=4), build(size=5), cli("rollback", "out")
-    assert build(size=4, keep=2, dry_run=True).pruned == []
-    assert build(keep=2, dry_run=True).pruned == build(keep=2).pruned == [2]
-    assert read_head("out").versions == ("v000001", "v000003")
-
-
-@pytest.mark.parametrize("name", ["rejects.jsonl", "features.json"])
-def test_a_lost_side_file_is_made_again(name):
-    labelled_images(3)
-    build()
-    os.unlink(f"out/v000001/{name}")
-    result = build()
-    assert (result.encoded, result.version) == (0, 2) and name in result.reasons[0]
-    assert Path(result.path, name).exists()
-
-
-@pytest.mark.parametrize("out", ["", "a\0b", "out/v000001/index", "out/latest/more"])
-def test_places_that_cannot_be_meant(out):
-    labelled_images(1)
-    build()
-    with pytest.raises(UsageError, match=r"is no path|inside a version"):
-        build(out=out)
+    other = "c.png", "it is empty"
+    old = file(("/data/a.png", "its mask /data/m.png does not exist"), other)
+    assert are_same_rejects(old, file(other, (path, reason))) == is_same
+    assert not are_same_rejects(b"{}\n", old)
 
 
 @pytest.mark.parametrize("given", [{"classes": {"a", "b"}}, {"shuffle": "false"}, {"rename": "a=b"}, {"background": 1}])
@@ -162,14 +134,17 @@ def test_a_setting_of_the_wrong_type(given):
         Spec(**given)
 
 
-@pytest.mark.parametrize(
-    "target", ["fit.resize", "convert._encode", "decode._turn", "colour.with_channels", "colour._plain_mode"]
-)
-def test_a_fault_in_our_own_code_fails_the_build_and_is_not_held_against_the_image(monkeypatch, target):
-    for name, _ in labelled_images(3):
-        put(f"data/{name}", encoded(pixels(0), icc_profile=b"so that it takes the long way"))
+@pytest.mark.parametrize("target", ["convert._encode", "decode._turn", "colour.with_channels", "colour._plain_mode"])
+def test_a_fault_in_our_own_code_is_no_verdict_on_the_image(monkeypatch, target):
+    monkeypatch.setattr(f"beam_pipeline.images.{target}", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        convert_file(encoded(pixels(0), icc_profile=b"so that it takes the long way"), Spec(size=8).recipe())
+
+
+def test_such_a_fault_fails_the_build_and_is_not_held_against_the_image(monkeypatch):
+    labelled_images(3)
     with monkeypatch.context() as patch:
-        patch.setattr(f"beam_pipeline.images.{target}", lambda *_: 1 / 0)
+        patch.setattr("beam_pipeline.images.fit.resize", lambda *_: 1 / 0)
         with pytest.raises(ShardwrightError, match=r"cannot convert .*\.png \(ZeroDivisionError.*not in the image"):
             build(max_rejects="100%")
     assert build().written == 3

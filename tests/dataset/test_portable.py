@@ -20,22 +20,21 @@ def _project(cli, monkeypatch, tmp_path):
     labelled_images(2, folder="someone/images")
     put("someone/images/broken.png", b"junk"), put("someone/one/classes.txt", "cat\ndog\n")
     put_list([("0.png", "cat"), ("1.png", "dog"), ("broken.png", "dog")], "someone/one/days/1.txt")
-    flags = "--size", 4, "--max-rejects", 1, "--classes", "classes.txt", "--shard-by", "source"
+    flags = "--size", 4, "--max-rejects", 1, "--classes", "classes.txt", "--shard-by", "source", "--workers", 1
     with chdir("someone/one"):
         assert cli("build", "train=days/*.txt", "--root", os.path.abspath("../images"), "-o", "out", *flags).status == 0
 
 
 @pytest.mark.usefixtures("_project")
-@pytest.mark.parametrize(
-    ("copied", "to", "project"), [("one", "someone/two", "."), ("one", "far/a/b", "."), (".", "other", "one")]
-)
-def test_a_copy_reads_its_own_sources(cli, copied, to, project):
-    shutil.copytree(f"someone/{copied}", to, symlinks=True)
-    out = f"{to}/{project}/out"
-    again = cli("rebuild", out, "--json").json
-    assert (again["changed"], again["encoded"]) == (False, 0)
-    put_list([("0.png", "dog"), ("1.png", "dog")], f"{to}/{project}/days/1.txt")
-    assert cli("rebuild", out, "--json").json["changes"]["relabelled"] == 1 and labels(out) == [1, 1]
+def test_a_copy_reads_its_own_sources(cli):
+    for copied, to, project in [("one", "someone/two", "."), ("one", "far/a/b", "."), (".", "other", "one")]:
+        shutil.copytree(f"someone/{copied}", to, symlinks=True)
+        out = f"{to}/{project}/out"
+        put_list([("0.png", "dog"), ("1.png", "dog")], f"{to}/{project}/days/1.txt")
+        result = cli("rebuild", out, "--workers", 1, "--json").json
+        assert (result["encoded"], result["changes"]["relabelled"], labels(out)) == (0, 1, [1, 1]), to
+    shutil.copytree("someone/one", "far/same", symlinks=True)
+    assert cli("rebuild", "far/same/out", "--workers", 1, "--json").json["changed"] is False
 
 
 @pytest.mark.usefixtures("_project")
@@ -43,7 +42,7 @@ def test_a_dataset_that_moves_alone_reads_the_sources_where_they_are(cli):
     os.makedirs("far/away"), shutil.move("someone/one/out", "far/away/out")
     for label, ids in (("dog", [1, 1]), ("cat", [0, 1])):
         put_list([("0.png", label), ("1.png", "dog")], "someone/one/days/1.txt")
-        assert cli("rebuild", "far/away/out").status == 0 and labels("far/away/out") == ids
+        assert cli("rebuild", "far/away/out", "--workers", 1).status == 0 and labels("far/away/out") == ids
 
 
 @pytest.mark.usefixtures("_project")

@@ -16,6 +16,7 @@ from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.steps.commit import commit
 from beam_pipeline.tools.verify import verify
+from tests.dataset.rebuilding import made_once
 from tests.helpers import build, labelled_images, manifest, put, put_image, shard_hashes, spawn, tree, wait_until
 
 # A build that stops for good once it has finished two shards.
@@ -41,10 +42,16 @@ main()
 """
 
 
-@pytest.fixture
-def stalled_build():
+@made_once
+def built():
+    """Returns the hashes of the shards that the stalled build should come to."""
     labelled_images(24)
-    build(size=4)
+    build(size=4), build(out="fresh", shards=4)
+    return shard_hashes("fresh")
+
+
+@pytest.fixture
+def stalled_build(built):
     words = ["build", "data/list.txt", "-o", "out", "--size", "8", "--shards", "4", "--workers", "2"]
     process = psutil.Popen([sys.executable, "-c", STALLING, *words], stderr=subprocess.PIPE, text=True)
     try:
@@ -64,7 +71,10 @@ def has_ended(process):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_build_leaves_the_last_version_and_the_next_resumes_at_once(stalled_build, how):
+def test_a_stopped_build_leaves_the_last_version_and_the_next_resumes_at_once(built, stalled_build, how):
+    if how == signal.SIGKILL:  # while it lives, another build leaves its files alone
+        work = tree("out/.shardwright-work")
+        assert not build(size=4, keep=1).changed and tree("out/.shardwright-work") == work
     before, decoders = tree("out/v000001"), stalled_build.children()
     stalled_build.send_signal(how)
     status = stalled_build.wait(30)
@@ -74,14 +84,7 @@ def test_a_stopped_build_leaves_the_last_version_and_the_next_resumes_at_once(st
     assert read_head("out").current == "v000001" and tree("out/v000001") == before
     result = build(shards=4)
     assert 0 < result.encoded < 24 and not Path("out/.shardwright-work").exists()
-    build(out="fresh", shards=4)
-    assert shard_hashes() == shard_hashes("fresh")
-
-
-def test_a_live_builds_files_are_left_alone(stalled_build):
-    before = tree("out/.shardwright-work")
-    build(size=5, keep=1)
-    assert tree("out/.shardwright-work") == before
+    assert shard_hashes() == built
 
 
 def test_a_build_that_ran_elsewhere_is_presumed_dead_only_after_two_days():
@@ -92,10 +95,7 @@ def test_a_build_that_ran_elsewhere_is_presumed_dead_only_after_two_days():
     assert young.exists() and not old.parent.exists()
 
 
-def test_a_full_disk():
-    labelled_images(24)
-    build(size=4)
-
+def test_a_full_disk(built):
     def limit_file_size():  # the kernel then refuses writes part-way through a shard, as on a full disk
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
@@ -106,13 +106,12 @@ def test_a_full_disk():
 
 
 @pytest.mark.parametrize("moment", ["_claim", "update_head"])
-def test_of_two_builds_at_once_the_second_to_commit_loses(monkeypatch, moment):
-    labelled_images(6)
-    build(size=4)
+def test_of_two_builds_at_once_the_second_to_commit_loses(built, monkeypatch, moment):
     real = getattr(commit, moment)
 
     def let_another_build_in(*arguments):
-        assert spawn("build", "data/list.txt", "-o", "out", "--size", "5").status == 0
+        monkeypatch.setattr(commit, moment, real)
+        assert build(size=5).changed
         return real(*arguments)
 
     monkeypatch.setattr(commit, moment, let_another_build_in)
@@ -152,13 +151,6 @@ def test_other_peoples_files_are_never_touched():
     with pytest.raises(DataError, match="not written by shardwright"):
         build(out="other")
     assert tree("other") == {"other/manifest.json": b'{"name": "an app"}'}
-
-
-def test_versions_survive_the_loss_of_the_head():
-    labelled_images(3)
-    build()
-    os.unlink("out/manifest.json")
-    assert build().version == 2 and verify(open_version("out/v000001")).ok
 
 
 def test_a_disk_without_links(monkeypatch):

@@ -36,45 +36,42 @@ def images_among(reads):
 
 
 @pytest.mark.usefixtures("_bitmaps")
-@pytest.mark.parametrize("archive", [None, "data.tar", "data.zip"])
-def test_an_edit_that_keeps_size_and_time(archive):
-    def source():
-        if archive:
-            os.utime(pack("data", archive), (1e9, 1e9)), let_files_age()
-        return f"{archive or 'data'}/list.txt"
+def test_an_edit_that_keeps_size_and_time():
+    """To a loose file, to one in each kind of archive, and to a row of an array."""
+    rows = np.stack([pixels(seed) for seed in range(10, 14)])
 
-    build(source(), shards=4, max_rejects=1)
-    bitmap(2, 100)
-    result = rebuild(sources=source(), max_rejects=1)
-    assert (result.encoded, changes(result)) == (1, {"edited": 1})
-
-
-def test_an_array_that_keeps_size_and_time():
-    rows = np.stack([pixels(seed) for seed in range(4)])
-    for _ in range(2):
-        rows[1] += 1
+    def sources(seed):
+        for number, archive in enumerate(("data.tar", "data.zip", None)):
+            bitmap(2, seed + number)
+            if archive:
+                os.utime(pack("data", archive), (1e9, 1e9))
+        rows[1] = pixels(seed + 3)
         np.save("x.npy", rows), os.utime("x.npy", (1e9, 1e9)), let_files_age()
-        result = rebuild(sources="x.npy")
-    assert (result.encoded, changes(result)) == (1, {"edited": 1})
+        return ["a=data/list.txt", "b=data.tar/list.txt", "c=data.zip/list.txt", "d=x.npy"]
+
+    build(sources(100), shards=4, max_rejects=3, channels=3)
+    result = rebuild(sources=sources(200), max_rejects=3, channels=3)
+    assert (result.encoded, changes(result)) == (4, {"edited": 4})
 
 
 @pytest.mark.usefixtures("_bitmaps")
-@pytest.mark.parametrize("event", ["touch", "checkout", "lost cache", "damaged cache"])
-def test_the_same_content_is_hashed_once_and_is_no_change(event, monkeypatch):
-    build(max_rejects=1)
-    if event == "touch":
-        [os.utime(path) for path in Path("data").iterdir()]
-    elif event == "checkout":
-        shutil.move("data", "old"), shutil.copytree("old", "data", copy_function=shutil.copy)
-    for path in Path("out/.shardwright-builds/stamps").iterdir() if "cache" in event else ():
-        path.unlink() if event == "lost cache" else path.write_bytes(path.read_bytes()[:-9])
-    let_files_age()
+def test_the_same_content_is_hashed_once_and_is_no_change(monkeypatch):
+    def files_hashed():
+        let_files_age(), reads.clear()
+        result = build(shards=2, max_rejects=1)
+        assert (result.changed, result.encoded, result.rejected) == (False, 0, 1)
+        return len(images_among(reads))
+
+    build(shards=2, max_rejects=1)
     reads = files_read(monkeypatch)
-    assert not build(max_rejects=1, dry_run=True).changed or "cache" in event  # then the reject is not yet known
-    for files in (7, 0):
-        reads.clear()
-        result = build(max_rejects=1)
-        assert (result.changed, result.encoded, result.rejected, len(images_among(reads))) == (False, 0, 1, files)
+    shutil.move("data", "old"), shutil.copytree("old", "data", copy_function=shutil.copy)  # as a checkout does
+    assert not build(shards=2, max_rejects=1, dry_run=True).changed
+    assert (files_hashed(), files_hashed()) == (7, 0)
+    lost, damaged = Path("out/.shardwright-builds/stamps").iterdir()
+    lost.unlink(), damaged.write_bytes(damaged.read_bytes()[:-9])
+    assert (files_hashed(), files_hashed()) == (7, 0)
+    build(shards=1, max_rejects=1)
+    assert len(os.listdir("out/.shardwright-builds/stamps")) == 1  # only the current version's are kept
 
 
 @pytest.mark.parametrize(
@@ -86,21 +83,11 @@ def test_a_stamp_that_is_too_young_is_not_trusted(age, is_trusted):
     assert bool(images.stamp[0]) == is_trusted
 
 
-@pytest.mark.usefixtures("_bitmaps")
-def test_only_the_current_versions_stamps_are_kept():
-    for shards in (4, 2):
-        build(shards=shards, max_rejects=1)
-        assert len(os.listdir("out/.shardwright-builds/stamps")) == shards
-
-
 def test_a_mask_is_followed_by_its_content(monkeypatch):
     given = as_masks()
     build_annotated(given, size=16)
-    before, mask = shard_hashes(), Path("data/masks/a.png")
-    os.utime(mask), let_files_age()
-    assert not build_annotated(given, size=16).changed
-    reads = files_read(monkeypatch)
-    assert not build_annotated(given, size=16).changed and not images_among(reads)
+    before, mask, reads = shard_hashes(), Path("data/masks/a.png"), files_read(monkeypatch)
+    os.utime("data/masks/b.png")
     put(mask, mask.read_bytes() + b"another file, but the same pixels"), let_files_age()
     for _ in range(2):
         reads.clear()

@@ -10,19 +10,20 @@ import pytest
 from beam_pipeline import DataError, Records, Spec, load
 from beam_pipeline.dataset import history, tags
 from beam_pipeline.dataset.head import read_head
+from tests.dataset.rebuilding import made_once
 from tests.helpers import REPOSITORY, build, labelled_images, shard_hashes
 
 
-@pytest.fixture
-def out():
+@made_once
+def three_versions():
     labelled_images(3)
     for size in (4, 5, 6):
         build(size=size)
+
+
+@pytest.fixture
+def out(three_versions):
     return os.path.abspath("out")
-
-
-def head_format():
-    return json.loads(Path("out/manifest.json").read_text())["format"]
 
 
 def test_a_tag_works_wherever_a_number_does(cli, out):
@@ -40,16 +41,23 @@ def test_a_tag_works_wherever_a_number_does(cli, out):
 def test_listing_moving_and_removing(cli, out):
     for words in (["7"], ["v7"], ["latest"], ["a/b"], [""], ["--remove"], ["a", "--remove"], ["a", "b"]):
         assert cli("tag", out, *words).status == 2
-    assert head_format() == 1 and cli("tag", out, "a", 1).status == cli("tag", out, "a", 1).status == 0
+    assert cli("tag", out, "a", 1).status == cli("tag", out, "a", 1).status == 0
     refused = cli("tag", out, "a", 2)
     assert refused.status == 1 and "--move" in refused.err and read_head(out).tags == {"a": "v000001"}
     digest = Records(out, version=2).digest
     assert cli("tag", out, "a", 2, "--move", "--json").json == {"tags": {"a": {"version": 2, "digest": digest}}}
-    assert cli("tag", out).out.split() == ["a", "v000002", digest] and head_format() == 3
+    assert cli("tag", out).out.split() == ["a", "v000002", digest]
     assert f"{digest}  a" in cli("versions", out).out
-    assert cli("tag", out, "a", "--remove").status == 0 and head_format() == 1
+    assert cli("tag", out, "a", "--remove").status == 0 and read_head(out).tags == {}
     os.unlink("out/v000001/rejects.jsonl")
     assert "was not tagged" in cli("tag", out, "a", 1).err
+
+
+def test_removing_a_tag_says_that_there_is_no_dataset_or_no_head(cli, out):
+    status, _, err = cli("tag", "missing", "a", "--remove")
+    assert status == 1 and "there is no dataset in" in err and not os.path.exists("missing")
+    os.unlink("out/manifest.json")
+    assert "shardwright rollback" in cli("tag", out, "a", "--remove").err
 
 
 def test_no_prune_deletes_a_tagged_version(cli, out):
@@ -91,21 +99,19 @@ def test_of_racing_tags_none_is_lost_and_none_moves(out):
     assert read_head(out).tags == {"best": winner} | {f"run-{number}": "v000003" for number in range(12)}
 
 
-def test_the_digest_follows_the_content_alone(cli):
-    labelled_images(4), shutil.copytree("data", "elsewhere")
-    other = build(shards=2, seed=1).digest
-    digest = build(shards=2).digest
-    assert digest == build("elsewhere/list.txt", "copy", shards=2, workers=2).digest != other
-    assert digest == Records("out").digest == load("out").digest == build(shards=2).digest
-    for verb in ("rebuild", "versions", "inspect"):
-        assert digest in cli(verb, "out").out and digest in cli(verb, "out", "--json").out
-    named = [build(out=names, shards=2, classes=list(names)) for names in ("abc", "xyz")]
-    assert shard_hashes("abc") == shard_hashes("xyz") and named[0].digest != named[1].digest
+def test_the_digest_follows_the_content_alone(cli, out):
+    shutil.copytree("data", "elsewhere")
+    digest = build("elsewhere/list.txt", "copy", size=6).digest
+    assert digest == Records(out).digest == load(out).digest != Records(out, version=2).digest
+    assert digest in cli("rebuild", out, "--workers", 1).out
+    for verb in ("versions", "inspect"):
+        assert digest in cli(verb, out).out and digest in cli(verb, out, "--json").out
+    assert build(size=6, classes=list("abc")).digest != digest and shard_hashes() == shard_hashes("copy")
 
 
 def test_earlier_formats_have_digests_by_the_documented_rule():
     found = sorted(REPOSITORY.glob("tests/fixtures/format-*/**/v0*/manifest.json"))
-    assert {json.loads(path.read_text())["format"] for path in found} == {1, 2}
+    assert {json.loads(path.read_text())["format"] for path in found} >= {1, 2}
     for path in found:
         opened = tags.open_version(path.parent).manifest
         content = [sorted(shard_hashes(path.parent).items()), sorted(opened.class_names().items())]
