@@ -23,6 +23,7 @@ CHOICES = {
     "box_units": get_args(BoxUnits),
     "unannotated": ("skip", "keep"),
     "annotation": ("first", "last"),
+    "run_order": ("columns", "rows"),
 }
 _BY_KEY = "key:"  # before a regular expression, in --split-by
 
@@ -57,6 +58,7 @@ class ReadOptions:
     unannotated: str | None = None
     paired_images: bool = False
     annotation: str | None = None
+    run_order: str | None = None
     sheet: str | None = None
     # These follow from Spec, and `build` repeats them here because they decide what is read.
     schema: str | None = None

@@ -1,21 +1,19 @@
 """COCO files: where their images are, and which of them are about the same objects."""
 
 import itertools
-from contextlib import suppress
 
 from msgspec.structs import replace
 
-from beam_pipeline.errors import DataError, Rejected
-from beam_pipeline.model.sample import Sample
+from beam_pipeline.errors import DataError
 from beam_pipeline.sources.description import CocoDescription, Description
 from beam_pipeline.sources.detect.draft import last_root
+from beam_pipeline.sources.detect.exports import images_of_rows
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.locate import locate
 from beam_pipeline.sources.detect.question import Argument
 from beam_pipeline.sources.detect.sampling import SAMPLE_ROWS
 from beam_pipeline.sources.detect.splits import with_split
 from beam_pipeline.sources.read.coco import FILE_NAME, read_categories
-from beam_pipeline.sources.read.paths import PathResolver
 from beam_pipeline.sources.read.typed_rows import json_items
 
 
@@ -35,11 +33,7 @@ def describe_coco(argument: Argument) -> CocoDescription:
     rows = [[one.get(FILE_NAME)] for one in images if isinstance(one, dict)]
     grid = Grid(name, [FILE_NAME], rows, list(range(1, len(rows) + 1)), None)
     _, paths = locate([grid], argument, last_root(argument))
-    resolver, samples = PathResolver(paths, grid.titles), []
-    for row in rows:
-        with suppress(Rejected):
-            samples.append(Sample(*resolver.of_row(row)))
-    return with_split(CocoDescription(path=path, images=paths), argument, samples)
+    return with_split(CocoDescription(path=path, images=paths), argument, images_of_rows(grid, paths).values())
 
 
 def takes_keypoints(argument: Argument, first: Description, second: Description) -> CocoDescription | None:

@@ -17,11 +17,13 @@ from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.locate import locate
 from beam_pipeline.sources.detect.probe import probe
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
+from beam_pipeline.sources.detect.run_order import find_run_order
 from beam_pipeline.sources.detect.sampling import SAMPLE_ROWS
 from beam_pipeline.sources.detect.search import Search
 from beam_pipeline.sources.detect.signatures import export_format
 from beam_pipeline.sources.detect.splits import named_split, with_split
 from beam_pipeline.sources.names import is_training, stem_of
+from beam_pipeline.sources.options import CHOICES
 from beam_pipeline.sources.read.export import (
     IMAGE_COLUMN,
     ORIGINAL_NAMES,
@@ -31,7 +33,7 @@ from beam_pipeline.sources.read.export import (
     segments_folder,
 )
 from beam_pipeline.sources.read.exports.labelled import NO_CLASS, Candidates, Labelled
-from beam_pipeline.sources.read.exports.table import FORMATS
+from beam_pipeline.sources.read.exports.table import FORMATS, RUN_LENGTHS
 from beam_pipeline.sources.read.paths import ANY_FOLDER, PathResolver
 
 # For each option that a format can leave open: the question, and what an answer means.
@@ -43,59 +45,86 @@ _QUESTIONS = {
 
 
 def describe_export(argument: Argument) -> ExportDescription:
-    path, options = argument.path, argument.options
-    rules = ExportRules(format=str(argument.context.once(("export", path), lambda: export_format(path))))
-    rules = _with_choices(rules, list_encoding=options.list_encoding)
-    rules, is_of_images = _with_candidates(rules, argument)
-    sampled = argument.context.once(
-        ("sampled", path, str(rules)),
-        lambda: list(itertools.islice(FORMATS[rules.format].read(path, rules), SAMPLE_ROWS)),
-    )
+    path, options, once = argument.path, argument.options, argument.context.once
+    rules = ExportRules(format=str(once(("export", path), lambda: export_format(path))))
+    tool = FORMATS[rules.format]
+    rules = _with_candidates(_with_choices(rules, list_encoding=options.list_encoding), argument)
+    sampled = once(("sampled", path, str(rules)), lambda: list(itertools.islice(tool.read(path, rules), SAMPLE_ROWS)))
     if not any(one.image for one in sampled):
         problem = next((f" ({one.problem})" for one in sampled if one.problem), "")
-        raise DataError(f"{argument.name} is read as {FORMATS[rules.format].title}, but names no image{problem}")
-    if is_of_images and options.label_type == "auto":
+        raise DataError(f"{argument.name} is read as {tool.title}, but names no image{problem}")
+    if rules.task == "classes" and options.label_type == "auto":
         rules = replace(rules, has_several_classes=any(len(one.tags) > 1 for one in sampled))
     else:
         rules = with_task(rules, sampled, argument)
     rules = _with_segments(_with_unannotated(rules, sampled, argument), sampled, argument)
     rules, grid, paths = _with_images(rules, sampled, argument)
+    images = images_of_rows(grid, paths)
+    if rules.format == RUN_LENGTHS and rules.task != "classes":
+        order = find_run_order(argument, ((image.path, sampled[row]) for row, image in images.items()))
+        rules = _with_choices(rules, run_order=order)
     description = ExportDescription(path=path, images=paths, rules=rules)
-    if _follows_subsets(sampled, argument):
-        return description
-    resolver, samples = PathResolver(paths, grid.titles), []
-    for row in grid.rows:
+    return description if _follows_subsets(sampled, argument) else with_split(description, argument, images.values())
+
+
+def images_of_rows(grid: Grid, paths: ImagePaths) -> dict[int, Sample]:
+    """By the place of each row that has a sound path."""
+    resolver, images = PathResolver(paths, grid.titles), {}
+    for place, row in enumerate(grid.rows):
         with suppress(Rejected):
-            samples.append(Sample(*resolver.of_row(row)))
-    return with_split(description, argument, samples)
+            images[place] = Sample(*resolver.of_row(row))
+    return images
+
+
+def unannotated_question(problem: str, may_keep: bool) -> Ambiguous:
+    skip = Answer("those images are left out", {"unannotated": "skip"})
+    keep = Answer("they are kept, without objects", {"unannotated": "keep"})
+    return Ambiguous(problem, [skip, keep] if may_keep else [skip])
 
 
 def _with_choices(rules: ExportRules, **choices: str | None) -> ExportRules:
     return replace(rules, choices=rules.choices | {name: value for name, value in choices.items() if value})
 
 
-def _with_candidates(rules: ExportRules, argument: Argument) -> tuple[ExportRules, bool]:
-    """With one of each option's candidates, and whether the chosen classes are those of whole images."""
-    options, find = argument.options, FORMATS[rules.format].candidates
+def _with_candidates(rules: ExportRules, argument: Argument) -> ExportRules:
+    """With one of each option's candidates, and with the task, if the chosen classes are those of whole images."""
+    path, options, find = argument.path, argument.options, FORMATS[rules.format].candidates
     if find is None:
-        return rules, False
-    found: Candidates = argument.context.once(
-        ("candidates", argument.path, str(rules)), lambda: find(argument.path, rules)
-    )
+        return rules
+    found = argument.context.once(("candidates", path, str(rules)), lambda: find(path, rules))
     of_objects = [] if options.label_type in ("name", "multi") else found.of_objects
     of_images = [] if options.schema in (DETECTION, SEGMENTATION) else found.of_images
+    if found.is_unpaired and of_objects and options.label_column not in of_images:
+        _check_paired(argument, found, of_images)
     classes = [one for one in dict.fromkeys(of_objects + of_images) if one != options.split_by]
     chosen = {name: _chosen(name, some, argument) for name, some in {**found.others, "label_column": classes}.items()}
     rules, column = _with_choices(rules, **chosen), chosen["label_column"]
     if column in of_images and column not in of_objects:
-        return replace(rules, task="classes", is_inferred=not found.of_objects and options.label_type == "auto"), True
-    return rules, False
+        return replace(rules, task="classes", is_inferred=not found.of_objects and options.label_type == "auto")
+    return rules
+
+
+def _check_paired(argument: Argument, found: Candidates, of_images: list[str]) -> None:
+    """Naming an image does not say that the objects are on it. The user must name the two together."""
+    image, column = argument.options.path_column, argument.options.label_column
+    if image is not None and column is not None:
+        return
+    images = [_chosen("path_column", found.others["path_column"], argument)] if image else found.others["path_column"]
+    columns = [_chosen("label_column", found.of_objects, argument)] if column else found.of_objects
+    answers = []
+    for image, column in itertools.product(images, columns):
+        regions = "the regions" if column == NO_CLASS else f"the regions of {column}"
+        reading = f"{regions} are drawn on {image}, and only they are read"
+        answers.append(Answer(reading, {"path_column": image, "label_column": column}))
+    if argument.options.label_column is None:
+        answers += [Answer(f"the class is {one}", {"label_column": one}) for one in of_images]
+    raise Ambiguous(f"{argument.name} has several images in a task, and does not say which a region is on", answers)
 
 
 def _chosen(option: str, candidates: list[str], argument: Argument) -> str | None:
     if (given := getattr(argument.options, option)) is not None:
-        known = {NO_CLASS, *candidates, *",".join(candidates).split(",")}
-        if option != "annotation" and given not in known and not set(str(given).split(",")) <= known:
+        known = {NO_CLASS, *candidates, *",".join(candidates).split(",")}  # several may give the classes together
+        if option not in CHOICES and given not in known and not set(str(given).split(",")) <= known:
             raise UsageError(f"{flag_name(option)} {given}: {argument.name} has only {', '.join(candidates) or 'none'}")
         return str(given)
     if len(candidates) > 1:
@@ -109,12 +138,18 @@ def _chosen(option: str, candidates: list[str], argument: Argument) -> str | Non
 
 
 def _with_unannotated(rules: ExportRules, sampled: list[Labelled], argument: Argument) -> ExportRules:
+    given, everything = argument.options.unannotated, FORMATS[rules.format].read
+    is_blank = all(one.is_unannotated for one in sampled)
+    if given != "keep" and is_blank and all(one.is_unannotated for one in everything(argument.path, rules)):
+        raise DataError(
+            f"{argument.name} has no annotated image, and predictions, drafts and cancelled tasks are not read; "
+            "accept or submit them in the labelling tool, and export again"
+        )
     bare = next((one for one in sampled if one.is_unannotated and not one.is_cancelled), None)
-    if bare and not argument.options.unannotated:
-        answers = [Answer("those images are left out", {"unannotated": "skip"})]
-        answers += [Answer("they are kept, without objects", {"unannotated": "keep"})] * (rules.task != "classes")
-        raise Ambiguous(f"{argument.name} has no annotations for some images, such as {bare.image}", answers)
-    return _with_choices(rules, unannotated=argument.options.unannotated)
+    if bare and not given:
+        problem = f"{argument.name} has no annotations for some images, such as {bare.image}"
+        raise unannotated_question(problem, may_keep=rules.task != "classes")
+    return _with_choices(rules, unannotated=given)
 
 
 def _with_segments(rules: ExportRules, sampled: list[Labelled], argument: Argument) -> ExportRules:
@@ -139,7 +174,8 @@ def _with_images(
     namings = [rules]
     if any(one.original_name not in ("", one.image) for one in sampled):
         namings.append(_with_choices(rules, **ORIGINAL_NAMES))
-    found, errors = [], []
+    found: list[tuple[ExportRules, Grid, ImagePaths]] = []
+    errors = []
     for naming in namings:
         rows = [cells_of(one, titles, naming) for one in sampled]
         grid = Grid(argument.name, titles, rows, [one.line for one in sampled], None)
@@ -150,7 +186,8 @@ def _with_images(
             errors.append(error)
     if not found:
         raise max(errors, key=lambda error: len(getattr(error, "answers", ())))
-    return max(found, key=lambda one: len(probe(*one[1:]).hits))
+    hits = [len(probe(grid, paths).hits) for _, grid, paths in found]
+    return found[hits.index(max(hits))]
 
 
 def _located_originals(grid: Grid, argument: Argument) -> ImagePaths:
@@ -174,7 +211,8 @@ def _located(grid: Grid, rules: ExportRules, argument: Argument) -> ImagePaths:
     segments, home = segments_folder(argument.path, rules.choices["masks"]), storage.parent(argument.path)
     if argument.options.root is None and not known:
         places = Search(argument, home).places(grid, ImagePaths(column=IMAGE_COLUMN, root=home))
-        if len(others := [one for one in places if one.paths.root != segments]) == 1 < len(places):
+        others = [one for one in places if one.paths.root != segments]
+        if len(others) == 1 and len(places) > 1:
             return others[0].with_suffixes(argument.name)
     if (paths := locate([grid], argument, known).paths).root == segments:
         raise DataError(f"{argument.name}: only the pictures of its segments were found; give the images with --root")

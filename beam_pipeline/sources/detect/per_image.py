@@ -10,7 +10,7 @@ from beam_pipeline import storage
 from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.description import ExportRules, PerImageDescription
-from beam_pipeline.sources.detect.exports import with_task
+from beam_pipeline.sources.detect.exports import unannotated_question, with_task
 from beam_pipeline.sources.detect.inventory import Inventory, globs_for, globs_from
 from beam_pipeline.sources.detect.pairs import has_role_word
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
@@ -195,8 +195,5 @@ def _check_all_annotated(
             if storage.exists(path)
         }
     if bare := [name for name in images if stem_of(name) not in own]:
-        answers = [Answer("those images are left out", {"unannotated": "skip"})]
-        answers += [Answer("they are kept, without objects", {"unannotated": "keep"})] * (not has_masks)
-        raise Ambiguous(
-            f"{argument.name} has no annotations for {counted(len(bare), 'image')}, such as {bare[0]}", answers
-        )
+        problem = f"{argument.name} has no annotations for {counted(len(bare), 'image')}, such as {bare[0]}"
+        raise unannotated_question(problem, may_keep=not has_masks)

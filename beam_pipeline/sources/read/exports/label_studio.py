@@ -26,6 +26,7 @@ _UPLOAD_PREFIX = re.compile(r"\A[0-9a-f]{8}(?:[0-9a-f]{24})?-")
 
 Value = dict[str, Any]
 Results = list[tuple[str, Value]]  # of one annotation: each value with the name of its control
+Tags = dict[str, list[str]]  # classes, by control
 
 
 class _Task(NamedTuple):
@@ -34,17 +35,22 @@ class _Task(NamedTuple):
     annotations: list[Results]  # the oldest first, and none that was cancelled
     was_cancelled: bool
 
+    @property
+    def has_rival_annotations(self) -> bool:
+        return any(one != self.annotations[0] for one in self.annotations)
+
 
 class _Region(NamedTuple):
     value: Value
-    classes: dict[str, list[str]]  # by control
+    classes: Tags
+    control: str  # that drew it
 
 
 def is_label_studio(path: str, start: str) -> object:
     def has(key: str, value: str = "") -> bool:
         return re.search(rf'"({key})"\s*:\s*{value}', start) is not None
 
-    is_full = has("annotations|completions", r"\[") and (has("from_name|was_cancelled|completed_by") or has("drafts"))
+    is_full = has("annotations|completions|predictions", r"\[") and has("from_name|was_cancelled|completed_by|drafts")
     is_minimal = (has("annotation_id") and has("annotator")) or has(r"(rectangle|polygon|ellipse|brush)labels", r"\[")
     return start.startswith("[") and (is_full or is_minimal or (has("format", '"rle"') and has("rle", r"\[")))
 
@@ -84,25 +90,29 @@ def _with_size(result: Value) -> Value:
 
 
 def _minimal_tasks(line: int, items: tuple[Value, ...]) -> Iterator[_Task]:
-    """An item holds the task's data, then its id, and then a field for each control. A lone choice is bare text."""
-    annotations = defaultdict(list)
+    tasks: dict[str, _Task] = {}  # merged exports may repeat an id for another image
     for item in sorted(items, key=_age):
-        names = [name for name in item if name not in _BOOKKEEPING]
-        order = [*item, "id", "annotator"]
-        is_in_order = order.index("id") < order.index("annotator")
-        results: Results = []
-        for name in names:
-            value, may_be_control = item[name], not is_in_order or order.index(name) > order.index("id")
-            if isinstance(value, str) and may_be_control and not mentions_image(value):
-                results.append((name, {"choices": [value]}))
-            elif isinstance(value, list | dict):
-                results += [(name, one) for one in (value if isinstance(value, list) else [value]) if type(one) is dict]
-        data = {name: item[name] for name in names if name not in dict(results)}
-        is_done = (results or item.get("annotation_id")) and not item.get("was_cancelled")
-        annotations[repr(data)].append((data, results if is_done else None))
-    for same in annotations.values():  # merged exports may repeat an id for another image
-        data, _ = same[0]
-        yield _Task(line, data, [results for _, results in same if results is not None], False)
+        results = list(_minimal_results(item))
+        not_data = {*_BOOKKEEPING, *dict(results)}
+        data = {name: value for name, value in item.items() if name not in not_data}
+        task = tasks.setdefault(repr(data), _Task(line, data, [], False))
+        if (results or item.get("annotation_id")) and not item.get("was_cancelled"):
+            task.annotations.append(results)
+    return iter(tasks.values())
+
+
+def _minimal_results(item: Value) -> Iterator[tuple[str, Value]]:
+    """An item holds the task's data, then its id, and then a field for each control. A lone choice is bare text."""
+    before_id = list(itertools.takewhile(lambda name: name != "id", item))
+    surely_data = [] if "annotator" in before_id else before_id  # else its keys have been sorted
+    for name, value in item.items():
+        if name in _BOOKKEEPING:
+            continue
+        if isinstance(value, str) and name not in surely_data and not mentions_image(value):
+            yield name, {"choices": [value]}
+        for member in value if isinstance(value, list) else [value]:
+            if isinstance(member, dict):
+                yield name, member
 
 
 def _classes(value: Value) -> list[str]:
@@ -110,8 +120,8 @@ def _classes(value: Value) -> list[str]:
     return list(map(shapes.class_name, names or ["/".join(path) for path in value.get("taxonomy", ())]))
 
 
-def _regions_and_tags(results: Results) -> tuple[list[_Region], dict[str, list[str]]]:
-    """Several controls may speak of one region, and each repeats its shape. Its labels outrank its choices."""
+def _regions_and_tags(results: Results) -> tuple[list[_Region], Tags]:
+    """Several controls may speak of one region, and each repeats its shape."""
     same_shape: dict[tuple[str, int], Results] = defaultdict(list)
     counts: Counter[tuple[str, str]] = Counter()
     tags = {}
@@ -122,43 +132,55 @@ def _regions_and_tags(results: Results) -> tuple[list[_Region], dict[str, list[s
             same_shape[place, counts[control, place]].append((control, value))
         elif names := _classes(value):
             tags[control] = names
-    regions = []
-    for group in same_shape.values():
-        labelled = [pair for pair in group if any(key.endswith("labels") for key in pair[1])] or group
-        regions.append(_Region(group[0][1], {control: names for control, one in labelled if (names := _classes(one))}))
-    return regions, tags
+    return list(map(_region, same_shape.values())), tags
+
+
+def _region(results: Results) -> _Region:
+    """Its labels outrank its choices."""
+    labels = [(control, value) for control, value in results if any(key.endswith("labels") for key in value)]
+    classes = {control: names for control, value in labels or results if (names := _classes(value))}
+    control, shape = results[0]
+    return _Region(shape, classes, control)
 
 
 def _image_fields(task: _Task) -> set[str]:
     return {name for name, value in task.data.items() if isinstance(value, str) and mentions_image(value)}
 
 
-def _regions_on(field: str, task: _Task, regions: list[_Region]) -> list[_Region]:
-    """A task may show several images, and a tag usually has the name of its field."""
-    others = _image_fields(task) - {field}
-    return [region for region in regions if region.value.get(_VIEW) not in others]
+def _is_unpaired(region: _Region, image_fields: set[str]) -> bool:
+    """A task may show several images. The tag that shows one usually has the name of its field, but need not."""
+    return len(image_fields) > 1 and region.value.get(_VIEW) not in image_fields
 
 
 def label_studio_candidates(path: str, rules: ExportRules) -> Candidates:
     of_regions: set[str] = set()
     of_images: set[str] = set()
+    drawing: set[str] = set()
     images: set[str] = set()
-    has_regions = must_choose = are_repeated = False
+    are_rivals = is_unpaired = are_repeated = False
     for task in _tasks(path, rules):
-        images.update(_image_fields(task))
-        are_repeated |= any(one != task.annotations[0] for one in task.annotations)
+        images |= (fields := _image_fields(task))
+        are_repeated |= task.has_rival_annotations
         try:
             for regions, tags in map(_regions_and_tags, task.annotations):
                 of_images.update(tags)
-                of_regions.update(control for region in regions for control in region.classes)
-                has_regions |= bool(regions)
-                must_choose |= any(len(region.classes) > 1 for region in regions)
-                must_choose |= len(images) > 1 and any(region.value.get(_VIEW) not in images for region in regions)
+                for region in regions:
+                    drawing.add(region.control)
+                    of_regions.update(region.classes)
+                    are_rivals |= len(region.classes) > 1
+                    is_unpaired |= _is_unpaired(region, fields)
         except shapes.MALFORMED:
             raise DataError(f"{path}:{task.line}: the task's labels are malformed; export it again") from None
-    of_objects = sorted(of_regions) if must_choose else [",".join(sorted(of_regions)) or NO_CLASS] * has_regions
+    if is_unpaired and len(drawing) > 1 and not of_regions:
+        raise DataError(
+            f"{path} does not say which of a task's images each region is on; give each <Image> tag the name of its "
+            "field, and export as JSON"
+        )
+    of_objects = sorted(of_regions) or [NO_CLASS] * bool(drawing)
+    if of_objects and not are_rivals and not is_unpaired:
+        of_objects = [",".join(of_objects)]
     others = {"path_column": sorted(images), "annotation": ["first", "last"] * are_repeated}
-    return Candidates(of_objects, sorted(of_images), others)
+    return Candidates(of_objects, sorted(of_images), others, is_unpaired)
 
 
 def read_label_studio(path: str, rules: ExportRules) -> Iterator[Labelled]:
@@ -170,19 +192,35 @@ def read_label_studio(path: str, rules: ExportRules) -> Iterator[Labelled]:
         labelled = Labelled(image, task.line, fields=task.data, original_name=_UPLOAD_PREFIX.sub("", image))
         if not task.annotations:
             yield labelled._replace(is_unannotated=True, is_cancelled=task.was_cancelled)
-        elif not which and any(one != task.annotations[0] for one in task.annotations):
+        elif task.has_rival_annotations and not which:
             yield labelled._replace(problem="the task has several annotations; give --annotation first or last")
         else:
-            regions, tags = _regions_and_tags(task.annotations[-1 if which == "last" else 0])
-            regions = _regions_on(field, task, regions)
-            sizes = (shapes.stated_size(*map(one.value.get, ("original_width", "original_height"))) for one in regions)
-            size = next((one for one in sizes if one and one.area > 1), None)  # 1x1, if the image had not loaded
+            results = task.annotations[-1 if which == "last" else 0]
+            regions, tags = _on_image(field, _image_fields(task), results, controls)
+            size = _stated_size(regions)
             yield labelled._replace(
                 objects=tuple(_instance(task.line, region, controls, size) for region in regions),
                 tags=tuple(name for control in controls for name in tags.get(control, ())),
                 size=size,
                 is_relative=size is None,
             )
+
+
+def _on_image(field: str, image_fields: set[str], results: Results, controls: list[str]) -> tuple[list[_Region], Tags]:
+    """Where the export does not say which image a region is on, the user has named the controls of this one."""
+
+    def is_of_other_control(region: _Region) -> bool:
+        return controls != [NO_CLASS] and bool(region.classes) and region.classes.keys().isdisjoint(controls)
+
+    others = image_fields - {field}
+    regions, tags = _regions_and_tags([(name, value) for name, value in results if value.get(_VIEW) not in others])
+    return [one for one in regions if not (_is_unpaired(one, image_fields) and is_of_other_control(one))], tags
+
+
+def _stated_size(regions: list[_Region]) -> Size | None:
+    """It is 1x1 for a region that was saved before its image had loaded."""
+    sizes = (shapes.stated_size(one.value.get("original_width"), one.value.get("original_height")) for one in regions)
+    return next((size for size in sizes if size and size.area > 1), None)
 
 
 def _instance(line: int, region: _Region, controls: list[str], size: Size | None) -> Instance:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.model.annotation import SEGMENT, STRETCHES, Annotation, Instance
+from beam_pipeline.model.annotation import PACKED_RUNS, POLYGONS, Annotation, Instance
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.labels import Label
 from beam_pipeline.model.sample import Sample
@@ -38,9 +38,12 @@ class Candidates(NamedTuple):
     of_objects: list[str]  # the attributes that could hold the classes of objects...
     of_images: list[str]  # ...and of whole images
     others: Mapping[str, list[str]] = {}  # by the option that gives one
+    is_unpaired: bool = False  # an entry has several images, and does not say which one an object is on
 
 
 class ExportFormat(NamedTuple):
+    """A line of `table.py`. The last two fields are only for formats that have one file about many images."""
+
     title: str
     signature: Callable[[str, str], object]  # whether a file is one, by its path and the start of its text
     read: Callable[[str, ExportRules], Iterator[Labelled]]
@@ -69,8 +72,8 @@ def with_labels(
 
 
 def _only_boxed(one: Instance) -> Instance:
-    """Some outlines have yet to give the box."""
-    return one if not one.outline or one.outline.kind in (STRETCHES, SEGMENT) else one._replace(outline=None)
+    """Outlines of other kinds have yet to give the box."""
+    return one._replace(outline=None) if one.outline and one.outline.kind in (POLYGONS, PACKED_RUNS) else one
 
 
 def _label(labelled: Labelled, rules: ExportRules) -> Label:

@@ -15,6 +15,7 @@ from beam_pipeline.sources.read.exports.csv_rows import CsvRow, csv_rows, find_h
 from beam_pipeline.sources.read.exports.labelled import ANY_OBJECT, NO_CLASS, Candidates, Labelled
 from beam_pipeline.sources.values import whole_number
 
+RUN_ORDERS = {"columns": STRETCHES, "rows": "row stretches"}  # the kind of outline for each --run-order
 _SURELY_RUNS = ("encoded_pixels", "rle_mask", "mask_rle")
 _RUNS = (*_SURELY_RUNS, "rle", "encoding", "annotation", "segmentation", "pixels")
 _IMAGE_AND_CLASS = ("image_id_class_id", "image_label")
@@ -41,9 +42,14 @@ def is_run_lengths(path: str, start: str) -> object:
     dialect, titles = header
     if rank(column := _column(titles, _RUNS), _SURELY_RUNS) is not None:
         return True
-    texts = (dict(zip(titles, dialect.split(line), strict=False)).get(column, "").split()[:20] for line in lines)
-    runs = [list(map(whole_number, words)) for words in texts if len(words) == 20]
-    return runs and all(None not in some and _are_runs(list(map(int, filter(None, some)))) for some in runs)
+    cells = (dict(zip(titles, dialect.split(line), strict=False)).get(column, "") for line in lines)
+    beginnings = [words[:20] for words in map(str.split, cells) if len(words) >= 20]
+    return beginnings and all(map(_look_like_runs, beginnings))
+
+
+def _look_like_runs(words: list[str]) -> bool:
+    numbers = [number for number in map(whole_number, words) if number is not None]
+    return len(numbers) == len(words) and _are_runs([number for number in numbers if number])
 
 
 def run_length_candidates(path: str, rules: ExportRules) -> Candidates:
@@ -60,6 +66,7 @@ def run_length_candidates(path: str, rules: ExportRules) -> Candidates:
 
 def read_run_lengths(path: str, rules: ExportRules) -> Iterator[Labelled]:
     images, classes = rules.choices.get("path_column", ""), rules.choices.get("label_column", NO_CLASS)
+    kind = RUN_ORDERS[rules.choices.get("run_order", "columns")]
 
     def image_and_class(row: CsvRow) -> tuple[str, str]:
         image = row.cells.get(images, "")
@@ -71,7 +78,7 @@ def read_run_lengths(path: str, rules: ExportRules) -> Iterator[Labelled]:
         line, first = rows[0]
         runs, width, height = (_column(list(first), names) for names in (_RUNS, _WIDTH, _HEIGHT))
         filled = [row for row in rows if row.cells[runs].lower() not in _EMPTY]
-        objects = tuple(_instance(row.line, image_and_class(row)[1], row.cells[runs]) for row in filled)
+        objects = tuple(_instance(row.line, image_and_class(row)[1], row.cells[runs], kind) for row in filled)
         yield Labelled(
             image_and_class(rows[0])[0],
             line,
@@ -82,12 +89,12 @@ def read_run_lengths(path: str, rules: ExportRules) -> Iterator[Labelled]:
         )
 
 
-def _instance(line: int, name: str, runs: str) -> Instance:
-    found, number = shapes.object_of(line, name, _stretches, runs), whole_number(name)
+def _instance(line: int, name: str, runs: str, kind: str) -> Instance:
+    found, number = shapes.object_of(line, name, _stretches, runs, kind), whole_number(name)
     return found._replace(number=number) if number is not None and 0 <= number < 2**31 else found
 
 
-def _stretches(text: str) -> Instance:
+def _stretches(text: str, kind: str) -> Instance:
     if not _are_runs(numbers := list(map(int, text.split()))):
         raise Rejected("its runs are not pairs of a start and a length, with rising starts")
-    return Instance(0, outline=Outline(STRETCHES, (array.array("I", numbers).tobytes(),)))
+    return Instance(0, outline=Outline(kind, (array.array("I", numbers).tobytes(),)))

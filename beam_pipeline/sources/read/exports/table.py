@@ -10,7 +10,7 @@ from beam_pipeline.sources.read.exports.run_lengths import is_run_lengths, read_
 from beam_pipeline.sources.read.exports.via import is_via, read_via, via_candidates
 from beam_pipeline.sources.read.exports.voc import is_voc, read_voc
 
-VOC, KITTI = "voc", "kitti"
+VOC, KITTI, RUN_LENGTHS = "voc", "kitti", "run-lengths"
 
 FORMATS = {
     "cvat": ExportFormat("CVAT", is_cvat, read_cvat, classes=cvat_classes),
@@ -21,6 +21,6 @@ FORMATS = {
         "Label Studio", is_label_studio, read_label_studio, candidates=label_studio_candidates
     ),
     "via": ExportFormat("VIA", is_via, read_via, candidates=via_candidates),
-    "run-lengths": ExportFormat("run-length CSV", is_run_lengths, read_run_lengths, candidates=run_length_candidates),
+    RUN_LENGTHS: ExportFormat("run-length CSV", is_run_lengths, read_run_lengths, candidates=run_length_candidates),
     "panoptic": ExportFormat("COCO panoptic", is_panoptic, read_panoptic, classes=panoptic_classes),
 }

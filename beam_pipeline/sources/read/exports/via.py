@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, Literal
 
 import ijson
 
@@ -23,8 +23,10 @@ from beam_pipeline.sources.read.typed_rows import json_items
 from beam_pipeline.sources.values import cell_text
 
 _CSV_SHAPES = ("region_shape_attributes",)
+_WITH_NAMED_OPTIONS = ("dropdown", "radio", "checkbox")  # those of an "image" attribute have addresses
 
 Entry = dict[str, Any]  # about one image
+OptionNames = dict[tuple[str, str], dict[str, str]]  # by "file" or "region", and attribute: the name of each id
 
 
 def is_via(path: str, start: str) -> object:
@@ -35,17 +37,40 @@ def is_via(path: str, start: str) -> object:
     )
 
 
-def _entries(path: str, rules: ExportRules) -> Iterator[tuple[int, Entry]]:
-    encoding, start = rules.choices.get("list_encoding"), first_bytes(path)
+def _form(path: str, rules: ExportRules) -> Literal["csv", "list", "mapping", "project"]:
+    start = first_bytes(path)
     text = start.decode(text_encoding(start, None), "ignore").lstrip("\ufeff \t\r\n")
-    if text.startswith("["):
-        return enumerate(json_items(path, "item", encoding), 1)
     if not text.startswith("{"):
+        return "list" if text.startswith("[") else "csv"
+    with closing(json_items(path, "", rules.choices.get("list_encoding"), ijson.kvitems)) as pairs:
+        return "project" if "_via_" in text and next(pairs)[0].startswith("_via_") else "mapping"
+
+
+def _entries(path: str, rules: ExportRules) -> Iterator[tuple[int, Entry]]:
+    form, encoding = _form(path, rules), rules.choices.get("list_encoding")
+    if form == "csv":
         return _csv_entries(path, rules)
-    with closing(json_items(path, "", encoding, ijson.kvitems)) as pairs:
-        is_project = "_via_" in text and next(pairs)[0].startswith("_via_")
-    pairs = json_items(path, "_via_img_metadata" if is_project else "", encoding, ijson.kvitems)
+    if form == "list":
+        return enumerate(json_items(path, "item", encoding), 1)
+    pairs = json_items(path, "_via_img_metadata" if form == "project" else "", encoding, ijson.kvitems)
     return enumerate((entry for _, entry in pairs), 1)
+
+
+def _option_names(path: str, rules: ExportRules) -> OptionNames:
+    """Entries hold the ids of options, and only a project has their names. If two share a name, the ids stay."""
+    if _form(path, rules) != "project":
+        return {}
+    found: OptionNames = {}
+    try:
+        for kind, attributes in json_items(path, "_via_attributes", rules.choices.get("list_encoding"), ijson.kvitems):
+            for attribute, declared in (attributes or {}).items():
+                options = declared.get("options") if declared.get("type") in _WITH_NAMED_OPTIONS else None
+                names = {option: shapes.class_name(name) or option for option, name in (options or {}).items()}
+                if len(set(names.values())) == len(names):
+                    found[kind, attribute] = names
+    except shapes.MALFORMED:
+        raise DataError(f"{path}: its _via_attributes are malformed; save the project again") from None
+    return found
 
 
 def _csv_entries(path: str, rules: ExportRules) -> Iterator[tuple[int, Entry]]:
@@ -75,13 +100,14 @@ def _regions(entry: Entry) -> list[Entry]:
     return list(filter(None, regions))
 
 
-def _values(attributes: Any) -> dict[str, list[str]]:
-    """Of those that are filled in. A checkbox gives each ticked option."""
+def _values(holder: Entry, kind: str, option_names: OptionNames) -> dict[str, list[str]]:
+    """Of the attributes of a "file" or a "region" that are filled in. A checkbox gives each ticked option."""
     found = {}
-    for name, value in (attributes or {}).items():
-        members = [option for option, is_set in value.items() if is_set] if isinstance(value, dict) else [value]
-        if names := list(filter(None, map(shapes.class_name, members))):
-            found[name] = names
+    for attribute, value in (holder.get(f"{kind}_attributes") or {}).items():
+        options = [option for option, is_set in value.items() if is_set] if isinstance(value, dict) else [value]
+        names = option_names.get((kind, attribute), {})
+        if filled := [name for one in options if (name := shapes.class_name(names.get(cell_text(one), one)))]:
+            found[attribute] = filled
     return found
 
 
@@ -92,11 +118,11 @@ def via_candidates(path: str, rules: ExportRules) -> Candidates:
     for line, entry in _entries(path, rules):
         images += 1
         try:
-            for name, values in _values(entry.get("file_attributes")).items():
+            for name, values in _values(entry, "file", {}).items():
                 of_files[name][repr(values)] += 1
             for region in _regions(entry):
                 has_regions = True
-                of_regions.update(_values(region.get("region_attributes")))
+                of_regions.update(_values(region, "region", {}))
         except shapes.MALFORMED:
             raise DataError(f"{path}:{line}: the image's entry is malformed; export it again") from None
     # VIA gives every image an attribute's default, which is then no rival to the regions.
@@ -105,14 +131,14 @@ def via_candidates(path: str, rules: ExportRules) -> Candidates:
 
 
 def read_via(path: str, rules: ExportRules) -> Iterator[Labelled]:
-    column = rules.choices.get("label_column", NO_CLASS)
+    column, option_names = rules.choices.get("label_column", NO_CLASS), _option_names(path, rules)
     for line, entry in _entries(path, rules):
         try:
-            own = _values(entry.get("file_attributes"))
+            own = _values(entry, "file", option_names)
             yield Labelled(
                 cell_text(entry["filename"]),
                 line,
-                tuple(_instance(line, region, column) for region in _regions(entry)),
+                tuple(_instance(line, region, column, option_names) for region in _regions(entry)),
                 tuple(own.get(column, ())) if rules.task == "classes" else (),
                 fields={name: ",".join(values) for name, values in own.items()},
             )
@@ -120,8 +146,8 @@ def read_via(path: str, rules: ExportRules) -> Iterator[Labelled]:
             yield Labelled(line=line, problem="the image's entry is malformed, or has no filename")
 
 
-def _instance(line: int, region: Entry, column: str) -> Instance:
-    names = [ANY_OBJECT] if column == NO_CLASS else _values(region.get("region_attributes")).get(column, [""])
+def _instance(line: int, region: Entry, column: str, option_names: OptionNames) -> Instance:
+    names = [ANY_OBJECT] if column == NO_CLASS else _values(region, "region", option_names).get(column, [""])
     if len(names) > 1:
         return Instance(line, problem="it has several classes")
     return shapes.object_of(line, names[0], _shape, region.get("shape_attributes"))
