@@ -106,6 +106,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         choices=CHOICES["annotation"],
         help="which one counts, where an image was labelled several times",
     )
+    add("--run-order", choices=CHOICES["run_order"], help="which way the run-length masks in a CSV file count")
     add("--sheet", metavar="NAME", help="the sheet of an .xlsx list")
     add("--decimal", choices=CHOICES["decimal"], help="the decimal mark of a list's numbers")
     add("--box-format", choices=CHOICES["box_format"], help="what the four numbers of a box in a list are")
