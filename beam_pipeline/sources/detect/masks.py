@@ -24,6 +24,7 @@ _ENDINGS = (".png", ".PNG", ".tif", ".tiff", ".bmp", ".gif")
 _SUFFIXES: tuple[str, ...] = ("", "_mask", "_seg", "_segmentation", "_label", ".seg", ".mask")
 _SUFFIXES += tuple(f"_gt{kind}_label{ids}" for kind in ("Fine", "Coarse") for ids in ("Ids", "TrainIds"))  # Cityscapes
 _LOOKED_AT = 24
+_last_word = re.compile(r"[_.-][A-Za-z]\w*\Z").search
 _is_of_full_ade = re.compile(r"/ADE_[a-z]+_[0-9]+_seg\.png\Z").search
 
 
@@ -33,28 +34,23 @@ def find_mask_column(draft: Draft) -> ImagePaths | None:
     if not images or options.masks is not None:
         return None
     others = [index for index, title in enumerate(grid.titles) if title != images.column]
-    columns = grid.named(MASK_HEADERS, others)
+    columns, are_wanted = grid.named(MASK_HEADERS, others), options.schema == SEGMENTATION
     if options.mask_column is not None:
-        columns = [grid.find("--mask-column", options.mask_column)]
-    elif options.schema == SEGMENTATION:
+        columns, are_wanted = [grid.find("--mask-column", options.mask_column)], True
+    elif are_wanted:
         columns = columns or others
     elif options.label_type != "auto" or options.label_column is not None:
         return None
-    for title in map(grid.title, columns):
-        for root in dict.fromkeys([images.root, storage.parent(draft.argument.path)]):
-            if not (found := probe(grid, replace(images, column=title, root=root, pattern=""))).hits:
-                continue
-            if options.mask_column is None and options.schema != SEGMENTATION and len(others) > 1:
-                labels = (grid.title(index) for index in others if grid.title(index) != title)
-                raise Ambiguous(
-                    f"{grid.name}: the column {title!r} names masks, and another may hold labels",
-                    [
-                        Answer("the masks are stored, for a segmenter", {"mask_column": title}),
-                        *(Answer(f"{label} is the label", {"label_column": label}) for label in labels),
-                    ],
-                )
-            _check_files(draft.argument, sorted(found.files))
-            return found.with_suffixes(grid.name)
+    roots = dict.fromkeys([images.root, storage.parent(draft.argument.path)])
+    for title, root in itertools.product(map(grid.title, columns), roots):
+        if not (found := probe(grid, replace(images, column=title, root=root, pattern=""))).hits:
+            continue
+        if not are_wanted and (labels := [one for one in map(grid.title, others) if one != title]):
+            answers = [Answer("the masks are stored, for a segmenter", {"mask_column": title})]
+            answers += [Answer(f"{label} is the label", {"label_column": label}) for label in labels]
+            raise Ambiguous(f"{grid.name}: the column {title!r} names masks, and another may hold labels", answers)
+        _check_files(draft.argument, sorted(found.files))
+        return found.with_suffixes(grid.name)
     if options.mask_column is not None:
         raise DataError(f"{grid.name}: none of the sampled masks in the column {options.mask_column} exists")
     return None
@@ -63,48 +59,63 @@ def find_mask_column(draft: Draft) -> ImagePaths | None:
 def find_masks(argument: Argument, samples: Sequence[Sample]) -> MaskPattern:
     """--masks is a folder, or a pattern with {} for the image's name without its extension."""
     spelled = os.fspath(argument.options.masks or "")
-    given = storage.absolute(spelled)
-    outside = [one for one in samples if not one.path.startswith(given.partition("{}")[0].rstrip("/") + "/")] or samples
-    some = outside[:: len(outside) // _LOOKED_AT | 1]  # an odd step, since images and masks may alternate
-    choices = [[given]] if "{}" in given else [[f"{given}/{{}}{one}{end}" for end in _ENDINGS] for one in _SUFFIXES]
-    if is_mask_suffix(spelled) and some:
-        choices[0].insert(0, "/".join(some[0].path.split("/")[: -1 - some[0].key.count("/")]) + "/" + spelled)
-
-    def first_found(paths: list[str], names: MaskPattern) -> Iterator[tuple[MaskPattern, list[str]]]:
-        for pattern in (
-            replace(names, mask_path=path, keeps_folders=keeps) for path in paths for keeps in (True, False)
-        ):
-            if not pattern.keeps_folders and (names.image_folder or not any("/" in one.key for one in some)):
-                continue  # it has been tried
-            wanted = [path for one in some if (path := mask_of(one.key, pattern)) != one.path]
-            if found := list(itertools.compress(wanted, storage.in_parallel(given, storage.exists, wanted))):
-                yield pattern, found
-                return
-
-    for names in _shortenings(some):
-        found = [one for paths in choices for one in first_found(paths, names)]
+    images = _some_images(samples, storage.absolute(spelled))
+    kinds = _kinds_of_mask(spelled, images)
+    for shortening in _shortenings(images):
+        found = [one for paths in kinds if (one := _first_found(paths, shortening, images))]
         if len(found) > 1:
-            patterns = [storage.shortened(pattern.mask_path) for pattern, _ in found]
-            raise Ambiguous(
-                f"--masks {spelled} holds several kinds of file for the images",
-                [Answer(f"the masks are {one}", {"masks": one}) for one in patterns],
-            )
-        for pattern, paths in found:
+            patterns = (storage.shortened(pattern.mask_path) for pattern, _ in found)
+            answers = [Answer(f"the masks are {one}", {"masks": one}) for one in patterns]
+            raise Ambiguous(f"--masks {spelled} holds several kinds of file for the images", answers)
+        for pattern, masks in found:
             _check_unshared(argument, samples, pattern)
-            _check_files(argument, paths)
+            _check_files(argument, masks)
             return pattern
-    example = mask_of(some[0].key, MaskPattern(mask_path=choices[0][0])) if some else given
+    example = mask_of(images[0].key, MaskPattern(mask_path=kinds[0][0])) if images else storage.absolute(spelled)
     raise DataError(
         f"--masks: no mask was found, such as {example}; give their folder, or a pattern as in 'm/{{}}_gt.png'"
     )
 
 
-def _shortenings(samples: Sequence[Sample]) -> Iterator[MaskPattern]:
+def _some_images(samples: Sequence[Sample], masks: str) -> Sequence[Sample]:
+    """If the masks' folder lies among the images, they are samples too."""
+    mask_folder = masks.partition("{}")[0].rstrip("/") + "/"
+    outside = [one for one in samples if not one.path.startswith(mask_folder)] or samples
+    odd_step = len(outside) // _LOOKED_AT | 1  # since images and masks may alternate
+    return outside[::odd_step]
+
+
+def _kinds_of_mask(spelled: str, images: Sequence[Sample]) -> list[list[str]]:
+    """For each kind of file that --masks may hold, the paths that it may have, with {} for the name."""
+    given = storage.absolute(spelled)
+    if "{}" not in given:
+        return [[f"{given}/{{}}{suffix}{ending}" for ending in _ENDINGS] for suffix in _SUFFIXES]
+    if is_mask_suffix(spelled) and images:
+        key_root, *_ = images[0].path.rsplit("/", images[0].key.count("/") + 1)
+        return [[f"{key_root}/{spelled}", given]]
+    return [[given]]
+
+
+def _first_found(
+    paths: list[str], shortening: MaskPattern, images: Sequence[Sample]
+) -> tuple[MaskPattern, list[str]] | None:
+    """The first of the paths at which some of the images have a mask, with those masks."""
+    may_lose_folders = not shortening.image_folder and any("/" in one.key for one in images)
+    for path, keeps_folders in itertools.product(paths, (True, False) if may_lose_folders else (True,)):
+        pattern = replace(shortening, mask_path=path, keeps_folders=keeps_folders)
+        wanted = [mask for one in images if (mask := mask_of(one.key, pattern)) != one.path]
+        if masks := list(itertools.compress(wanted, storage.in_parallel(path, storage.exists, wanted))):
+            return pattern, masks
+    return None
+
+
+def _shortenings(images: Sequence[Sample]) -> Iterator[MaskPattern]:
     """What the masks' names may lack of the images': nothing, an ending, the top folders, or both."""
-    endings = sorted({found[0] for one in samples if (found := re.search(r"[_.-][A-Za-z]\w*\Z", stem_of(one.key)))})
-    shared = os.path.commonprefix([one.key.split("/")[:-1] for one in samples])  # noqa: RUF071 (of lists)
-    for folder in ["", *itertools.accumulate(f"{name}/" for name in shared[:2])]:
-        yield from (MaskPattern(mask_path="", image_ending=one, image_folder=folder) for one in ("", *endings[:3]))
+    endings = sorted({found.group() for one in images if (found := _last_word(stem_of(one.key)))})
+    shared = os.path.commonprefix([one.key.split("/")[:-1] for one in images])  # noqa: RUF071 (of lists)
+    folders = itertools.accumulate(f"{name}/" for name in shared[:2])
+    for folder, ending in itertools.product(["", *folders], ["", *endings[:3]]):
+        yield MaskPattern(mask_path="", image_ending=ending, image_folder=folder)
 
 
 def _check_unshared(argument: Argument, samples: Sequence[Sample], pattern: MaskPattern) -> None:
@@ -141,7 +152,8 @@ def check_values(argument: Argument, masks: Iterable[Glimpse | None]) -> None:
                 Answer("255 means 'ignore'", {"mask_values": "0=0,255=255"}),
             ],
         )
-    if sum(any(isinstance(value, str) for value in some) for some in seen) * 2 > len(seen):
+    in_colour = [some for some in seen if any(isinstance(value, str) for value in some)]
+    if len(in_colour) > len(seen) / 2:
         colours = sorted({value if isinstance(value, str) else "#" + f"{value:02x}" * 3 for value in values})
         ids = ",".join(f"{colour}={number}" for number, colour in enumerate(colours))
         raise Ambiguous(

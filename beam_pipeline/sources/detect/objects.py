@@ -20,7 +20,8 @@ from beam_pipeline.sources.values import RawCell, items
 
 _BOX_NAMES = ("bbox", "bboxes", "boxes", "box")
 _CLASS_NAMES = ("class_name", "category_name", "label_name", "category", "categories", "category_id", "label", "labels")
-_FORMATS: tuple[BoxFormat, ...] = ("xywh", "xyxy", "cxcywh", "yxyx")  # the last two are usual only in fractions
+_IN_PIXELS: tuple[BoxFormat, ...] = ("xywh", "xyxy")  # the usual formats
+_IN_FRACTIONS: tuple[BoxFormat, ...] = (*_IN_PIXELS, "cxcywh", "yxyx")
 
 
 def object_roles(grid: Grid, image: int, argument: Argument, look_at: boxes.LookAt) -> Roles | None:
@@ -31,11 +32,8 @@ def object_roles(grid: Grid, image: int, argument: Argument, look_at: boxes.Look
         return None
     parent, fields = found
     own = [title for title in grid.titles if title == parent or title.startswith(parent + "/")] if parent else fields
-    if any(
-        options.feature.get(title) == "skip"
-        for title in own
-        if title == parent or rank(title.rpartition("/")[2], _BOX_NAMES) is not None
-    ):
+    essential = (title for title in own if title == parent or _is_box_name(title.rpartition("/")[2]))
+    if any(options.feature.get(title) == "skip" for title in essential):
         return None
     free = [index for index, title in enumerate(grid.titles) if index != image and title not in own]
     if (labels := grid.named(("label",), free)) and options.schema != DETECTION:
@@ -48,15 +46,18 @@ def object_roles(grid: Grid, image: int, argument: Argument, look_at: boxes.Look
     split = find_split_column(grid, free, argument, has_images=True)
     prefix, group = parent and parent + "/", options.group_column
     read = {*rule.box, rule.label, rule.area, *rule.flags.values()}
-    unread = [
-        grid.title(index) for index in free if index not in size and not (split and split.column == grid.title(index))
-    ]
+    unread = [grid.title(index) for index in free if index not in size]
+    unread = [title for title in unread if not split or title != split.column]
     return Roles(
         objects=replace(rule, size=tuple(map(grid.title, size))),
         split=split,
         group=None if group is None else grid.title(grid.find("--split-by", group)),
         left_out=(*unread, *(prefix + name for name in fields if name not in read)),
     )
+
+
+def _is_box_name(name: str) -> bool:
+    return rank(name, _BOX_NAMES) is not None
 
 
 def _find_objects(grid: Grid) -> tuple[str, list[str]] | None:
@@ -69,11 +70,11 @@ def _find_objects(grid: Grid) -> tuple[str, list[str]] | None:
     for title, members in lists.items():
         parent, _, name = title.rpartition("/")
         is_nested = any(isinstance(one, list) for one in members) or (parent and not members)
-        if rank(name, _BOX_NAMES) is not None and is_nested:
+        if _is_box_name(name) and is_nested:
             siblings = (one.rpartition("/") for one in lists if len(lists[one]) == len(members) or parent)
             return parent, [field for above, _, field in siblings if above == parent]
         fields = list(dict.fromkeys(key for one in members if isinstance(one, dict) for key in one))
-        if any(rank(one, _BOX_NAMES) is not None for one in fields):
+        if any(map(_is_box_name, fields)):
             return title, fields
     return ("objects", ["bbox", "category"]) if lists.get("objects") == [] else None
 
@@ -92,9 +93,8 @@ def _object_columns(
     inner, everything = Grid(grid.name, fields, objects, [], None), list(range(len(fields)))
     box, flags = inner.named(_BOX_NAMES, everything)[0], boxes.flag_columns(inner, everything)
     area = next(iter(inner.named(("area",), everything)), None)
-    free = [
-        index for index in everything if index not in (box, area, *flags.values(), *inner.named(("id",), everything))
-    ]
+    taken = (box, area, *flags.values(), *inner.named(("id",), everything))
+    free = [index for index in everything if index not in taken]
     named, given = inner.named(_CLASS_NAMES, free), argument.options.label_column
     if given is None and named and all(inner.go_together(named[0], other) for other in named):
         given = fields[named[0]]
@@ -103,10 +103,11 @@ def _object_columns(
     units, box_format = boxes.find_units(argument, numbers), None
     try:
         if numbers or argument.options.box_format:
-            box_format = boxes.find_format(argument, numbers, units, _FORMATS[: 2 if units == "pixels" else 4], look_at)
+            formats = _IN_PIXELS if units == "pixels" else _IN_FRACTIONS
+            box_format = boxes.find_format(argument, numbers, units, formats, look_at)
     except Ambiguous:
         areas = inner.column(area) if area is not None and units == "pixels" and len(numbers) == len(objects) else []
-        fitting = [one for one in _FORMATS[:2] if areas and _have_areas([box for _, box in numbers], one, areas)]
+        fitting = [one for one in _IN_PIXELS if areas and _have_areas([box for _, box in numbers], one, areas)]
         if len(fitting) != 1:
             raise
         box_format = fitting[0]

@@ -2,6 +2,7 @@
 
 import bisect
 import glob
+import itertools
 import os
 import posixpath
 import re
@@ -25,6 +26,8 @@ has_role_word = re.compile(rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{_ROLES})
 _MAY_BE_A_CLASS = re.compile(r"mask|label", re.I).search
 _is_for_viewing = re.compile(r"colou?r|preview|overlay|thumb|(?<![a-z])vi[sz]", re.I).search
 _is_of_instances = re.compile(r"instance|(?<![a-z])inst(?![a-z])|panoptic|_parts_|SegmentationObject", re.I).search
+_is_ending = re.compile(r"[_.\- ]\w*[A-Za-z]|x[0-9]").match  # as in 7_mask and 7x2, but not in 7_2
+_LAST_WORD = re.compile(r"(?<=.)[_.\- ][0-9]*[A-Za-z][A-Za-z0-9]*\Z")
 _PROBES, _PARTNERS, _PATTERNS, _COMPARED = 40, 12, 8, 3
 
 
@@ -44,8 +47,18 @@ class Side(NamedTuple):
         name = f"{self.folder}/{self.ending}"
         return 2 if _is_of_instances(name) else int(bool(_is_for_viewing(name)))
 
+    @property
+    def has_bare_name(self) -> bool:
+        """Its ending is only an extension."""
+        return stem_of("name" + self.ending) == "name"
+
     def covers(self, name: str) -> bool:
         return name.endswith(self.ending) and (not self.folder or f"/{self.folder}/" in "/" + name)
+
+    def parent_in(self, name: str) -> str:
+        """What stands before its folder in a name that it covers."""
+        parent, _, _ = f"/{name}".partition(f"/{self.folder}/")
+        return parent.removeprefix("/")
 
 
 class Pair(NamedTuple):
@@ -53,34 +66,39 @@ class Pair(NamedTuple):
     other: str
 
 
-Pairing = tuple[tuple[Side | None, Side], Pair]  # with an example
+class Pairing(NamedTuple):
+    image: Side | None  # none: the others look like masks, but no names pair up
+    other: Side
+    example: Pair
 
 
 def check_unpaired(argument: Argument, inventory: Inventory, is_glob: bool) -> None:
     if not (found := _pairing(argument, inventory)):
         return
-    (image, other), example = found
-    answers = [] if is_glob else list(mask_answers(argument, inventory))
-    ending = "*" + glob.escape(other.ending)
-    ignore = [glob.escape(other.folder) if other.folder else ending]
-    if not image:
-        ignore = globs_for([name for name in inventory.images if has_role_word(name)], inventory)
-    if ignore and (other.folder or not image or not image.ending.endswith(other.ending)):
+    example, answers = found.example, [] if is_glob else list(mask_answers(argument, inventory))
+    if ignore := _globs_of_others(found, inventory):
         answers.append(Answer(f"files such as {example.other} are left out", {"ignore": ignore}))
     answers.append(Answer("all the images are photos in their own right", {"paired_images": True}))
-    problem = f"{example.other} goes with {example.image}" if image else f"{example.other} is unlike the other images"
-    raise Ambiguous(
-        f"{argument.name}: {problem}, as a mask, a depth map or another version would", answers, needs_user=True
-    )
+    relation = f"goes with {example.image}" if found.image else "is unlike the other images"
+    problem = f"{argument.name}: {example.other} {relation}, as a mask, a depth map or another version would"
+    raise Ambiguous(problem, answers, needs_user=True)
+
+
+def _globs_of_others(pairing: Pairing, inventory: Inventory) -> list[str]:
+    """None, if they would match the images too."""
+    image, other, _ = pairing
+    if not image:
+        return globs_for(list(filter(has_role_word, inventory.images)), inventory)
+    if other.folder:
+        return [glob.escape(other.folder)]
+    return [] if image.ending.endswith(other.ending) else ["*" + glob.escape(other.ending)]
 
 
 def mask_answers(argument: Argument, inventory: Inventory) -> Iterator[Answer]:
     """The ways to read some of the images as the class masks of the others."""
-    if argument.options.masks is None and (found := _pairing(argument, inventory)):
-        (image, other), example = found
-        if image:
-            for side, pair in _class_masks(inventory, image, other, example):
-                yield from _as_masks(argument, inventory, image, side, pair)
+    if argument.options.masks is None and (found := _pairing(argument, inventory)) and found.image:
+        for side, example in _class_masks(inventory, found.image, found.other, found.example).items():
+            yield from _as_masks(argument, inventory, found.image, side, example)
 
 
 def _pairing(argument: Argument, inventory: Inventory) -> Pairing | None:
@@ -91,48 +109,52 @@ def _pairing(argument: Argument, inventory: Inventory) -> Pairing | None:
 
 
 def _find_pairing(folder: str, images: list[str]) -> Pairing | None:
-    marked = [name for name in images if has_role_word(name)]
-    probes = [*images[:: len(images) // _PROBES | 1], *marked[:: len(marked) // _PROBES | 1]]
-    by_name = sorted(images, key=posixpath.basename)
+    with_role, by_name = list(filter(has_role_word, images)), sorted(images, key=posixpath.basename)
     patterns: dict[tuple[Side, Side], set[Pair]] = defaultdict(set)
-    for name in probes:
-        for sides, pair in _partners(name, by_name):
-            patterns[sides].add(pair)
+    for name in (*_spread(images), *_spread(with_role)):
+        for both in _partners(name, by_name):
+            (first, image), (second, other) = sorted(both, key=lambda one: one[0])
+            patterns[first, second].add(Pair(image, other))
 
     def unlikeliness(sides: tuple[Side, Side]) -> tuple[object, ...]:
         roles, distance = sum(one.has_role for one in sides), max(one.distance_from_class_mask for one in sides)
         return roles != 1, not roles, distance, -len(patterns[sides]), sides
 
-    for sides in sorted(patterns, key=unlikeliness)[:_PATTERNS]:
-        pairs = sorted(patterns[sides])
-        share = sum(map(sides[1].covers, images)) / len(images)
-        if (is_second := _which_is_second(folder, *sides, pairs, share)) is not None:
-            return (sides, pairs[0]) if is_second else ((sides[1], sides[0]), Pair(*reversed(pairs[0])))
-    plain = next((name for name in images if not has_role_word(name)), None)
-    if plain and marked and all(_is_map_of(*_glimpses(folder, Pair(plain, one))) for one in marked[:_COMPARED]):
-        return (None, Side("", "")), Pair(plain, marked[0])
+    for first, second in sorted(patterns, key=unlikeliness)[:_PATTERNS]:
+        example, *_ = pairs = sorted(patterns[first, second])
+        share = sum(map(second.covers, images)) / len(images)
+        match _belongs_to_first(folder, first, second, pairs, share):
+            case True:
+                return Pairing(first, second, example)
+            case False:
+                return Pairing(second, first, Pair(example.other, example.image))
+    if with_role and (plain := next(itertools.filterfalse(has_role_word, images), None)):
+        unlike = [Pair(plain, name) for name in with_role[:_COMPARED]]
+        if all(_is_map_of(*_glimpses(folder, pair)) for pair in unlike):
+            return Pairing(None, Side("", ""), unlike[0])
     return None
 
 
-def _partners(name: str, by_name: list[str]) -> Iterator[tuple[tuple[Side, Side], Pair]]:
-    """Images whose names start alike, and end otherwise or lie elsewhere."""
-    base = posixpath.basename(name)
-    shared = stem_of(base)
-    for _ in range(3):
+def _spread(names: list[str]) -> list[str]:
+    odd_step = len(names) // _PROBES | 1  # since the two of a pair may alternate
+    return names[::odd_step]
+
+
+def _partners(name: str, by_name: list[str]) -> Iterator[list[tuple[Side, str]]]:
+    """The image with each one whose name starts alike, and ends otherwise or lies elsewhere."""
+    shared = stem_of(posixpath.basename(name))
+    for _ in range(3):  # its whole name, and then without one or two last words
         start = bisect.bisect_left(by_name, shared, key=posixpath.basename)
         for other in by_name[start : start + _PARTNERS]:
-            theirs = posixpath.basename(other)
-            if (
-                other != name
-                and theirs.startswith(shared)
-                and re.match(r"[_.\- ]\w*[A-Za-z]|x[0-9]", stem_of(theirs[len(shared) :]) or ".x")
-            ):
-                ours, others = _differing_folders(name, other)
-                sides = Side(ours, base[len(shared) :]), Side(others, theirs[len(shared) :])
-                yield (sides, Pair(name, other)) if sides[0] < sides[1] else (sides[::-1], Pair(other, name))
-        if not (found := re.fullmatch(r"(.+)[_.\- ][0-9]*[A-Za-z][A-Za-z0-9]*", shared)):
+            if other == name or not posixpath.basename(other).startswith(shared):
+                continue
+            our_ending, their_ending = (posixpath.basename(one).removeprefix(shared) for one in (name, other))
+            if not their_ending or _is_ending(stem_of(their_ending)):
+                our_folder, their_folder = _differing_folders(name, other)
+                yield [(Side(our_folder, our_ending), name), (Side(their_folder, their_ending), other)]
+        shared, was_shortened = _LAST_WORD.subn("", shared)
+        if not was_shortened:
             return
-        shared = found[1]
 
 
 def _differing_folders(one: str, other: str) -> tuple[str, str]:
@@ -144,9 +166,8 @@ def _differing_folders(one: str, other: str) -> tuple[str, str]:
     return "/".join(ours), "/".join(theirs)
 
 
-def _which_is_second(folder: str, first: Side, second: Side, pairs: list[Pair], share: float) -> bool | None:
+def _belongs_to_first(folder: str, first: Side, second: Side, pairs: list[Pair], share: float) -> bool | None:
     """Whether the second belongs to the first, or the first to the second. None, if they only share their names."""
-    are_together = first.folder == second.folder
     is_beside_plain = any(is_plain_folder(one.folder) for one in (first, second))
     names_a_class = _MAY_BE_A_CLASS(f"{first.folder} {second.folder}") and not is_beside_plain  # mask/ and no_mask/
     if first.has_role != second.has_role and not names_a_class:
@@ -158,8 +179,8 @@ def _which_is_second(folder: str, first: Side, second: Side, pairs: list[Pair], 
         return False
     if _are_versions(seen):
         return True
-    has_bare_name = any(not stem_of("x" + side.ending)[1:] for side in (first, second))
-    if are_together and has_bare_name and (share > 0.2 or len(pairs) > _PROBES / 4):
+    are_many = share > 0.2 or len(pairs) > _PROBES / 4
+    if first.folder == second.folder and (first.has_bare_name or second.has_bare_name) and are_many:
         return len(second.ending) >= len(first.ending)
     return None
 
@@ -188,20 +209,21 @@ def _are_versions(pairs: list[tuple[Glimpse | None, Glimpse | None]]) -> bool:
     thumbnails = [np.frombuffer(one.thumbnail, np.uint8) for pair in pairs for one in pair if one]
     if len(pairs) < 2 or len(thumbnails) < 2 * len(pairs) or not all(one.std() for one in thumbnails):
         return False
-    distances = 1 - np.atleast_2d(np.corrcoef(thumbnails))[::2, 1::2]
+    distances = 1 - np.atleast_2d(np.corrcoef(thumbnails))[::2, 1::2]  # from each first image to each second
     own, others = distances.diagonal(), distances[~np.eye(len(pairs), dtype=bool)]
     return bool(own.max() < min(0.25, np.median(others) / 3))
 
 
-def _class_masks(inventory: Inventory, image: Side, other: Side, example: Pair) -> list[tuple[Side, Pair]]:
+def _class_masks(inventory: Inventory, image: Side, other: Side, example: Pair) -> dict[Side, Pair]:
     """Of the files that lie with the example's second and are named like it, those that may hold class ids."""
     start, found = example.other.removesuffix(other.ending), {other: example}
     for name in inventory.images:
-        side = other._replace(ending=name.removeprefix(start))
-        if name.startswith(start) and name != example.image and re.fullmatch(r"[_.-][A-Za-z][^/]*", side.ending):
-            found |= {side: example._replace(other=name)} if side.has_role and side.ending != image.ending else {}
+        side = Side(other.folder, name.removeprefix(start))
+        is_sibling = name.startswith(start) and re.fullmatch(r"[_.-][A-Za-z][^/]*", side.ending)
+        if is_sibling and name != example.image and side.has_role and side.ending != image.ending:
+            found[side] = Pair(example.image, name)
     nearest = min(1, *(side.distance_from_class_mask for side in found))
-    return [(side, pair) for side, pair in found.items() if side.distance_from_class_mask == nearest]
+    return {side: pair for side, pair in found.items() if side.distance_from_class_mask == nearest}
 
 
 def _as_masks(argument: Argument, inventory: Inventory, image: Side, mask: Side, example: Pair) -> Iterator[Answer]:
@@ -213,13 +235,10 @@ def _as_masks(argument: Argument, inventory: Inventory, image: Side, mask: Side,
         pattern, is_shard = "{}" + mask.ending, ENDINGS.search(storage.base_name(argument.path))
         yield Answer(reading, {"masks": pattern if is_shard else storage.join(argument.name, pattern)})
     elif image.folder and mask.folder:
-        tops = sorted(
-            {("/" + name).partition(f"/{image.folder}/")[0][1:] for name in inventory.images if image.covers(name)}
-        )
         sources = []
-        for top in tops:
-            images, masks = (argument.inside(posixpath.join(top, side.folder)).name for side in (image, mask))
-            split = argument.split or next(filter(None, map(split_of_folder, top.split("/"))), None)
+        for parent in sorted(set(map(image.parent_in, filter(image.covers, inventory.images)))):
+            images, masks = (argument.inside(posixpath.join(parent, side.folder)).name for side in (image, mask))
+            split = argument.split or next(filter(None, map(split_of_folder, parent.split("/"))), None)
             sources.append(Named(split, images, {"masks": f"{masks}/{{}}{mask.ending}"}))
         rest = [name for name in inventory.images if not image.covers(name) and not mask.covers(name)]
         yield Answer(reading + (f"; {len(rest):,} other images are left out" if rest else ""), sources=sources)

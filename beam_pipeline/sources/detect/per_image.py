@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections import Counter, defaultdict
+from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.model.annotation import SEGMENTATION
@@ -60,43 +61,46 @@ def describe_per_image(
         paths = [storage.join(argument.path, name) for name in own[:: len(own) // _SAMPLED + 1]]
         sampled = storage.in_parallel(argument.path, lambda path: read_file(path, rules)._replace(data=None), paths)
         rules = with_task(rules, sampled, argument)
+    unannotated: Any = argument.options.unannotated or ("skip" if is_segmentation and own else "reject")
     descriptions = []
     for images, annotations in _folder_pairs(argument, files, photos, rules):
-        base = posixpath.commonpath([images, annotations])
-        has_lists_above = tool == KITTI and _has_lists_above(base, inventory)
-        base = posixpath.dirname(base) if has_lists_above else base
-        place, prefix = argument.inside(base), base and base + "/"
-        inside = [
-            name.removeprefix(images and images + "/") for name in photos if name.startswith(images and images + "/")
-        ]
-        sets = _sets(inventory.others, prefix, "segmentation" if is_segmentation else "main")
-        if has_lists_above:
-            sets.pop("test", None)
-        unannotated = argument.options.unannotated or ("skip" if is_segmentation and own else "reject")
+        base, sets = _base_and_sets(posixpath.commonpath([images, annotations]), inventory, rules, is_segmentation)
+        place = argument.inside(base)
         description = PerImageDescription(
             path=place.path,
             split=argument.split,
             rules=rules,
-            images=posixpath.relpath(images or ".", base or ".").removesuffix("."),
-            annotations=posixpath.relpath(annotations or ".", base or ".").removesuffix("."),
+            images=images.removeprefix(base).removeprefix("/"),
+            annotations=annotations.removeprefix(base).removeprefix("/"),
             sets=sets,
-            unannotated=unannotated,  # type: ignore[arg-type]
-            ignore=globs_from(argument.options.ignored, prefix),
+            unannotated=unannotated,
+            ignore=globs_from(argument.options.ignored, base and base + "/"),
         )
         if not sets:
+            names = _below(images, photos)
             if unannotated == "reject" and inventory.is_whole:
-                _check_all_annotated(place, description, inside, files, annotations and annotations + "/")
-            names = inside or [name.removeprefix(images and images + "/") for name in files]  # which hold the images
+                _check_all_annotated(place, description, names, _below(annotations, files))
+            names = names or _below(images, files)  # which hold the images
             samples = (Sample(name, posixpath.join(argument.path, images, name)) for name in names)
             description = with_split(description, place, samples)
         descriptions.append(description)
     return descriptions
 
 
-def _has_lists_above(base: str, inventory: Inventory) -> bool:
+def _below(folder: str, names: list[str]) -> list[str]:
+    """The names that lie in a folder, as they are called from there."""
+    prefix = folder and folder + "/"
+    return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+
+
+def _base_and_sets(
+    folder: str, inventory: Inventory, rules: ExportRules, has_masks: bool
+) -> tuple[str, dict[str, str]]:
     """KITTI's ImageSets lies beside `training`. Its test list is about `testing`, whose images have the same names."""
-    above = posixpath.dirname(base)
-    return posixpath.basename(base) == "training" and bool(_sets(inventory.others, above and above + "/", "main"))
+    above, name = posixpath.split(folder)
+    if rules.format == KITTI and name == "training" and (sets := _sets(_below(above, inventory.others), "main")):
+        return above, {split: path for split, path in sets.items() if split != "test"}
+    return folder, _sets(_below(folder, inventory.others), "segmentation" if has_masks else "main")
 
 
 def _check_folders(argument: Argument, inventory: Inventory, tool: str, files: list[str]) -> None:
@@ -109,14 +113,10 @@ def _check_folders(argument: Argument, inventory: Inventory, tool: str, files: l
         if filled and tool not in map(export_format, filled):
             strangers += names
     if strangers:
+        problem = f"{argument.name} holds {counted(len(strangers), 'file')} that {FORMATS[tool].title} has no labels in"
+        ignore = globs_for(strangers, inventory)
         raise Ambiguous(
-            f"{argument.name} holds {counted(len(strangers), 'file')} that {FORMATS[tool].title} has no labels in",
-            [
-                Answer(
-                    f"files such as {strangers[0]} are no part of the dataset",
-                    {"ignore": globs_for(strangers, inventory)},
-                )
-            ],
+            problem, [Answer(f"files such as {strangers[0]} are no part of the dataset", {"ignore": ignore})]
         )
 
 
@@ -148,8 +148,9 @@ def _stated_stem(path: str, rules: ExportRules) -> str:
 def _nearest(argument: Argument, folder: str, counts: Counter[str]) -> str:
     def nearness(other: str) -> tuple[bool, int, int]:
         ours, theirs = folder.split("/"), other.split("/")
-        shared = (os.path.commonprefix([ours[::step], theirs[::step]]) for step in (1, -1))  # noqa: RUF071 (of lists)
-        return not has_role_word(other), sum(map(len, shared)), len(set(ours) & set(theirs))
+        same_start = os.path.commonprefix([ours, theirs])  # noqa: RUF071 (of lists)
+        same_end = os.path.commonprefix([ours[::-1], theirs[::-1]])  # noqa: RUF071
+        return not has_role_word(other), len(same_start) + len(same_end), len(set(ours) & set(theirs))
 
     if folder in counts:
         return folder
@@ -171,8 +172,8 @@ def _without_shared_subfolders(images: str, annotations: str) -> tuple[str, str]
     return images, annotations
 
 
-def _sets(names: list[str], prefix: str, task_folder: str) -> dict[str, str]:
-    lists = [name.removeprefix(prefix) for name in set_lists(names) if name.startswith(prefix)]
+def _sets(names: list[str], task_folder: str) -> dict[str, str]:
+    lists = set_lists(names)
     for folder in (f"imagesets/{task_folder}", "imagesets", ""):
         if found := [name for name in lists if posixpath.dirname(name).lower() == folder]:
             in_order = sorted(found, key=lambda name: not is_training(_split_of_list(name)))
@@ -181,19 +182,14 @@ def _sets(names: list[str], prefix: str, task_folder: str) -> dict[str, str]:
 
 
 def _check_all_annotated(
-    argument: Argument, description: PerImageDescription, images: list[str], files: list[str], prefix: str
+    argument: Argument, description: PerImageDescription, images: list[str], files: list[str]
 ) -> None:
-    own = {stem_of(name.removeprefix(prefix)) for name in files if name.startswith(prefix)}
-    stems, folder = set(map(stem_of, images)), storage.join(argument.path, description.annotations)
-    rules = description.rules
+    rules, annotated, stems = description.rules, set(map(stem_of, files)), set(map(stem_of, images))
     has_masks = (rules.format, rules.task) == (VOC, SEGMENTATION)
-    if not has_masks and not stems <= own:
-        renamed = {stem: f"{folder.rstrip('/')}/{stem}{FORMATS[rules.format].ending}" for stem in own - stems}
-        own |= {
-            posixpath.join(posixpath.dirname(stem), _stated_stem(path, rules))
-            for stem, path in renamed.items()
-            if storage.exists(path)
-        }
-    if bare := [name for name in images if stem_of(name) not in own]:
+    if not has_masks and not stems <= annotated:
+        for name in (name for name in files if stem_of(name) not in stems):  # it may name one of the other images
+            stated = _stated_stem(posixpath.join(argument.path, description.annotations, name), rules)
+            annotated.add(posixpath.join(posixpath.dirname(name), stated))
+    if bare := [name for name in images if stem_of(name) not in annotated]:
         problem = f"{argument.name} has no annotations for {counted(len(bare), 'image')}, such as {bare[0]}"
         raise unannotated_question(problem, may_keep=not has_masks)

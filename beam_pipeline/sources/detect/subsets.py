@@ -1,6 +1,7 @@
 """Which of a source's folders are splits, and which are classes."""
 
 import glob
+import posixpath
 import re
 from collections import defaultdict
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import NO_LABEL
 from beam_pipeline.sources.names import is_plain_folder, is_training, names_only_a_split, split_of_folder
 from beam_pipeline.wording import first_few
+
+_MOST_SPLITS = 6  # more folders than this are classes
 
 
 class Branch(NamedTuple):
@@ -24,10 +27,10 @@ def find_branches(
     """`given` is --label-type, where that is about the folders."""
     by_top = defaultdict(list)
     for name in images:
-        top, is_folder, _ = name[len(folder) :].partition("/")
+        top, is_folder, _ = name.removeprefix(folder).partition("/")
         by_top[top if is_folder else ""].append(name)
     loose, tops = by_top.pop("", []), list(by_top)
-    nested = [top for top in tops if any("/" in name[len(folder) + len(top) + 1 :] for name in by_top[top])]
+    nested = [top for top in tops if any("/" in name.removeprefix(f"{folder}{top}/") for name in by_top[top])]
     if split is None and _are_splits(argument, folder, tops, nested, given):
         return [
             branch
@@ -40,7 +43,7 @@ def find_branches(
             return inner
     if not all(map(is_plain_folder, tops)) or given not in ("auto", "none"):
         return [Branch(folder, split, tops, images)]
-    inner_folders = {name[len(folder) :].split("/")[-2] for top in nested for name in by_top[top]}
+    inner_folders = {posixpath.basename(posixpath.dirname(name)) for top in nested for name in by_top[top]}
     if given == "auto" and (possible := sorted(name for name in inner_folders if not is_plain_folder(name))):
         raise Ambiguous(
             f"{argument.name}: the folders {first_few(possible, 3)} may be classes",
@@ -64,18 +67,14 @@ def _are_splits(argument: Argument, folder: str, tops: list[str], nested: list[s
     if not any(map(names_only_a_split, splits)) and len(splits) < len(tops) / 2:  # `bullet train` and `test tube`
         return False
     others = [top for top in tops if top not in splits]
-    answers = [Answer(f"{first_few(others, 3)} is left out", {"ignore": [glob.escape(folder + top) for top in others]})]
-    if len(tops) <= 6:
-        each = [
-            argument.inside(folder + top).named(split_of_folder(top) or re.sub(r"\W", "_", top, flags=re.A))
-            for top in tops
-        ]
-        answers.insert(0, Answer("each folder is a split", sources=each))
-    else:
-        answers = [
-            Answer(f"{first_few(splits, 3)} is left out", {"ignore": [glob.escape(folder + top) for top in splits]})
-        ]
-    all_in_train = as_classes._replace(sources=[argument.named("train")])
-    raise Ambiguous(
-        f"{argument.name}: {splits[0]}/ looks like a split and {others[0]}/ does not", [*answers, all_in_train]
-    )
+
+    def without(some: list[str]) -> Answer:
+        return Answer(f"{first_few(some, 3)} is left out", {"ignore": [glob.escape(folder + top) for top in some]})
+
+    answers = [without(splits)]
+    if len(tops) <= _MOST_SPLITS:
+        names = {top: split_of_folder(top) or re.sub(r"\W", "_", top, flags=re.A) for top in tops}
+        each = [argument.inside(folder + top).named(split) for top, split in names.items()]
+        answers = [Answer("each folder is a split", sources=each), without(others)]
+    answers.append(as_classes._replace(sources=[argument.named("train")]))
+    raise Ambiguous(f"{argument.name}: {splits[0]}/ looks like a split and {others[0]}/ does not", answers)

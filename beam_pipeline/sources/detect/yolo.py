@@ -39,20 +39,35 @@ _TRIED_PATHS = 20
 
 
 def describe_yolo(argument: Argument) -> YoloDescription:
-    name, options, has_yaml = argument.name, argument.options, argument.path.lower().endswith((".yaml", ".yml"))
+    options, has_yaml = argument.options, argument.path.lower().endswith((".yaml", ".yml"))
     document = read_yaml(argument.path) if has_yaml else _darknet_settings(argument)
     home = storage.parent(argument.path) or "/"
-    folders, is_ignored = [storage.absolute(options.root or home)], ignore_rule(options.ignored, home)
+    folders = [storage.absolute(options.root or home)]
     if isinstance(base := document.get("path"), str) and base and "://" not in base:
         folders.insert(1 if options.root else 0, joined_path(folders[0], base.replace("\\", "/")))
+    sets = _named_sets(argument, document, folders, has_yaml)
+    if has_yaml:
+        return _description(argument, sets, None)
+    entry = document.get("names", "")
+    names = (entry and _place(folders, entry)) or find_class_list(argument, [home])
+    if entry and not names and not options.has_classes:
+        raise DataError(
+            f"{argument.name}: `names` names {entry}, which does not exist; put it there, or give --classes"
+        )
+    return _description(argument, sets, names)
+
+
+def _named_sets(argument: Argument, document: dict[str, Any], folders: list[str], has_yaml: bool) -> list[ImageSet]:
+    """`folders` are where the document's paths may start."""
+    name, is_ignored = argument.name, ignore_rule(argument.options.ignored, storage.parent(argument.path) or "/")
     sets, missing = [], {}
     keys = [key for key in document if key not in _NO_SETS and _names_images(key, document[key], folders)]
     for key in sorted(keys, key=lambda key: [*_USUAL_ORDER, key].index(key)):
         for entry in document[key] if isinstance(document[key], list) else [document[key]]:
-            if entry in ("", "null", "~") or is_ignored(_as_glob(str(entry), escape=False)):
+            if entry in ("", "null", "~") or is_ignored(_without_dots(str(entry))):
                 continue
             if isinstance(entry, str) and ("://" not in entry or not has_yaml) and (place := _place(folders, entry)):
-                sets.append(_image_set(_split_of(key), place, folders, bool(options.root)))
+                sets.append(_image_set(_split_of(key), place, folders, bool(argument.options.root)))
             else:
                 missing[key] = str(entry)
     if not sets:
@@ -61,13 +76,7 @@ def describe_yolo(argument: Argument) -> YoloDescription:
         key, entry = next(iter(missing.items()))
         answer = Answer(f"{' and '.join(missing)} is left out", {"ignore": list(map(_as_glob, missing.values()))})
         raise Ambiguous(f"{name}: `{key}` names {entry}, which does not exist", [answer])
-    if has_yaml:
-        return _description(argument, sets, None)
-    entry = document.get("names", "")
-    names = (entry and _place(folders, entry)) or find_class_list(argument, [home])
-    if entry and not names and not options.has_classes:
-        raise DataError(f"{name}: `names` names {entry}, which does not exist; put it there, or give --classes")
-    return _description(argument, sets, names)
+    return sets
 
 
 def class_list_of_folder(argument: Argument, label_files: list[str]) -> str:
@@ -148,11 +157,12 @@ def _image_set(split: str, place: str, folders: list[str], has_root: bool) -> Im
     if storage.at(place).is_folder(place):
         return ImageSet(split, place)
     lines, home = [line.text for line in read_lines(place, None, _TRIED_PATHS)], storage.parent(place)
-    for root in dict.fromkeys([*folders[:has_root], home, *folders, *_above(home)]):
-        for cut in range(len(re.split(r"[/\\]", lines[0])) if lines else 0):
-            found = ImageSet(split, place, "" if root == home else root, cut)
-            if any(storage.exists(listed_path(found, line)) for line in lines):
-                return found
+    roots = [*(folders[:1] if has_root else []), home, *folders, *_above(home)]
+    depth = len(re.split(r"[/\\]", lines[0])) if lines else 0
+    for root, cut in itertools.product(dict.fromkeys(roots), range(depth)):
+        found = ImageSet(split, place, "" if root == home else root, cut)
+        if any(storage.exists(listed_path(found, line)) for line in lines):
+            return found
     return ImageSet(split, place)
 
 
@@ -171,9 +181,12 @@ def _split_of(key: str) -> str:
     return (key.lower() in SPLIT_LIKE and split_in_any_spelling(key)) or re.sub(r"\W", "_", key.lower(), flags=re.A)
 
 
-def _as_glob(entry: str, escape: bool = True) -> str:
-    inside = "/".join(part for part in entry.replace("\\", "/").split("/") if part not in ("", ".", ".."))
-    return glob.escape(inside) if escape else inside
+def _without_dots(entry: str) -> str:
+    return "/".join(part for part in entry.replace("\\", "/").split("/") if part not in ("", ".", ".."))
+
+
+def _as_glob(entry: str) -> str:
+    return glob.escape(_without_dots(entry))
 
 
 def _place(folders: list[str], entry: str) -> str | None:

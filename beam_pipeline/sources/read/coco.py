@@ -41,6 +41,17 @@ def read_categories(path: str) -> tuple[dict[str, str], tuple[str, ...]]:
     return names, keypoints
 
 
+def numbered_classes(names: dict[str, str]) -> dict[int, str]:
+    """Nothing, unless every category's id is a whole number."""
+    are_numbers = all(number.isdecimal() and len(number) < 18 for number in names)
+    return {int(number): name for number, name in names.items()} if are_numbers else {}
+
+
+def source_id_of(image: dict[str, Any]) -> int | None:
+    number = whole_number(image["id"])
+    return number if number is not None and 0 <= number < 2**63 else None
+
+
 def _run_total(packed: str) -> int:
     """COCO's string holds five bits to a character, and from the fourth run on, each as a difference."""
     runs: list[int] = []
@@ -88,8 +99,7 @@ class CocoSource(JoinedSource[CocoDescription]):
         self._names, self.keypoint_names = read_categories(self.path)
         if self._second:
             _, self.keypoint_names = read_categories(self._second)
-        if all(number.isdecimal() and len(number) < 18 for number in self._names):
-            self.class_ids = {int(number): name for number, name in self._names.items()}
+        self.class_ids = numbered_classes(self._names)
 
     def in_words(self) -> str:
         words = [f"COCO, {counted(len(self._names), 'class')}"]
@@ -125,13 +135,12 @@ class CocoSource(JoinedSource[CocoDescription]):
             sample = sample._replace(key=key, path=path)
             split = self.split_of(key, path)
             size = Size(int(float(item.get("width") or 0)), int(float(item.get("height") or 0)))
-            number = whole_number(item["id"])
+            source_id = source_id_of(item)
             if field := self.description.group_field:
                 sample = sample._replace(group=group_of(item.get(field)))
         except (*_MALFORMED, Rejected) as error:
             reason = str(error) if isinstance(error, Rejected) else "the image needs an id and a file_name"
             return Fragment(f"line {line}", sample._replace(problem=reason))
-        source_id = number if number is not None and 0 <= number < 2**63 else None
         annotation = Annotation(self.name, stated_size=size if size.area else None, source_id=source_id)
         return Fragment(cell_text(item["id"]), sample._replace(split=split, annotation=annotation))
 

@@ -73,11 +73,10 @@ class ExportSource(Reader[ExportDescription]):
     def _samples(self) -> Iterator[tuple[Sample, bool]]:
         """Each with whether it is passed over."""
         rules, first_lines = self.description.rules, dict[tuple[str, str], int]()
+        skips_unannotated = rules.choices.get("unannotated") == "skip"
         for labelled in self._format.read(self.path, rules):
             sample = self.new_sample(labelled.line)
-            is_skipped = labelled.is_cancelled or (
-                labelled.is_unannotated and rules.choices.get("unannotated") == "skip"
-            )
+            is_skipped = labelled.is_cancelled or (labelled.is_unannotated and skips_unannotated)
             try:
                 key, path = self._paths.of_row(cells_of(labelled, self._columns, rules))
                 sample = self.new_sample(labelled.line, key, path)

@@ -3,7 +3,8 @@
 import itertools
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
@@ -18,6 +19,14 @@ from beam_pipeline.sources.read.source import WHOLE, Part, Reader
 from beam_pipeline.sources.read.text import read_names
 
 _AT_ONCE = 256
+_T = TypeVar("_T")
+
+
+def in_batches(place: str, read: Callable[[str], _T], names: Iterable[str]) -> Iterator[tuple[str, _T]]:
+    """Each name with what is read for it. A bucket is asked for many small files at once."""
+    rest = iter(names)
+    while batch := list(itertools.islice(rest, _AT_ONCE)):
+        yield from zip(batch, storage.in_parallel(place, read, batch), strict=True)
 
 
 def read_file(path: str, rules: ExportRules) -> Labelled:
@@ -45,11 +54,8 @@ class PerImageSource(Reader[PerImageDescription]):
 
     def in_words(self) -> str:
         images, annotations = self.description.images or ".", self.description.annotations or "."
-        where = (
-            f"{self._ending[1:].upper()} files beside the images"
-            if images == annotations
-            else f"{images} with {annotations}"
-        )
+        beside = f"{self._ending[1:].upper()} files beside the images"
+        where = beside if images == annotations else f"{images} with {annotations}"
         return f"{self._format.title}; {where}" + "; splits from its lists" * bool(self.description.sets)
 
     def _files(self, folder: str) -> Iterator[str]:
@@ -65,57 +71,52 @@ class PerImageSource(Reader[PerImageDescription]):
         lines = itertools.count(1)
         return (item._replace(line=next(lines)) if isinstance(item, Sample) else item for item in self._items())
 
+    def _annotation_path(self, name: str) -> str:
+        return posixpath.join(self.path, self.description.annotations, name)
+
     def _is_annotation(self, name: str) -> bool:
         if self._ending != ".xml" or name != stem_of(name):
             return name.lower().endswith(self._ending)
-        path = storage.join(storage.join(self.path, self.description.annotations), name)
+        path = self._annotation_path(name)
         return b"<annotation" in storage.at(path).read(path, 0, 1024)  # ImageNet's files have no ending
 
     def _items(self) -> Iterator[Sample | PassedOver]:
-        annotations, has_sets = storage.join(self.path, self.description.annotations), bool(self.description.sets)
-        all_images = list(filter(has_image_extension, self._files(self.description.images)))
+        has_sets = bool(self.description.sets)  # they say which images belong to the dataset
+        images = list(filter(has_image_extension, self._files(self.description.images)))
         files = list(filter(self._is_annotation, self._files(self.description.annotations)))
-        splits = self._splits_by_stem(set(map(stem_of, files)))
+        annotated = set(map(stem_of, files))
+        splits = self._splits_by_stem(annotated)
         wanted = [name for name in files if not has_sets or stem_of(name) in splits]
-        by_stem, unused = {stem_of(name): name for name in all_images}, dict.fromkeys(all_images)
-        known = set(all_images)
-        for start in range(0, len(wanted), _AT_ONCE):
-            names = wanted[start : start + _AT_ONCE]
-            found = storage.in_parallel(
-                self.path, lambda name: self._annotated(annotations, name, by_stem, known), names
-            )
-            for name, (image, sample) in zip(names, found, strict=True):
-                unused.pop(image, None)
-                yield from [sample] if sample.problem else self._in_splits(sample, splits.get(stem_of(name)))
-        if has_sets:  # they say which images belong to the dataset
-            left = [by_stem.get(stem, stem) for stem in sorted(splits.keys() - set(map(stem_of, files)))]
+        by_stem, known, unused = {stem_of(name): name for name in images}, set(images), dict.fromkeys(images)
+        for name, (image, sample) in in_batches(self.path, lambda name: self._annotated(name, by_stem, known), wanted):
+            unused.pop(image, None)
+            yield from [sample] if sample.problem else self._in_splits(sample, splits.get(stem_of(name)))
+        if has_sets:
+            left = [by_stem.get(stem, stem) for stem in sorted(splits.keys() - annotated)]
             yield PassedOver(len(unused.keys() - left) + len(files) - len(wanted))
         else:
             left = list(unused)
         for image in left:
-            sample = self._sample(image)
-            yield from self._unannotated(sample, splits.get(stem_of(image)))
+            yield from self._unannotated(self._sample(image), splits.get(stem_of(image)))
 
-    def _annotated(self, folder: str, name: str, images: dict[str, str], known: set[str]) -> tuple[str, Sample]:
+    def _annotated(self, name: str, by_stem: dict[str, str], known: set[str]) -> tuple[str, Sample]:
         """A file belongs to the image of its own name, or else to the one that it names."""
-        path, image, rules = storage.join(folder, name), images.get(stem_of(name)), self.description.rules
-        missing = stem_of(name) + ".jpg"
+        path, stem, rules = self._annotation_path(name), stem_of(name), self.description.rules
         if self._has_masks:
-            return image or missing, self._sample(image or missing)._replace(annotation=Annotation(mask=path))
+            image = by_stem.get(stem, stem + ".jpg")
+            return image, self._sample(image)._replace(annotation=Annotation(mask=path))
         labelled = read_file(path, rules)
         stated = posixpath.join(posixpath.dirname(name), stated_image(labelled))
-        is_twin = stated in known and stem_of(stated) == stem_of(name)  # a.jpg and a.png may both be there
-        image = stated if is_twin else image or images.get(stem_of(stated))
-        sample = self._sample(image or missing)
+        is_twin = stated in known and stem_of(stated) == stem  # a.jpg and a.png may both be there
+        found = stated if is_twin else by_stem.get(stem) or by_stem.get(stem_of(stated))
+        sample = self._sample(image := found or stem + ".jpg")
         try:
-            if not image and labelled.data:
-                key = stem_of(name) + posixpath.splitext(stated_image(labelled))[1]
-                sample = sample._replace(key=normal_text(key), path=path, image=labelled.data())
-            return image or missing, with_labels(
-                sample, labelled, path, rules, self.description.group_field, self.wants_outlines
-            )
+            if not found and labelled.data:
+                _, extension = posixpath.splitext(stated)
+                sample = sample._replace(key=normal_text(stem + extension), path=path, image=labelled.data())
+            return image, with_labels(sample, labelled, path, rules, self.description.group_field, self.wants_outlines)
         except Rejected as reason:
-            return image or missing, sample._replace(path=path, problem=str(reason))
+            return image, sample._replace(path=path, problem=str(reason))
 
     def _unannotated(self, sample: Sample, splits: list[str] | None) -> Iterator[Sample | PassedOver]:
         if self.description.unannotated == "skip":

@@ -6,27 +6,18 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import msgspec
 import yaml
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.inputs.streams import first_bytes
-from beam_pipeline.model.annotation import (
-    DETECTION,
-    POLYGONS,
-    REPEATED,
-    Annotation,
-    Corners,
-    Instance,
-    Keypoint,
-    Outline,
-)
+from beam_pipeline.model.annotation import DETECTION, REPEATED, Annotation, Corners, Instance, Keypoint, polygon_object
 from beam_pipeline.model.sample import ObjectReject, PassedOver, Sample, has_image_extension, normal_text
 from beam_pipeline.sources.description import ImageSet, YoloDescription
 from beam_pipeline.sources.names import stem_of
 from beam_pipeline.sources.read.class_files import names_by_line
 from beam_pipeline.sources.read.files import file_names, ignore_rule
+from beam_pipeline.sources.read.per_image import in_batches
 from beam_pipeline.sources.read.source import WHOLE, Part, Reader
 from beam_pipeline.sources.read.text import numbered_lines, read_names, text_encoding
 from beam_pipeline.sources.values import is_number, whole_number
@@ -34,7 +25,6 @@ from beam_pipeline.storage import changes
 from beam_pipeline.wording import counted
 
 _MAX_YAML_BYTES = 1 << 20
-_AT_ONCE = 256
 _VISIBLE = 2
 
 
@@ -61,7 +51,8 @@ def label_file(image: str, may_be_caption: bool = True) -> str | None:
     usual, beside = label_path(image), stem_of(image) + ".txt"
     if storage.exists(usual):
         return usual
-    return beside if beside != usual and (holds_yolo_rows if may_be_caption else storage.exists)(beside) else None
+    is_label_file = holds_yolo_rows if may_be_caption else storage.exists
+    return beside if beside != usual and is_label_file(beside) else None
 
 
 def home_of(path: str) -> str:
@@ -133,14 +124,12 @@ class YoloSource(Reader[YoloDescription]):
     def read(self, part: Part = WHOLE) -> Iterator[Sample | PassedOver | ObjectReject]:
         lines = itertools.count(1)
         for one in self.description.sets:
-            images, used = images_in(one, self._is_ignored), set()
-            while batch := list(itertools.islice(images, _AT_ONCE)):
-                annotations = storage.in_parallel(one.path, self._annotation, batch)
-                for image, annotation in zip(batch, annotations, strict=True):
-                    used.add(annotation.source)
-                    if self.description.unannotated == "skip" and not label_file(image, self.description.has_yaml):
-                        yield PassedOver(1)
-                        continue
+            used = set()
+            for image, annotation in in_batches(one.path, self._annotation, images_in(one, self._is_ignored)):
+                used.add(annotation.source)
+                if self.description.unannotated == "skip" and not label_file(image, self.description.has_yaml):
+                    yield PassedOver(1)
+                else:
                     split = self.split or one.split
                     yield self._sample(image)._replace(split=split, line=next(lines), annotation=annotation)
             yield from self._strays(one.path, used)
@@ -184,9 +173,8 @@ class YoloSource(Reader[YoloDescription]):
             return instance._replace(box=box, keypoints=tuple(_keypoint(*point) for point in points))
         if count or len(numbers) < 6 or len(numbers) % 2:
             return Instance(line, problem=f"the row has {len(fields)} fields, which make no box, polygon or pose")
-        across, down = numbers[::2], numbers[1::2]
-        outline = Outline(POLYGONS, (msgspec.json.encode(numbers),)) if self.wants_outlines else None
-        return instance._replace(box=Corners(min(across), min(down), max(across), max(down)), outline=outline)
+        polygon = polygon_object(line, instance.name, [numbers])
+        return polygon._replace(number=number, outline=polygon.outline if self.wants_outlines else None)
 
 
 def _keypoint(x: float, y: float, visibility: float | None = None) -> Keypoint:

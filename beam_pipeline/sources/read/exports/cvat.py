@@ -81,7 +81,7 @@ def _shape(shape: Element, size: Size | None) -> Instance:
     match shape.name:
         case "box":
             box = Corners(*numbers("xtl", "ytl", "xbr", "ybr"))
-            return shapes.turned_rectangle(box, angle, ((box.xmin + box.xmax) / 2, (box.ymin + box.ymax) / 2), size)
+            return shapes.rectangle(box, angle, ((box.xmin + box.xmax) / 2, (box.ymin + box.ymax) / 2), size)
         case "polygon":
             return shapes.polygon([*map(float, point.split(","))] for point in given["points"].strip("; ").split(";"))
         case "ellipse":

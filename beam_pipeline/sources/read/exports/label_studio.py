@@ -248,4 +248,4 @@ def _shape(value: Value, size: Size | None) -> Instance:
     if "height" not in value:
         raise shapes.no_area("keypoint" if "x" in value else "vector or bitmask")
     (left, top), (width, height) = point(value["x"], value["y"]), point(value["width"], value["height"])
-    return shapes.turned_rectangle(Corners(left, top, left + width, top + height), angle, (left, top), size)
+    return shapes.rectangle(Corners(left, top, left + width, top + height), angle, (left, top), size)

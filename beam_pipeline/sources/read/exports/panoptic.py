@@ -8,7 +8,7 @@ from typing import Any
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.annotation import SEGMENT, Instance, Outline
 from beam_pipeline.sources.description import ExportRules
-from beam_pipeline.sources.read.coco import FILE_NAME, read_categories
+from beam_pipeline.sources.read.coco import FILE_NAME, numbered_classes, read_categories, source_id_of
 from beam_pipeline.sources.read.exports import shapes
 from beam_pipeline.sources.read.exports.labelled import Labelled
 from beam_pipeline.sources.read.typed_rows import json_items
@@ -28,9 +28,9 @@ def is_panoptic(path: str, start: str) -> object:
 
 def panoptic_classes(path: str, rules: ExportRules) -> dict[int, str]:
     names, _ = read_categories(path)
-    if not names or not all(number.isdecimal() and len(number) < 18 for number in names):
+    if not (classes := numbered_classes(names)):
         raise DataError(f"{path} needs categories, each with a whole number as its id")
-    return {int(number): name for number, name in names.items()}
+    return classes
 
 
 def read_panoptic(path: str, rules: ExportRules) -> Iterator[Labelled]:
@@ -53,9 +53,8 @@ def read_panoptic(path: str, rules: ExportRules) -> Iterator[Labelled]:
 
 
 def _image(line: int, item: dict[str, Any]) -> Labelled:
-    number, size = whole_number(item["id"]), shapes.stated_size(item.get("width"), item.get("height"))
-    source_id = number if number is not None and 0 <= number < 2**63 else None
-    return Labelled(cell_text(item.get(FILE_NAME)), line, size=size, fields=item, source_id=source_id)
+    size = shapes.stated_size(item.get("width"), item.get("height"))
+    return Labelled(cell_text(item.get(FILE_NAME)), line, size=size, fields=item, source_id=source_id_of(item))
 
 
 def _instance(line: int, segment: dict[str, Any], names: dict[int, str]) -> Instance:

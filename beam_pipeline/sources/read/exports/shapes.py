@@ -53,17 +53,11 @@ def polygon(points: Iterable[Point]) -> Instance:
     return polygon_object(0, "", [[float(number) for x, y in points for number in (x, y)]])
 
 
-def rectangle(box: Corners) -> Instance:
+def rectangle(box: Corners, angle: float = 0, pivot: Point = (0, 0), size: Size | None = None) -> Instance:
     """Reversed corners stay so, and are reported later."""
     left, top, right, bottom = box
-    return polygon([(left, top), (right, top), (right, bottom), (left, bottom)])._replace(box=box)
-
-
-def turned_rectangle(box: Corners, angle: float, pivot: Point, size: Size | None) -> Instance:
-    if not angle % 360:
-        return rectangle(box)
-    left, top, right, bottom = box
-    return _turned([(left, top), (right, top), (right, bottom), (left, bottom)], angle, pivot, size)
+    points = [(left, top), (right, top), (right, bottom), (left, bottom)]
+    return _turned(points, angle, pivot, size) if angle % 360 else polygon(points)._replace(box=box)
 
 
 def ellipse(centre: Point, radii: Point, angle: float, size: Size | None) -> Instance:

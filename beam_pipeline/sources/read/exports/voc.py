@@ -23,10 +23,8 @@ def read_voc(path: str, rules: ExportRules) -> Iterator[Labelled]:
     if "annotation" not in document.children:
         raise Rejected("the XML file has no <annotation>")
     root = document.child("annotation")
-    objects, fields = (
-        tuple(map(_instance, root.children["object"])),
-        {name: root.text_of(name) for name in root.children},
-    )
+    objects = tuple(map(_instance, root.children["object"]))
+    fields = {name: root.text_of(name) for name in root.children}
     size = stated_size(root.child("size").text_of("width"), root.child("size").text_of("height"))
     yield Labelled(root.text_of("filename"), objects=objects, size=size, fields=fields)
 
