@@ -120,16 +120,19 @@ def studio_tasks(scenes=SCENES, kind="rectangle"):
     ]
 
 
-def _minimal(task):
+def minimal_task(task):
     results = task["annotations"][0]["result"]
-    values = [one["value"] | {name: one[name] for name in ("original_width", "original_height")} for one in results]
-    return task["data"] | {"id": task["id"], "label": values, "annotator": 1, "annotation_id": task["id"]}
+    controls = {}
+    for one in results:
+        size = {name: one[name] for name in ("original_width", "original_height")}
+        controls.setdefault(one["from_name"], []).append(one["value"] | size)
+    return task["data"] | {"id": task["id"], **controls, "annotator": 1, "annotation_id": task["id"]}
 
 
 def as_label_studio(scenes=SCENES, kind="rectangle", is_minimal=False):
     save_images(scenes)
     tasks = studio_tasks(scenes, kind)
-    put_json(list(map(_minimal, tasks)) if is_minimal else tasks, "data/export.json")
+    put_json(list(map(minimal_task, tasks)) if is_minimal else tasks, "data/export.json")
     return given()
 
 
@@ -191,7 +194,7 @@ def as_run_lengths(scenes=SCENES, is_joined=False):
         name, runs = (NAMES[one.channel], runs_of(scene.area_of(one))) if one else ("red", "")
         rows.append(f"{scene.name}.png{'_' if is_joined else ','}{name},{runs}")
     put("data/masks.csv", "\n".join(rows))
-    return given()
+    return given(run_order="columns")
 
 
 def as_panoptic(scenes=SCENES):

@@ -2,13 +2,15 @@
 
 import io
 import json
+from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 from pycocotools import mask as coco
 
-from tests.helpers import build, encoded, put, tf_records
+from tests.helpers import build, encoded, put, samples, tf_records
 
 NAMES = ("red", "green", "blue")  # a shape fills the channel of its class
 _UNDO = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_90"}
@@ -65,6 +67,8 @@ SCENES = (
 
 
 def _segmentation(scene, shape, kind):
+    if kind == "mixed":
+        kind = ("polygons", "runs", "packed")[shape.channel]
     if kind == "polygons":
         return [shape.polygon]
     if kind == "packed":
@@ -195,6 +199,28 @@ def boxes_of(record):
 
 def stored_boxes(out="out"):
     return {name: boxes_of(record) for name, record in by_stem(out).items()}
+
+
+def read_samples(given, **options):
+    """What `build_annotated` would read."""
+    options = {**given, **options}
+    return samples(options.pop("sources"), has_classes=bool(options.pop("classes", None)), **options)
+
+
+def read_boxes(given, **options):
+    """As `stored_boxes` gives them for the usual scenes, without a build."""
+    found = {}
+    for sample in read_samples(given, **options):
+        sides = (40, 20, 40, 20) if sample.annotation.is_relative else 1
+        found[Path(sample.key).stem] = [
+            one.problem or (one.number or NAMES.index(one.name) + 1, *np.multiply(one.box, sides).round(2).tolist())
+            for one in sample.annotation.objects
+        ]
+    return found
+
+
+def read_splits(given, **options):
+    return Counter(sample.split for sample in read_samples(given, **options))
 
 
 def drawn_boxes(scenes=SCENES):

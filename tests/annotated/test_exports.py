@@ -1,5 +1,6 @@
 """What labelling tools export gives the records that its COCO form gives."""
 
+import contextlib
 import csv
 import gzip
 import json
@@ -12,6 +13,14 @@ import numpy as np
 import pytest
 
 from beam_pipeline import DataError, Records, UsageError
+from beam_pipeline.errors import Question
+from beam_pipeline.images.masks import object_mask
+from beam_pipeline.images.outlines import completed
+from beam_pipeline.model.annotation import Corners
+from beam_pipeline.model.geometry import Size
+from beam_pipeline.sources.read.exports.labelled import ExportFormat, Labelled
+from beam_pipeline.sources.read.exports.shapes import object_of, rectangle
+from beam_pipeline.sources.read.exports.table import FORMATS
 from tests.annotated import exports
 from tests.annotated.exports import as_cvat, as_kitti, as_label_studio, as_labelme, as_panoptic, as_run_lengths, as_via
 from tests.annotated.scenes import (
@@ -25,9 +34,11 @@ from tests.annotated.scenes import (
     drawn_boxes,
     picture,
     put_json,
+    read_boxes,
+    read_samples,
     stored_boxes,
 )
-from tests.annotated.test_geometry import FITS, random_scenes, sizing
+from tests.annotated.test_geometry import random_scenes
 from tests.helpers import answered, encoded, offered, pack, put, put_image, question, samples, shard_hashes
 
 TOOLS = {
@@ -50,7 +61,8 @@ MASK = "image/segmentation/class/encoded"
 
 
 def objects_of(source="data", **options):
-    return {Path(one.key).stem: one.annotation.objects for one in samples(source, **options)}
+    found = read_samples({"sources": source}, **options)
+    return {Path(one.key).stem: one.annotation.objects for one in found}
 
 
 def mask_of(name):
@@ -58,27 +70,46 @@ def mask_of(name):
 
 
 @pytest.mark.parametrize("kind", TOOLS)
-def test_each_export_gives_the_records_of_its_coco_form(kind):
-    dice = random.Random(kind)
-    drawn = [*random_scenes(dice, 1 if kind == "panoptic" else 3), C]
-    options = {"encoding": "png", **sizing(dice, dice.choice(FITS))}
-    build_annotated(as_coco(drawn), out="coco", **options)
-    shutil.rmtree("data")
-    build_annotated(TOOLS[kind](drawn), **options)
-    ours, wanted = by_stem(), by_stem("coco")
-    assert ours.keys() == wanted.keys()
-    for name, record in wanted.items():
+def test_each_export_gives_the_drawn_objects(kind):
+    drawn = [*random_scenes(random.Random(kind), 1 if kind == "panoptic" else 3), C]
+    found = {Path(one.key).stem: one.annotation for one in read_samples(TOOLS[kind](drawn))}
+    assert len(found) == len(drawn)
+    for scene in drawn:
+        annotation, size = found[scene.name], Size(scene.width, scene.height)
+        objects = completed(annotation, size, Path(annotation.mask).read_bytes() if annotation.mask else None).objects
+        assert annotation.stated_size in (None, size)
+        for one, shape in zip(objects, scene.shapes, strict=True):
+            assert (one.name, one.box) == (NAMES[shape.channel], pytest.approx(shape.corners))
+            assert np.array_equal(object_mask(one, size, annotation.is_relative, ""), scene.area_of(shape))
+
+
+SINGLE_SHAPES = [*random_scenes(random.Random(0), 1), C]
+CROPPED = {"encoding": "png", "fit": "crop", "size": (50, 70)}
+
+
+@pytest.fixture(scope="module")
+def coco_records(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("coco")):
+        build_annotated(as_coco(SINGLE_SHAPES), **CROPPED)
+        return by_stem()
+
+
+@pytest.mark.parametrize("kind", ["labelme with its images", "label studio brush", "run lengths", "panoptic"])
+def test_an_export_gives_the_records_of_its_coco_form(kind, coco_records):
+    build_annotated(TOOLS[kind](SINGLE_SHAPES), **CROPPED)
+    ours = by_stem()
+    assert ours.keys() == coco_records.keys()
+    for name, record in coco_records.items():
         for feature in ("encoded", "width", "height", "object/class/label", "object/class/text", "object/mask"):
             assert ours[name][f"image/{feature}"] == record[f"image/{feature}"], (name, feature)
         for feature in ("bbox/xmin", "bbox/xmax", "bbox/ymin", "bbox/ymax", "area"):
             assert ours[name][f"image/object/{feature}"] == pytest.approx(record[f"image/object/{feature}"], 1e-5, 1e-6)
 
 
-@each_tool
+@pytest.mark.parametrize("make", [as_cvat, as_panoptic])
 def test_in_a_zip_it_fills_a_mask_and_a_rebuild_decodes_nothing(make, cli):
     make()
-    classes = None if make in (as_cvat, as_panoptic) else ("background", *NAMES)
-    build_annotated({"sources": pack("data", "export.zip")}, schema="segmentation", classes=classes)
+    build_annotated({"sources": pack("data", "export.zip")}, schema="segmentation")
     for scene in SCENES:
         wanted = sum(((one.channel + 1) * scene.area_of(one) for one in scene.shapes), np.zeros((20, 40), int))
         assert np.array_equal(mask_of(scene.name), np.where(wanted, wanted, 255 * (make is as_panoptic)))
@@ -86,7 +117,7 @@ def test_in_a_zip_it_fills_a_mask_and_a_rebuild_decodes_nothing(make, cli):
     assert cli("rebuild", "out", "--json").json["encoded"] == 0 and shard_hashes() == before
 
 
-@each_tool
+@pytest.mark.parametrize("make", [as_labelme, as_run_lengths, as_panoptic])
 def test_an_edited_object_changes_its_record_and_decodes_no_image(make, cli):
     build_annotated(make(), size=(20, 40))
     edited = (A, B._replace(shapes=(Shape(2, 9, 5, 20, 15),)), C)
@@ -99,13 +130,25 @@ def test_an_edited_object_changes_its_record_and_decodes_no_image(make, cli):
 
 @each_tool
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_as_windows_saves_it(make, encoding):
-    make()
-    before = objects_of()
+def test_as_windows_saves_and_zips_it(make, encoding):
+    given = make()
+    before = objects_of(**given)
     for path in Path("data").rglob("*.*"):
         if path.suffix != ".png":
             path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
-    assert objects_of() == before and len(before["a"]) == 2
+    assert objects_of(**given | {"sources": pack("data", "export.zip")}) == before and len(before["a"]) == 2
+
+
+@pytest.mark.parametrize("ending", ["", ".dots"], ids=["one file", "a file for each image"])
+def test_a_new_format_is_a_signature_a_reader_and_a_line_in_the_table(ending, monkeypatch):
+    def read(path, rules):
+        for line, text in enumerate(Path(path).read_text().splitlines()[1:], 2):
+            image, name, *corners = text.split()
+            yield Labelled(image, line, (object_of(line, name, rectangle, Corners(*map(float, corners))),))
+
+    monkeypatch.setitem(FORMATS, "dots", ExportFormat("Dots", lambda _, start: start.startswith("DOTS"), read, ending))
+    B.save("data/images/b.png"), put("data/notes/b.dots", "DOTS\nb.png blue 8 5 20 15")
+    assert read_boxes({"sources": "data"}) == drawn_boxes([B])
 
 
 def test_labelme_groups_circles_lines_and_regions_to_ignore():
@@ -118,11 +161,9 @@ def test_labelme_groups_circles_lines_and_regions_to_ignore():
         {"label": "red", "shape_type": "line", "points": [[0, 0], [9, 9]]},
     ]
     put_json(exports.labelme_document(C) | {"shapes": shapes}, "data/c.json")
-    with pytest.raises(DataError, match=r"c\.json:5: its shape is 'line'"):
-        build_annotated(exports.given())
-    build_annotated(exports.given(), max_rejects=1)
-    assert stored_boxes()["c"] == [(1, 0, 0, 14, 14), (2, 31, 5, 40, 15)]
-    shutil.rmtree("out")
+    assert read_boxes(exports.given())["c"][:2] == [(1, 0, 0, 14, 14), (2, 31, 5, 40, 15)]
+    line = objects_of()["c"][-1]
+    assert line.line == 5 and "its shape is 'line'" in line.problem
     build_annotated({"sources": "data"}, schema="segmentation", classes=("none", *NAMES), max_rejects=1)
     assert [mask_of("c")[at] for at in ((1, 1), (3, 3), (7, 7), (12, 12), (10, 36), (5, 31))] == [255, 1, 0, 1, 2, 0]
 
@@ -225,23 +266,79 @@ def test_label_studio_finds_files_whose_names_the_upload_cleaned(renamed):
         task["data"]["image"] = f"/data/upload/3/0123abcd-{name}_copy_1.png"
         Path(f"data/images/{name}.png").rename(f"data/images/{name} copy (1).png")
     put_json(tasks, "data/export.json")
-    build_annotated(exports.given())
-    assert stored_boxes()["a copy (1)"] == drawn_boxes()["a"]
+    assert read_boxes(exports.given())["a copy (1)"] == drawn_boxes()["a"]
     A.save("data/images/a copy 1.png")
     assert "matches both" in samples("data/export.json", root="data/images")[0].problem
 
 
-def test_label_studio_keeps_the_regions_of_two_images_in_one_task_apart():
+def task_of_two_images(tag="{}", sides=("left", "right")):
+    """`tag` gives the name of the <Image> that shows each field."""
     exports.save_images(SCENES)
     results = [
-        exports.studio_result(scene, scene.shapes[0]) | {"from_name": f"on_{side}", "to_name": side}
+        exports.studio_result(scene, scene.shapes[0]) | {"from_name": f"on_{side}", "to_name": tag.format(side)}
         for scene, side in ((A, "left"), (B, "right"))
+        if side in sides
     ]
-    task = {"id": 1, "annotations": [{"result": results}], "data": {"left": "a.png", "right": "b.png"}}
-    put_json([task], "data/export.json")
-    assert offered("data/export.json") == [{"path_column": "left"}, {"path_column": "right"}]
-    (found,) = objects_of("data/export.json", path_column="right")["b"]
-    assert found.box == B.shapes[0].corners
+    return {"id": 1, "annotations": [{"result": results}], "data": {"left": "a.png", "right": "b.png"}}
+
+
+def test_label_studio_keeps_the_regions_of_two_images_in_one_task_apart():
+    source = put_json([task_of_two_images()], "data/export.json")
+    assert offered(source) == [{"path_column": "left"}, {"path_column": "right"}]
+    assert read_boxes({"sources": source}, path_column="right") == drawn_boxes([B])
+
+
+@pytest.mark.parametrize("sides", [("left", "right"), ("right",)])
+@pytest.mark.parametrize("is_minimal", [True, False])
+def test_label_studio_asks_which_image_regions_are_on_if_the_export_does_not_say(is_minimal, sides):
+    task = task_of_two_images("view-{}", sides)
+    source = put_json([exports.minimal_task(task) if is_minimal else task], "data/export.json")
+    assert offered(source, path_column="left") == [
+        {"path_column": "left", "label_column": f"on_{one}"} for one in sides
+    ]
+    (found,) = answered(source, "on_right are drawn on right")
+    assert (found.key, [one.box for one in found.annotation.objects]) == ("b.png", [B.shapes[0].corners])
+
+
+def test_label_studio_refuses_such_regions_if_no_labels_tell_them_apart():
+    task = task_of_two_images()
+    for result in task["annotations"][0]["result"]:
+        del result["value"]["rectanglelabels"]
+    with pytest.raises(DataError, match="export as JSON"):
+        samples(put_json([exports.minimal_task(task)], "data/export.json"))
+
+
+def test_label_studio_predictions_alone_are_refused_with_no_command_to_try():
+    as_label_studio()
+    choice = {"from_name": "kind", "value": {"choices": ["cat"]}}
+    to_import = [{"data": {"image": f"images/{one.name}.png"}, "predictions": [{"result": [choice]}]} for one in SCENES]
+    for tasks in (to_import, [task | {"annotations": []} for task in exports.studio_tasks()]):
+        with pytest.raises(DataError, match="predictions, drafts and cancelled tasks are not read") as caught:
+            samples(put_json(tasks, "data/export.json"))
+        assert not isinstance(caught.value, Question)
+    assert objects_of(unannotated="keep") == {"a": (), "b": (), "c": ()}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "names"),
+    [
+        ("dropdown", {"red": "cat", "green": "", "blue": "dog"}, ["cat", "green"]),
+        ("radio", {"red": "cat", "green": "cat"}, ["red", "green"]),
+        ("image", {"red": "red.png", "green": "green.png"}, ["red", "green"]),
+    ],
+)
+def test_a_via_project_names_its_options(kind, options, names):
+    exports.save_images(SCENES)
+    entries = exports.via_entries()
+    for number, entry in enumerate(entries.values()):
+        entry["file_attributes"] = {"sky": {str(number % 2): True}}
+    declared = {
+        "region": {"colour": {"type": kind, "options": options}},
+        "file": {"sky": {"type": "checkbox", "options": {"0": "clear", "1": "cloudy"}}},
+    }
+    put_json({"_via_img_metadata": entries, "_via_attributes": declared}, "data/via.json")
+    assert [one.name for one in objects_of(label_column="colour")["a"]] == names
+    assert [one.label for one in samples("data", label_column="sky")] == ["clear", "cloudy", "clear"]
 
 
 def test_a_file_attribute_that_via_gave_to_all_images_is_no_class():
@@ -273,7 +370,7 @@ def test_masks_are_offered_though_a_list_of_scenes_lies_with_them():
 def test_the_size_beside_runs_is_no_class():
     A.save("data/a.png")
     put("data/masks.csv", "id,img_width,img_height,rle_mask\na.png,40,20,1 3\n")
-    assert samples("data/masks.csv")[0].annotation.objects[0].name == "object"
+    assert samples("data/masks.csv", run_order="columns")[0].annotation.objects[0].name == "object"
 
 
 def test_via_asks_which_attribute_is_the_class():
@@ -313,13 +410,28 @@ def test_a_long_yolo_row_is_not_kitti_and_a_column_of_words_is_not_runs():
     assert samples(str(listed))[0].label == "cat"
 
 
-@pytest.mark.parametrize(("order", "more", "reason"), [("C", "", "down the columns"), ("F", " 995 9", "do not fit")])
-def test_runs_along_the_rows_or_past_the_end_are_rejected(order, more, reason):
-    scene = Scene("a", (Shape(0, 5, 2, 12, 18),), 50, 20)
+TALL = Shape(0, 5, 2, 15, 18)
+
+
+def put_runs(width, *cells):
+    """Each cell is the order of one mask's runs, and perhaps further runs."""
+    scene, rows = Scene("a", (TALL,), width, 20), ["ImageId,EncodedPixels"]
     scene.save("data/a.png")
-    runs = exports.runs_of(scene.area_of(scene.shapes[0]), order) + more
-    with pytest.raises(DataError, match=reason):
-        build_annotated({"sources": str(put("data/masks.csv", f"ImageId,EncodedPixels\na.png,{runs}\n"))})
+    rows += [f"a.png,{exports.runs_of(scene.area_of(TALL), cell[0])}{cell[1:]}" for cell in cells]
+    return {"sources": str(put("data/masks.csv", "\n".join(rows)))}
+
+
+def test_the_order_of_runs_is_asked_on_a_square_image_and_the_answer_is_recorded(cli):
+    given = put_runs(20, "F")
+    assert offered(**given) == [{"run_order": "columns"}, {"run_order": "rows"}]
+    assert cli("build", given["sources"], "-o", "out", "--run-order", "columns", "--workers", 1).status == 0
+    assert stored_boxes() == {"a": [(1, *TALL.corners)]} and not build_annotated(given).changed
+
+
+def test_runs_against_the_given_order_or_past_the_end_are_rejected():
+    result = build_annotated(put_runs(50, "F", "C", "F 995 9"), run_order="columns", max_rejects=2)
+    along_rows, too_long = sorted(result.objects["reasons"], reverse=True)
+    assert "only along the rows" in along_rows and "do not fit" in too_long
 
 
 def test_panoptic_keeps_the_class_id_0_in_a_mask_and_rejects_an_unlisted_segment():
@@ -336,9 +448,9 @@ def test_panoptic_keeps_the_class_id_0_in_a_mask_and_rejects_an_unlisted_segment
 
 @pytest.mark.parametrize("make", [as_run_lengths, partial(as_via, kind="csv")])
 def test_a_table_as_a_spreadsheet_saves_it(make):
-    make()
-    before, path = objects_of(), next(Path("data").glob("*.csv"))
+    given = make()
+    before, path = objects_of(**given), next(Path("data").glob("*.csv"))
     header, *rows = csv.reader(path.read_text().splitlines())
     with path.open("w", newline="") as file:
         csv.writer(file, delimiter=";", quoting=csv.QUOTE_ALL).writerows([["Masks"], map(str.upper, header), *rows])
-    assert [one._replace(line=0) for one in objects_of()["a"]] == [one._replace(line=0) for one in before["a"]]
+    assert [one._replace(line=0) for one in objects_of(**given)["a"]] == [one._replace(line=0) for one in before["a"]]

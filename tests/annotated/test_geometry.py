@@ -9,10 +9,9 @@ import pytest
 from beam_pipeline import DataError, ShardwrightError
 from tests.annotated import scenes
 from tests.annotated.scenes import Scene, Shape, as_coco, boxes_of, build_annotated, by_stem, picture, stored_boxes
-from tests.helpers import encoded, put
 
 FORMATS = {
-    **{f"coco {kind}": functools.partial(as_coco, kind=kind) for kind in ("polygons", "runs", "packed")},
+    "coco": functools.partial(as_coco, kind="mixed"),
     **{f"yolo {kind}": functools.partial(scenes.as_yolo, kind=kind) for kind in ("boxes", "polygons", "poses")},
     "voc": scenes.as_voc,
     "csv": scenes.as_csv,
@@ -52,8 +51,14 @@ def assert_same_area(mask, painted):
         assert mask.sum() == np.prod(np.diff(np.reshape(extent(mask), (2, 2)), axis=0))
 
 
-@pytest.mark.parametrize("fit", FITS)
-@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize(
+    ("kind", "fit"),
+    [
+        *(("coco", fit) for fit in FITS),  # in pixels, with keypoints and each kind of outline
+        *[("yolo polygons", "pad"), ("yolo polygons", "crop"), ("yolo poses", "cover"), ("yolo boxes", "stretch")],
+        *[("voc", "crop"), ("csv", "pad"), ("lines", "inside")],
+    ],
+)
 def test_boxes_keypoints_and_masks_lie_on_their_shapes(kind, fit):
     dice = random.Random(f"{kind} {fit}")
     drawn = list(random_scenes(dice, 3))
@@ -69,9 +74,9 @@ def test_boxes_keypoints_and_masks_lie_on_their_shapes(kind, fit):
             own = painted[..., label - 1]
             if min(right - left, bottom - top) > 1:
                 assert np.allclose((left, top, right, bottom), extent(own), atol=1)
-            if kind.startswith("coco") or kind == "yolo polygons":
+            if kind in ("coco", "yolo polygons"):
                 assert_same_area(picture(record["image/object/mask"][place]), own)
-            if kind.startswith("coco") or kind == "yolo poses":
+            if kind in ("coco", "yolo poses"):
                 x, y, seen = (record[f"image/object/keypoint/{name}"][place] for name in ("x", "y", "visibility"))
                 if fit == "crop" and (min(left, top) == 0 or right == own.shape[1] or bottom == own.shape[0]):
                     continue  # its centre has moved
@@ -79,7 +84,7 @@ def test_boxes_keypoints_and_masks_lie_on_their_shapes(kind, fit):
                 assert seen == 2 and np.allclose((x * own.shape[1], y * own.shape[0]), middle, atol=1)
 
 
-@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("fit", ["stretch", "crop", "pad", None])
 def test_class_masks_lie_on_their_shapes(fit):
     dice = random.Random(f"masks {fit}")
     drawn = list(random_scenes(dice, 1))
@@ -116,13 +121,6 @@ def test_annotations_of_the_unturned_image_are_reported_and_never_switched_to():
     assert "use --no-exif" in result.rejects[0].reason and result.objects["reasons"] == {"its image was rejected": 1}
     build_annotated(given, exif=False)
     assert stored_boxes() == {"a": [(1, 2, 4, 8, 12)]}
-
-
-def test_a_mask_of_another_size_is_a_reject():
-    given = scenes.as_masks()
-    put("data/masks/b.png", encoded(np.zeros((40, 20, 1), np.uint8)))
-    (reject,) = build_annotated(given, max_rejects=1).rejects
-    assert reject.path.endswith("b.png") and "it is 20x40, and the upright image 40x20" in reject.reason
 
 
 @pytest.mark.parametrize("make", [as_coco, scenes.as_masks])

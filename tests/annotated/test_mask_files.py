@@ -53,27 +53,28 @@ def under_a_cap(code):
     return done.out.strip()
 
 
-@pytest.mark.parametrize(("mode", "values"), [("L", "0=0,255=1"), ("RGB", "#000000=0,#ff0000=1")])
-def test_the_values_of_a_large_mask_are_mapped_in_little_memory(mode, values):
-    image = Image.new(mode, (6000, 6000))
-    image.paste(255, (0, 5000, 3000, 6000))
-    image.save("mask.png", compress_level=1)
-    mask = f"masks.class_mask(open('mask.png', 'rb').read(), Size(6000, 6000), {values!r})"
-    assert under_a_cap(f"print(masks.class_areas({mask}))") == "{0: 33000000, 1: 3000000}"
+def test_the_values_of_a_large_mask_are_mapped_in_little_memory():
+    code = ""
+    for mode, values in (("L", "0=0,255=1"), ("RGB", "#000000=0,#ff0000=1")):
+        image = Image.new(mode, (6000, 6000))
+        image.paste(255, (0, 5000, 3000, 6000))
+        image.save(f"{mode}.png", compress_level=1)
+        mask = f"masks.class_mask(open('{mode}.png', 'rb').read(), Size(6000, 6000), {values!r})"
+        code += f"print(masks.class_areas({mask}))\n"
+    assert under_a_cap(code).splitlines() == ["{0: 33000000, 1: 3000000}"] * 2
 
 
-@pytest.mark.parametrize(
-    ("points", "said"), [(1_900, "(1000, 1000)"), (100_000, "at a.json:7 is 100,000,000 pixels long, over the limit")]
-)
-def test_a_zigzag_is_drawn_up_to_the_limit_and_refused_beyond(points, said):
-    assert said in under_a_cap(f"""
-zigzag = [number for step in range({points}) for number in (step % 2 * 1000, step * 1000 / {points})]
-instance = Instance(7, outline=Outline(POLYGONS, (str(zigzag).encode(),)))
-try:
-    print(masks.object_mask(instance, Size(1000, 1000), False, "a.json").shape)
-except Rejected as reason:
-    print(reason)
-""")
+def test_a_zigzag_is_drawn_up_to_the_limit_and_refused_beyond():
+    drawn, refused = under_a_cap("""
+for points in (1_900, 100_000):
+    zigzag = [number for step in range(points) for number in (step % 2 * 1000, step * 1000 / points)]
+    instance = Instance(7, outline=Outline(POLYGONS, (str(zigzag).encode(),)))
+    try:
+        print(masks.object_mask(instance, Size(1000, 1000), False, "a.json").shape)
+    except Rejected as reason:
+        print(reason)
+""").splitlines()
+    assert drawn == "(1000, 1000)" and "at a.json:7 is 100,000,000 pixels long, over the limit" in refused
 
 
 def test_an_object_of_many_polygons_is_their_union():

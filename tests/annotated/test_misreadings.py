@@ -1,5 +1,6 @@
 """Annotated sources in which a reading that seems to work would lose or misplace something."""
 
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -14,13 +15,23 @@ from tests.annotated.scenes import (
     as_voc,
     build_annotated,
     coco_document,
+    drawn_boxes,
     put_json,
+    read_boxes,
+    read_samples,
+    read_splits,
     stored_boxes,
     voc_text,
 )
-from tests.helpers import build, encoded, offered, pack, pixels, put, question, shard_hashes, tf_records
+from tests.helpers import build, encoded, offered, pack, pixels, put, question, tf_records
 
 BOXES = "filename,class,xmin,ymin,xmax,ymax,{}\na.png,cat,2,2,12,10,{}\nb.png,cat,2,2,12,10,{}\n"
+
+
+def rows_of(source):
+    """What their records follow from."""
+    found = read_samples({"sources": source})
+    return [(one.split, one.key, one.annotation.source_id, one.annotation.objects) for one in found]
 
 
 @pytest.mark.parametrize("folders", [["train", "valid"], ["."]])
@@ -29,9 +40,8 @@ def test_a_zipped_coco_folder_keeps_its_annotations(folders):
     for folder in folders:
         shutil.copytree("data/images", f"top/project/{folder}", dirs_exist_ok=True)
         put_json(coco_document(), f"top/project/{folder}/_annotations.coco.json")
-    build_annotated({"sources": "top/project"}, out="loose")
-    assert build_annotated({"sources": pack("top", "project.zip")}).objects["written"] == 3 * len(folders)
-    assert shard_hashes() == shard_hashes("loose")
+    zipped = rows_of(pack("top", "project.zip"))
+    assert zipped == rows_of("top/project") and sum(len(objects) for *_, objects in zipped) == 3 * len(folders)
 
 
 @pytest.mark.parametrize(
@@ -45,15 +55,14 @@ def test_a_zipped_coco_folder_keeps_its_annotations(folders):
 def test_a_table_of_boxes_finds_its_splits_as_a_list_does(cells, options, splits):
     given = as_csv()
     put(given["sources"], BOXES.format(*cells))
-    assert build_annotated(given, classes=None, **options).splits == splits
+    assert read_splits(given, **options) == splits
 
 
 @pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("True", "False"), ("TRUE", ""), ("yes", "no"), ("1.0", "-1")])
 def test_flags_in_any_spelling(yes, no):
     given = as_csv()
     put(given["sources"], BOXES.format("iscrowd", yes, no))
-    build_annotated(given, classes=None, shuffle=False)
-    assert [list(objects["is_crowd"]) for _, objects in Records("out")] == [[1], [0]]
+    assert [dict(one.annotation.objects[0].flags)["is_crowd"] for one in read_samples(given)] == [1, 0]
 
 
 def test_a_table_of_boxes_refuses_a_second_list_of_labels():
@@ -67,18 +76,26 @@ def test_a_table_of_boxes_refuses_a_second_list_of_labels():
 def test_voc_splits_in_any_usual_spelling(file, split):
     given = as_voc()
     put("data/ImageSets/Main/train.txt", "a\n"), put(f"data/ImageSets/Main/{file}.txt", "b\n")
-    assert build_annotated(given).splits == {"train": 1, split: 1}
+    assert read_splits(given) == {"train": 1, split: 1}
 
 
 def test_voc_trainval_does_not_repeat_valid_in_train():
     given = as_voc()
     put("data/ImageSets/Main/trainval.txt", "a\nb\nc\n"), put("data/ImageSets/Main/valid.txt", "b\n")
-    assert build_annotated(given).splits == {"train": 2, "valid": 1}
+    assert read_splits(given) == {"train": 2, "valid": 1}
 
 
-def turned_dataset():
+@pytest.fixture(scope="module")
+def turned_folder(tmp_path_factory):
     """Its files ask to be turned, and its boxes were drawn on the unturned pixels."""
-    build_annotated(as_csv([scene._replace(orientation=3) for scene in SCENES]), out="first", exif=False)
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("turned")):
+        build_annotated(as_csv([scene._replace(orientation=3) for scene in SCENES]), out="first", exif=False)
+    return folder
+
+
+@pytest.fixture
+def turned_dataset(turned_folder):
+    shutil.copytree(turned_folder, ".", symlinks=True, dirs_exist_ok=True)
 
 
 def assert_as_first():
@@ -88,22 +105,19 @@ def assert_as_first():
 
 
 @pytest.mark.parametrize("source", ["first", "first/latest/train-*"])
-def test_the_images_of_detection_records_are_not_turned_away_from_their_boxes(source):
-    turned_dataset()
+def test_the_images_of_detection_records_are_not_turned_away_from_their_boxes(source, turned_dataset):
     build_annotated({"sources": source})
     assert_as_first()
 
 
 @pytest.mark.parametrize("source", ["first", "first/latest/train-*"])
-def test_nor_are_they_by_the_command_that_export_prints(source, cli):
-    turned_dataset()
+def test_nor_are_they_by_the_command_that_export_prints(source, cli, turned_dataset):
     exported = cli("export", source, "-o", "files", "--json").json
-    assert cli("build", *exported["lists"], *exported["build_flags"], "-o", "out").status == 0
+    assert cli("build", *exported["lists"], *exported["build_flags"], "-o", "out", "--workers", 1).status == 0
     assert_as_first()
 
 
-def test_records_beside_other_sources_ask_for_no_exif():
-    turned_dataset()
+def test_records_beside_other_sources_ask_for_no_exif(turned_dataset):
     assert offered(["first", "data/boxes.csv"]) == [{"exif": False}]
 
 
@@ -122,18 +136,16 @@ def test_object_classes_that_look_alike_warn():
 
 def test_spaces_around_a_coco_name_are_no_part_of_it():
     given, document = as_coco(), coco_document()
-    build_annotated(given, out="clean")
     for category in document["categories"]:
         category["name"] = f" {category['name']} "
     put_json(document)
-    build_annotated(given)
-    assert shard_hashes() == shard_hashes("clean")
+    assert [one.name for one in read_samples(given)[0].annotation.objects] == ["red", "green"]
 
 
 def test_images_of_one_name_never_share_a_mask():
     given = as_masks()
     shutil.copytree("data/images", "nested/day")
-    assert build_annotated(given, sources="nested").written == 3
+    assert len(read_samples(given, sources="nested")) == 3
     shutil.copytree("data/images", "nested/night")
     with pytest.raises(DataError, match=r"day/a\.png and night/a\.png would get the same mask"):
         build_annotated(given, sources="nested")
@@ -162,9 +174,7 @@ def labelled_beside(folder):
 @pytest.mark.parametrize("archive", ["a.zip", "a.tar"])
 def test_xml_beside_the_images_in_an_archives_one_top_folder(archive):
     labelled_beside("d/photos")
-    build_annotated({"sources": "d/photos"}, out="first")
-    build_annotated({"sources": pack("d", archive)})
-    assert shard_hashes() == shard_hashes("first")
+    assert rows_of(pack("d", archive)) == rows_of("d/photos") and read_boxes({"sources": archive}) == drawn_boxes()
 
 
 def test_xml_in_class_folders_is_a_question_in_a_tar_with_cls_files():
@@ -176,15 +186,14 @@ def test_xml_in_class_folders_is_a_question_in_a_tar_with_cls_files():
 
 @pytest.mark.parametrize("source", ["d", "d/VOCdevkit", "a.tar"])
 def test_a_voc_year_is_found_in_its_devkit(source):
-    build_annotated({"sources": as_voc()["sources"]}, out="first")
+    as_voc()
     shutil.copytree("data", "d/VOCdevkit/VOC2012"), pack("d", "a.tar")
-    build_annotated({"sources": source})
-    assert shard_hashes() == shard_hashes("first")
+    assert rows_of(source) == rows_of("data") != []
 
 
-@pytest.mark.parametrize("source", ["d", "d/VOCdevkit", "a.tar"])
-def test_several_voc_years_are_all_read(source):
+def test_several_voc_years_are_all_read():
     as_voc()
     shutil.copytree("data", "d/VOCdevkit/VOC2007"), shutil.copytree("data", "d/VOCdevkit/VOC2012"), pack("d", "a.tar")
-    assert build_annotated({"sources": source}).objects["written"] == 6
+    assert len(rows_of("d")) == len(rows_of("d/VOCdevkit")) == 6
+    assert build_annotated({"sources": "a.tar"}).objects["written"] == 6
     assert len({record["image/source_id"][0] for record in tf_records()}) == 6

@@ -10,14 +10,14 @@ from PIL import Image
 from beam_pipeline import DataError, Object, ReadSamples, Sample, Spec, UsageError, WriteDataset
 from tests.annotated import scenes
 from tests.annotated.scenes import NAMES, SCENES, Scene, Shape
-from tests.helpers import build, encoded, manifest, put, shard_hashes, tf_records
+from tests.helpers import build, encoded, manifest, put, samples, shard_hashes, tf_records
 
 MASK = "image/segmentation/class/encoded"
 
 
-def write(samples, out="out", **settings):
+def write(given, out="out", **settings):
     with beam.Pipeline("FnApiRunner") as p:
-        source = beam.Create(samples) if isinstance(samples, list) else samples
+        source = beam.Create(given) if isinstance(given, list) else given
         _ = p | source | WriteDataset(out, Spec(**settings), workers=1)
 
 
@@ -34,49 +34,49 @@ def class_mask(scene, ids=(1, 2, 3)):
     return sum((ids[one.channel] * scene.area_of(one) for one in scene.shapes), np.zeros((20, 40), np.uint8))
 
 
-def own(make):
-    return [Sample(f"{scene.name}.png", f"data/images/{scene.name}.png", **make(scene)) for scene in SCENES]
+COPIES = [SCENES[0]._replace(name=name) for name in "abcd"]
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda scene, one: Object(NAMES[one.channel], polygons=[one.polygon]),
-        lambda scene, one: {"label": one.channel + 1, "mask": scene.area_of(one)},
-        lambda scene, one: Object(
-            NAMES[one.channel], None, [np.reshape(one.polygon, (-1, 2)) / (40, 20)], is_relative=True
-        ),
-    ],
-)
-def test_own_objects_give_the_records_of_their_coco_form(make):
-    build(out="coco", size=None, **scenes.as_coco())
-    samples = own(lambda scene: {"objects": [make(scene, one) for one in scene.shapes]})
-    write(samples, schema="detection", instance_masks=True, classes=NAMES)
+def own(fields):
+    return [
+        Sample(f"{scene.name}.png", f"data/images/{scene.name}.png", **one)
+        for scene, one in zip(COPIES, fields, strict=True)
+    ]
+
+
+def test_own_objects_give_the_records_of_their_coco_form():
+    build(out="coco", size=None, **scenes.as_coco([*COPIES[:3], COPIES[3]._replace(shapes=())]))
+    shapes, in_fractions = SCENES[0].shapes, lambda one: np.reshape(one.polygon, (-1, 2)) / (40, 20)
+    forms = (
+        [Object(NAMES[one.channel], polygons=[one.polygon]) for one in shapes],
+        [{"label": one.channel + 1, "mask": SCENES[0].area_of(one)} for one in shapes],
+        [Object(NAMES[one.channel], None, [in_fractions(one)], is_relative=True) for one in shapes],
+        [],
+    )
+    write(own({"objects": one} for one in forms), schema="detection", instance_masks=True, classes=NAMES)
     ours, theirs = by_name(without=["image/source_id"]), by_name("coco")
     assert len(ours["a.png"]["image/object/mask"]) == 2
     assert ours == {name: {feature: record[feature] for feature in ours[name]} for name, record in theirs.items()}
 
 
-@pytest.mark.parametrize(
-    "as_given", [np.asarray, Image.fromarray, encoded, lambda mask: put(f"{mask.sum()}.png", encoded(mask))]
-)
-def test_own_masks_are_stored_and_an_edit_is_seen(as_given):
-    scenes.as_coco()
+def test_own_masks_are_stored_and_an_edit_is_seen():
+    scenes.as_coco(COPIES)
     for ids in ((1, 2, 3), (1, 7, 3)):
-        write(own(lambda scene, ids=ids: {"mask": as_given(class_mask(scene, ids))}), schema="segmentation")
-        assert all(np.array_equal(masks()[f"{scene.name}.png"], class_mask(scene, ids)) for scene in SCENES)
+        mask = class_mask(SCENES[0], ids)
+        forms = mask, Image.fromarray(mask), encoded(mask), put(f"{mask.sum()}.png", encoded(mask))
+        write(own({"mask": one} for one in forms), schema="segmentation")
+        assert np.array_equal(list(masks().values()), [mask] * 4)
 
 
 def test_objects_that_were_read_can_be_filtered_and_keep_the_rest():
     source = scenes.as_coco()["sources"]
-    build(source, "whole", size=None)
     write(ReadSamples(source), schema="detection", classes=NAMES)
     without_red = beam.Map(lambda one: one._replace(objects=[it for it in one.objects if it.label != "red"]))
     write(ReadSamples(source) | without_red, "filtered", schema="detection")
-    whole, filtered = by_name("whole")["a.png"], by_name("filtered")["a.png"]
+    whole, filtered = by_name()["a.png"], by_name("filtered")["a.png"]
     assert filtered["image/object/class/text"] == [b"green"] and filtered["image/object/class/label"] == [2]
     assert filtered["image/object/keypoint/x"] == whole["image/object/keypoint/x"][1:] != []
-    assert by_name()["a.png"]["image/object/bbox/xmin"] == whole["image/object/bbox/xmin"]
+    assert whole["image/object/bbox/xmin"] == pytest.approx([2 / 40, 14 / 40])
 
 
 @pytest.mark.parametrize(
@@ -94,9 +94,8 @@ def test_what_is_no_object_or_mask_is_refused(given, message):
         write([Sample("a", "a.png", **given)], schema="detection")
 
 
-@pytest.mark.parametrize("kind", ["polygons", "packed"])
-def test_objects_fill_a_class_mask_which_follows_their_ids(kind):
-    source = scenes.as_coco(kind=kind)["sources"]
+def test_objects_fill_a_class_mask_which_follows_their_ids():
+    source = scenes.as_coco(kind="mixed")["sources"]
     assert build(source, schema="segmentation", size=None).objects["written"] == 3
     assert [one["name"] for one in manifest()["annotations"]["classes"]] == ["background", *NAMES]
     assert all(np.array_equal(masks()[f"{scene.name}.png"], class_mask(scene)) for scene in SCENES)
@@ -120,27 +119,20 @@ FRAMES = [
 ]
 
 
-def splits_of_clips(out="out"):
-    found = {(split, one["image/filename"][0][:5]) for split in "ab" for one in tf_records(out, split)}
-    assert len(found) == 8 and {split for split, _ in found} == {"a", "b"}
-
-
 @pytest.mark.parametrize("save", [scenes.as_coco, scenes.as_voc, scenes.as_csv])
-def test_a_pattern_on_the_key_keeps_the_frames_of_a_clip_in_one_split(save):
-    source = save(FRAMES)["sources"]
-    build(source, split="a=0.5,b=0.5", split_by=r"key:(clip\d)_")
-    splits_of_clips()
-    with pytest.raises(DataError, match="3 of 24 rows were rejected") as caught:
-        build(source, "other", split="a=0.5,b=0.5", split_by="key:clip[0-6]")
-    assert "finds no group in the key 'clip7_" in caught.value.result.rejects[0].reason
+def test_a_pattern_on_the_key_gives_the_groups(save):
+    found = samples(save(FRAMES)["sources"], split_by=r"key:(clip[0-6])_")
+    assert [one.group for one in found[:21]] == [scene.name[:5] for scene in FRAMES[:21]]
+    assert ["finds no group in the key 'clip7_" in one.problem for one in found[21:]] == [True] * 3
 
 
-def test_an_attribute_of_the_image_keeps_them_in_one_split_too():
+def test_an_attribute_of_the_image_keeps_the_frames_of_a_clip_in_one_split():
     scenes.as_coco(FRAMES)
     document = scenes.coco_document(FRAMES)
     for image in document["images"]:
         image["video"] = image["file_name"][:5]
     build(scenes.put_json(document), split="a=0.5,b=0.5", split_by="video")
-    splits_of_clips()
+    found = {(split, one["image/filename"][0][:5]) for split in "ab" for one in tf_records("out", split)}
+    assert len(found) == 8 and {split for split, _ in found} == {"a", "b"}
     build(scenes.put_json(document), "by-key", split="a=0.5,b=0.5", split_by="key:clip.")
     assert shard_hashes() == shard_hashes("by-key")

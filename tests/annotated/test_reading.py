@@ -1,6 +1,7 @@
 """The readers and the tools, on objects and masks."""
 
 import base64
+import contextlib
 import re
 import shlex
 import shutil
@@ -25,8 +26,22 @@ def _offline(monkeypatch):
     monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", True)
 
 
-def test_both_readers_give_boxes_as_y_x_y_x_in_pixels():
-    build_annotated(as_coco(), shuffle=False)
+@pytest.fixture(scope="module")
+def datasets(tmp_path_factory):
+    """Of the usual scenes, in their order."""
+    folder = tmp_path_factory.mktemp("datasets")
+    for name, make in (("objects", as_coco), ("masks", as_masks)):
+        with contextlib.chdir(tmp_path_factory.mktemp(name)):
+            build_annotated(make(), out=folder / name, shuffle=False)
+    return folder
+
+
+@pytest.fixture
+def objects(datasets):
+    shutil.copytree(datasets / "objects", "out", symlinks=True)
+
+
+def test_both_readers_give_boxes_as_y_x_y_x_in_pixels(objects):
     (image, found), *_ = records = list(Records("out"))
     assert image.shape == (20, 40, 3) and np.allclose(found["boxes"], [[4, 2, 12, 8], [2, 14, 18, 26]])
     assert found["labels"].tolist() == [1, 2] and np.allclose(found["keypoints"], [[[8, 5, 2]], [[10, 20, 2]]])
@@ -36,8 +51,7 @@ def test_both_readers_give_boxes_as_y_x_y_x_in_pixels():
         assert all(found[name].shape == same[name].shape and np.allclose(found[name], same[name]) for name in found)
 
 
-def test_batches_are_padded_with_objects_of_class_minus_1():
-    build_annotated(as_coco(), shuffle=False)
+def test_batches_are_padded_with_objects_of_class_minus_1(objects):
     images, found = next(load("out", batch_size=3).as_numpy_iterator())
     assert (images.shape, found["masks"].shape) == ((3, 20, 40, 3), (3, 2, 20, 40))
     assert found["labels"].tolist() == [[1, 2], [3, -1], [-1, -1]] and (found["boxes"][2] == -1).all()
@@ -58,10 +72,9 @@ def test_tfds_reads_objects():
     assert [builder.info.features["objects"]["label"].names[label] for label in first["label"]] == ["red", "green"]
 
 
-@pytest.mark.parametrize("make", [as_coco, as_masks])
-def test_tfds_reads_the_two_schemas_too(make):
-    build_annotated(make(), size=16)
-    assert len(list(tfds.builder_from_directory("out/latest").as_dataset(split="train"))) == 3
+@pytest.mark.parametrize("name", ["objects", "masks"])
+def test_tfds_reads_the_two_schemas_too(datasets, name):
+    assert len(list(tfds.builder_from_directory(datasets / name / "latest").as_dataset(split="train"))) == 3
 
 
 @pytest.mark.parametrize(
@@ -76,8 +89,7 @@ def test_tfds_reads_the_two_schemas_too(make):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_verify_checks_objects(cli, name, values, words):
-    build_annotated(as_coco())
+def test_verify_checks_objects(cli, objects, name, values, words):
     assert cli("verify", "out").status == 0
     record = parse_example(make_example(by_stem()["a"] | {name: values}))
     with pytest.raises(BadRecord, match=words):
@@ -96,8 +108,7 @@ def test_export_gives_what_build_takes_back(cli, make):
             assert after[stem][name] == pytest.approx(record[name], abs=1e-3), name
 
 
-def test_inspect_export_and_build_take_other_peoples_detection_records(cli):
-    build_annotated(as_coco(), shuffle=False)
+def test_inspect_export_and_build_take_other_peoples_detection_records(cli, objects):
     shutil.copy(shard_paths()[0], "theirs.record")
     assert [cli("inspect", target, "--json").json["objects"] for target in ("out", "theirs.record")] == [3, 3]
     (listed,) = cli("export", "theirs.record", "-o", "back", "--json").json["lists"]
@@ -117,18 +128,16 @@ def test_the_report_draws_from_the_stored_records(cli):
     assert "1 × it lies outside the crop" in page and "Box sizes" in page
 
 
-def test_the_report_gives_pixel_shares(cli):
-    build_annotated(as_masks(SCENES[:1]))
-    cli("report", "out")
-    assert re.findall(r'"n">([\d.]+)%', Path("report.html").read_text()) == ["70", "6", "24"]
+def test_the_report_gives_pixel_shares(cli, datasets):
+    cli("report", datasets / "masks")
+    assert re.findall(r'"n">([\d.]+)%', Path("report.html").read_text()) == ["85", "2", "8", "5"]
 
 
 @pytest.mark.parametrize("name", ["objects", "masks"])
-def test_datasets_of_format_2_open_whole_and_give_the_same_records_again(cli, name):
+def test_datasets_of_format_2_open_whole_and_give_the_same_records_again(cli, datasets, name):
     """Release 1.1.0 wrote these from the drawn scenes. They are never written again."""
     shutil.copytree(REPOSITORY / "tests/fixtures/format-2" / name, "kept", symlinks=True)
-    build_annotated({"objects": as_coco, "masks": as_masks}[name]())
     assert cli("verify", "kept").status == cli("report", "kept").status == 0
     assert len(tf_payloads(shard_paths("kept"))) == 3
-    for (image, found), (same_image, same) in zip(Records("kept"), Records("out"), strict=True):
-        np.testing.assert_equal((image, found), (same_image, same))
+    old, new = (sorted(Records(one), key=lambda record: record[0].tobytes()) for one in ("kept", datasets / name))
+    np.testing.assert_equal(old, new)

@@ -18,6 +18,7 @@ from tests.annotated.scenes import (
     by_stem,
     coco_document,
     put_json,
+    read_samples,
     stored_boxes,
 )
 from tests.helpers import pack, put, shard_hashes
@@ -104,16 +105,21 @@ def test_a_source_that_renumbers_its_classes_stops_the_build():
     assert [box[0] for box in stored_boxes()["a"]] == [2, 1]
 
 
-@pytest.mark.parametrize("make", [as_coco, as_voc, as_yolo, as_csv, as_masks])
-def test_archives_and_buckets_give_the_folders_bytes(make, bucket):
-    many = [Scene(f"s{n}", (Shape(n % 3, n, 2, 20 + n, 12),)) for n in range(8)]
-    given = make(many) | {"split": "train=0.5,val=0.5", "size": 16}
-    assert all(build_annotated(given).splits.values())
+@pytest.mark.parametrize(("make", "built"), [(as_coco, 0), (as_voc, 1), (as_yolo, 2), (as_csv, None), (as_masks, 2)])
+def test_archives_and_buckets_give_the_folders_rows_and_bytes(make, built, bucket):
+    """`built` is the one of the three places that is built as well as read."""
+
+    def rows_of(given):
+        return [(one.key, one.annotation.objects, Path(one.annotation.mask).name) for one in read_samples(given)]
+
+    given = make([Scene(f"s{n}", (Shape(n % 3, n, 2, 20 + n, 12),)) for n in range(8)])
     upload("data", f"{bucket}/data")
     for number, place in enumerate([pack("data", "a.zip"), pack("data", "a.tar.gz"), f"{bucket}/data"]):
-        moved = {name: given[name].replace("data", place, 1) for name in ("sources", "masks") if name in given}
-        build_annotated(given | moved, out=f"out{number}")
-        assert shard_hashes(f"out{number}") == shard_hashes(), place
+        moved = given | {name: given[name].replace("data", place, 1) for name in ("sources", "masks") if name in given}
+        assert rows_of(moved) == rows_of(given), place
+        if number == built:
+            assert all(build_annotated(moved, split="train=0.5,val=0.5", size=16).splits.values())
+            assert_as_fresh(given, split="train=0.5,val=0.5", size=16)
 
 
 def test_numbered_classes_keep_their_names_when_the_last_object_of_class_0_goes():

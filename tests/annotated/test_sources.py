@@ -11,6 +11,8 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import DataError, Records, UsageError
+from beam_pipeline.images.masks import class_mask
+from beam_pipeline.model.geometry import Size
 from tests.annotated import scenes
 from tests.annotated.scenes import (
     SCENES,
@@ -25,6 +27,9 @@ from tests.annotated.scenes import (
     drawn_boxes,
     picture,
     put_json,
+    read_boxes,
+    read_samples,
+    read_splits,
     stored_boxes,
 )
 from tests.helpers import answered, build, encoded, manifest, offered, pack, put, put_image, question
@@ -36,8 +41,12 @@ def left_out():
 
 
 @pytest.mark.parametrize("make", [as_coco, as_voc, as_yolo, as_csv, scenes.as_lines])
-def test_every_format_gives_the_same_boxes_and_keeps_the_file(make):
-    result = build_annotated(make())
+def test_every_format_gives_the_same_boxes(make):
+    assert read_boxes(make()) == drawn_boxes()
+
+
+def test_a_record_keeps_the_file_and_has_an_id():
+    result = build_annotated(as_voc())
     assert stored_boxes() == drawn_boxes() and manifest()["format"] == 2
     assert (result.objects["listed"], result.objects["written"]) == (3, 3)
     record = by_stem()["a"]
@@ -45,53 +54,49 @@ def test_every_format_gives_the_same_boxes_and_keeps_the_file(make):
     assert record["image/format"] == [b"png"] and 0 <= int(record["image/source_id"][0]) < 2**63
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_coco_in_any_order_with_ids_as_text_gaps_and_an_unused_parent(encoding):
+def test_coco_in_any_order_and_encoding_with_ids_as_text_gaps_and_an_unused_parent():
     given, document = as_coco(), coco_document()
     for one in document["annotations"]:
         one["category_id"], one["image_id"] = str(one["category_id"] * 10), str(one["image_id"])
     document["categories"] = [{"id": 0, "name": "shapes"}, *({"id": n * 10, "name": f"é{n}"} for n in (1, 2, 3, 9))]
-    put(given["sources"], json.dumps(dict(reversed(document.items())), indent=1, ensure_ascii=False).encode(encoding))
+    text = json.dumps(dict(reversed(document.items())), indent=1, ensure_ascii=False)
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        put(given["sources"], text.encode(encoding))
+        assert [one.name for one in read_samples(given)[0].annotation.objects] == ["é1", "é2"]
     build_annotated(given)
     assert Records("out").classes == {10: "é1", 20: "é2", 30: "é3", 90: "é9"}
     assert by_stem()["a"]["image/object/class/label"] == [10, 20] and by_stem()["b"]["image/source_id"] == [b"2"]
     assert Path("out/latest/label_map.csv").read_text("utf-8").splitlines()[0] == "10,é1"
 
 
-@pytest.mark.parametrize(
-    ("change", "reason"),
-    [
-        ({"bbox": [30, 4, 20, 8]}, "far past the edge"),
-        ({"bbox": [8, 4, -6, 8]}, "reversed"),
-        ({"bbox": [8, 4, 0, 8]}, "no extent"),
-        ({"bbox": [1, 2, 3]}, "malformed"),
-        ({"category_id": 7}, "not among the categories"),
-        ({"image_id": 99}, "no image has the id"),
-        ({"segmentation": {"size": [20, 40], "counts": [5, 5]}}, "do not add up"),
-        ({"segmentation": {"size": [20, 40], "counts": "55"}}, "do not add up"),
-        ({"segmentation": {"size": [2, 2], "counts": [2, 2]}}, "another size"),
-    ],
-)
-def test_a_bad_object_is_left_out_with_its_place_and_masks_stay_in_step(change, reason):
+BAD_OBJECTS = [
+    ({"bbox": [30, 4, 20, 8]}, "far past the edge"),
+    ({"bbox": [8, 4, -6, 8]}, "reversed"),
+    ({"bbox": [8, 4, 0, 8]}, "no extent"),
+    ({"bbox": [1, 2, 3]}, "malformed"),
+    ({"category_id": 7}, "not among the categories"),
+    ({"image_id": 99}, "no image has the id"),
+    ({"segmentation": {"size": [20, 40], "counts": [5, 5]}}, "do not add up"),
+    ({"segmentation": {"size": [20, 40], "counts": "55"}}, "do not add up"),
+    ({"segmentation": {"size": [2, 2], "counts": [2, 2]}}, "another size"),
+]
+
+
+def test_bad_objects_are_left_out_with_their_places_and_masks_stay_in_step():
     given, document = as_coco(), coco_document()
-    document["annotations"][0] |= change
+    first, *others = document["annotations"]
+    document["annotations"] = [first | change for change, _ in BAD_OBJECTS] + others
+    others[1] |= {"bbox": [-1, 5, 42, 10], "segmentation": [[1, 2, 3, 4], []]}
     put_json(document)
-    with pytest.raises(
-        DataError, match=r"1 of 3 objects was rejected, such as data/instances.json:1: .*--max-rejects 1"
-    ):
+    with pytest.raises(DataError, match=r"9 of 11 objects .*, such as data/instances.json:\d: .*--max-rejects 9"):
         build_annotated(given)
-    assert build_annotated(given, max_rejects=1).objects["written"] == 2
-    ((source, line, found),) = left_out()
-    assert (source, line) == ("instances.json", 1) and reason in found
+    assert build_annotated(given, max_rejects=9).objects["written"] == 2
+    for place, (source, line, reason) in enumerate(sorted(left_out())):
+        assert (source, line) == ("instances.json", place + 1) and BAD_OBJECTS[place][1] in reason
+    assert len(left_out()) == len(BAD_OBJECTS)
     (mask,) = by_stem()["a"]["image/object/mask"]
     assert np.array_equal(picture(mask), SCENES[0].area_of(SCENES[0].shapes[1]))
-
-
-def test_a_small_overshoot_is_clipped_and_a_polygon_of_two_points_is_an_empty_mask():
-    given, document = as_coco(), coco_document()
-    document["annotations"][2] |= {"bbox": [-1, 5, 42, 10], "segmentation": [[1, 2, 3, 4], []]}
-    put_json(document)
-    build_annotated(given)
+    # A small overshoot is clipped, and a polygon of two points is an empty mask.
     assert stored_boxes()["b"] == [(3, 0, 5, 40, 15)] and not picture(by_stem()["b"]["image/object/mask"][0]).any()
 
 
@@ -108,8 +113,9 @@ def test_voc_beside_the_images_with_parts_a_zero_size_and_a_stale_name():
         scene.save(f"data/{scene.name}.png")
         text = scenes.voc_text(scene).replace("<object>", "<object><difficult>1</difficult>" + part)
         put(f"data/{scene.name}.xml", text.replace("<size><width>40", "<filename>c.png</filename><size><width>0"))
-    build_annotated({"sources": "data", "classes": scenes.NAMES})
-    assert stored_boxes() == drawn_boxes() and by_stem()["a"]["image/object/difficult"] == [1, 1]
+    annotation = read_samples({"sources": "data"})[0].annotation
+    assert read_boxes({"sources": "data"}) == drawn_boxes() and annotation.stated_size is None
+    assert [one.flags for one in annotation.objects] == [(("difficult", 1),)] * 2
 
 
 def test_voc_splits_and_a_doctype():
@@ -117,15 +123,15 @@ def test_voc_splits_and_a_doctype():
     for name, stems in {"train": "a", "val": "b c", "trainval": "a b c"}.items():
         put(f"data/ImageSets/Main/{name}.txt", stems.replace(" ", "\r\n"))
     put("data/Annotations/c.xml", '<!DOCTYPE a [<!ENTITY e "x">]>' + scenes.voc_text(SCENES[2]))
-    result = build_annotated(given, max_rejects=1)
-    assert result.splits == {"train": 1, "val": 1} and "DOCTYPE" in result.rejects[0].reason
+    a, b, c = read_samples(given)
+    assert (a.split, b.split) == ("train", "val") and "DOCTYPE" in c.problem
 
 
 def test_class_folders_with_xml_files_are_a_question():
     for folder, scene in zip(("cat", "dog"), SCENES, strict=False):
         scene.save(f"data/{folder}/{scene.name}.png"), put(f"data/{folder}/{scene.name}.xml", scenes.voc_text(scene))
     assert [one.label for one in answered("data", "the folders are the classes")] == ["cat", "dog"]
-    assert build("data", "boxes", schema="detection").objects["written"] == 3
+    assert read_boxes({"sources": "data"}, schema="detection") == drawn_boxes(SCENES[:2])
 
 
 def test_yolo_from_another_machine_with_odd_names_and_rows():
@@ -178,8 +184,8 @@ def stored_mask(name="a"):
 
 @pytest.mark.parametrize("mode", ["P", "I;16", "RGB", "1", "colours"])
 def test_a_mask_gives_its_indices_however_it_is_saved(mode):
-    given = as_masks(SCENES[:1])
-    ids = np.array(Image.open("data/masks/a.png"))
+    as_masks(SCENES[:1])
+    ids, values = np.array(Image.open("data/masks/a.png")), None
     if mode == "P":
         mask = Image.fromarray(ids).convert("P")
         mask.putpalette([9, 9, 9, 200, 0, 0, 0, 200, 0])
@@ -187,19 +193,24 @@ def test_a_mask_gives_its_indices_however_it_is_saved(mode):
         mask, ids = Image.fromarray(ids > 0), ids > 0
     elif mode == "colours":
         mask = Image.fromarray(np.array([(0, 0, 0), (255, 0, 0), (0, 128, 0)], np.uint8)[ids])
-        given["mask_values"] = "#000000=0,#FF0000=1,#008000=2"
+        values = "#000000=0,#FF0000=1,#008000=2"
     else:
         mask = Image.fromarray(ids).convert(mode)
-    put("data/masks/a.png", encoded(mask))
-    build_annotated(given)
-    assert np.array_equal(stored_mask(), ids)
+    assert np.array_equal(class_mask(encoded(mask), Size(40, 20), values), ids)
 
 
-def test_an_unknown_colour_and_a_missing_mask_are_rejects():
-    given = as_masks()
-    put("data/masks/b.png", encoded(Image.new("RGB", (40, 20), "#102030"))), Path("data/masks/c.png").unlink()
-    colour, missing = (reject.reason for reject in build_annotated(given, max_rejects=2).rejects)
+def test_a_mask_in_the_alpha_channel_is_read_and_faulty_masks_are_rejects():
+    given, drawn = as_masks([SCENES[0]._replace(name=name) for name in "abcde"]), np.zeros((20, 40, 4), np.uint8)
+    drawn[..., 3] = picture(Path("data/masks/a.png").read_bytes())
+    put("data/masks/a.png", encoded(drawn))
+    put("data/masks/b.png", encoded(Image.new("RGB", (40, 20), "#102030")))
+    Path("data/masks/c.png").unlink()
+    put("data/masks/d.png", encoded(drawn[..., 3:], "JPEG"))
+    put("data/masks/e.png", encoded(np.zeros((40, 20, 1), np.uint8)))
+    colour, missing, lossy, turned = (reject.reason for reject in build_annotated(given, max_rejects=4).rejects)
     assert "#102030" in colour and "--mask-values" in colour and "c.png does not exist" in missing
+    assert "JPEG" in lossy and "it is 20x40, and the upright image 40x20" in turned
+    assert np.array_equal(stored_mask(), drawn[..., 3])
 
 
 def test_masks_of_0_and_255_are_decided_for_the_dataset():
@@ -216,14 +227,16 @@ def test_masks_of_0_and_255_are_decided_for_the_dataset():
 
 
 def test_masks_from_a_column_and_from_a_pattern():
-    build_annotated(as_masks())
-    wanted = stored_mask()
+    as_masks()
     put("data/pairs.csv", "image,mask\n" + "".join(f"images/{name}.png,masks/{name}.png\n" for name in "abc"))
     for name in "abc":
         put(f"gt/{name}_gt.png", Path(f"data/masks/{name}.png").read_bytes())
-    for given in ({"sources": "data/pairs.csv"}, {"sources": "data/images", "masks": "gt/{}_gt.png"}):
-        shutil.rmtree("out")
-        assert build_annotated(given).written == 3 and np.array_equal(stored_mask(), wanted)
+    for given, pattern in (
+        ({"sources": "data/pairs.csv"}, "data/masks/{}.png"),
+        ({"sources": "data/images", "masks": "gt/{}_gt.png"}, "gt/{}_gt.png"),
+    ):
+        found = [os.path.relpath(one.annotation.mask) for one in read_samples(given)]
+        assert found == list(map(pattern.format, "abc"))
 
 
 @pytest.mark.parametrize(
@@ -246,10 +259,9 @@ def test_a_folder_or_zip_with_cocos_files_in_its_splits():
         put_json(coco_document(some), f"data/{split}/_annotations.coco.json")
         for scene in some:
             scene.save(f"data/{split}/{scene.name}.png")
-    for number, source in enumerate(("data", pack("data", "export.zip"))):
-        assert build_annotated({"sources": source}, out=f"out{number}").splits == {"train": 2, "valid": 1}
-        assert stored_boxes(f"out{number}") == drawn_boxes()
-    assert not build("data", label_type="none").objects
+    for given in ({"sources": "data"}, {"sources": pack("data", "export.zip")}):
+        assert read_splits(given) == {"train": 2, "valid": 1} and read_boxes(given) == drawn_boxes()
+    assert [one.annotation for one in read_samples({"sources": "data"}, label_type="none")] == [None] * 3
 
 
 def test_yolo_by_its_path_and_by_a_list_from_cvat_with_a_split_that_has_no_labels():
@@ -261,8 +273,8 @@ def test_yolo_by_its_path_and_by_a_list_from_cvat_with_a_split_that_has_no_label
         assert "in val, no image has a label file" in str(
             question(put("set.yaml", f"path: data\ntrain: {train}\nval: images/val"))
         )
-        result = build_annotated({"sources": "set.yaml"}, unannotated="keep", max_rejects=1)
-        assert stored_boxes() == drawn_boxes() | {"d": []} and result.objects["left_out"] == 1
+        found = read_boxes({"sources": "set.yaml"}, unannotated="keep")
+        assert found == drawn_boxes() | {"c": ["the row is not a class number and coordinates"], "d": []}
     Path("data/data.yaml").unlink()
     assert "label files need a data.yaml" in str(question("data"))
 
@@ -283,22 +295,13 @@ def test_masks_for_each_source_and_among_the_images(cli):
     assert cli("build", *words.split()).status == 0
     assert [Records("out", split)[0][1].max() for split in ("train", "val")] == [2, 3]
     os.rename("data/masks/a.png", "data/images/a_mask.png")
-    result = build_annotated({"sources": "data/images", "masks": "data/images"}, out="beside")
-    assert result.written == 1
-
-
-def test_a_mask_in_the_alpha_channel_is_read_and_a_jpeg_is_not():
-    given, drawn = as_masks(SCENES[:2]), np.zeros((20, 40, 4), np.uint8)
-    drawn[..., 3] = picture(Path("data/masks/a.png").read_bytes())
-    put("data/masks/a.png", encoded(drawn)), put("data/masks/b.png", encoded(drawn[..., 3:], "JPEG"))
-    assert "JPEG" in build_annotated(given, max_rejects=1).rejects[0].reason
-    assert np.array_equal(stored_mask(), drawn[..., 3])
+    assert [one.key for one in read_samples({"sources": "data/images", "masks": "data/images"})] == ["a.png"]
 
 
 def test_voc_names_with_spaces():
     given = as_voc([SCENES[0]._replace(name="a 1"), SCENES[1]])
     put("data/ImageSets/Main/val.txt", "a 1\nb -1\n")
-    assert build_annotated(given).splits == {"val": 2}
+    assert read_splits(given) == {"val": 2}
 
 
 def test_repeated_yolo_rows_give_one_object_and_names_stay_as_they_are():
