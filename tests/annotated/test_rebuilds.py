@@ -105,7 +105,7 @@ def test_a_source_that_renumbers_its_classes_stops_the_build():
     assert [box[0] for box in stored_boxes()["a"]] == [2, 1]
 
 
-@pytest.mark.parametrize(("make", "built"), [(as_coco, 0), (as_voc, 1), (as_yolo, 2), (as_csv, None), (as_masks, 2)])
+@pytest.mark.parametrize(("make", "built"), [(as_coco, 0), (as_voc, 1), (as_yolo, 2), (as_csv, None), (as_masks, 0)])
 def test_archives_and_buckets_give_the_folders_rows_and_bytes(make, built, bucket):
     """`built` is the one of the three places that is built as well as read."""
 
