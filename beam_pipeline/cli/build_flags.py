@@ -90,6 +90,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--paired-images", action=_SWITCH, help="take images that pair with others by name as photos too")
     add("--unannotated", choices=CHOICES["unannotated"], help="leave out or keep images that have no file of labels")
     add("--annotation", choices=CHOICES["annotation"], help="which one counts, where an image was labelled repeatedly")
+    add("--run-order", choices=CHOICES["run_order"], help="which way the run-length masks in a CSV file count")
     add("--sheet", metavar="NAME", help="the sheet of an .xlsx list")
     add("--decimal", choices=CHOICES["decimal"], help="the decimal mark of a list's numbers")
     add("--box-format", choices=CHOICES["box_format"], help="what the four numbers of a box in a list are")
