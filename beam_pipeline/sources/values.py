@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-# A cell as its file gives it: text from a text list; any value from JSON, Parquet or an array.
 from beam_pipeline.errors import Rejected
 from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources.description import Notation
 
-RawCell = Any
+RawCell = Any  # as its file gives it: text from a text list; any value from JSON, Parquet or an array
 
 MAX_NESTING = 100
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
@@ -121,6 +120,11 @@ def items(cell: RawCell, marks: Sequence[str] = _LIST_MARKS, on_spaces: bool = T
     mark = next((mark for mark in marks if mark in cell), None)
     parts = cell.split(mark) if mark or on_spaces else [cell]
     return [part.strip() for part in parts if part.strip()]
+
+
+def unpacked(cells: list[RawCell]) -> list[RawCell]:
+    """The numbers of a box or an image, which are all in one cell or in a cell each."""
+    return items(cells[0]) if len(cells) == 1 else cells
 
 
 def group_of(cell: RawCell) -> str:

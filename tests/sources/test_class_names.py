@@ -7,7 +7,8 @@ import pytest
 from pyarrow import parquet
 
 from beam_pipeline import DataError, Records
-from tests.helpers import build, by_filename, encoded, manifest, pixels, put, put_image
+from beam_pipeline.sources.read.class_names import known_classes
+from tests.helpers import build, encoded, manifest, pixels, put, put_image, readers, samples
 
 
 def table(path, names, prefix):
@@ -19,15 +20,26 @@ def table(path, names, prefix):
     return path
 
 
-def dataset(folder, names, prefix):
-    for number, name in enumerate(names):
-        put_image(f"{folder}-files/{number}/{prefix}-{name}.png", number)
-    build(f"{folder}-files", folder, classes=names)
-    return folder
+@pytest.fixture(scope="module")
+def datasets(tmp_path_factory):
+    """Each class list is built once."""
+    top = tmp_path_factory.mktemp("datasets")
+
+    def dataset(names, prefix):
+        folder = top / "-".join([prefix, *names])
+        if not folder.exists():
+            for number, name in enumerate(names):
+                put_image(f"{folder}-files/{number}/{prefix}-{name}.png", number)
+            build(f"{folder}-files", str(folder), classes=names)
+        return str(folder)
+
+    return lambda first, second: [dataset(first, "a"), dataset(second, "b")]
 
 
-def datasets(first, second):
-    return [dataset("one", first, "a"), dataset("two", second, "b")]
+@pytest.fixture(params=["datasets", "splits", "files of one split"])
+def make(request, datasets):
+    """Two sources, each with its own class list."""
+    return {"datasets": datasets, "splits": splits, "files of one split": files_of_one_split}[request.param]
 
 
 def splits(first, second):
@@ -39,31 +51,38 @@ def files_of_one_split(first, second):
 
 
 def assert_named_rightly(count):
-    classes, records = manifest()["classes"], by_filename()
+    records = [record for split in manifest()["splits"] for record in Records("out", split, as_dict=True)]
+    classes = manifest()["classes"]
     assert len(records) == count
-    for key, record in records.items():
-        assert key.endswith(f"-{classes[record['label'][0]]}.png")
+    for record in records:
+        assert f"-{classes[record['label']]}.png" in str(record["filename"])
 
 
-@pytest.mark.parametrize("make", [datasets, splits, files_of_one_split])
 def test_sources_that_number_their_classes_differently_are_refused_with_a_cure(make):
     sources = make(["cat", "dog"], ["dog", "hen"])
     with pytest.raises(DataError, match="--label-type name"):
         build(sources)
-    build(sources, label_type="name")
-    assert_named_rightly(4)
+    named = sorted((sample.key.rpartition("/")[2], sample.label) for sample in samples(sources, label_type="name"))
+    assert named == [("a-cat.png", "cat"), ("a-dog.png", "dog"), ("b-dog.png", "dog"), ("b-hen.png", "hen")]
 
 
-@pytest.mark.parametrize("make", [datasets, splits, files_of_one_split])
 def test_classes_says_that_only_the_spelling_differs(make):
-    build(make(["cat", "dog"], ["chat", "chien"]), classes=["a", "b"])
-    assert sorted(record["label"][0] for record in by_filename().values()) == [0, 0, 1, 1]
+    sources = make(["cat", "dog"], ["dog", "hen"])
+    assert len(known_classes(readers(sources), has_classes=True)) == 2
+    assert sorted(sample.label for sample in samples(sources)) == [0, 0, 1, 1]
 
 
-@pytest.mark.parametrize("make", [datasets, splits, files_of_one_split])
 def test_a_longer_class_list_continues_a_shorter_one(make):
-    build(make(["dog", "cat"], ["dog", "cat", "ant"]))
+    sources = make(["cat", "dog"], ["cat", "dog", "ant"])
+    classes = known_classes(readers(sources), has_classes=False)
+    assert classes == ("cat", "dog", "ant")
+    assert [sample.key.endswith(f"-{classes[sample.label]}.png") for sample in samples(sources)] == [True] * 5
+
+
+def test_a_build_takes_the_classes_of_its_sources_or_those_that_are_given():
+    build(splits(["dog", "cat"], ["dog", "cat", "ant"]))
     assert_named_rightly(5)
+    assert build(splits(["cat", "dog"], ["chat", "chien"]), "renamed", classes=["a", "b"]).written == 4
 
 
 def test_a_repeated_name_keeps_its_ids():
@@ -87,8 +106,8 @@ def test_a_renamed_class_keeps_its_id():
     assert not build("t.parquet", classes=["young", "old"]).warnings
 
 
-@pytest.mark.parametrize("names", [["cat", "dog", "bird"], ["2", "0", "1"]])
-def test_the_numbers_of_multi_hot_flags_do_not_replace_names(names):
+def test_the_numbers_of_multi_hot_flags_do_not_replace_names():
+    names = ["2", "0", "1"]  # even if they look like such numbers
     put_image("a.png"), put_image("b.png", 1), put("l.csv", "path,label\na.png,0 1 0\nb.png,1 0 1\n")
     build("l.csv", label_type="multi-hot", classes=names)
     result = build("l.csv", label_type="multi-hot")

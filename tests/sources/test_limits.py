@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import tarfile
+import tracemalloc
 import zipfile
 
 import pytest
@@ -13,7 +14,7 @@ from PIL import Image
 
 from beam_pipeline import DataError, prepare_image
 from beam_pipeline.sources.read import text, typed_rows
-from tests.helpers import build, encoded, pack, put, put_image, spawn
+from tests.helpers import build, encoded, pack, put, put_image, samples, spawn
 
 
 @pytest.mark.parametrize("size", [(15_000_000, 1), (1, 1_000_001)])
@@ -35,18 +36,23 @@ def test_a_small_gzip_list_that_holds_too_much(monkeypatch, row, count, message)
     monkeypatch.setattr(text, "_ALWAYS_ALLOWED", 1_000_000), monkeypatch.setattr(text, "MAX_BLANK_LINES", 1000)
     put_image("a.png"), put("list.gz", gzip.compress(("a.png x\n" + f"{row}\n" * count).encode()))
     with pytest.raises(DataError, match=message):
-        build("list.gz", dry_run=True, label_type="text")
+        samples("list.gz", label_type="text")
 
 
 @pytest.mark.parametrize("depth", [400, 990, 5000])
 def test_deep_nesting_gives_no_traceback(depth):
     put_image("a.png")
     nested = "[" * depth + "1" + "]" * depth
-    assert build(put("l.csv", f"path,label,more\na.png,cat,{nested}\na.png,{nested},x\n"), dry_run=True).listed == 2
+    assert len(samples(put("l.csv", f"path,label,more\na.png,cat,{nested}\na.png,{nested},x\n"))) == 2
     objects = '{"a":' * depth + "1" + "}" * depth
     rows = "".join(f'{{"path": "a.png", "label": 1, "more": {more}}}\n' for more in ("1", nested, objects))
-    result = build(put("l.jsonl", rows), dry_run=True)
-    assert ["nests brackets" in reject.reason for reject in result.rejects] == [True, True]
+    assert ["nests brackets" in str(sample.problem) for sample in samples(put("l.jsonl", rows))] == [False, True, True]
+
+
+def test_brackets_in_a_caption_are_no_nesting():
+    put_image("a.png")
+    (sample,) = samples(put("l.jsonl", json.dumps({"path": "a.png", "caption": ":(" * 200})))
+    assert sample.label == b":(" * 200
 
 
 # The cap is on what a build adds to what its imports take.
@@ -54,24 +60,27 @@ CAPPED = """
 import re, resource, sys
 import beam_pipeline.launch.job
 from beam_pipeline.cli import run
-cap = int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 + (500 << 20)
+cap = int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 + (250 << 20)
 resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 sys.exit(run(["build", *sys.argv[1:], "-o", "out", "--size", "8", "--workers", "1"]))
 """
-HUGE = 900 << 20
+HUGE = 300 << 20
 
 
 def capped(*words):
     return spawn(*words, command=[sys.executable, "-c", CAPPED])
 
 
-def test_a_coco_file_with_a_deep_value_under_a_cap_on_memory():
+def test_a_deep_value_in_a_coco_file_is_refused_before_it_is_parsed():
     put_image("a.png")
-    deep = "[" * 40_000 + "]" * 40_000
-    outcome = capped(
-        put("c.json", f'{{"images": [{{"id": 1, "file_name": "a.png"}}], "annotations": [], "x": {deep}}}')
-    )
-    assert outcome.status == 1 and "c.json nests brackets over the limit" in outcome.err
+    deep = "[" * 4000 + "]" * 4000
+    put("c.json", f'{{"images": [{{"id": 1, "file_name": "a.png"}}], "annotations": [], "x": {deep}}}')
+    tracemalloc.start()
+    with pytest.raises(DataError, match=r"c\.json nests brackets over the limit"):
+        samples("c.json")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10_000_000  # ijson would take 40 MB
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7, 1 << 16])

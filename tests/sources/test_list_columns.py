@@ -1,9 +1,11 @@
 """What a row means: its label, its split and its further features."""
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from beam_pipeline import DataError, UsageError
-from tests.helpers import put, samples
+from tests.helpers import offered, put, samples
 from tests.sources.small_lists import NAMES, pairs, read, rows
 
 pytestmark = pytest.mark.usefixtures("listed_images")
@@ -57,6 +59,17 @@ pytestmark = pytest.mark.usefixtures("listed_images")
 )
 def test_labels(text, options, labels):
     assert pairs(text, **options) == list(zip(NAMES, labels, strict=True))
+
+
+def test_a_label_in_several_columns_asks_for_its_decimal_mark():
+    text = rows("{p};{l};{l}", labels=["1,200", "2,345", "950"])
+    assert {"decimal": "comma"} in offered(put("data/list.txt", text), label_type="float")
+    assert pairs(text, label_type="float", decimal="comma")[0] == ("a.jpg", (1.2, 1.2))
+
+
+def test_binary_labels_are_stored_as_they_are():
+    parquet.write_table(pa.table({"path": ["a.jpg"], "text": [b"caf\xe9"]}), "data/list.parquet")
+    assert samples("data/list.parquet")[0].label == b"caf\xe9"
 
 
 def test_the_folder_is_the_label_of_a_single_column_unless_it_is_generic():

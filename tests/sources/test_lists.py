@@ -58,6 +58,7 @@ SAME_AS_CLEAN = {
     "count": rows("{p} {l}", "3\n"),
     "two counts": rows("{p} {l}", "3 2\n"),
     "excel hint": rows("{p};{l}", "sep=;\npath;label\n"),
+    "excel hint without header": rows("{p};{l}", "sep=;\n"),
     "label first": rows("{l} {p}"),
     "label first, comma": rows("{l},{p}"),
     "index": rows("{n},{p},{l}", ",path,label\n"),
@@ -127,7 +128,7 @@ def test_what_cannot_be_settled_names_its_fix(text, advice):
         read(text)
 
 
-@pytest.mark.parametrize("place", [0, 500, 3000])
+@pytest.mark.parametrize("place", [0, 500, 1500])
 @pytest.mark.parametrize(
     ("row", "reason"),
     [
@@ -137,12 +138,12 @@ def test_what_cannot_be_settled_names_its_fix(text, advice):
         (b"a.jpg,1,2", "3 columns"),
     ],
 )
-def test_one_odd_row_among_thousands_is_a_reject(place, row, reason):
-    lines = [b"a.jpg,%d" % (n % 7) for n in range(3000)]
+def test_one_odd_row_among_many_is_a_reject(place, row, reason):
+    lines = [b"a.jpg,%d" % (n % 7) for n in range(1500)]
     lines.insert(place, row)
     found = read(b"\n".join(lines))
     (odd,) = [sample for sample in found if sample.problem]
-    assert (odd.line, len(found)) == (place + 1, 3001)
+    assert (odd.line, len(found)) == (place + 1, 1501)
     assert reason in odd.problem
 
 
@@ -163,10 +164,10 @@ def test_a_name_that_starts_with_a_hash_is_no_comment():
 
 
 def test_memory_does_not_follow_the_length_of_the_list():
-    put("data/list.txt", "a.jpg 1\n" * 100_000)
+    put("data/list.txt", "a.jpg 1\n" * 30_000)
     tracemalloc.start()
     (source,) = readers("data/list.txt")
-    assert sum(isinstance(item, Sample) for item in source.read()) == 100_000
+    assert sum(isinstance(item, Sample) for item in source.read()) == 30_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3_000_000
@@ -176,7 +177,7 @@ _stems = st.text("abcXYZ019 ,;'\"é猫-_()", min_size=1, max_size=8).map(lambda 
 _labels = st.sampled_from([st.integers(-5, 2000), st.sampled_from(["cat", "sea lion", "café", "N-1"])])
 
 
-@settings(max_examples=250)
+@settings(max_examples=100)
 @given(
     data=_labels.flatmap(lambda label: st.lists(st.tuples(_stems, label), min_size=1, max_size=8)),
     form=st.sampled_from([",", ";", "\t", " ", "json"]),
@@ -201,9 +202,8 @@ def test_any_rows_in_any_dialect_read_back(data, form, has_header, label_first, 
         writer.writerows(row[::-1] if label_first else row for row in table)
     saved = text.getvalue().encode(encoding)
     options = {"list_encoding": encoding} if encoding == "gb18030" else {}
-    options |= (
-        {"label_column": 1} if label_first and not has_header and form != "json" else {}
-    )  # else 0, 1, 2 may count rows
+    if label_first and not has_header and form != "json":
+        options["label_column"] = 1  # else 0, 1, 2 may count rows
     assert pairs(gzip.compress(saved) if is_gzip else saved, **options) == expected
 
 

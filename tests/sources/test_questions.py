@@ -72,7 +72,7 @@ def test_the_command_line_shows_the_evidence_and_commands_that_work(cli):
     assert asked.status == 2 and not os.path.exists("out") and "age: 3 values (31, 45, 52)" in asked.err
     assert "shardwright build 'my list.csv' -o out --size 8 --no-shuffle --label-column dx\n" in asked.err
     for choice in asked.json["choices"]:
-        assert cli(*choice["command"][1:], "--dry-run").status == 0
+        assert cli("describe", *choice["command"][2:]).status == 0
     assert len(asked.json["choices"]) == 4
 
 
@@ -86,7 +86,8 @@ def test_an_answer_for_one_of_several_sources_leaves_the_others_alone(cli):
     put_image("one/twin.png"), put_image("two/twin.png", 1), put("p.txt", "a.png 0\n"), put("q.txt", "twin.png 1\n")
     first, second = cli("build", "p.txt", "q.txt", "-o", "out", "--json").json["choices"]
     assert second["command"][2:4] == ["p.txt", '{path = "q.txt", root = "two"}']
-    assert cli(*first["command"][1:], "--json").json["written"] == 2
+    described = cli("describe", *first["command"][2:], "--json").json["sources"]
+    assert [os.path.relpath(source["images"]["root"]) for source in described] == [".", "one"]
 
 
 def test_the_commands_for_a_config_file_name_it(cli):
@@ -141,27 +142,32 @@ def test_the_remedy_for_a_blank_cell_turns_tfds_on():
     assert build("list.csv", feature={"age": "int64-list"}).tfds_problem is None
 
 
-@pytest.mark.parametrize("form", ["one column", "a column each", "no header"])
-def test_pixels_in_a_list(form):
-    images = np.random.default_rng(0).integers(0, 256, (4, 2, 3, 3))
-    mark, header = ",", ""
-    if form == "one column":
-        mark, header = " ", "emotion,pixels\n"
-    elif form == "a column each":
-        header = ",".join(["label", *(f"p{n}" for n in range(18))]) + "\n"
+PIXELS = np.random.default_rng(0).integers(0, 256, (4, 2, 3, 3))
 
-    def write():
-        put("l.csv", header + "".join(f"{n},{mark.join(map(str, image.ravel()))}\n" for n, image in enumerate(images)))
 
-    write()
-    build("l.csv", shape="2x3x3", size=None, shuffle=False)
-    records = list(Records("out"))
-    assert [label for _, label in records] == [0, 1, 2, 3]
-    assert np.array_equal([image for image, _ in records], images)
-    images[1, 0, 0, 0] ^= 1
-    images[2, 0, 0, 0] = 300
-    write()
-    again = build("l.csv", shape="2x3x3", size=None, shuffle=False, max_rejects=1)
+def put_pixels(images, header="", mark=","):
+    rows = (f"{label},{mark.join(map(str, image.ravel()))}\n" for label, image in enumerate(images))
+    return put("l.csv", header + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    ("header", "mark"),
+    [("emotion,pixels\n", " "), ("label," + ",".join(f"p{n}" for n in range(18)) + "\n", ","), ("", ",")],
+    ids=["one column", "a column each", "no header"],
+)
+def test_pixels_in_a_list(header, mark):
+    found = samples(put_pixels(PIXELS, header, mark), shape="2x3x3")
+    assert [sample.label for sample in found] == [0, 1, 2, 3]
+    assert np.array_equal([sample.image for sample in found], PIXELS)
+
+
+def test_a_rebuild_sees_an_edited_pixel():
+    build(put_pixels(PIXELS), shape="2x3x3", size=None, shuffle=False)
+    assert np.array_equal([image for image, _ in Records("out")], PIXELS)
+    edited = PIXELS.copy()
+    edited[1, 0, 0, 0] ^= 1
+    edited[2, 0, 0, 0] = 300
+    again = build(put_pixels(edited), shape="2x3x3", size=None, shuffle=False, max_rejects=1)
     assert (again.encoded, again.reused) == (1, 2) and "0 to 255" in again.rejects[0].reason
 
 

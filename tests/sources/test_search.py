@@ -7,7 +7,7 @@ import pytest
 from beam_pipeline import DataError
 from beam_pipeline.sources.detect import search
 from beam_pipeline.storage.local import LocalStorage
-from tests.helpers import answered, build, offered, put, put_image, samples, shard_hashes
+from tests.helpers import answered, offered, put, readers, samples
 
 ROWS = "id,label\n1,cat\n2,dog\n3,cat\n"
 
@@ -42,15 +42,13 @@ def found(sources, **options):
     ],
     ids=lambda places: places[-1],
 )
-def test_the_one_place_that_has_the_images_is_used_as_its_flags_would(places, cli):
+def test_the_one_place_that_has_the_images_is_used_as_its_flags_would(places):
     paths = [os.path.normpath(f"{place}/n{number}.png") for number, place in enumerate(places, 1)]
-    for number, path in enumerate(paths):
-        put_image(path, number)
+    touch(*paths)
     assert found(put("list.csv", "id,label\nn1,cat\nn2,dog\nn3,cat\n")) == paths
-    build("list.csv")
-    (described,) = cli("describe", "list.csv", "--json").json["sources"]
-    build("list.csv", "told", root=described["images"]["root"], path_pattern=described["images"].get("pattern"))
-    assert shard_hashes("told") == shard_hashes()
+    (source,) = readers("list.csv")
+    images = source.description.images
+    assert samples("list.csv", root=images.root, path_pattern=images.pattern or None) == samples("list.csv")
 
 
 def test_two_places_are_both_named_even_if_one_lacks_a_file():

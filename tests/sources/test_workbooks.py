@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from beam_pipeline import DataError, UsageError
+from beam_pipeline.sources.read import workbook
 from tests.helpers import offered, put, put_image, samples
 from tests.sources.writers import workbook_file
 
@@ -65,7 +66,8 @@ def test_a_formula_without_a_result_is_no_blank_label():
     ],
     ids=["padding", "entities", "rows", "columns", "damage"],
 )
-def test_what_expands_without_bound_is_refused(old, new, words):
+def test_what_expands_without_bound_is_refused(old, new, words, monkeypatch):
+    monkeypatch.setattr(workbook, "_MAX_ROWS", 10_000)
     plain = zipfile.ZipFile(io.BytesIO(workbook_file({"One": ROWS})))
     with zipfile.ZipFile("data/list.xlsx", "w", zipfile.ZIP_DEFLATED) as changed:
         for name in plain.namelist():

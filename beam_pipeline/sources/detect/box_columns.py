@@ -6,7 +6,7 @@ from typing import NamedTuple
 from beam_pipeline.sources.description import BoxFormat
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.names import plain_name
-from beam_pipeline.sources.values import is_number, items
+from beam_pipeline.sources.values import items
 
 LINE_FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")  # of a list without a header
 _EXTENTS: tuple[BoxFormat, ...] = ("xywh", "cxcywh")
@@ -51,7 +51,7 @@ def box_headers(grid: Grid) -> BoxHeaders | None:
 def unnamed_box(grid: Grid, path: int, label: int | None) -> BoxHeaders | None:
     """Without a header: the last four columns, after a class, or a size and a class, or nothing but the path."""
     after = [index for index in range(path + 1, grid.width) if index != label]
-    kinds = "".join("n" if all(map(is_number, filter(None, grid.texts(index)))) else "t" for index in after)
+    kinds = "".join("n" if grid.holds_numbers(index) else "t" for index in after)  # number or text
     if grid.header or kinds not in (("nnnn", "tnnnn", "nntnnnn") if label is None else ("nnnn", "nnnnnn")):
         return None
     return BoxHeaders(tuple(after[-4:]), LINE_FORMATS)

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import cast
+from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -26,7 +26,7 @@ from beam_pipeline.sources.detect.class_lists import find_class_list
 from beam_pipeline.sources.detect.draft import Draft
 from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse
 from beam_pipeline.sources.detect.grid import Grid
-from beam_pipeline.sources.detect.notation import DECIMAL_MARKS, decimal_answers, marked_example, notations
+from beam_pipeline.sources.detect.notation import only_notation
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.split_column import find_split_column
 from beam_pipeline.sources.names import CLASS_HEADERS, INDEX_HEADERS
@@ -34,7 +34,7 @@ from beam_pipeline.sources.read.boxes import BOX_FORMATS, boxes_in_line, corners
 from beam_pipeline.sources.read.dialect import Dialect
 from beam_pipeline.sources.read.paths import PathResolver
 from beam_pipeline.sources.read.rows import titles_of, trimmed
-from beam_pipeline.sources.values import RawCell, cell_text, is_number, items, plain_number
+from beam_pipeline.sources.values import RawCell, cell_text, is_number, plain_number, unpacked
 
 _FLAG_HEADERS = {
     "is_crowd": ("iscrowd",),
@@ -47,23 +47,41 @@ CLASS_FIRST = Answer("each row has a class, and then a box", {"schema": DETECTIO
 _MEASURED_IMAGES = 40
 _EDGE = 1.05  # a box may pass the edge by this much
 
-_Boxes = list[tuple[list[RawCell], list[float]]]  # rows, each with one of its boxes
 LookAt = Callable[[list[RawCell]], Glimpse | None]  # a row's image
 _is_box_line = re.compile(r"(?:(?:-?[0-9.]+,){4}[^\s,]+(?: +|\Z))*").fullmatch
 
 
+class Box(NamedTuple):
+    row: list[RawCell]
+    numbers: list[float]
+
+
+class _LineBox(NamedTuple):
+    """What may be one of the boxes after a path."""
+
+    row: list[RawCell]
+    cells: list[str]
+    label: str
+
+
+def _line_boxes(draft: Draft) -> list[_LineBox]:
+    if not draft.images or draft.syntax.has_header:
+        return []
+    rests = ((row, draft.syntax.delimiter.join(row[draft.path_column + 1 :])) for row in draft.grid.rows)
+    return [_LineBox(row, cells, label) for row, rest in rests for cells, label in boxes_in_line(rest)]
+
+
 def has_box_lines(draft: Draft) -> bool:
     """Whether what follows the path in each row could be boxes, each with a class."""
-    groups = [group for _, group in _groups_after_path(draft)]
-    return bool(groups) and sum(len(one) == 5 and all(map(is_number, one[:4])) for one in groups) > len(groups) * 0.9
+    boxes = _line_boxes(draft)
+    return sum(len(box.cells) == 4 and all(map(is_number, box.cells)) for box in boxes) > len(boxes) * 0.9
 
 
 def has_plain_box_lines(draft: Draft) -> bool:
     """Spaces between the boxes and commas within them, as no other label is written."""
-    is_spaced = (
-        draft.syntax.delimiter == " " and has_box_lines(draft) and draft.images and draft.images.column == "column_1"
-    )
-    rests = [" ".join(row[1:]) for row in draft.grid.rows] if is_spaced else []
+    if draft.syntax.delimiter != " " or not has_box_lines(draft) or draft.path_column != 0:
+        return False
+    rests = [" ".join(rest) for _, *rest in draft.grid.rows]
     return any(" " in rest for rest in rests) and all(map(_is_box_line, rests))
 
 
@@ -73,46 +91,39 @@ def unnamed_table(draft: Draft) -> tuple[Draft, BoxHeaders] | None:
     if not draft.images or syntax.has_header:
         return None
     rows, split = draft.grid.rows, Dialect.of(syntax).for_headers().split
-    if (last := syntax.last) is not None:
+    if (last := syntax.last) is not None:  # that cell has taken the rest of the line
         rows = [row[:last] + split(row[last]) if len(row) > last else row for row in rows]
     grid = dataclasses.replace(draft.grid, rows=rows)
     grid.width = max(len(trimmed(row)) for row in rows)
     label = grid.find("--label-column", given) if given is not None and grid.has(given) else None
-    headers = unnamed_box(grid, grid.titles.index(draft.images.column), label)
+    headers = unnamed_box(grid, draft.path_column, label)
     syntax = replace(syntax, last=None, columns=grid.titles)
     return (dataclasses.replace(draft, grid=grid, syntax=syntax), headers) if headers else None
 
 
-def _groups_after_path(draft: Draft) -> list[tuple[list[RawCell], list[str]]]:
-    if not draft.images or draft.syntax.has_header:
-        return []
-    start, mark = draft.grid.titles.index(draft.images.column) + 1, draft.syntax.delimiter
-    return [(row, group) for row in draft.grid.rows for group in boxes_in_line(mark.join(row[start:]))]
-
-
 def describe_boxes(draft: Draft) -> BoxesDescription:
-    grid, syntax, images = draft.grid, draft.syntax, draft.images
+    argument, grid, images = draft.argument, draft.grid, draft.images
     if draft.second_list:
         raise UsageError(f"--labels does not go with a list of boxes; put the classes in a column of {grid.name}")
     if images and (headers := box_headers(grid)):
         return _describe_table(draft, headers)
     if table := unnamed_table(draft):
         return _describe_table(*table)
-    if not images or syntax.has_header:
+    if not images or draft.syntax.has_header:
         raise DataError(f"{grid.name} has no columns xmin, ymin, xmax and ymax, nor x, y, w and h; name them so")
-    groups = _groups_after_path(draft)
-    if not draft.argument.options.box_format and _may_start_with_class(groups):
+    listed = _line_boxes(draft)
+    if not argument.options.box_format and _may_start_with_class(listed):
         problem = f"{grid.name}: the class may be the first or the last number of each row"
         raise Ambiguous(problem, [*map(as_box_lines, LINE_FORMATS), CLASS_FIRST])
-    boxes = as_numbers([(row, group[:4]) for row, group in groups], PLAIN_NUMBERS)
-    last = grid.titles.index(images.column) + 1
+    boxes = as_numbers([(box.row, box.cells) for box in listed], PLAIN_NUMBERS)
+    units, last = find_units(argument, boxes), draft.path_column + 1
     return BoxesDescription(
-        path=draft.argument.path,
-        syntax=replace(syntax, last=last, columns=titles_of([""] * (last + 1))),
+        path=argument.path,
+        syntax=replace(draft.syntax, last=last, columns=titles_of([""] * (last + 1))),
         images=images,
-        box_units=(units := find_units(draft.argument, boxes)),
-        box_format=find_format(draft.argument, boxes, units, LINE_FORMATS, image_of(draft)),
-        names_path=_class_list(draft, [group[-1] for _, group in groups]),
+        box_units=units,
+        box_format=find_format(argument, boxes, units, LINE_FORMATS, image_of(draft)),
+        names_path=_class_list(argument, [box.label for box in listed]),
     )
 
 
@@ -120,22 +131,24 @@ def as_box_lines(box_format: BoxFormat) -> Answer:
     return Answer(f"each box is {BOX_FORMATS[box_format]}, and a class", {"box_format": box_format})
 
 
-def _may_start_with_class(groups: list[tuple[list[RawCell], list[str]]]) -> bool:
+def _may_start_with_class(boxes: list[_LineBox]) -> bool:
     """Classes recur more than coordinates do."""
-    is_table = len({id(row) for row, _ in groups}) == len(groups)
-    firsts, lasts = ({group[place] for _, group in groups} for place in (0, -1))
-    return is_table and all(map(str.isdecimal, firsts)) and all(map(is_number, lasts)) and len(firsts) < len(lasts)
+    is_table = len({id(box.row) for box in boxes}) == len(boxes)
+    firsts, lasts = {box.cells[0] for box in boxes if box.cells}, {box.label for box in boxes}
+    return is_table and all(map(str.isdecimal, firsts)) and all(map(is_number, lasts)) and 0 < len(firsts) < len(lasts)
 
 
-def _class_list(draft: Draft, labels: list[str]) -> str:
-    if draft.argument.options.has_classes or not all(map(is_number, filter(None, labels))):
+def _class_list(argument: Argument, labels: list[str]) -> str:
+    if argument.options.has_classes or not all(map(is_number, filter(None, labels))):
         return ""
-    return find_class_list(draft.argument, [storage.parent(draft.argument.path)])
+    return find_class_list(argument, [storage.parent(argument.path)])
 
 
 def size_columns(grid: Grid, free: list[int]) -> list[int]:
-    sizes = ([grid.named((name,), free) for name in names] for names in _SIZE_HEADERS)
-    return next(([places[0] for places in found] for found in sizes if all(found)), [])
+    for width, height in _SIZE_HEADERS:
+        if (widths := grid.named((width,), free)) and (heights := grid.named((height,), free)):
+            return [widths[0], heights[0]]
+    return []
 
 
 def flag_columns(grid: Grid, free: list[int]) -> dict[str, int]:
@@ -143,47 +156,38 @@ def flag_columns(grid: Grid, free: list[int]) -> dict[str, int]:
 
 
 def _describe_table(draft: Draft, headers: BoxHeaders) -> BoxesDescription:
-    grid, images, options = draft.grid, draft.images, draft.argument.options
-    assert images
-    free = [index for index in range(grid.width) if index not in headers.columns and grid.title(index) != images.column]
+    argument, grid, given = draft.argument, draft.grid, draft.argument.options.label_column
+    assert draft.images
+    free = [index for index in range(grid.width) if index not in (*headers.columns, draft.path_column)]
     size, flags = size_columns(grid, free), flag_columns(grid, free)
     free = [index for index in free if index not in (*size, *flags.values())]
-    split = find_split_column(grid, free, draft.argument, has_images=True)
-    free = [index for index in free if not split or grid.title(index) != split.column]
-    words = [index for index in free if not all(map(is_number, filter(None, grid.texts(index))))]
-    if not grid.header and options.label_column is None and len(words) == 1:
-        label: str | None = grid.title(words[0])
-    else:
-        label = class_column(grid, free, options.label_column)
-    cells = [(row, [row[index] for index in headers.columns]) for row in grid.full_rows()]
-    if len(headers.columns) == 1:
-        cells = [(row, items(cell)) for row, (cell,) in cells]
-    texts = [cell for _, box in cells for cell in box if isinstance(cell, str) and cell]
-    notation, *others = notations(texts, grid.delimiter, DECIMAL_MARKS.get(options.decimal or "", grid.decimal_mark))
-    if others:
-        example = marked_example(texts)
-        raise Ambiguous(
-            f"{grid.name}: the coordinate {example} is unclear", decimal_answers(example, [notation, *others])
-        )
-    boxes = as_numbers(cells, notation)
-    units = find_units(draft.argument, boxes)
+    if split := find_split_column(grid, free, argument, has_images=True):
+        free = [index for index in free if grid.title(index) != split.column]
+    of_words = [grid.title(index) for index in free if not grid.holds_numbers(index)]
+    is_plain = not grid.header and given is None and len(of_words) == 1
+    label = of_words[0] if is_plain else class_column(grid, free, given)
+    listed = [(row, unpacked([row[index] for index in headers.columns])) for row in grid.full_rows()]
+    texts = [cell for _, cells in listed for cell in cells if isinstance(cell, str) and cell]
+    notation = only_notation(grid.name, texts, grid.delimiter, grid.decimal_mark(argument.options.decimal))
+    boxes = as_numbers(listed, notation)
+    units = find_units(argument, boxes)
     # In pixels, x and y are a corner by convention. In fractions, they are as often the centre.
     is_first_usual = bool(grid.header) and len(headers.columns) > 1 and units == "pixels"
     return BoxesDescription(
-        path=draft.argument.path,
+        path=argument.path,
         syntax=draft.syntax,
-        images=images,
+        images=draft.images,
         columns=BoxColumns(
             box=tuple(map(grid.title, headers.columns)),
             label=label,
             size=tuple(map(grid.title, size)),
             flags={flag: grid.title(index) for flag, index in flags.items()},
         ),
-        box_format=find_format(draft.argument, boxes, units, headers.formats, image_of(draft), is_first_usual),
+        box_format=find_format(argument, boxes, units, headers.formats, image_of(draft), is_first_usual),
         box_units=units,
         notation=notation,
         split_column=split,
-        names_path=_class_list(draft, grid.texts(grid.titles.index(label))) if label and not grid.header else "",
+        names_path=_class_list(argument, grid.texts(grid.place(label))) if label and not grid.header else "",
         left_out=tuple(title for title in map(grid.title, free) if title != label),
     )
 
@@ -204,16 +208,21 @@ def class_column(grid: Grid, free: list[int], given: str | int | None) -> str | 
     )
 
 
-def as_numbers(cells: list[tuple[list[RawCell], list[RawCell]]], notation: Notation) -> _Boxes:
-    plain = ((row, [plain_number(cell_text(cell), notation) for cell in box]) for row, box in cells)
-    return [(row, list(map(float, box))) for row, box in plain if len(box) == 4 and all(map(is_number, box))]
+def as_numbers(listed: list[tuple[list[RawCell], list[RawCell]]], notation: Notation) -> list[Box]:
+    """`listed` are rows, each with the cells of one box. Those that are not four numbers are left out."""
+    boxes = []
+    for row, cells in listed:
+        numbers = [plain_number(cell_text(cell), notation) for cell in cells]
+        if len(numbers) == 4 and all(map(is_number, numbers)):
+            boxes.append(Box(row, list(map(float, numbers))))
+    return boxes
 
 
-def find_units(argument: Argument, boxes: _Boxes) -> BoxUnits:
+def find_units(argument: Argument, boxes: list[Box]) -> BoxUnits:
     if given := argument.options.box_units:
         return cast(BoxUnits, given)
-    small = [box for _, box in boxes if max(box) <= _EDGE and any(number % 1 for number in box)]
-    large = [box for _, box in boxes if max(box) > 2]
+    small = [numbers for _, numbers in boxes if max(numbers) <= _EDGE and any(number % 1 for number in numbers)]
+    large = [numbers for _, numbers in boxes if max(numbers) > 2]
     if small and large:
         raise Ambiguous(
             f"{argument.name}: the box {small[0]} seems to be in fractions, and {large[0]} in pixels",
@@ -224,7 +233,7 @@ def find_units(argument: Argument, boxes: _Boxes) -> BoxUnits:
 
 def find_format(
     argument: Argument,
-    boxes: _Boxes,
+    boxes: list[Box],
     units: BoxUnits,
     formats: tuple[BoxFormat, ...],
     look_at: LookAt,
@@ -235,20 +244,18 @@ def find_format(
         return cast(BoxFormat, given)
     if len(formats) == 1 or not boxes:
         return formats[0]
-    measured = (
-        [(box, Size(1, 1)) for _, box in boxes] if units == "fractions" else _with_sizes(argument, boxes, look_at)
-    )
-    misfits = {one: sum(not _fits(box, one, size) for box, size in measured) for one in formats}
+    measured = _with_sizes(argument, boxes, units, look_at)
+    misfits = {one: sum(not _fits(numbers, one, size) for numbers, size in measured) for one in formats}
     possible = [one for one in formats if misfits[one] <= len(measured) // 10]
     if is_first_usual and formats[0] in possible:
         return formats[0]
-    # A few boxes that pass an edge must not give all the others another meaning.
-    if not is_first_usual and len(possible) == 1 and sorted(misfits.values())[1] > len(measured) / 4:
-        return possible[0]
     if len(possible) < 2:
-        possible = sorted(formats, key=misfits.__getitem__)
-    first_numbers = boxes[0][1]
-    example = ", ".join(f"{number:g}" for number in first_numbers)
+        best, runner_up, *_ = ranked = sorted(formats, key=misfits.__getitem__)
+        # A few boxes that pass an edge must not give all the others another meaning.
+        if possible and not is_first_usual and misfits[runner_up] > len(measured) / 4:
+            return best
+        possible = ranked
+    example = ", ".join(f"{number:g}" for number in boxes[0].numbers)
     raise Ambiguous(
         f"{argument.name}: a box such as {example} can be read in several ways",
         [Answer(f"the numbers are {BOX_FORMATS[one]}", {"box_format": one}) for one in possible],
@@ -268,12 +275,16 @@ def image_of(draft: Draft) -> LookAt:
     return look_at
 
 
-def _with_sizes(argument: Argument, boxes: _Boxes, look_at: LookAt) -> list[tuple[list[float], Size]]:
+def _with_sizes(
+    argument: Argument, boxes: list[Box], units: BoxUnits, look_at: LookAt
+) -> list[tuple[list[float], Size]]:
+    if units == "fractions":
+        return [(box.numbers, Size(1, 1)) for box in boxes]
     measured = []
-    for row, box in boxes[:_MEASURED_IMAGES]:
-        if seen := look_at(row):
+    for box in boxes[:_MEASURED_IMAGES]:
+        if seen := look_at(box.row):
             is_turned = seen.is_turned and argument.options.exif
-            measured.append((box, Size(*reversed(seen.size)) if is_turned else Size(*seen.size)))
+            measured.append((box.numbers, Size(*reversed(seen.size)) if is_turned else Size(*seen.size)))
     return measured
 
 

@@ -24,9 +24,8 @@ from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.syntax import open_list
 from beam_pipeline.sources.names import INDEX_HEADERS, LABEL_HEADERS
 from beam_pipeline.sources.options import ReadOptions, as_image, parse_shape
-from beam_pipeline.sources.read.lists import pixel_values
 from beam_pipeline.sources.read.paths import PathResolver
-from beam_pipeline.sources.values import cell_text, is_number, items
+from beam_pipeline.sources.values import cell_text, is_number, items, unpacked
 
 _PIXEL_ROWS = 50  # that are looked at
 
@@ -41,6 +40,11 @@ class Draft:
     second_list: SecondList | None = None
     known: ListDescription | BoxesDescription | None = None  # of the last build, if it has this syntax and these images
 
+    @property
+    def path_column(self) -> int:
+        assert self.images
+        return self.grid.place(self.images.column)
+
     def samples(self, label_column: str | None = None) -> list[Sample]:
         """Those of the sampled rows, with their labels as they are spelled."""
         if not self.images:
@@ -48,7 +52,7 @@ class Draft:
         resolver, samples = PathResolver(self.images, self.grid.titles), []
         for row in self.grid.full_rows():
             with suppress(Rejected):
-                label = cell_text(row[self.grid.titles.index(label_column)]) if label_column else None
+                label = cell_text(row[self.grid.place(label_column)]) if label_column else None
                 samples.append(Sample(*resolver.of_row(row), label))
         return samples
 
@@ -59,12 +63,8 @@ def draft_list(argument: Argument, afresh: bool = False) -> Draft:
 
 
 def _draft(argument: Argument, afresh: bool) -> Draft:
-    options, known = argument.options, argument.context.memory.description_of(argument.path, argument.options)
-    if (
-        isinstance(known, ListDescription | BoxesDescription)
-        and not afresh
-        and (recalled := _recalled(argument, known))
-    ):
+    options = argument.options
+    if not afresh and (recalled := _recalled(argument)):
         return recalled
     if options.shape and options.image:
         with suppress(DataError):  # the shape may be meant for an array among the sources
@@ -98,7 +98,10 @@ def _as_table(argument: Argument) -> Argument:
     return argument.with_options(image=False, path_column=None, path_pattern=None, label_type="auto")
 
 
-def _recalled(argument: Argument, known: ListDescription | BoxesDescription) -> Draft | None:
+def _recalled(argument: Argument) -> Draft | None:
+    known = argument.context.memory.description_of(argument.path, argument.options)
+    if not isinstance(known, ListDescription | BoxesDescription):
+        return None
     pixels = known.pixels if isinstance(known, ListDescription) else None
     resolver = PathResolver(known.images, known.syntax.columns) if known.images else None
     if (found := open_list(_as_table(argument) if pixels else argument).recall(known.syntax, resolver)) is None:
@@ -127,20 +130,20 @@ def _find_pixels(grid: Grid, options: ReadOptions) -> PixelColumns | None:
     def mostly(verdicts: list[bool]) -> bool:
         return sum(verdicts) * 2 > len(verdicts)
 
-    everything = list(range(grid.width))
+    everything = range(grid.width)
     columns = [index for index in everything if mostly([len(items(row[index])) == count for row in rows])][:1]
     if not columns and grid.width >= count:
-        others = grid.named((*LABEL_HEADERS, *INDEX_HEADERS, "id"), everything)
+        others = grid.named((*LABEL_HEADERS, *INDEX_HEADERS, "id"))
         if options.label_column is not None and grid.has(options.label_column):
             others.append(grid.find("--label-column", options.label_column))
-        columns = [c for c in everything if c not in others and mostly([is_number(row[c]) for row in rows])]
+        columns = [one for one in everything if one not in others and mostly([is_number(row[one]) for row in rows])]
         if len(columns) == count + 1 and not others:
             columns.remove(_label_place(rows, columns))
         if len(columns) != count or columns[-1] - columns[0] != count - 1:
             return None
     if not columns:
         return None
-    values = (pixel_values(row[columns[0] : columns[-1] + 1]) for row in rows)
+    values = (unpacked(row[columns[0] : columns[-1] + 1]) for row in rows)
     has_fractions = mostly([any(is_number(value) and float(value) % 1 for value in some) for some in values])
     return PixelColumns(
         first=grid.title(columns[0]),

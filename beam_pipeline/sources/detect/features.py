@@ -7,7 +7,7 @@ import numpy as np
 from beam_pipeline.sources.description import PLAIN_NUMBERS, FeatureKind, FeatureRule, Notation
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.labels import is_common
-from beam_pipeline.sources.detect.notation import DECIMAL_MARKS, decimal_answers, marked_example, notations
+from beam_pipeline.sources.detect.notation import decimal_answers, marked_example, notations
 from beam_pipeline.sources.detect.question import Ambiguous, Answer
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.cells import MISSING, NOT_FINITE
@@ -62,7 +62,7 @@ def _is_code(text: str) -> bool:
 
 
 def _notation(grid: Grid, column: int, texts: list[str], declared: str | None, options: ReadOptions) -> Notation:
-    possible = notations(texts, grid.delimiter, DECIMAL_MARKS.get(options.decimal or "", grid.decimal_mark))
+    possible = notations(texts, grid.delimiter, grid.decimal_mark(options.decimal))
     if declared == "int64":
         whole = [one for one in possible if all(whole_number(plain_number(text, one)) is not None for text in texts)]
         possible = whole or possible
@@ -86,7 +86,7 @@ def _as_exact(grid: Grid, column: int, numbers: list[RawCell], rule: FeatureRule
     if any(map(is_changed_by_float32, values)):
         if all(value.is_integer() and abs(value) < 2**63 for value in values):
             return FeatureRule("int64", rule.several, rule.notation)
-        return FeatureRule("bytes", rule.several, PLAIN_NUMBERS)
+        return FeatureRule("bytes", rule.several)
     # Few decimals were written on purpose, as in a latitude. Seventeen digits are only how a double is printed.
     exact = [one for one in values if 1 <= abs(one) < 1e38 and round(one, 7) == one != float(str(np.float32(one)))]
     if not exact:

@@ -2,15 +2,15 @@
 
 import functools
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from beam_pipeline.errors import UsageError
-from beam_pipeline.sources.detect.notation import decimal_mark
-from beam_pipeline.sources.escaping import ENCODED
+from beam_pipeline.sources.detect.notation import DECIMAL_MARKS, shown_decimal_mark
 from beam_pipeline.sources.names import LABEL_HEADERS, PATH_HEADERS, plain_name, rank
 from beam_pipeline.sources.read.dialect import Dialect
-from beam_pipeline.sources.read.rows import decoded_cells, titles_of, trimmed
-from beam_pipeline.sources.values import RawCell, cell_text
+from beam_pipeline.sources.read.rows import titles_of, trimmed
+from beam_pipeline.sources.values import RawCell, cell_text, is_number
 from beam_pipeline.wording import counted, first_few
 
 _KNOWN = {name.replace("_", "") for name in (*PATH_HEADERS, *LABEL_HEADERS, "split", "index")} - {"y"}
@@ -23,6 +23,10 @@ def usual_width(rows: list[list[RawCell]]) -> int:
 
 def has_known_name(cells: list[str]) -> bool:
     return any(plain_name(cell).replace("_", "") in _KNOWN for cell in cells if len(cell) < 20)
+
+
+def are_one_to_one(first: list[str], second: list[str]) -> bool:
+    return len(set(zip(first, second, strict=True))) == len(set(first)) == len(set(second))
 
 
 @dataclass
@@ -39,15 +43,6 @@ class Grid:
     def delimiter(self) -> str | None:
         return self.dialect.delimiter if self.dialect else None
 
-    def decode(self) -> "Grid":
-        """Undo the escaping of a list that shardwright wrote."""
-        columns = tuple(index for index, name in enumerate(self.header or ()) if name.endswith(ENCODED))
-        if not columns:
-            return self
-        header = [name.removesuffix(ENCODED) for name in self.header or ()]
-        rows = [decoded_cells(row, columns) for row in self.rows]
-        return replace(self, header=header, rows=rows, encoded=columns)
-
     @functools.cached_property
     def width(self) -> int:
         if self.header:
@@ -59,8 +54,16 @@ class Grid:
         return self.top.first_line if self.top else min(self.lines)
 
     @functools.cached_property
-    def decimal_mark(self) -> str:
-        return decimal_mark((cell for row in self.rows for cell in row[:200]), self.delimiter)
+    def distinct_rows(self) -> int:
+        return len(set(map(str, self.rows)))
+
+    @functools.cached_property
+    def _shown_decimal_mark(self) -> str:
+        return shown_decimal_mark((cell for row in self.rows for cell in row[:200]), self.delimiter)
+
+    def decimal_mark(self, given: str | None) -> str:
+        """That of --decimal, or else the one that the cells show, if any."""
+        return DECIMAL_MARKS[given] if given else self._shown_decimal_mark
 
     def has(self, column: str | int) -> bool:
         try:
@@ -78,6 +81,16 @@ class Grid:
     def texts(self, index: int) -> list[str]:
         return list(map(cell_text, self.column(index)))
 
+    def values(self, index: int) -> list[str]:
+        """Each text once, in order, and no blank."""
+        return sorted(set(self.texts(index)) - {""})
+
+    def distinct(self, index: int) -> int:
+        return len(set(self.texts(index)))
+
+    def holds_numbers(self, index: int) -> bool:
+        return all(map(is_number, self.values(index)))
+
     @functools.cached_property
     def titles(self) -> tuple[str, ...]:
         return titles_of(self.header or [""] * self.width)
@@ -85,19 +98,24 @@ class Grid:
     def title(self, index: int) -> str:
         return self.titles[index]
 
+    def place(self, title: str) -> int:
+        return self.titles.index(title)
+
     def go_together(self, one: int, other: int) -> bool:
         """Whether two columns are the same classes under two names."""
-        first, second = self.texts(one), self.texts(other)
-        return len(set(zip(first, second, strict=True))) == len(set(first)) == len(set(second))
+        return are_one_to_one(self.texts(one), self.texts(other))
 
     def summary(self, index: int) -> str:
-        values = sorted({text[:24] for text in self.texts(index)} - {""})
+        values = sorted({text[:24] for text in self.values(index)})
         return f"{self.title(index)[:40]}: {counted(len(values), 'value')} ({first_few(values, 4)})"
 
-    def named(self, names: tuple[str, ...], among: list[int]) -> list[int]:
+    def named(self, names: tuple[str, ...], among: Iterable[int] | None = None) -> list[int]:
         """The columns whose header is one of `names`, best first."""
-        ranks = {index: rank(self.header[index], names) for index in among} if self.header else {}
-        return sorted((index for index in ranks if ranks[index] is not None), key=lambda index: ranks[index] or 0)
+        if not self.header:
+            return []
+        among = range(self.width) if among is None else among
+        ranks = {index: found for index in among if (found := rank(self.header[index], names)) is not None}
+        return sorted(ranks, key=ranks.__getitem__)
 
     def find(self, flag: str, wanted: str | int) -> int:
         titles = self.titles

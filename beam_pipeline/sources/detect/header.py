@@ -28,11 +28,10 @@ def find_header(rows: list[list[str]], given: bool | None, is_table: bool) -> tu
     # Without extensions to mark the data, a header shows by its names, or by text above numbers.
     for place, row in enumerate(top):
         if has_known_name(row) and len(trimmed(row)) >= max(width - 1, min(width, 2)) and not _recurs(row, body):
-            if not any(
-                len(trimmed(above)) == width > 1 and (is_table or _is_data(above, body, width)) for above in top[:place]
-            ):
-                return _aligned(row, width), place + 1
-            break
+            full_rows = [above for above in top[:place] if len(trimmed(above)) == width > 1]
+            if any(is_table or _is_data(above, body, width) for above in full_rows):
+                break
+            return _aligned(row, width), place + 1
     place = next((place for place, row in enumerate(top) if not _is_title(row, width, body)), 0)
     row = rows[place] if rows else []
     has_only_text = bool(row) and not any(map(is_number, row))
@@ -74,9 +73,9 @@ def _above_images(rows: list[list[str]], start: int, given: bool | None) -> tupl
             return _aligned(row, width, image_at), start
     row = above[-1] if above else []
     fits = width <= len(row) <= max(width, usual_width(body)) or len(row) == width - 1 >= 3
-    return (
-        _aligned(row, width, image_at) if row and (given or (fits and not all(map(is_number, row)))) else None
-    ), start
+    if row and (given or (fits and not all(map(is_number, row)))):
+        return _aligned(row, width, image_at), start
+    return None, start
 
 
 def _is_data(row: list[str], body: list[list[str]], width: int) -> bool:

@@ -143,14 +143,16 @@ def _has_own_split(argument: Argument, description: ListDescription) -> bool:
 
 def _repeat_the_folders(branches: list[Branch], rows: dict[str, Sample]) -> bool:
     """Whether the lists say of every image only what its folders say."""
-    pairs = set()
     for branch in branches:
         for name in branch.images:
             row = rows.get(name)
             if not branch.classes or not row or row.features or row.split not in ("", branch.split or DEFAULT_SPLIT):
                 return False
-            pairs.add((name[len(branch.folder) :].partition("/")[0], row.label))
-    return all(folder == str(label) for folder, label in pairs)
+    return all(_labels_are_folders(branch, rows) for branch in branches)
+
+
+def _labels_are_folders(branch: Branch, rows: dict[str, Sample]) -> bool:
+    return all(name.removeprefix(branch.folder).partition("/")[0] == str(rows[name].label) for name in branch.images)
 
 
 def _without(argument: Argument, lists: Sequence[ListDescription]) -> Answer:
@@ -176,17 +178,11 @@ def _labels_of(
     sources = [dataclasses.replace(argument, name=storage.shortened(one.path)).named() for one in lists]
     names = first_few([one.name for one in sources], 3)
     if unlisted := [name for name in branch.images if name not in rows]:
-        answer = Answer("those images are left out", {"ignore": globs_for(unlisted, inventory)})
-        raise Ambiguous(
-            f"{argument.name}: {names} does not name {counted(len(unlisted), 'image')}, such as {unlisted[0]}",
-            [
-                answer if answer.options["ignore"] else Answer(answer.reading, sources=sources),
-                _without(argument, lists),
-            ],
-            needs_user=True,
-        )
-    folders = {(name[len(branch.folder) :].partition("/")[0], str(rows[name].label)) for name in branch.images}
-    if len(branch.classes) > 1 and any(folder != label for folder, label in folders):
+        globs, reading = globs_for(unlisted, inventory), "those images are left out"
+        left_out = Answer(reading, {"ignore": globs}) if globs else Answer(reading, sources=sources)
+        problem = f"{argument.name}: {names} does not name {counted(len(unlisted), 'image')}, such as {unlisted[0]}"
+        raise Ambiguous(problem, [left_out, _without(argument, lists)], needs_user=True)
+    if len(branch.classes) > 1 and not _labels_are_folders(branch, rows):
         raise Ambiguous(
             f"{argument.name}: the labels could come from {names}, or from the folders {first_few(branch.classes, 3)}",
             [Answer(f"{names} gives the labels", sources=sources), _without(argument, lists)],
@@ -207,8 +203,10 @@ def _folder_label(argument: Argument, branches: list[Branch], subsets: list[Subs
 def _deeper_splits(argument: Argument, branches: list[Branch], subsets: list[Subset]) -> SplitFolders:
     """As in cat/val/1.jpg."""
     given = argument.options.split_column
-    if argument.split or given in ("none", "folder"):
-        return "follow" if given == "folder" and not argument.split else "ignore"
+    if argument.split or given == "none":
+        return "ignore"
+    if given == "folder":
+        return "follow"
     for branch, subset in zip(branches, subsets, strict=True):
         if is_training(subset.split) and subset.labels != "lists":
             depth = branch.folder.count("/")

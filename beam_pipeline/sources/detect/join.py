@@ -31,12 +31,15 @@ def find_second_list(grid: Grid, first: Argument, path: str) -> SecondList:
         raise DataError(f"{grid.name} and {name} have no column of ids in common, so the labels cannot be joined")
 
     def is_no_index(join: SecondList) -> bool:
-        pairs = (grid, grid.titles.index(join.own_id)), (theirs, syntax.columns.index(join.id))
-        return not any(one.named(INDEX_HEADERS, [column]) for one, column in pairs)
+        own, other = grid.place(join.own_id), syntax.columns.index(join.id)
+        return not grid.named(INDEX_HEADERS, [own]) and not theirs.named(INDEX_HEADERS, [other])
 
     def names_files(join: SecondList) -> bool:
-        texts = grid.texts(grid.titles.index(join.own_id)) + theirs.texts(syntax.columns.index(join.id))
-        return all(map(has_image_extension, (texts[0], texts[-1])))
+        own, other = grid.texts(grid.place(join.own_id)), theirs.texts(syntax.columns.index(join.id))
+        return all(map(has_image_extension, (own[0], other[-1])))
+
+    def own_ids(join: SecondList) -> list[str]:
+        return [id_of(text, by_file_name=True) for text in grid.texts(grid.place(join.own_id))]
 
     def has_one_name(join: SecondList) -> bool:
         return bool(grid.header) and plain_name(join.own_id) == plain_name(join.id)
@@ -46,10 +49,7 @@ def find_second_list(grid: Grid, first: Argument, path: str) -> SecondList:
     their_id = min((join.id for join in joins), key=syntax.columns.index)
     chosen, *others = (join for join in joins if join.id == their_id)
     for other in others:
-        own, rival = (
-            [id_of(text, True) for text in grid.texts(grid.titles.index(one.own_id))] for one in (chosen, other)
-        )
-        if own != rival:
+        if own_ids(other) != own_ids(chosen):
             raise DataError(
                 f"{name} could be joined to {grid.name} on {chosen.own_id} or on {other.own_id}; give both lists a "
                 "header, with the same name for the id"
@@ -59,7 +59,8 @@ def find_second_list(grid: Grid, first: Argument, path: str) -> SecondList:
 
 def joined(grid: Grid, second: SecondList) -> Grid:
     """The sampled rows that have a label, with the second list's columns after their own."""
-    labels, place, rows, lines = cells_by_id(second), grid.titles.index(second.own_id), [], []
+    labels, place = cells_by_id(second), grid.place(second.own_id)
+    rows, lines = [], []
     for line, row in zip(grid.lines, grid.full_rows(), strict=True):
         if isinstance(found := labels.get(id_of(row[place], second.by_file_name)), list):
             rows.append(row[: grid.width] + found)
@@ -95,12 +96,12 @@ def _possible_joins(grid: Grid, path: str, syntax: ListSyntax, by_file_name: boo
     for row in list_rows(path, syntax):
         for place in ids if row.cells else ():
             ids[place].add(id_of(row.cells[place], by_file_name))
-    joins, rows = [], len(set(map(str, grid.rows)))
+    joins = []
     for own, title in enumerate(grid.titles[:_KEY_COLUMNS]):
         wanted = {id_of(cell, by_file_name) for cell in grid.column(own)} - {""}
         joins += [
             SecondList(path=path, syntax=syntax, own_id=title, id=syntax.columns[place], by_file_name=by_file_name)
             for place in ids
-            if len(wanted & ids[place]) * 2 > rows
+            if len(wanted & ids[place]) * 2 > grid.distinct_rows
         ]
     return joins

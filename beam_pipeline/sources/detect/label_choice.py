@@ -2,7 +2,7 @@
 
 import re
 
-from beam_pipeline.sources.detect.grid import Grid
+from beam_pipeline.sources.detect.grid import Grid, are_one_to_one
 from beam_pipeline.sources.detect.labels import are_flags
 from beam_pipeline.sources.detect.question import Ambiguous, Answer
 from beam_pipeline.sources.names import (
@@ -16,31 +16,44 @@ from beam_pipeline.sources.names import (
 from beam_pipeline.sources.values import is_number
 
 _NUMBERED_LABEL = re.compile(r"(label|class|tag)_?[0-9]+")
-_NO_LABEL = re.compile(r"(^|_)(id|index|age|date|time|timestamp|k?fold|width|height|size|source|url|patient)($|_)")
+_UNLIKELY_LABEL = re.compile(
+    r"(^|_)(id|index|age|date|time|timestamp|k?fold|width|height|size|source|url|patient)($|_)"
+)
+_FLAGS = {"0", "1", "-1", "0.0", "1.0", "-1.0"}
 _OFFERED = 16
 
 
-def choose_label(grid: Grid, columns: list[int], held_back: list[int], paths: list[str], given: str) -> list[int]:
-    """`held_back` are the columns that the build's test list lacks, as in a competition."""
+def choose_label(grid: Grid, columns: list[int], not_in_test: list[int], paths: list[str], given: str) -> list[int]:
+    """`not_in_test` are the columns that the build's test list lacks, as in a competition."""
     coordinates = grid.named(("y",), columns) if grid.named(("x",), columns) else []
     named = [index for index in grid.named(CLASS_HEADERS, columns) if index not in coordinates]
     if grid.named(("label",), columns):  # beside it, tags and the like are plainly features
         named = [index for index in named if index not in grid.named(LIST_HEADERS, columns)]
-    named = (given == "text" and grid.named(TEXT_HEADERS, columns)) or named or grid.named(TEXT_HEADERS, columns)
-    if named and all(grid.go_together(named[0], other) for other in named):
-        return named[:1]
-    if not named and (
-        not columns or given in ("multi", "multi-hot") or (given == "float" and _are_numbers(grid, columns))
-    ):
+    if (texts := grid.named(TEXT_HEADERS, columns)) and (given == "text" or not named):
+        named = texts
+    if named:
+        if all(grid.go_together(named[0], other) for other in named):
+            return named[:1]
+        raise _which_label(grid, named, paths, given)
+    if not columns or given in ("multi", "multi-hot") or (given == "float" and _are_numbers(grid, columns)):
         return columns
-    for candidates in (columns, [index for index in columns if index in held_back]):
-        if not named and candidates and (found := _by_content(grid, candidates, paths, given)):
+    for candidates in (columns, [index for index in columns if index in not_in_test]):
+        if candidates and (found := _by_content(grid, candidates, paths, given)):
             return found
-    raise _which_label(grid, named or columns, paths, given)
+    raise _which_label(grid, columns, paths, given)
+
+
+def numbered_labels(grid: Grid, columns: list[int]) -> list[int]:
+    """Those with names such as label1 and label2."""
+    return [index for index in columns if _NUMBERED_LABEL.fullmatch(plain_name(grid.title(index)))]
+
+
+def as_label(grid: Grid, column: int) -> Answer:
+    return Answer(f"{grid.title(column)} is the label", {"label_column": grid.title(column)})
 
 
 def _are_numbers(grid: Grid, columns: list[int]) -> bool:
-    return all(is_number(text.replace(",", ".")) for index in columns for text in grid.texts(index) if text)
+    return all(is_number(text.replace(",", ".")) for index in columns for text in grid.values(index))
 
 
 def _by_content(grid: Grid, columns: list[int], paths: list[str], given: str) -> list[int]:
@@ -50,10 +63,10 @@ def _by_content(grid: Grid, columns: list[int], paths: list[str], given: str) ->
     rows = [[row[index] for index in columns] for row in grid.rows if len(row) > max(columns)]
     if are_flags(rows) and (grid.header or len(columns) > 2):
         return columns
-    if numbered := [index for index in columns if _NUMBERED_LABEL.fullmatch(plain_name(grid.title(index)))]:
+    if numbered := numbered_labels(grid, columns):
         return numbered
     # A class that recurs, and its name.
-    recurs = len(set(grid.texts(first))) < len(set(map(str, grid.rows)))
+    recurs = grid.distinct(first) < grid.distinct_rows
     if not grid.header and recurs and len(columns) == 2 and grid.go_together(*columns):
         return [first] if _are_numbers(grid, [first]) != _are_numbers(grid, columns[1:]) else []
     return []
@@ -61,22 +74,19 @@ def _by_content(grid: Grid, columns: list[int], paths: list[str], given: str) ->
 
 def _may_be_no_label(grid: Grid, column: int, paths: list[str]) -> bool:
     texts = grid.texts(column)
-    folders = list(map(parent_folder, paths))
-    if paths and len(set(zip(folders, texts, strict=True))) == len(set(folders)) == len(set(texts)) > 1:
+    if paths and grid.distinct(column) > 1 and are_one_to_one(list(map(parent_folder, paths)), texts):
         return False
     if grid.header:
-        return bool(_NO_LABEL.search(plain_name(grid.title(column))))
+        return bool(_UNLIKELY_LABEL.search(plain_name(grid.title(column))))
     counts_rows = len(texts) > 5 and all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)
     return counts_rows and column == 0
 
 
 def _which_label(grid: Grid, columns: list[int], paths: list[str], given: str) -> Ambiguous:
-    flags = [
-        index for index in columns if {text.removesuffix(".0") for text in grid.texts(index)} <= {"0", "1", "-1", ""}
-    ]
+    flags = [index for index in columns if set(grid.values(index)) <= _FLAGS]
     numbers = [index for index in columns if _are_numbers(grid, [index])]
     singles = [index for index in columns if index not in flags or len(flags) < _OFFERED][:_OFFERED]
-    answers = [Answer(f"{grid.title(index)} is the label", {"label_column": grid.title(index)}) for index in singles]
+    answers = [as_label(grid, index) for index in singles]
     together = [(flags, "multi-hot", "a flag for each class"), (numbers, "float", "a vector of numbers")]
     if len(numbers) in (0, len(columns)):
         together.append((columns, "multi", "several classes"))

@@ -36,7 +36,7 @@ MEANINGS = {
 }
 _PLURAL_HEADERS = (*LIST_HEADERS, "labels", "classes")
 _MANY_NAMES = 10  # a trial with fewer often has one image of each class
-is_numbered = re.compile(r"[+-]?[0-9]+").fullmatch
+_is_integer = re.compile(r"[+-]?[0-9]+").fullmatch
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def is_common(count: int, total: int) -> bool:
 
 def folder_rule(folders: Sequence[str], given: str) -> LabelRule:
     """Folders named by numbers give those numbers."""
-    return LabelRule(KINDS.get(given) or ("int" if all(map(is_numbered, folders)) else "name"))
+    return LabelRule(KINDS.get(given) or ("int" if all(map(_is_integer, folders)) else "name"))
 
 
 def label_rule(column: LabelColumn, given: str) -> LabelRule:
@@ -95,7 +95,7 @@ def label_rule(column: LabelColumn, given: str) -> LabelRule:
     if is_declared:
         return LabelRule(_number_kind([item for members in lists for item in members]), several=True, on_spaces=True)
     if is_listed or is_common(sum(len(items(number)) > 1 for number in numbers), len(cells)):
-        return numbers_rule(column, lists)
+        return _number_lists_rule(column, lists)
     return _number_rule(column, numbers, notation)
 
 
@@ -124,7 +124,8 @@ def _notation(column: LabelColumn, cells: list[RawCell], given: str) -> Notation
     if len(possible) == 1 and (given in KINDS or column.is_decimal_given or not may_be_lists):
         return possible[0]
     example = marked_example(texts)
-    raise column.ambiguous(example, "", *["multi"] * may_be_lists, first=decimal_answers(example, possible))
+    types = ["multi"] if may_be_lists else []
+    raise column.ambiguous(example, "", *types, first=decimal_answers(example, possible))
 
 
 def _number_kind(cells: list[RawCell]) -> LabelKind:
@@ -135,25 +136,24 @@ def _number_kind(cells: list[RawCell]) -> LabelKind:
 
 
 def _number_rule(column: LabelColumn, cells: list[RawCell], notation: Notation) -> LabelRule:
-    words = [
-        text for cell in cells if not is_number(cell) and (text := cell_text(cell)).lower() not in (*MISSING, "nan")
-    ]
+    words = [cell_text(cell) for cell in cells if not is_number(cell)]
+    words = [word for word in words if word.lower() not in (*MISSING, "nan")]
     if is_common(len(words), len(cells)):
         raise column.ambiguous(min(words), "the others are numbers", "name", "text")
     if padded := [cell for cell in cells if isinstance(cell, str) and has_leading_zero(cell)]:
         raise column.ambiguous(min(padded), "a number has no leading zeros", "int", "name", "text")
-    kind = _number_kind(cells)
-    if kind == "float" and sum(bool(is_numbered(str(cell))) for cell in cells) * 4 > len(cells) * 3:
-        fraction = next(cell for cell in cells if is_number(cell) and whole_number(cell) is None)
+    if _number_kind(cells) == "int":
+        return LabelRule("int", notation=notation)
+    numbers = list(filter(is_number, cells))
+    if sum(bool(_is_integer(str(cell))) for cell in cells) * 4 > len(cells) * 3:
+        fraction = next(cell for cell in numbers if whole_number(cell) is None)
         raise column.ambiguous(fraction, "most of the others are integers", "float", "int")
-    if kind == "float" and (
-        exact := [cell for cell in cells if is_number(cell) and is_changed_by_float32(float(cell))]
-    ):
+    if exact := [cell for cell in numbers if is_changed_by_float32(float(cell))]:
         raise column.ambiguous(exact[0], "a float32 would round it", "text", "float")
-    return LabelRule(kind, notation=notation, is_inferred=kind == "float")
+    return LabelRule("float", notation=notation, is_inferred=True)
 
 
-def numbers_rule(column: LabelColumn, lists: list[list[RawCell]]) -> LabelRule:
+def _number_lists_rule(column: LabelColumn, lists: list[list[RawCell]]) -> LabelRule:
     """Several numbers in each row are flags, class ids, or a vector. Counts and boxes must not pass for class ids."""
     widths, longest = {len(members) for members in lists if members}, max(lists, key=len)
     example = " ".join(map(cell_text, longest))
@@ -167,7 +167,8 @@ def numbers_rule(column: LabelColumn, lists: list[list[RawCell]]) -> LabelRule:
     may_be_boxes = any(all(width % size == 0 for width in widths) for size in (4, 5))
     if widths and widths != {1} and (repeats or may_be_boxes or len(widths) == 1):
         flags = ["multi-hot"] if are_flags(lists) else []
-        raise column.ambiguous(example, "", *flags, *(("float", "multi") if repeats else ("multi", "float")), "text")
+        likeliest_first = ("float", "multi") if repeats else ("multi", "float")
+        raise column.ambiguous(example, "", *flags, *likeliest_first, "text")
     return LabelRule("int", several=True, on_spaces=True, is_inferred=True)
 
 

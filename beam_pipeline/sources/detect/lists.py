@@ -20,6 +20,8 @@ from beam_pipeline.sources.detect.boxes import (
     unnamed_table,
 )
 from beam_pipeline.sources.detect.draft import Draft, draft_list
+from beam_pipeline.sources.detect.grid import Grid
+from beam_pipeline.sources.detect.label_choice import as_label
 from beam_pipeline.sources.detect.masks import find_mask_column, find_masks
 from beam_pipeline.sources.detect.objects import object_roles
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
@@ -55,66 +57,51 @@ def describe_list(argument: Argument, siblings: Sequence[Argument] = ()) -> Desc
 
 
 def _describe_afresh(draft: Draft, siblings: Sequence[Argument]) -> ListDescription | BoxesDescription:
-    argument, grid, images = draft.argument, draft.grid, draft.images
-    if (
-        images
-        and not draft.second_list
-        and (roles := object_roles(grid, grid.titles.index(images.column), argument, image_of(draft)))
-    ):
-        return ListDescription(path=argument.path, syntax=draft.syntax, images=images, roles=roles)
+    if draft.images and not draft.second_list:
+        roles = object_roles(draft.grid, draft.path_column, draft.argument, image_of(draft))
+        if roles:
+            return ListDescription(path=draft.argument.path, syntax=draft.syntax, images=draft.images, roles=roles)
     return describe_boxes(draft) if _holds_boxes(draft) else _describe_labels(draft, siblings)
 
 
 def _has_only_paths(draft: Draft) -> bool:
-    syntax = draft.syntax
-    is_plain = syntax == ListSyntax(
-        columns=("column_1",), encoding=syntax.encoding, delimiter=syntax.delimiter, path_at=syntax.path_at
-    )
-    return (
-        is_plain
-        and draft.grid.width == 1
-        and not draft.argument.options.list_encoding
-        and draft.argument.options.masks is None
-    )
+    options = draft.argument.options
+    syntax = replace(draft.syntax, encoding="utf-8", delimiter="", path_at=None)  # these may be anything
+    is_plain = syntax == ListSyntax(columns=("column_1",)) and draft.grid.width == 1
+    return is_plain and not options.list_encoding and options.masks is None
 
 
 def _as_before(draft: Draft) -> ListDescription | BoxesDescription | None:
     """A list that has grown is read as it was. One that has no row that reads is another list under the old name."""
-    known, schema = draft.known, draft.argument.options.schema
-    if known is None:
+    if draft.known is None:
         return None
+    known = replace(draft.known, syntax=draft.syntax, images=draft.images)
     if isinstance(known, BoxesDescription):
-        has_lost_names = known.names_path and (
-            draft.argument.options.has_classes or not storage.exists(known.names_path)
-        )
-        return (
-            replace(known, syntax=draft.syntax, images=draft.images)
-            if _may_be_boxes(draft) and not has_lost_names
-            else None
-        )
+        names = known.names_path
+        has_lost_names = names and (draft.argument.options.has_classes or not storage.exists(names))
+        return known if _may_be_boxes(draft) and not has_lost_names else None
     if objects := known.roles.objects:
-        return (
-            replace(known, syntax=draft.syntax, images=draft.images)
-            if objects.box_format and _may_be_boxes(draft)
-            else None
-        )
-    label, titles = known.roles.label, draft.grid.titles
-    if schema == DETECTION or (label and label.type == "blank"):
-        return None
-    blanks = [
-        titles.index(name) for name, rule in known.roles.features.items() if rule.type == "any" and name in titles
-    ]
-    is_bare = not label and len(titles) == 1  # its folders may have become classes
-    if is_bare or any(is_split_like(draft.grid, place) for place in blanks):
-        return None
-    if not {*(label.columns if label else ()), *known.roles.features} <= set(titles):
-        return None
-    rows = [dict(zip(titles, row, strict=False)) for row in draft.grid.full_rows()]
+        return known if objects.box_format and _may_be_boxes(draft) else None
+    if draft.argument.options.schema != DETECTION and _still_fit(known.roles, draft.grid):
+        return replace(known, second_list=draft.second_list)
+    return None
+
+
+def _still_fit(roles: Roles, grid: Grid) -> bool:
+    label = roles.label
+    if not {*(label.columns if label else ()), *roles.features} <= set(grid.titles):
+        return False
+    if not label and grid.width == 1:  # its folders may have become classes
+        return False
+    if label and label.type == "blank":
+        return False
+    were_blank = [grid.place(name) for name, rule in roles.features.items() if rule.type == "any"]
+    if any(is_split_like(grid, index) for index in were_blank):
+        return False
+    rows = [dict(zip(grid.titles, row, strict=False)) for row in grid.full_rows()]
     if label and label.type == "name" and label.is_inferred and all(is_number(row[label.columns[0]]) for row in rows):
-        return None
-    if not any(_reads(known.roles, row) for row in rows):
-        return None
-    return replace(known, syntax=draft.syntax, images=draft.images, second_list=draft.second_list)
+        return False
+    return any(_reads(roles, row) for row in rows)
 
 
 def _reads(roles: Roles, row: dict[str, RawCell]) -> bool:
@@ -136,12 +123,15 @@ def _may_be_boxes(draft: Draft) -> bool:
 
 def _holds_boxes(draft: Draft) -> bool:
     options, grid = draft.argument.options, draft.grid
-    if options.schema == DETECTION or (_may_be_boxes(draft) and (options.box_format or options.box_units)):
+    if not _may_be_boxes(draft):
+        return False
+    if options.schema == DETECTION or options.box_format or options.box_units:
         return True
-    is_new = options.label_column is None and not draft.argument.context.memory.summaries
-    if is_new and _may_be_boxes(draft) and not draft.second_list and has_plain_box_lines(draft):
+    if not draft.images or draft.second_list:
+        return False
+    if options.label_column is None and not draft.argument.context.memory.summaries and has_plain_box_lines(draft):
         return True
-    if not draft.images or draft.second_list or not _may_be_boxes(draft) or not (headers := box_headers(grid)):
+    if not (headers := box_headers(grid)):
         return False
     if not grid.title(headers.columns[0]).lower().startswith("roi"):
         return True
@@ -149,15 +139,8 @@ def _holds_boxes(draft: Draft) -> bool:
         return False
     raise Ambiguous(
         f"{grid.name} has a region of interest in each row, which may be a box to detect or a further feature",
-        [
-            *(Answer(f"{grid.title(one)} is the label", {"label_column": grid.title(one)}) for one in _labels(draft)),
-            _AS_BOXES,
-        ],
+        [*(as_label(grid, index) for index in grid.named(LABEL_HEADERS)), _AS_BOXES],
     )
-
-
-def _labels(draft: Draft) -> list[int]:
-    return draft.grid.named(LABEL_HEADERS, list(range(draft.grid.width)))
 
 
 def _describe_labels(draft: Draft, siblings: Sequence[Argument]) -> ListDescription:
@@ -165,23 +148,21 @@ def _describe_labels(draft: Draft, siblings: Sequence[Argument]) -> ListDescript
     mask_column = find_mask_column(draft)
     masks = find_masks(argument, draft.samples()) if options.masks is not None and draft.images else None
     clues = _clues(draft, siblings)
+    if mask_column:
+        clues.image_columns.append(grid.place(mask_column.column))
     if mask_column or masks or (options.label_column == "none" and not grid.has("none")):
         argument = argument.with_options(label_type="none")  # a mask is all the label that an image has
-        clues.image_columns += [grid.titles.index(mask_column.column)] if mask_column else []
-    may_be_boxes = argument.options.label_type == "auto" and options.label_column is None and has_box_lines(draft)
+    is_label_open = argument.options.label_type == "auto" and options.label_column is None
     try:
         roles = assign_roles(grid, clues, argument)
     except Ambiguous as question:
-        question.answers[:0] = (
-            _as_boxes(draft) if argument.options.label_type == "auto" and options.label_column is None else []
-        )
+        if is_label_open:
+            question.answers = _as_boxes(draft) + question.answers
         raise
-    if may_be_boxes and roles.label and not roles.label.flags:
+    if is_label_open and roles.label and not roles.label.flags and has_box_lines(draft):
         kinds = ("float", "multi") if roles.label.several else ("name", "text")
-        others = (Answer(f"the rest of each row is a label of the type {kind}", {"label_type": kind}) for kind in kinds)
-        raise Ambiguous(
-            f"{grid.name}:{grid.first_line}: what follows the path may be boxes", [*_as_boxes(draft), *others]
-        )
+        others = [Answer(f"the rest of each row is a label of the type {kind}", {"label_type": kind}) for kind in kinds]
+        raise Ambiguous(f"{grid.name}:{grid.first_line}: what follows the path may be boxes", _as_boxes(draft) + others)
     return ListDescription(
         path=argument.path,
         syntax=draft.syntax,
@@ -202,8 +183,9 @@ def _as_boxes(draft: Draft) -> list[Answer]:
         answers = [as_box_lines(describe_boxes(draft).box_format)]
     except (DataError, UsageError):  # the sizes of the images do not settle it
         answers = list(map(as_box_lines, LINE_FORMATS))
-    has_room = draft.grid.width == 6 and all(text.isdecimal() for text in draft.grid.texts(1) if text)
-    return answers + [CLASS_FIRST] * has_room
+    if draft.grid.width == 6 and all(map(str.isdecimal, draft.grid.values(1))):  # a path, a class and a box
+        answers.append(CLASS_FIRST)
+    return answers
 
 
 def _titles(draft: Draft) -> set[str]:
@@ -215,21 +197,21 @@ def _is_test(argument: Argument) -> bool:
 
 
 def _has_label(draft: Draft) -> bool:
-    given = draft.argument.options.label_column
-    return bool(_labels(draft)) if given is None else any(map(draft.grid.has, label_columns(draft.grid, given)))
+    grid, given = draft.grid, draft.argument.options.label_column
+    return bool(grid.named(LABEL_HEADERS)) if given is None else any(map(grid.has, label_columns(grid, given)))
 
 
 def _clues(draft: Draft, siblings: Sequence[Argument]) -> Clues:
     grid, clues, own = draft.grid, Clues(image_columns=[]), _titles(draft)
     if draft.images:
-        clues.image_columns = [grid.titles.index(draft.images.column)]
-        clues.paths = [text.replace("\\", "/") for text in grid.texts(clues.image_columns[0])]
+        clues.image_columns = [draft.path_column]
+        clues.paths = [text.replace("\\", "/") for text in grid.texts(draft.path_column)]
     if draft.pixels:
-        start = grid.titles.index(draft.pixels.first)
+        start = grid.place(draft.pixels.first)
         clues.image_columns = list(range(start, start + draft.pixels.count))
     if draft.second_list:
         clues.joined = range(len(draft.syntax.columns), grid.width)
-        clues.join_id = grid.titles.index(draft.second_list.own_id)
+        clues.join_id = grid.place(draft.second_list.own_id)
     is_given = draft.argument.options.label_column is not None
     if _has_label(draft) or not (own or is_given) or len(siblings) > _MAX_SIBLINGS:
         return clues
@@ -238,7 +220,7 @@ def _clues(draft: Draft, siblings: Sequence[Argument]) -> Clues:
             other = draft_list(sibling)
             theirs = _titles(other)
             if _is_test(sibling) and theirs and theirs < own:
-                clues.held_back = [index for index, title in enumerate(grid.titles) if title.casefold() not in theirs]
-            if own < theirs and (is_given or (own and grid.width > 1)):
+                clues.not_in_test = [index for index, name in enumerate(grid.titles) if name.casefold() not in theirs]
+            if own < theirs and (is_given or grid.width > 1):
                 clues.has_no_label |= _has_label(other) or (_is_test(draft.argument) and not is_given)
     return clues

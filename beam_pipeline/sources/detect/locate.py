@@ -6,8 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected, UsageError
+from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.sample import IMAGE_EXTENSION, has_image_extension
 from beam_pipeline.sources.description import ImagePaths
 from beam_pipeline.sources.detect.box_columns import box_headers
@@ -33,6 +36,7 @@ from beam_pipeline.storage import archives
 _SEARCHED_GUESSES = 8
 _FEWEST_PIXELS = 64
 _NUMBERED = re.compile(rf"{IMAGE_EXTENSION}#[0-9]+\Z")
+_NO_IMAGES = Answer("it is a table without images", {"image": False})
 
 
 class Located(NamedTuple):
@@ -41,12 +45,12 @@ class Located(NamedTuple):
 
     @property
     def column(self) -> int:
-        return self.grid.titles.index(self.paths.column)
+        return self.grid.place(self.paths.column)
 
     @property
     def holds_numbers(self) -> bool:
         """Bare numbers match the files of any dataset that numbers its images."""
-        return not self.paths.pattern and all(map(is_number, filter(None, self.grid.texts(self.column))))
+        return not self.paths.pattern and self.grid.holds_numbers(self.column)
 
 
 def locate(grids: list[Grid], argument: Argument, last_root: str | None) -> Located:
@@ -67,8 +71,8 @@ def locate(grids: list[Grid], argument: Argument, last_root: str | None) -> Loca
                 _check_no_rival(guess.grid, found, argument)
                 return Located(guess.grid, found.with_suffixes(argument.name))
             offers += [_offer(guess, one) for one in places]
-    for guess in guesses[:1]:
-        offers += [one.as_answer() for one in search.by_bare_names(*guess)]
+    if guesses:
+        offers += [one.as_answer() for one in search.by_bare_names(*guesses[0])]
     raise _not_found(argument, guesses[0] if guesses else None, grids[0], last_root, offers)
 
 
@@ -97,7 +101,7 @@ def _is_trusted(guess: Located, found: Probed, argument: Argument, roots: list[s
         return False
     if options.path_column is not None or grid.named(PATH_HEADERS, [guess.column]) or box_headers(grid):
         return True
-    repeats = len(set(grid.texts(guess.column))) * 2 <= len(set(map(str, grid.rows)))
+    repeats = grid.distinct(guess.column) * 2 <= grid.distinct_rows
     return not repeats and not grid.named(LABEL_HEADERS + INDEX_HEADERS, [guess.column])
 
 
@@ -135,26 +139,26 @@ def _kind_of_split(name: str) -> str | None:
 def _check_no_rival(grid: Grid, found: Probed, argument: Argument) -> None:
     """If another column names other images, the names of the two must say which is which."""
     options, own = argument.options, found.paths.column
-    if options.path_column is not None or options.mask_column is not None or options.path_pattern:
+    is_told = options.path_column is not None or options.mask_column is not None or options.path_pattern
+    if is_told or options.schema == SEGMENTATION:
         return
     rivals = []
     for place in _likely_columns(grid):
         title = grid.title(place)
         other = Located(grid, ImagePaths(column=title, root=found.paths.root, prefixes=found.paths.prefixes))
-        is_chance = other.holds_numbers and (
-            rank(own, PATH_HEADERS) is not None or len(set(grid.texts(place))) < len(named_rows(grid, found.paths))
-        )
-        if title != own and rank(title, MASK_HEADERS) is None and not is_chance:
-            probed = probe(*other)
-            rivals += [title] if probed.is_mostly_found and probed.files != found.files else []
-    if rivals and options.schema != "segmentation":
-        as_masks = (
+        if title == own or rank(title, MASK_HEADERS) is not None:
+            continue
+        has_fewer_values = grid.distinct(place) < len(named_rows(grid, found.paths))
+        if other.holds_numbers and (rank(own, PATH_HEADERS) is not None or has_fewer_values):
+            continue  # such numbers match files by chance
+        if (probed := probe(*other)).is_mostly_found and probed.files != found.files:
+            rivals.append(title)
+    if rivals:
+        answers = [
             Answer(f"{one} names the masks of {own}", {"path_column": own, "mask_column": one}) for one in rivals
-        )
-        as_images = (Answer(f"{one} names the images", {"path_column": one}) for one in (own, *rivals))
-        raise Ambiguous(
-            f"{grid.name}: the columns {own} and {', '.join(rivals)} all name images", [*as_masks, *as_images]
-        )
+        ]
+        answers += [Answer(f"{one} names the images", {"path_column": one}) for one in (own, *rivals)]
+        raise Ambiguous(f"{grid.name}: the columns {own} and {', '.join(rivals)} all name images", answers)
 
 
 def _roots(argument: Argument) -> list[str]:
@@ -178,11 +182,11 @@ def _guesses(grids: list[Grid], root: str, argument: Argument) -> Iterator[Locat
             if grid is grids[0]:
                 raise
             continue
-        for column in (column for column in columns if not grid.dialect or grid.dialect.path_at in (None, column)):
-            title, is_given = grid.title(column), options.root is not None
-            yield Located(
-                grid, ImagePaths(column=title, root=root, pattern=pattern, prefixes=prefixes, slash_is_root=is_given)
-            )
+        is_root_given = options.root is not None
+        paths = ImagePaths(column="", root=root, pattern=pattern, prefixes=prefixes, slash_is_root=is_root_given)
+        for column in columns:
+            if not grid.dialect or grid.dialect.path_at in (None, column):
+                yield Located(grid, replace(paths, column=grid.title(column)))
 
 
 def _with_titles(pattern: str, grid: Grid) -> str:
@@ -190,39 +194,40 @@ def _with_titles(pattern: str, grid: Grid) -> str:
 
 
 def _likely_columns(grid: Grid) -> list[int]:
-    everything = list(range(min(grid.width, 200)))
+    everything = range(min(grid.width, 200))
     named, masks = grid.named(PATH_HEADERS, everything), grid.named(MASK_HEADERS, everything)
-    texts = {index: list(filter(None, grid.texts(index))) for index in everything}
-    with_extension = [i for i in everything if sum(map(bool, map(has_image_extension, texts[i]))) * 2 >= len(grid.rows)]
+    with_extension = [
+        index for index in everything if len(list(filter(has_image_extension, grid.texts(index)))) * 2 >= len(grid.rows)
+    ]
     if set(with_extension) - set(masks):
         return sorted(with_extension, key=lambda index: (index in masks, [*named, index].index(index)))
     # Labels and row numbers also match files that are named by numbers, so they come last.
     unlikely = grid.named(LABEL_HEADERS, everything) + grid.named(INDEX_HEADERS, everything)
     of_boxes = boxes.columns if (boxes := box_headers(grid)) else ()
     others = [index for index in everything[:4] if index not in of_boxes and not (of_boxes and index in unlikely)]
-    others.sort(key=lambda index: (index in unlikely, -len(set(texts[index]))))
-    most = max((len(set(texts[index])) for index in others), default=0)
-    others = [index for index in others if len(set(texts[index])) * 2 > most]
+    values = {index: len(grid.values(index)) for index in others}
+    others = [index for index in others if values[index] * 2 > max(values.values())]
+    others.sort(key=lambda index: (index in unlikely, -values[index]))
     if not named:
         return others
-    return named + [i for i in others if i not in (*named, *unlikely) and not all(map(is_number, texts[i]))]
+    return named + [index for index in others if index not in (*named, *unlikely) and not grid.holds_numbers(index)]
 
 
 def _not_found(
     argument: Argument, guess: Located | None, grid: Grid, last_root: str | None, offers: list[Answer]
 ) -> DataError:
     name, row = argument.name, grid.rows[0]
-    if any(cell_text(cell).startswith(("http://", "https://")) for cell in row) and not any(
-        re.fullmatch(rf"[^:]+{IMAGE_EXTENSION}", cell_text(cell)) for cell in row
-    ):
+    texts = list(map(cell_text, row))
+    has_path = any(re.fullmatch(rf"[^:]+{IMAGE_EXTENSION}", text) for text in texts)
+    if not has_path and any(text.startswith(("http://", "https://")) for text in texts):
         return DataError(f"{name} lists web addresses, which are not fetched; download the images first")
     if (count := max(sum(map(is_number, members)) for members in (*map(items, row), row))) >= _FEWEST_PIXELS:
         problem = f"{name} names no image that exists, but has {count:,} numbers in a row; for pixels, give --shape"
-        return Ambiguous(problem, [*possible_shapes(count), Answer("it is a table without images", {"image": False})])
+        return Ambiguous(problem, [*possible_shapes(count), _NO_IMAGES])
     top = (guess.grid.top or guess.grid) if guess else grid
     if not guess or not (rows := named_rows(top, guess.paths)):
         problem = f"{name}: no column names images; give --path-column, or --no-image for a plain table"
-        return Ambiguous(problem, [Answer("it is a table without images", {"image": False})])
+        return Ambiguous(problem, [_NO_IMAGES])
     text, cells = next(iter(rows.items()))
     line, root = top.lines[top.full_rows().index(cells)], guess.paths.root
     try:
@@ -230,13 +235,11 @@ def _not_found(
     except Rejected as reason:
         return DataError(f"{name}:{line}: {text[:120]!r}: {reason}")
     place = f"in {last_root}, where the last build found them" if last_root else f"at {path[:300]}"
-    problem = (
-        f"{name}: none of the sampled images exists. Line {line} names {text[:120]!r}, which was looked for {place}"
-    )
+    problem = f"{name}: none of the sampled images exists"
+    problem += f". Line {line} names {text[:120]!r}, which was looked for {place}"
     if _NUMBERED.search(text):
-        return DataError(
-            f"{problem}. Remove endings such as {text[text.rindex('#') :]}, as `sed -E 's/#[0-9]+//'` does"
-        )
+        ending = text[text.rindex("#") :]
+        return DataError(f"{problem}. Remove endings such as {ending}, as `sed -E 's/#[0-9]+//'` does")
     if storage.at(path).is_folder(path.rstrip("/")):
         return DataError(f"{problem}. The rows name folders, which exist, but a row must name one image")
     packed = list(filter(archives.ENDINGS.search, storage.at(root).some_children(root, 1000)))[:4]
@@ -247,8 +250,8 @@ def _not_found(
 
 def possible_shapes(count: int) -> Iterator[Answer]:
     for pixels in (count, count - 1):  # a label may be one of the numbers
-        for channels, forms in ((1, ["{0}x{0}"]), (3, ["{0}x{0}x3", "3x{0}x{0}"])):
-            if (side := math.isqrt(pixels // channels)) ** 2 * channels == pixels:
-                yield from (
-                    Answer(f"each row is an image of {one.format(side)}", {"shape": one.format(side)}) for one in forms
-                )
+        for channels in (1, 3):
+            side = math.isqrt(pixels // channels)
+            if side * side * channels == pixels:
+                shapes = [f"{side}x{side}"] if channels == 1 else [f"{side}x{side}x3", f"3x{side}x{side}"]
+                yield from (Answer(f"each row is an image of {shape}", {"shape": shape}) for shape in shapes)

@@ -4,23 +4,22 @@ import re
 from collections.abc import Iterable
 
 from beam_pipeline.sources.description import PLAIN_NUMBERS, Notation
-from beam_pipeline.sources.detect.question import Answer
+from beam_pipeline.sources.detect.question import Ambiguous, Answer
 from beam_pipeline.sources.values import is_number, plain_number
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 _NOTATIONS = [PLAIN_NUMBERS, Notation(",", "."), Notation(".", ",")]
 _NOTATIONS += [Notation(decimal, mark) for mark in "'\u2019\u00a0" for decimal in (".", ",")]
-_SURELY_DECIMAL = r"[+-]?(?:[0-9]+{0}(?:[0-9]{{1,2}}|[0-9]{{4,}})|(?:0|[0-9]{{4,}}){0}[0-9]+)"
+# The mark in such a number cannot part thousands.
+_SURELY_DECIMAL = re.compile(r"[+-]?(?:[0-9]+[.,](?:[0-9]{1,2}|[0-9]{4,})|(?:0|[0-9]{4,})[.,][0-9]+)")
 _HAS_MARK = re.compile("[,'\u2019\u00a0\u202f]").search
 
 
-def decimal_mark(cells: Iterable[object], delimiter: str | None) -> str:
+def shown_decimal_mark(cells: Iterable[object], delimiter: str | None) -> str:
     """The decimal mark of a whole list, if its cells show one and only one."""
-    texts = [cell for cell in cells if isinstance(cell, str) and len(cell) < 30]
+    texts = [cell for cell in cells if isinstance(cell, str) and len(cell) < 30 and _SURELY_DECIMAL.fullmatch(cell)]
     possible = ".," if delimiter == ";" else "."  # with other delimiters, 1,5 is as likely to be a list
-    shown = [
-        mark for mark in possible if any(map(re.compile(_SURELY_DECIMAL.format(re.escape(mark))).fullmatch, texts))
-    ]
+    shown = [mark for mark in possible if any(mark in text for text in texts)]
     return shown[0] if len(shown) == 1 else ""
 
 
@@ -35,12 +34,22 @@ def notations(texts: list[str], delimiter: str | None, decimal: str) -> list[Not
     fewest_unread = min(numbers.count(None) for numbers in values.values())
     best = [notation for notation in _NOTATIONS if values[notation].count(None) == fewest_unread]
     best = [notation for notation in best if notation.decimal == decimal] or best
-    return list({values[notation]: notation for notation in reversed(best)}.values())[::-1]
+    by_values = {values[notation]: notation for notation in reversed(best)}  # the first of those that read alike
+    return list(reversed(by_values.values()))
 
 
 def decimal_answers(example: str, possible: list[Notation]) -> list[Answer]:
     words = {mark: word for word, mark in DECIMAL_MARKS.items()}
     return [Answer(f"{example} is {plain_number(example, one)}", {"decimal": words[one.decimal]}) for one in possible]
+
+
+def only_notation(name: str, texts: list[str], delimiter: str | None, decimal: str) -> Notation:
+    """Of cells that are numbers whichever way they are read."""
+    possible = notations(texts, delimiter, decimal)
+    if len(possible) > 1:
+        example = marked_example(texts)
+        raise Ambiguous(f"{name}: the number {example} can be read in several ways", decimal_answers(example, possible))
+    return possible[0]
 
 
 def marked_example(texts: list[str]) -> str:

@@ -39,10 +39,10 @@ class Probed(NamedTuple):
 
     def with_suffixes(self, list_name: str) -> ImagePaths:
         """With the extensions that its ids need."""
-        for text, _, *suffixes in (hit for hit in self.hits if hit.rival):
-            pattern = self.paths.pattern or "{}"
+        if hit := next((hit for hit in self.hits if hit.rival), None):
+            pattern, suffixes = self.paths.pattern or "{}", (hit.suffix, hit.rival)
             raise Ambiguous(
-                f"{list_name}: the id {text!r} matches both {' and '.join(text + suffix for suffix in suffixes)}",
+                f"{list_name}: the id {hit.text!r} matches both {hit.text}{hit.suffix} and {hit.text}{hit.rival}",
                 [Answer(f"the images are the {one} files", {"path_pattern": pattern + one}) for one in suffixes],
             )
         counts = Counter(hit.suffix for hit in self.hits)

@@ -12,9 +12,9 @@ from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.description import LabelRule, Roles
 from beam_pipeline.sources.detect.features import feature_rule
 from beam_pipeline.sources.detect.grid import Grid
-from beam_pipeline.sources.detect.label_choice import choose_label
+from beam_pipeline.sources.detect.label_choice import choose_label, numbered_labels
 from beam_pipeline.sources.detect.labels import KINDS, MEANINGS, LabelColumn, are_flags, folder_rule, label_rule
-from beam_pipeline.sources.detect.notation import DECIMAL_MARKS, notations
+from beam_pipeline.sources.detect.notation import notations, only_notation
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.split_column import find_split_column
 from beam_pipeline.sources.names import INDEX_HEADERS, is_plain_folder, parent_folder, plain_name
@@ -22,6 +22,7 @@ from beam_pipeline.sources.values import is_blank, is_number, plain_number, whol
 
 NO_LABEL = Answer("there is no label", {"label_type": "none"})
 BY_FOLDER = Answer("each image's folder is its class", {"label_type": "folder"})
+_UNNAMED = ("", "unnamed_0")  # as pandas writes its index
 
 
 @dataclass(kw_only=True)
@@ -32,7 +33,7 @@ class Clues:
     paths: list[str] = field(default_factory=list)  # as each row spells it
     joined: range = range(0)  # the columns that come from --labels
     join_id: int | None = None
-    held_back: list[int] = field(default_factory=list)  # columns that the build's test list lacks
+    not_in_test: list[int] = field(default_factory=list)  # columns that the build's test list lacks
     has_no_label: bool = False
 
 
@@ -63,15 +64,11 @@ def assign_roles(grid: Grid, clues: Clues, argument: Argument) -> Roles:
         left_out += grid.named(("label",), candidates) if clues.image_columns else []
     elif not labels and (clues.image_columns or clues.joined) and not clues.has_no_label:
         candidates = [one for one in candidates if one not in left_out and (one in clues.joined or not clues.joined)]
-        labels = choose_label(grid, candidates, clues.held_back, clues.paths, given)
+        labels = choose_label(grid, candidates, clues.not_in_test, clues.paths, given)
     label = None if clues.has_no_label or given == "none" else _label_rule(grid, labels, clues, argument)
-    features = {
-        grid.title(index): feature_rule(
-            grid, index, declared.get(index, "bytes" if index in partitions else None), options
-        )
-        for index in free
-        if index not in (*labels, *left_out)
-    }
+    types = dict.fromkeys(partitions, "bytes") | declared
+    others = [index for index in free if index not in (*labels, *left_out)]
+    features = {grid.title(index): feature_rule(grid, index, types.get(index), options) for index in others}
     roles = Roles(
         label=label and replace(label, columns=tuple(map(grid.title, labels))),
         split=split,
@@ -103,11 +100,11 @@ def _ids(grid: Grid, columns: list[int], clues: Clues, has_label: bool) -> list[
     if clues.join_id in columns:
         return [clues.join_id]
     if not clues.image_columns:
-        return grid.named(INDEX_HEADERS[:2], columns[:1])
+        return grid.named(_UNNAMED, columns[:1])
     leading = [index for index in columns if index < clues.image_columns[0]]
-    distinct = [index for index in leading if len(set(grid.texts(index))) == len(set(map(str, grid.rows)))]
+    distinct = [index for index in leading if grid.distinct(index) == grid.distinct_rows]
     if grid.header:
-        unnamed = [index for index in grid.named(INDEX_HEADERS[:2], columns[:1]) if index not in clues.joined]
+        unnamed = [index for index in grid.named(_UNNAMED, columns[:1]) if index not in clues.joined]
         return sorted({*grid.named(INDEX_HEADERS, leading), *grid.named(("id",), distinct), *unnamed})
     empty = [index for index in leading if not any(grid.texts(index))]
     others = [index for index in columns if index not in empty]
@@ -127,7 +124,7 @@ def _label_rule(grid: Grid, columns: list[int], clues: Clues, argument: Argument
         where=f"{grid.name}:{grid.first_line}",
         header=plain_name(title),
         delimiter=grid.delimiter,
-        decimal_mark=DECIMAL_MARKS.get(options.decimal or "", grid.decimal_mark),
+        decimal_mark=grid.decimal_mark(options.decimal),
         is_decimal_given=options.decimal is not None,
         holds_classes=options.has_classes or texts == list(map(parent_folder, clues.paths)),
     )
@@ -159,10 +156,12 @@ def _columns_rule(grid: Grid, columns: list[int], first: LabelColumn, given: str
     rows = [[row[index] for index in columns] for row in grid.full_rows()]
     cells = [cell for row in rows for cell in row if not is_blank(cell)]
     if given == "multi-hot" or (given == "auto" and are_flags([row for row in rows if None not in row])):
-        if grid.header:
-            return LabelRule("name", several=True, flags=tuple(map(grid.title, columns)), allows_blank=given != "auto")
-        return LabelRule("int", several=True, flags=tuple(range(len(columns))), allows_blank=given != "auto")
-    notation = notations([cell for cell in cells if isinstance(cell, str)], first.delimiter, first.decimal_mark)[0]
+        classes = tuple(map(grid.title, columns)) if grid.header else tuple(range(len(columns)))
+        return LabelRule("name" if grid.header else "int", several=True, flags=classes, allows_blank=given != "auto")
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    notation = notations(texts, first.delimiter, first.decimal_mark)[0]
+    if given not in ("name", "text") and all(is_number(plain_number(text, notation)) for text in texts):
+        notation = only_notation(first.where, texts, first.delimiter, first.decimal_mark)
     if given in KINDS:
         return LabelRule(KINDS[given], several=True, is_positional=given in ("int", "float"), notation=notation)
     numbers = [plain_number(cell, notation) for cell in cells]
@@ -170,11 +169,9 @@ def _columns_rule(grid: Grid, columns: list[int], first: LabelColumn, given: str
         return LabelRule("name", several=True)
     if None in (whole := set(map(whole_number, numbers))):
         return LabelRule("float", several=True, is_positional=True, notation=notation, is_inferred=given == "auto")
-    are_numbered_labels = all(
-        re.fullmatch(r"(label|class|tag)_?[0-9]+", plain_name(grid.title(one))) for one in columns
-    )
-    if given == "auto" and (whole <= {1, 0, -1} or not are_numbered_labels):
-        kinds = [*["multi-hot"] * (whole <= {1, 0, -1}), "float", "multi"]
+    may_be_flags = whole <= {1, 0, -1}
+    if given == "auto" and (may_be_flags or numbered_labels(grid, columns) != columns):
+        kinds = ("multi-hot", "float", "multi") if may_be_flags else ("float", "multi")
         raise Ambiguous(
             f"{first.where}: the label's columns hold whole numbers, which can be read in several ways",
             [Answer(f"together they are {MEANINGS[kind]}", {"label_type": kind}) for kind in kinds],

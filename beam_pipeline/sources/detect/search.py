@@ -38,7 +38,7 @@ class _Listing:
         return not self.is_whole or first == ".." or normal_text(first) in self.files or first in self.folders
 
 
-class _Surroundings:
+class _Listings:
     """The folders around a list, within a budget."""
 
     def __init__(self, home: str, output: str) -> None:
@@ -81,7 +81,7 @@ class Search:
         stays_inside = storage.is_in_archive(parent) == storage.is_in_archive(home)
         if argument.options.root is None and parent != "/" and not parent.endswith("://") and stays_inside:
             self._bases.append(parent)
-        self._around = argument.context.once(("around", home), lambda: _Surroundings(home, argument.context.output))
+        self._listings = argument.context.once(("listings", home), lambda: _Listings(home, argument.context.output))
 
     def places(self, grid: Grid, guess: ImagePaths) -> list[Probed]:
         """Every place that has most of the images. No two have the same files."""
@@ -99,7 +99,8 @@ class Search:
         others = {} if guess.pattern else dict(enumerate(grid.titles[:_COLUMNS]))
         others = {place: title for place, title in others.items() if title != guess.column and "}" not in title}
         candidates = []
-        for listing in {one.path: one for base in self._bases for one in self._around.below(base, _LEVELS)}.values():
+        listings = {one.path: one for base in self._bases for one in self._listings.below(base, _LEVELS)}
+        for listing in listings.values():
             here = replace(guess, root=listing.path.rstrip("/"), slash_is_root=True)
             for place, title in others.items():
                 if sum(cell_text(row[place]) in listing.folders for row in rows.values()) * 2 > len(rows):
@@ -113,7 +114,9 @@ class Search:
         """Names that lie anywhere below one folder. The `known` places have all the images, and need no walk."""
         names, pattern = set(map(normal_text, named_rows(grid, guess))), guess.pattern.removeprefix(ANY_FOLDER) or "{}"
         for base in self._bases:
-            holders = [one.path for one in self._around.below(base, _SPREAD_LEVELS) if not names.isdisjoint(one.files)]
+            holders = [
+                one.path for one in self._listings.below(base, _SPREAD_LEVELS) if not names.isdisjoint(one.files)
+            ]
             holders = [path for path in holders if not any(_covers(place, path) for place in known)]
             tops = sorted({base + "".join(path[len(base) :].partition("/")[:2]) for path in holders} - {base})[:8]
             if base == self._home and tops and not known and (len(tops) > 1 or guess.slash_is_root):
@@ -125,9 +128,11 @@ class Search:
 
     def _without_prefix(self, grid: Grid, guess: ImagePaths, keeps_folder: bool) -> list[Probed]:
         """Paths that start with another machine's folders, with more of those cut off each time."""
+        if guess.prefixes:
+            return []
         paths = [text.replace("\\", "/").split("/") for text in named_rows(grid, guess)]
         shared = os.path.commonprefix([parts[:-1] for parts in paths])  # noqa: RUF071 (of lists)
-        for cut in range(1, 0 if guess.prefixes else min(len(shared), 30) + 1):
+        for cut in range(1, min(len(shared), 30) + 1):
             shorter = replace(guess, prefixes={"/".join(shared[:cut]) + "/": ""})
             has_folder = all(len(parts) > cut + 1 for parts in paths)
             if has_folder == keeps_folder and (found := self._in_folders(grid, shorter)):
@@ -138,10 +143,11 @@ class Search:
 
     def _above(self, grid: Grid, guess: ImagePaths) -> list[Probed]:
         """A long path may start at the top of a project that the list lies deep in."""
+        if self._bases == [self._home] or storage.is_remote(self._home):
+            return []
         parts = self._bases[-1].rstrip("/").split("/")
         roots = ("/".join(parts[:-up]) for up in range(1, min(4, len(parts) - 3)))
-        is_allowed = len(self._bases) > 1 and not storage.is_remote(self._home)
-        return _mostly_found(grid, [replace(guess, root=root, slash_is_root=True) for root in roots if is_allowed])
+        return _mostly_found(grid, [replace(guess, root=root, slash_is_root=True) for root in roots])
 
 
 def _distinct(found: list[Probed]) -> list[Probed]:

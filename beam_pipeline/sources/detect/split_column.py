@@ -31,9 +31,9 @@ def find_split_column(grid: Grid, free: list[int], argument: Argument, has_image
         return _as_given(grid, given)
     for index in grid.named(("split",), free) + (free[:200] if has_images else []):
         title, texts = grid.title(index), grid.texts(index)
-        values = sorted(set(texts) - {""})
+        values = grid.values(index)
         usual = sum(text.lower() in SPLIT_LIKE for text in texts)
-        are_codes = any(is_number(value) or value.lower() in (*_YES, *_NO) for value in values)
+        are_codes = any(map(_is_code, values))
         if values and plain_name(title) == "split" and not are_codes:
             return SplitColumn(title, takes_any_name=True)
         # `train` is a class too, beside `truck`.
@@ -73,7 +73,7 @@ def _possible_splits(title: str, values: list[str], name: str) -> list[Answer]:
     if (flag := _FLAG_HEADER.fullmatch(name)) and all(value.lower() in (*_YES, *_NO) for value in values):
         pairs = [("train", "test"), ("train", "val")] if flag[1] == "train" else [(flag[1], "train")]
         return [coded([yes if value.lower() in _YES else no for value in values]) for yes, no in pairs]
-    if _SPLIT_HEADER.fullmatch(name) and all(is_number(value) or value.lower() in (*_YES, *_NO) for value in values):
+    if _SPLIT_HEADER.fullmatch(name) and all(map(_is_code, values)):
         orders = {2: ["train test", "train val", "test train"], 3: ["train val test", "train test val"]}
         return [coded(order.split()) for order in orders.get(len(values), [])] or [_as_names(title)]
     spelled = [split_in_any_spelling(value) if len(value) < 30 else None for value in values]
@@ -85,13 +85,15 @@ def _possible_splits(title: str, values: list[str], name: str) -> list[Answer]:
     return []
 
 
+def _is_code(value: str) -> bool:
+    return is_number(value) or value.lower() in (*_YES, *_NO)
+
+
 def _as_names(title: str) -> Answer:
     return Answer(f"each value of {title} is a split", {"split_column": title})
 
 
 def is_split_like(grid: Grid, column: int) -> bool:
-    values = sorted(set(grid.texts(column)) - {""})
-    title = grid.title(column)
-    return any(value.lower() in SPLIT_LIKE for value in values) or bool(
-        _possible_splits(title, values, plain_name(title))
-    )
+    title, values = grid.title(column), grid.values(column)
+    has_split_name = any(value.lower() in SPLIT_LIKE for value in values)
+    return has_split_name or bool(_possible_splits(title, values, plain_name(title)))

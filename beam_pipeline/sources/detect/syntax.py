@@ -1,12 +1,13 @@
 """A list's encoding, dialect and header."""
 
+import itertools
 import re
-from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
 
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.inputs.streams import first_bytes, open_binary
+from beam_pipeline.inputs.streams import first_bytes
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.description import ListFormat, ListSyntax
 from beam_pipeline.sources.detect.grid import Grid, has_known_name, usual_width
@@ -21,13 +22,13 @@ from beam_pipeline.sources.options import DELIMITERS, ReadOptions
 from beam_pipeline.sources.read import text
 from beam_pipeline.sources.read.dialect import NO_QUOTE, WHOLE_LINE, Dialect, is_comment, is_remark, mentions_image
 from beam_pipeline.sources.read.paths import PathResolver
-from beam_pipeline.sources.read.rows import titles_of, trimmed
+from beam_pipeline.sources.read.rows import decoded_cells, titles_of, trimmed
 from beam_pipeline.sources.read.text import Line
 from beam_pipeline.sources.read.typed_rows import RowObject, row_objects
 from beam_pipeline.sources.read.workbook import filled_sheets, is_workbook
 from beam_pipeline.sources.values import is_number
 
-_MARKS = ("\t", ",", ";", "|")
+_DELIMITERS = ("\t", ",", ";", "|")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.I)
 _LEGACY_ENCODINGS = ("cp1252", "gb18030", "cp932", "cp949", "cp950", "cp1251", "cp1250", "mac_roman")
 
@@ -64,17 +65,17 @@ def _sheet_of(argument: Argument) -> str:
     raise Ambiguous(f"{argument.name} has several sheets: {', '.join(sheets[:30])}", answers)
 
 
-def _which_encoding(argument: Argument, line: int, encoding: str) -> Ambiguous:
-    with open_binary(argument.path) as file:
-        lines = file.read(1 << 20).splitlines()[: line + 100]
-    example = next((one for one in lines if not one.isascii()), b"")
+def _check_decoded(argument: Argument, encoding: str, broken: list[int]) -> None:
+    """No encoding is guessed. The question shows how the first of the `broken` lines reads in each usual one."""
+    if not broken:
+        return
     answers: dict[str, Answer] = {}
     for other in _LEGACY_ENCODINGS:
-        with suppress(UnicodeDecodeError):
-            b"\n".join(lines).decode(other)
-            shown = example.decode(other)[:80]
+        lines = dict(itertools.islice(text.numbered_lines(argument.path, other), broken[-1]))
+        if not any(text.UNDECODABLE in line for line in lines.values()):
+            shown = lines.get(broken[0], "")[:80]
             answers.setdefault(shown, Answer(f"in {other} it reads {shown!r}", {"list_encoding": other}))
-    return Ambiguous(f"{argument.name}:{line}: {text.undecodable(encoding)}", answers.values())
+    raise Ambiguous(f"{argument.name}:{broken[0]}: {text.undecodable(encoding)}", answers.values())
 
 
 class TypedList:
@@ -85,8 +86,7 @@ class TypedList:
         first = first_rows(row_objects(argument.path, found, encoding))
         if not first:
             raise DataError(f"{argument.name} has no rows")
-        if broken := [row for row in first if row.problem == text.undecodable(encoding)]:
-            raise _which_encoding(argument, broken[0].line, encoding)
+        _check_decoded(argument, encoding, [row.line for row in first if row.problem == text.undecodable(encoding)])
         self._top = [row for row in first if not row.problem]
         if not self._top:
             raise DataError(f"{argument.name}:{first[0].line}: {first[0].problem}")
@@ -114,42 +114,39 @@ class TypedList:
 
 class TextList:
     def __init__(self, argument: Argument, encoding: str, sheet: str = "") -> None:
-        self._name, self._path, self._encoding, self._options = argument.name, argument.path, encoding, argument.options
-        self._context, self._sheet = argument.context, sheet
-        with closing(text.numbered_lines(self._path, encoding, sheet=sheet)) as lines:
-            self._top = first_rows(line for line in lines if line.text.strip() and not _EXCEL_HINT.fullmatch(line.text))
-        broken = [line for line in self._top if text.UNDECODABLE in line.text and not is_comment(line.text)]
-        if broken:
-            raise _which_encoding(argument, broken[0].number, encoding)
-        self._is_aside = _comment_rule(self._top, self._options)
+        self._argument, self._options, self._encoding, self._sheet = argument, argument.options, encoding, sheet
+        with closing(self._lines()) as lines:
+            filled = first_rows(filter(_is_filled, lines))
+        self._top = [line for line in filled if not _EXCEL_HINT.fullmatch(line.text)]
+        self._hints = [line.number for line in filled if _EXCEL_HINT.fullmatch(line.text)]
+        broken = [number for number, line in self._top if text.UNDECODABLE in line and not is_comment(line)]
+        _check_decoded(argument, encoding, broken)
+        # Where most rows of a table start with #, it is part of their first cell.
+        hashed = sum(is_comment(line) and not is_remark(line) for _, line in self._top)
+        self._is_comment = is_remark if not self._options.image and hashed * 2 > len(self._top) else is_comment
         self._sample_lines: list[Line] = []
 
     def guesses(self) -> list[Grid]:
         """The sampled rows in every dialect that is worth trying, the likeliest first."""
         texts = [line for _, line in self._without_comments(self._top) if line.strip(' \t,;|"')]
-        if not texts:
-            raise DataError(f"{self._name} has no rows")
-        dialects = list(_dialects(texts, self._options))
-        with closing(text.numbered_lines(self._path, self._encoding, sheet=self._sheet)) as lines:
-            records, key = (
-                filter(_is_filled, dialects[0].records(lines)),
-                (self._path, self._encoding, self._sheet, dialects[0]),
-            )
-            self._sample_lines = self._context.once(key, lambda: sampled_rows(records, lambda line: line.text))
+        dialects = list(_dialects(texts, self._options)) if texts else []
         tops = list(map(self._top_grid, dialects))
-        if not tops[0].rows:
-            raise DataError(f"{self._name} has no rows")
+        if not tops or not tops[0].rows:
+            raise DataError(f"{self._argument.name} has no rows")
+        key = self._argument.path, self._encoding, self._sheet, dialects[0]
+        with closing(self._lines()) as lines:
+            records = filter(_is_filled, dialects[0].records(lines))
+            self._sample_lines = self._argument.context.once(key, lambda: sampled_rows(records, lambda line: line.text))
         return [self._sampled(top) for top in tops if top.rows]
 
     def settle(self, grid: Grid, paths: PathResolver | None) -> tuple[ListSyntax, Grid]:
         """Knowing where the path is settles the rest of the dialect, and whether the first row is a header."""
         top = grid.top or grid
-        assert top.dialect
         if paths:
-            dialect = _with_last_cell(top.dialect, grid, paths.column, self._options)
+            dialect = _with_last_cell(grid, paths.column, self._options)
             if self._has_quotes_as_text(dialect, grid, paths.column):
                 dialect = replace(dialect, quote=NO_QUOTE)
-            top = self._with_faulty_first_rows(self._resplit(self._records(dialect), top, dialect), paths)
+            top = self._in_dialect(top, dialect, paths)
             grid = self._sampled(top)
         return self._syntax(top, grid.width), grid
 
@@ -159,22 +156,24 @@ class TextList:
             return None
         dialect, width = Dialect.of(known), len(known.columns)
         top = self._top_grid(replace(dialect, last=None))
-        top = self._resplit(self._records(dialect), top, dialect) if top.rows else top
-        if top.rows and paths:
-            top = self._with_faulty_first_rows(top, paths)
+        top = self._in_dialect(top, dialect, paths) if top.rows else top
         if not top.rows or bool(top.header) != known.has_header or (top.header and top.titles != known.columns):
             return None
         if not top.header and all(len(trimmed(row)) != width for row in top.rows):
             return None
         return self._syntax(top, width), top
 
+    def _lines(self) -> Generator[Line, None, None]:
+        return text.numbered_lines(self._argument.path, self._encoding, sheet=self._sheet)
+
     def _syntax(self, top: Grid, width: int) -> ListSyntax:
         dialect = top.dialect
         assert dialect
-        # Rows above the first count too if they only looked like comments.
-        above = [number for number, line in self._top if number < top.first_line and not is_comment(line)]
+        # A row above the first may only look like a comment, so the rows start below the last title or the header.
+        titles = [number for number, line in self._top if not is_comment(line)]
         if top.header:
-            above += [number for number, line in self._top if number < top.first_line and top.header[-1] in line]
+            titles += [number for number, line in self._top if top.header[-1] in line]
+        above = [number for number in (*titles, *self._hints) if number < top.first_line]
         return ListSyntax(
             encoding=self._encoding,
             sheet=self._sheet,
@@ -189,15 +188,12 @@ class TextList:
             encoded=top.encoded,
         )
 
-    def _records(self, dialect: Dialect) -> list[Line]:
-        return list(dialect.records(iter(self._top)))
-
     def _without_comments(self, records: list[Line]) -> list[Line]:
-        kept = [line for line in records if not self._is_aside(line.text)]
+        kept = [line for line in records if not self._is_comment(line.text)]
         return kept or [line for line in records if mentions_image(line.text)]
 
     def _top_grid(self, dialect: Dialect) -> Grid:
-        records = self._records(dialect)
+        records = list(dialect.records(iter(self._top)))
         kept = [line for line in self._without_comments(records) if any(dialect.split(line.text))]
         plain = dialect.for_headers()
         rows = [(dialect if dialect.after_path is None else plain).split(line.text) for line in kept]
@@ -209,31 +205,36 @@ class TextList:
         return self._grid(kept, header, dialect)
 
     def _grid(self, records: list[Line], header: list[str] | None, dialect: Dialect) -> Grid:
-        split = [(number, dialect.split(line)) for number, line in records]
-        split = [(number, cells) for number, cells in split if any(cells) and trimmed(cells) != header]
-        return Grid(
-            self._name, header, [cells for _, cells in split], [number for number, _ in split], dialect
-        ).decode()
+        """`header` is spelled as in the file, and so says which columns shardwright has escaped."""
+        encoded = tuple(index for index, name in enumerate(header or ()) if name.endswith(ENCODED))
+        rows, lines = [], []
+        for number, line in records:
+            if any(cells := dialect.split(line)) and trimmed(cells) != header:
+                rows.append(decoded_cells(cells, encoded) if encoded else cells)
+                lines.append(number)
+        names = header and [name.removesuffix(ENCODED) for name in header]
+        return Grid(self._argument.name, names, rows, lines, dialect, encoded)
 
     def _resplit(self, records: list[Line], top: Grid, dialect: Dialect) -> Grid:
         """Other records, or another dialect, under the header of `top`."""
         header = top.header and [name + ENCODED * (index in top.encoded) for index, name in enumerate(top.header)]
         first_line = top.first_line
-        return self._grid(
-            [line for line in self._without_comments(records) if line.number >= first_line], header, dialect
-        )
+        below = [line for line in self._without_comments(records) if line.number >= first_line]
+        return self._grid(below, header, dialect)
 
     def _sampled(self, top: Grid) -> Grid:
         assert top.dialect
         grid = self._resplit(self._sample_lines, top, top.dialect)
         return replace(grid, top=top) if grid.rows else top
 
-    def _with_faulty_first_rows(self, top: Grid, paths: PathResolver) -> Grid:
+    def _in_dialect(self, top: Grid, dialect: Dialect, paths: PathResolver | None) -> Grid:
         """A supposed header or title that names an image is a row, to be rejected. A count may name one by chance."""
-        assert top.dialect
-        dialect, first_line = top.dialect, top.first_line
+        top = self._resplit(list(dialect.records(iter(self._top))), top, dialect)
+        if not paths or not top.rows or self._options.header:
+            return top
+        first_line = top.first_line
         above = [line for line in self._top if line.number < first_line and not is_comment(line.text)]
-        for number, line in reversed([] if self._options.header else above):
+        for number, line in reversed(above):
             cells = dialect.split(line)
             if has_known_name(cells) or all(map(is_number, trimmed(cells))) or not paths.is_found(cells):
                 break
@@ -242,7 +243,7 @@ class TextList:
 
     def _has_quotes_as_text(self, dialect: Dialect, grid: Grid, path: int) -> bool:
         """Free text with a stray quote, and with no cell that needs quoting, was written without any quoting."""
-        if self._options.label_type != "text" and not grid.named(TEXT_HEADERS, list(range(grid.width))):
+        if self._options.label_type != "text" and not grid.named(TEXT_HEADERS):
             return False
         bare, quote, has_stray = replace(dialect, quote=NO_QUOTE), dialect.quote, False
         for number, line in self._sample_lines:
@@ -263,14 +264,6 @@ def _is_filled(line: Line) -> bool:
     return bool(line.text) and not line.text.isspace()
 
 
-def _comment_rule(lines: list[Line], options: ReadOptions) -> Callable[[str], bool]:
-    """Where most rows of a table start with #, it is part of their first cell."""
-    hashed = sum(is_comment(line) and not is_remark(line) for _, line in lines)
-    if not options.image and hashed * 2 > len(lines):
-        return is_remark
-    return is_comment
-
-
 def _dialects(texts: list[str], options: ReadOptions) -> Iterator[Dialect]:
     """Every reading that is worth trying, the likeliest first."""
     quote = "'" if sum(bool(re.match(r"'[^']+'(\s|[,;|]|$)", text)) for text in texts) * 2 > len(texts) else '"'
@@ -287,8 +280,8 @@ def _dialects(texts: list[str], options: ReadOptions) -> Iterator[Dialect]:
     if options.delimiter:
         marks = [DELIMITERS.get(options.delimiter, options.delimiter)]
     else:
-        shares = {mark: share(mark) for mark in _MARKS}
-        marks = sorted((mark for mark in _MARKS if shares[mark] >= 0.5), key=lambda mark: -shares[mark])
+        shares = {mark: share(mark) for mark in _DELIMITERS}
+        marks = sorted((mark for mark in _DELIMITERS if shares[mark] >= 0.5), key=lambda mark: -shares[mark])
         if marks[:1] == ["\t"] and shares["\t"] < 1 and by_extension and not any(" " in t and "\t" in t for t in named):
             marks.insert(0, " ")  # tabs on some lines and spaces on others
         if options.image or share(" ") > 0.9:
@@ -298,16 +291,20 @@ def _dialects(texts: list[str], options: ReadOptions) -> Iterator[Dialect]:
         if mark != " " or not options.image:
             yield Dialect(mark, quote)
         elif by_extension:
-            starts_with_number = all(is_number(text.split()[0]) for text in named)
-            cells = Dialect(" ", quote).split(named[0])
-            latest = next((place for place, cell in enumerate(cells) if has_image_extension(cell)), 0)
-            places = dict.fromkeys([*((1, 0, 2, 3) if starts_with_number else (0, 1, 2, 3)), latest])
-            yield from (Dialect(" ", quote, at) for at in sorted(places, key=lambda at: at > latest))
+            yield from (Dialect(" ", quote, path_at) for path_at in _path_starts(named, quote))
         else:
-            rows = [text.split() for text in texts[len(texts) > 1 :]]
+            rows = [text.split() for text in texts[1:] or texts]  # the first may be a header
             if all(is_number(row[-1]) for row in rows) and not all(is_number(cell) for row in rows for cell in row[1:]):
-                yield Dialect(" ", quote, 0, after_path=1)
+                yield Dialect(" ", quote, path_at=0, after_path=1)
             yield Dialect(" ", quote)
+
+
+def _path_starts(texts: list[str], quote: str) -> list[int]:
+    """The words at which a path that may hold spaces could start, the likeliest first."""
+    usual = (1, 0, 2, 3) if all(is_number(text.split()[0]) for text in texts) else (0, 1, 2, 3)
+    words = Dialect(" ", quote).split(texts[0])
+    path_end = next((place for place, word in enumerate(words) if has_image_extension(word)), 0)
+    return sorted(dict.fromkeys([*usual, path_end]), key=lambda start: start > path_end)
 
 
 def _commented_header(above: list[str], dialect: Dialect, row: list[str]) -> list[str] | None:
@@ -319,24 +316,22 @@ def _commented_header(above: list[str], dialect: Dialect, row: list[str]) -> lis
     return None
 
 
-def _with_last_cell(dialect: Dialect, grid: Grid, path: int, options: ReadOptions) -> Dialect:
+def _with_last_cell(grid: Grid, path: int, options: ReadOptions) -> Dialect:
     """Let the label take the rest of the line, unless that rest is columns."""
-    if dialect.delimiter == " " and any(has_image_extension(cell or "") for cell in grid.column(path)):
+    dialect, width, is_spaced = grid.dialect, grid.width, grid.delimiter == " "
+    assert dialect
+    if is_spaced and any(map(has_image_extension, grid.texts(path))):
         dialect = replace(dialect, path_at=path)
-    width = grid.width
     if grid.header:
-        if dialect.delimiter == " " and path < width - 1:
-            return replace(dialect, last=width - 1)
-        return dialect
+        return replace(dialect, last=width - 1) if is_spaced and path < width - 1 else dialect
     if options.label_column is not None:
         return dialect
-    widths = [len(trimmed(row)) for row in grid.rows]
-    is_ragged = is_common(sum(path + 1 < other != width for other in widths), len(widths))
-    is_ragged = is_ragged or (width > path + 2 and is_common(sum(other != width for other in widths), len(widths)))
-    if dialect.delimiter == " " and not is_ragged:
-        after = [grid.column(index) for index in range(path + 1, width)]
-        is_typed = any(all(map(is_number, filter(None, cells))) or set(cells) <= set(SPLIT_LIKE) for cells in after)
-        is_ragged = len(after) == 1 or (len(after) > 1 and (not is_typed or options.label_type in ("name", "text")))
-    if is_ragged:
-        return replace(dialect, last=path + 1)
-    return dialect
+    after = range(path + 1, width)
+    odd_widths = [other for row in grid.rows if (other := len(trimmed(row))) != width]
+    if len(after) < 2:  # a row that only lacks its label says nothing of columns
+        odd_widths = [other for other in odd_widths if other > path + 1]
+    is_one_cell = is_common(len(odd_widths), len(grid.rows))
+    if is_spaced and after and not is_one_cell:
+        is_typed = any(grid.holds_numbers(index) or set(grid.column(index)) <= set(SPLIT_LIKE) for index in after)
+        is_one_cell = len(after) == 1 or not is_typed or options.label_type in ("name", "text")
+    return replace(dialect, last=path + 1) if is_one_cell else dialect

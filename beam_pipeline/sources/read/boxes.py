@@ -21,8 +21,8 @@ from beam_pipeline.sources.values import (
     group_of,
     is_blank,
     is_number,
-    items,
     plain_number,
+    unpacked,
     whole_number,
 )
 
@@ -32,6 +32,8 @@ BOX_FORMATS = {
     "cxcywh": "the centre's x and y, width and height",
     "yxyx": "top, left, bottom and right",
 }
+_SEPARATOR = re.compile(r"[\s,;]+")
+_BOX_WITH_NAME = re.compile(r"((?:[-+.\deE]+,\s*){4})(.+?)(?=\s+(?:[-+.\deE]+,){4}|\Z)")  # up to the next box
 
 
 def corners_of(numbers: list[float], box_format: BoxFormat) -> Corners:
@@ -45,16 +47,18 @@ def corners_of(numbers: list[float], box_format: BoxFormat) -> Corners:
     return Corners(*numbers)
 
 
-def boxes_in_line(rest: str) -> list[list[str]]:
+def boxes_in_line(rest: str) -> list[tuple[list[str], str]]:
     """Each as its numbers and its class. `1,2,3,4,0 5,6,7,8,1` is two boxes, and `1,2,3,4,sea lion` one."""
-    words = [word for word in re.split(r"[\s,;]+", rest) if word]
-    groups = [words[start : start + 5] for start in range(0, len(words), 5)]
-    if all(len(group) == 5 and all(map(is_number, group[:4])) for group in groups):
-        return groups
-    named = re.findall(r"((?:[-+.\deE]+,\s*){4})(.+?)(?=\s+(?:[-+.\deE]+,){4}|\Z)", rest)
+    words = [word for word in _SEPARATOR.split(rest) if word]
+    if len(words) % 5 == 0:
+        boxes = [(words[start : start + 4], words[start + 4]) for start in range(0, len(words), 5)]
+        if all(is_number(number) for numbers, _ in boxes for number in numbers):
+            return boxes
+    named = _BOX_WITH_NAME.findall(rest)
     if named and not any("," in name for _, name in named):
-        return [[*re.split(r",\s*", numbers)[:4], name] for numbers, name in named]
-    return [re.split(r"[\s,;]+", rest, maxsplit=4)]
+        return [(re.split(r",\s*", numbers)[:4], name) for numbers, name in named]
+    *numbers, label = _SEPARATOR.split(rest, maxsplit=4)
+    return [(numbers, label)]
 
 
 class BoxesSource(JoinedSource[BoxesDescription]):
@@ -116,20 +120,17 @@ class BoxesSource(JoinedSource[BoxesDescription]):
             split = parse_split(description.split_column, self._cell(cells, description.split_column.column))
         else:
             split = self.split_of(key, path)
-        annotation = Annotation(
-            self.name, (), description.box_units == "fractions", size if size and size.area else None
-        )
+        is_relative = description.box_units == "fractions"
+        annotation = Annotation(self.name, (), is_relative, size if size and size.area else None)
         group = group_of(self._cell(cells, description.group_field)) if description.group_field else None
         return self.new_sample(line, key, path)._replace(split=split, group=group, annotation=annotation)
 
     def _objects(self, line: int, cells: list[RawCell]) -> Iterator[Instance]:
         if not (columns := self.description.columns):
-            for *numbers, label in boxes_in_line(cell_text(cells[-1])):
+            for numbers, label in boxes_in_line(cell_text(cells[-1])):
                 yield self._instance(line, numbers, label)
             return
-        numbers = [self._cell(cells, column) for column in columns.box]
-        if len(numbers) == 1:
-            numbers = items(numbers[0])
+        numbers = unpacked([self._cell(cells, column) for column in columns.box])
         if not all(cell_text(number).lower() in (*MISSING, "nan") for number in numbers):
             label = self._cell(cells, columns.label) if columns.label else "object"
             flags = tuple((flag, int(is_set(self._cell(cells, column)))) for flag, column in columns.flags.items())

@@ -59,7 +59,7 @@ def _one_label(rule: LabelRule, cell: RawCell) -> Value:
         cure = "make the list flat" if rule.several else "for several per row use --label-type multi"
         raise Rejected(f"expected one label, not {cell!r}; {cure}")
     if rule.type == "text":
-        return cell_text(cell).encode(errors="replace")
+        return cell if isinstance(cell, bytes) else cell_text(cell).encode(errors="replace")
     if rule.type == "name":
         text = cell_text(cell)
         if rule.is_inferred and _NO_NAME.search(text):

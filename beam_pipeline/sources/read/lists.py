@@ -19,7 +19,7 @@ from beam_pipeline.sources.read.roles import RoleReader, roles_in_words
 from beam_pipeline.sources.read.rows import ListRow, check_header, list_rows, place_of, syntax_in_words
 from beam_pipeline.sources.read.second_list import cells_by_id, id_of, joined_columns
 from beam_pipeline.sources.read.source import WHOLE, Part, Reader
-from beam_pipeline.sources.values import RawCell, cell_text, is_blank, items
+from beam_pipeline.sources.values import RawCell, cell_text, is_blank, unpacked
 from beam_pipeline.wording import shape_text
 
 _WIDE = 500  # cells
@@ -118,13 +118,13 @@ class ListSource(Reader[ListDescription]):
             cells = cells + found
         if not self._paths:
             key = normal_text(f"{storage.base_name(self.path)}#{count}")
-            sample = self._roles.sample(self, row.line, key, "", cells, row.more)
+            sample = self._roles.sample(self, row.line, key, "", cells, row.other_fields)
             if pixels := description.pixels:
                 start = place_of(pixels.first, self._columns)
                 return sample._replace(path=self.path, image=_image(pixels, cells[start : start + pixels.count]))
             return sample
         key, path = self._paths.of_row(cells)
-        sample = self._roles.sample(self, row.line, key, path, cells, row.more)
+        sample = self._roles.sample(self, row.line, key, path, cells, row.other_fields)
         if self._masks:
             if is_blank(cells[self._masks.column]):
                 raise Rejected("the row names no mask")
@@ -132,13 +132,8 @@ class ListSource(Reader[ListDescription]):
         return with_mask(sample, description.masks) if description.masks else sample
 
 
-def pixel_values(cells: list[RawCell]) -> list[RawCell]:
-    """They are in one cell, or in a cell each."""
-    return items(cells[0]) if len(cells) == 1 else cells
-
-
 def _image(pixels: PixelColumns, cells: list[RawCell]) -> NDArray[np.generic]:
-    values = pixel_values(cells)
+    values = unpacked(cells)
     if len(values) != math.prod(pixels.shape):
         raise Rejected(f"the row has {len(values):,} pixel values, not {math.prod(pixels.shape):,}")
     try:

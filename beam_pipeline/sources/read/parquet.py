@@ -53,10 +53,8 @@ class ParquetSource(Reader[ParquetDescription]):
         if len(self._files) > 1:
             self.name += f" and {counted(len(self._files) - 1, 'more file')}"
         names = self._object_names()
-        self._roles, self.class_ids = (
-            RoleReader(description.roles, description.columns, names),
-            dict(enumerate(names, 1)),
-        )
+        self._roles = RoleReader(description.roles, description.columns, names)
+        self.class_ids = dict(enumerate(names, 1))
         if description.roles.objects or description.mask_column:
             self.schema = SEGMENTATION if description.mask_column else DETECTION
         if label:
@@ -80,10 +78,12 @@ class ParquetSource(Reader[ParquetDescription]):
 
     def in_words(self) -> str:
         description = self.description
-        words = ["Parquet", f"images: {description.columns[0]}", *roles_in_words(description.roles)]
+        target, *others = roles_in_words(description.roles)
         if description.mask_column:
-            words[2] = f"masks: the column {description.mask_column}"
-        return "; ".join(words + ["every id is raised by 1, since 0 means background"] * bool(self.class_ids))
+            target = f"masks: the column {description.mask_column}"
+        if self.class_ids:
+            others.append("every id is raised by 1, since 0 means background")
+        return "; ".join(["Parquet", f"images: {description.columns[0]}", target, *others])
 
     def files_read(self, part: Part | None = None) -> list[str]:
         return [self._files[int(part.start)]] if part else list(self._files)
@@ -94,9 +94,10 @@ class ParquetSource(Reader[ParquetDescription]):
     def parts(self, is_parallel: bool = False) -> list[Part]:
         """One for each row group, named by the file's number and its own."""
         parts, lines = [], 0
-        for number, groups in enumerate(storage.in_parallel(self.path, _group_sizes, self._files)):
-            for group, (size, before) in enumerate(zip(groups, itertools.accumulate([0, *groups]), strict=False)):
-                parts.append(Part(number, group, lines_before=lines, rows_before=before))
+        for number, sizes in enumerate(storage.in_parallel(self.path, _group_sizes, self._files)):
+            first_line = lines
+            for group, size in enumerate(sizes):
+                parts.append(Part(number, group, lines_before=lines, rows_before=lines - first_line))
                 lines += size
         return parts
 

@@ -36,6 +36,7 @@ class PathResolver:
         self.column = place_of(paths.column, columns)
         self._is_spread = paths.pattern.startswith(ANY_FOLDER)
         self._prefixes = sorted(paths.prefixes.items(), key=lambda swap: -len(swap[0]))
+        # Text, and between it the places of the columns that fill the gaps.
         parts = GAP.split(paths.pattern.removeprefix(ANY_FOLDER)) if paths.pattern else []
         self._pattern = [place_of(part or paths.column, columns) if n % 2 else part for n, part in enumerate(parts)]
 
@@ -118,11 +119,7 @@ class PathResolver:
 
     def _only_match(self, name: str, found: list[str]) -> str:
         if len(found) > 1:
-            fix = (
-                "keep only the one that was uploaded"
-                if self.paths.was_uploaded
-                else "list its folder and extension too"
-            )
+            fix = "keep only the uploaded file" if self.paths.was_uploaded else "list its folder and extension too"
             raise Rejected(f"{name!r} matches both {found[0]} and {found[1]}; {fix}")
         return found[0] if found else name
 

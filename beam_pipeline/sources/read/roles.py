@@ -15,42 +15,42 @@ from beam_pipeline.sources.values import RawCell, group_of
 from beam_pipeline.wording import first_few
 
 _TYPED = FeatureRule("typed")
-_REMEMBERED_LABELS = 30_000
-_REST = (None,) * 6  # of a sample's fields
+_CACHED_LABELS = 30_000
+_UNSET = (None,) * 6  # the last fields of a sample
 
 
 class RoleReader:
     def __init__(self, roles: Roles, columns: Sequence[str], object_names: Sequence[str] = ()) -> None:
         self._roles, self._columns, self._object_names = roles, columns, object_names
-        self._parsed: dict[str, Label] = {}
+        self._label_cache: dict[str, Label] = {}
         self._labels = [place_of(column, columns) for column in roles.label.columns] if roles.label else []
         self._features = [(name, rule, place_of(name, columns)) for name, rule in roles.features.items()]
         self._split = place_of(roles.split.column, columns) if roles.split else 0
         self._group = place_of(roles.group, columns) if roles.group else None
 
     def sample(
-        self, source: Source, line: int, key: str, path: str, cells: list[RawCell], more: dict[str, RawCell] | None
+        self, source: Source, line: int, key: str, path: str, cells: list[RawCell], others: dict[str, RawCell] | None
     ) -> Sample:
-        """`more` holds the fields of a JSON row that the description does not name."""
+        """`others` holds the fields of a JSON row that the description does not name."""
         roles, label, features = self._roles, None, None
         if roles.label:
             cell = cells[self._labels[0]] if len(self._labels) == 1 else self._label_cell(cells, path)
-            if type(cell) is not str or (label := self._parsed.get(cell)) is None:
+            if type(cell) is not str or (label := self._label_cache.get(cell)) is None:
                 label = parse_label(roles.label, cell)
-                if type(cell) is str and len(self._parsed) < _REMEMBERED_LABELS:
-                    self._parsed[cell] = label
-        if self._features or (more and not roles.objects):
+                if type(cell) is str and len(self._label_cache) < _CACHED_LABELS:
+                    self._label_cache[cell] = label
+        if self._features or (others and not roles.objects):
             features = {name: parse_feature(name, rule, cells[place]) for name, rule, place in self._features}
-            features |= {name: parse_feature(name, _TYPED, cell) for name, cell in (more or {}).items()}
+            features |= {name: parse_feature(name, _TYPED, cell) for name, cell in (others or {}).items()}
         if roles.split and not source.split:
             split = parse_split(roles.split, cells[self._split])
         else:
             split = source.split_of(key, path, label)
         group = None if self._group is None else group_of(cells[self._group])
-        sample = sample_of((key, path, label, split, features, group, source.name, line, None, source.number, *_REST))
+        sample = sample_of((key, path, label, split, features, group, source.name, line, None, source.number, *_UNSET))
         if not roles.objects:
             return sample
-        row = dict(zip(self._columns, cells, strict=True)) | (more or {})
+        row = dict(zip(self._columns, cells, strict=True)) | (others or {})
         return sample._replace(annotation=annotation_of(row, roles.objects, source.name, line, self._object_names))
 
     def _label_cell(self, cells: list[RawCell], path: str) -> RawCell:

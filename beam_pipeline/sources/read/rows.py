@@ -23,7 +23,7 @@ _FORMATS = {"json-lines": "JSON Lines", "json-array": "JSON array", "json-object
 class ListRow(Struct, gc=False):
     line: int
     cells: list[RawCell]
-    more: dict[str, RawCell] | None = None  # fields that the sampled rows did not have
+    other_fields: dict[str, RawCell] | None = None  # those that the sampled rows did not have
     problem: str | None = None  # why the line has no cells
     is_comment: bool = False
 
@@ -52,11 +52,12 @@ def decoded_cells(cells: list[str], columns: tuple[int, ...]) -> list[str]:
 def syntax_in_words(syntax: ListSyntax) -> str:
     if syntax.format != "text":
         return _FORMATS[syntax.format]
-    words = [next((f"{word}-separated" for word, mark in DELIMITERS.items() if mark == syntax.delimiter), "text")]
-    if len(syntax.columns) == 1:
-        words = ["one column"]
     if syntax.sheet:
         words = [f"the sheet {syntax.sheet!r}"]
+    elif len(syntax.columns) == 1:
+        words = ["one column"]
+    else:
+        words = [f"{word}-separated" for word, mark in DELIMITERS.items() if mark == syntax.delimiter] or ["text"]
     if syntax.encoding != "utf-8":
         words.append(syntax.encoding)
     if syntax.has_header:

@@ -6,7 +6,7 @@ from beam_pipeline import storage
 from beam_pipeline.model.sample import has_image_extension, normal_text
 from beam_pipeline.sources.description import SecondList
 from beam_pipeline.sources.names import stem_of
-from beam_pipeline.sources.read.rows import list_rows, place_of
+from beam_pipeline.sources.read.rows import list_rows, place_of, titles_of
 from beam_pipeline.sources.values import RawCell, cell_text
 
 
@@ -21,8 +21,8 @@ def joined_columns(own: tuple[str, ...], second: SecondList | None) -> tuple[str
     """Columns of the second list that have no name, or that of one in the first, are named by their new places."""
     if second is None:
         return own
-    theirs = enumerate((column for column in second.syntax.columns if column != second.id), len(own) + 1)
-    return *own, *(f"column_{place}" if name in own or name.startswith("column_") else name for place, name in theirs)
+    theirs = [name for name in second.syntax.columns if name != second.id]
+    return titles_of([*own, *("" if name in own or name.startswith("column_") else name for name in theirs)])
 
 
 def cells_by_id(second: SecondList) -> dict[str, list[RawCell] | str]:

@@ -3,8 +3,9 @@
 import codecs
 import io
 import json
-from collections.abc import Generator
-from typing import BinaryIO, NamedTuple, cast
+from collections.abc import Generator, Iterator
+from functools import partial
+from typing import BinaryIO, NamedTuple, TextIO, cast
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
@@ -18,9 +19,9 @@ _LONG_LINE = 100_000
 _ALWAYS_ALLOWED = 128_000_000  # characters
 _MAX_EXPANSION = 50
 UNDECODABLE = "\udcff"  # stands in for bytes that do not decode; no valid text holds it
-MARK_ERRORS = "shardwright-mark"  # the error handler that puts it there
+_MARK_ERRORS = "shardwright-mark"  # the error handler that puts it there
 
-codecs.register_error(MARK_ERRORS, lambda error: (UNDECODABLE, cast(UnicodeDecodeError, error).end))
+codecs.register_error(_MARK_ERRORS, lambda error: (UNDECODABLE, cast(UnicodeDecodeError, error).end))
 
 
 class Line(NamedTuple):
@@ -36,47 +37,32 @@ def text_encoding(start: bytes, given: str | None) -> str:
     return found.removesuffix("-sig")
 
 
-class _Limits:
+def _limited_lines(stream: TextIO, path: str, first_number: int) -> Iterator[Line]:
     """A small gzip file can hold more text than any real list, and every row of a list is kept in memory."""
-
-    def __init__(self, path: str) -> None:
-        stat = storage.at(path).stat(path)
-        self._path = path
-        self._room = max(_ALWAYS_ALLOWED, _MAX_EXPANSION * (stat.size if stat else 0))
-        self._room_for_long_lines = _ALWAYS_ALLOWED
-        self._room_for_blank_lines = MAX_BLANK_LINES
-
-    def count(self, number: int, line: str) -> None:
-        self._room -= len(line)
-        if len(line) > _LONG_LINE:
-            self._room_for_long_lines -= len(line)
-        elif line.isspace():
-            self._room_for_blank_lines -= 1
-        elif self._room >= 0:
-            self._room_for_blank_lines = MAX_BLANK_LINES
-            return
+    stat = storage.at(path).stat(path)
+    most = max(_ALWAYS_ALLOWED, _MAX_EXPANSION * (stat.size if stat else 0))
+    characters = in_long_lines = blank_lines = 0
+    for number, line in enumerate(iter(partial(stream.readline, MAX_LINE_CHARACTERS + 1), ""), first_number):
+        characters += len(line)
+        in_long_lines += len(line) if len(line) > _LONG_LINE else 0
+        blank_lines = blank_lines + 1 if line.isspace() else 0
         if len(line) > MAX_LINE_CHARACTERS:
-            self._refuse(
-                number, f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters; a list has one row per line"
-            )
-        if self._room_for_long_lines < 0:
-            self._refuse(
-                number,
-                f"lines of over {_LONG_LINE:,} characters add up to more than the limit of {_ALWAYS_ALLOWED:,}; "
-                "keep large values in files",
-            )
-        if self._room_for_blank_lines < 0:
-            self._refuse(number, f"over {MAX_BLANK_LINES:,} blank lines follow each other; remove them")
-        if self._room < 0:
-            self._refuse(
-                number, f"the list unpacks to over {_MAX_EXPANSION} times its size; if that is right, gunzip it first"
-            )
-
-    def _refuse(self, number: int, problem: str) -> None:
-        raise DataError(f"{self._path}:{number}: {problem}")
+            problem = f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters; a list has one row per line"
+        elif in_long_lines > _ALWAYS_ALLOWED:
+            problem = f"lines of over {_LONG_LINE:,} characters add up to more than the limit of {_ALWAYS_ALLOWED:,}"
+            problem += "; keep large values in files"
+        elif blank_lines > MAX_BLANK_LINES:
+            problem = f"over {MAX_BLANK_LINES:,} blank lines follow each other; remove them"
+        elif characters > most:
+            problem = f"the list unpacks to over {_MAX_EXPANSION} times its size; if that is right, gunzip it first"
+        else:
+            # Fixed-width exports pad with NULs, joined files hold further BOMs, and DOS ends files with ^Z.
+            yield Line(number, line.replace("\0", "").strip("\n\ufeff\x1a"))
+            continue
+        raise DataError(f"{path}:{number}: {problem}")
 
 
-def _lines_of(file: BinaryIO, part: Part) -> BinaryIO:
+def _bytes_of(file: BinaryIO, part: Part) -> BinaryIO:
     """The lines that start within a part's bytes."""
     if part.start:
         file.seek(int(part.start) - 1)
@@ -94,14 +80,9 @@ def numbered_lines(path: str, encoding: str, part: Part = WHOLE, sheet: str = ""
         yield from map(Line._make, enumerate(sheet_lines(path, sheet), 1))
         return
     with open_binary(path) as file:
-        stream = io.TextIOWrapper(_lines_of(file, part), encoding, errors=MARK_ERRORS)
-        number, limits = part.lines_before, _Limits(path)
+        stream = io.TextIOWrapper(_bytes_of(file, part), encoding, errors=_MARK_ERRORS)
         try:
-            while line := stream.readline(MAX_LINE_CHARACTERS + 1):
-                number += 1
-                limits.count(number, line)
-                # Fixed-width exports pad with NULs, joined files hold further BOMs, and DOS ends files with ^Z.
-                yield Line(number, line.replace("\0", "").strip("\n\ufeff\x1a"))
+            yield from _limited_lines(stream, path, part.lines_before + 1)
         except UnicodeError as error:  # of the whole stream; a bad line is only marked
             raise DataError(f"{path} cannot be decoded ({error}); drop or correct --list-encoding") from None
 

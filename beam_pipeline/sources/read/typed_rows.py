@@ -19,7 +19,7 @@ from beam_pipeline.sources.description import ListFormat
 from beam_pipeline.sources.read.dialect import is_comment
 from beam_pipeline.sources.read.source import WHOLE, Part
 from beam_pipeline.sources.read.text import UNDECODABLE, Line, numbered_lines, text_encoding, undecodable
-from beam_pipeline.sources.values import MAX_NESTING, RawCell, is_too_deep
+from beam_pipeline.sources.values import MAX_NESTING, RawCell
 from beam_pipeline.storage import changes
 
 _TOO_DEEP = f"the row nests brackets over {MAX_NESTING} deep; a feature is a flat list"
@@ -40,10 +40,12 @@ def row_objects(path: str, list_format: ListFormat, encoding: str, part: Part = 
         return _parquet_objects(path, part)
     if list_format == "json-lines":
         return json_objects(numbered_lines(path, encoding, part), encoding)
+    rows: Iterator[object]
     if list_format == "json-array":
-        return itertools.starmap(_row_object, enumerate(json_items(path, "item", encoding), 1))
-    pairs = json_items(path, "", encoding, ijson.kvitems)
-    rows = ({"path": key} | (value if isinstance(value, dict) else {"label": value}) for key, value in pairs)
+        rows = json_items(path, "item", encoding)
+    else:
+        pairs = json_items(path, "", encoding, ijson.kvitems)
+        rows = ({"path": key} | (value if isinstance(value, dict) else {"label": value}) for key, value in pairs)
     return itertools.starmap(_row_object, enumerate(rows, 1))
 
 
@@ -56,6 +58,7 @@ class _JsonStream:
 
     def read(self, size: int) -> bytes:
         data = self._text.read(size).strip("\ufeff\0\x1a").encode()
+        # Without the escapes, every second stretch between quotes lies outside the strings.
         stretches = re.sub(rb"(?s)\\.", b"", self._open + data).split(b'"')
         self._open = b'"' * (len(stretches) % 2 == 0) + b"\\" * stretches[-1].endswith(b"\\")
         steps = np.frombuffer(b"".join(stretches[::2]).translate(_STEPS, _NO_BRACKETS), np.int8)
@@ -99,16 +102,13 @@ def json_objects(lines: Iterator[Line], encoding: str) -> Iterator[RowObject]:
         if UNDECODABLE in line:
             yield RowObject(number, {}, undecodable(encoding))
             continue
-        if is_too_deep(line):
-            yield RowObject(number, {}, _TOO_DEEP)
-            continue
         try:
-            parsed = json.loads(line)
-        except (ValueError, RecursionError) as error:
+            yield _row_object(number, json.loads(line))
+        except RecursionError:
+            yield RowObject(number, {}, _TOO_DEEP)
+        except ValueError as error:
             problem = f"the line is not JSON ({getattr(error, 'msg', error)}); write one object per line"
             yield RowObject(number, {}, problem)
-            continue
-        yield _row_object(number, parsed)
 
 
 @contextmanager
@@ -153,9 +153,7 @@ def _in_microseconds(batch: Any) -> Any:
 
 def _plain(value: RawCell) -> RawCell:
     if isinstance(value, Decimal):
-        if value.same_quantum(1):
-            return int(value)
-        return float(value)
+        return int(value) if value.same_quantum(1) else float(value)
     if hasattr(value, "isoformat"):
         return value.isoformat()
     return value

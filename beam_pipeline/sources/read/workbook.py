@@ -137,7 +137,8 @@ def _shown(value: object, number_format: str) -> str:
     zeros, decimals, percent = found.groups("")
     number = Decimal(plain).scaleb(2 * len(percent))
     rounded = number.quantize(Decimal(1).scaleb(-len(decimals)), ROUND_HALF_UP, Context(prec=600))
-    return f"{rounded:0{max(1, len(zeros) + bool(decimals) + len(decimals) + (rounded < 0))}f}{percent}"
+    width = (rounded < 0) + len(zeros) + bool(decimals) + len(decimals)  # with the sign and the point
+    return f"{rounded:0{max(1, width)}f}{percent}"
 
 
 def _shown_date(date: datetime.datetime, pattern: str) -> str:
@@ -150,11 +151,12 @@ def _shown_date(date: datetime.datetime, pattern: str) -> str:
         if code == "am/pm":
             return "AM" if date.hour < 12 else "PM"
         if code[0] in "md" and width > 2:
-            return (_MONTHS[date.month - 1] if code[0] == "m" else _DAYS[date.weekday()])[: 3 if width == 3 else None]
-        is_minute = re.search(r"h\W*\Z", pattern[: found.start()], re.I) or re.match(
-            r"\W*s", pattern[found.end() :], re.I
-        )
-        year, month = date.year if width > 2 else date.year % 100, date.minute if is_minute else date.month
-        return str({"y": year, "m": month, "d": date.day, "h": hour, "s": date.second}[code[0]]).zfill(width)
+            name = _MONTHS[date.month - 1] if code[0] == "m" else _DAYS[date.weekday()]
+            return name[:3] if width == 3 else name
+        before, after = pattern[: found.start()].lower(), pattern[found.end() :].lower()
+        is_minute = re.search(r"h\W*\Z", before) or re.match(r"\W*s", after)  # else m is the month
+        year = date.year if width > 2 else date.year % 100
+        values = {"y": year, "m": date.minute if is_minute else date.month, "d": date.day, "h": hour, "s": date.second}
+        return str(values[code[0]]).zfill(width)
 
     return _DATE_PART.sub(part, pattern)
