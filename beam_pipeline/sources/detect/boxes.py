@@ -51,7 +51,7 @@ LookAt = Callable[[list[RawCell]], Glimpse | None]  # a row's image
 _is_box_line = re.compile(r"(?:(?:-?[0-9.]+,){4}[^\s,]+(?: +|\Z))*").fullmatch
 
 
-class Box(NamedTuple):
+class SampledBox(NamedTuple):
     row: list[RawCell]
     numbers: list[float]
 
@@ -208,17 +208,17 @@ def class_column(grid: Grid, free: list[int], given: str | int | None) -> str | 
     )
 
 
-def as_numbers(listed: list[tuple[list[RawCell], list[RawCell]]], notation: Notation) -> list[Box]:
+def as_numbers(listed: list[tuple[list[RawCell], list[RawCell]]], notation: Notation) -> list[SampledBox]:
     """`listed` are rows, each with the cells of one box. Those that are not four numbers are left out."""
     boxes = []
     for row, cells in listed:
         numbers = [plain_number(cell_text(cell), notation) for cell in cells]
         if len(numbers) == 4 and all(map(is_number, numbers)):
-            boxes.append(Box(row, list(map(float, numbers))))
+            boxes.append(SampledBox(row, list(map(float, numbers))))
     return boxes
 
 
-def find_units(argument: Argument, boxes: list[Box]) -> BoxUnits:
+def find_units(argument: Argument, boxes: list[SampledBox]) -> BoxUnits:
     if given := argument.options.box_units:
         return cast(BoxUnits, given)
     small = [numbers for _, numbers in boxes if max(numbers) <= _EDGE and any(number % 1 for number in numbers)]
@@ -233,7 +233,7 @@ def find_units(argument: Argument, boxes: list[Box]) -> BoxUnits:
 
 def find_format(
     argument: Argument,
-    boxes: list[Box],
+    boxes: list[SampledBox],
     units: BoxUnits,
     formats: tuple[BoxFormat, ...],
     look_at: LookAt,
@@ -276,7 +276,7 @@ def image_of(draft: Draft) -> LookAt:
 
 
 def _with_sizes(
-    argument: Argument, boxes: list[Box], units: BoxUnits, look_at: LookAt
+    argument: Argument, boxes: list[SampledBox], units: BoxUnits, look_at: LookAt
 ) -> list[tuple[list[float], Size]]:
     if units == "fractions":
         return [(box.numbers, Size(1, 1)) for box in boxes]
