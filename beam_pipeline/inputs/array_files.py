@@ -36,9 +36,7 @@ class ArrayFile(NamedTuple):
 
     @property
     def name(self) -> str:
-        if self.member:
-            return f"{self.path}:{self.member}"
-        return self.path
+        return f"{self.path}:{self.member}" if self.member else self.path
 
     @property
     def rows(self) -> int:
@@ -100,9 +98,7 @@ def open_array(path: str, member: str) -> ArrayFile:
             if start == b"\x93NUM":
                 file.seek(0)
                 major, _ = np.lib.format.read_magic(file)
-                header = np.lib.format.read_array_header_2_0
-                if major == 1:
-                    header = np.lib.format.read_array_header_1_0
+                header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
                 shape, is_fortran, dtype = header(file)
             else:
                 _, type_code, axes = _IDX_START.unpack(start)
@@ -121,9 +117,7 @@ def open_array(path: str, member: str) -> ArrayFile:
 
 def check_type(array: ArrayFile, kinds: str) -> None:
     if np.dtype(array.dtype).kind not in kinds:
-        what = array.dtype
-        if "O" in array.dtype:
-            what = "Python objects, which need pickle and are never loaded"
+        what = "Python objects, which need pickle and are never loaded" if "O" in array.dtype else array.dtype
         raise DataError(f"{array.name} holds {what}; save a plain numeric array, as np.stack makes")
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from beam_pipeline import storage
 from beam_pipeline.errors import StorageError
 from beam_pipeline.inputs.array_files import ArrayFile, array_stream
-from beam_pipeline.inputs.base import Fetched, by_kind
+from beam_pipeline.inputs.base import Fetched, Input, by_kind
 from beam_pipeline.inputs.files import part_stat, readers
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.refs import ImageRef
@@ -98,7 +98,7 @@ class _OpenArray:
     def images(self, refs: Sequence[ImageRef]) -> list[bytes]:
         """In the order height, width, channels."""
         array, numbers = self._array, [ref.row for ref in refs]
-        rows = self._rows(self._file, numbers) if self._file else list(map(self._fetch(numbers).__getitem__, numbers))
+        rows = self._rows(self._file, numbers) if self._file else self._fetch(numbers)
         if min(map(len, rows)) < self._row_bytes:
             raise array.truncated()
         if not array.is_channels_first:
@@ -108,26 +108,22 @@ class _OpenArray:
             np.frombuffer(row, array.dtype).reshape(n, -1).T.tobytes() for row, n in zip(rows, channels, strict=True)
         ]
 
-    def _fetch(self, numbers: list[int]) -> dict[int, bytes]:
+    def _fetch(self, numbers: list[int]) -> list[bytes]:
         """Rows that lie close together come in one request, and the requests overlap."""
-        array, size = self._array, self._row_bytes
+        array, size, store = self._array, self._row_bytes, storage.at(self._array.path)
         runs: list[list[int]] = []
-        next_row = 0
         for number in sorted(set(numbers)):
-            skipped_bytes = (number - next_row) * size
-            if not runs or skipped_bytes > _GAP_BYTES:
+            if not runs or (number - runs[-1][-1] - 1) * size > _GAP_BYTES:
                 runs.append([])
             runs[-1].append(number)
-            next_row = number + 1
 
         def fetch(run: list[int]) -> dict[int, bytes]:
             first, count = run[0], run[-1] - run[0] + 1
-            data = storage.at(array.path).read_as_listed(
-                array.path, array.stamp, array.offset + first * size, count * size
-            )
+            data = store.read_as_listed(array.path, array.stamp, array.offset + first * size, count * size)
             return {number: data[(number - first) * size : (number - first + 1) * size] for number in run}
 
-        return {number: row for rows in readers().map(fetch, runs) for number, row in rows.items()}
+        fetched = {number: row for rows in readers().map(fetch, runs) for number, row in rows.items()}
+        return [fetched[number] for number in numbers]
 
     def _rows(self, file: IO[bytes], numbers: list[int]) -> list[bytes]:
         array, size = self._array, self._row_bytes
@@ -139,7 +135,7 @@ class _OpenArray:
             return [mapped[number].tobytes() for number in numbers]
 
 
-class ArrayInput:
+class ArrayInput(Input):
     def __init__(self) -> None:
         self._opened: dict[ArrayFile, _OpenArray] = {}
         self._stack = ExitStack()
@@ -155,15 +151,12 @@ class ArrayInput:
         return by_kind([_array_of(ref) for ref in refs], refs, self._read)
 
     def _read(self, array: ArrayFile, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
-        opened = self._open(array)
-        with unchanged([opened.seen]):
-            return map(Fetched, opened.images(refs))
-
-    def _open(self, array: ArrayFile) -> _OpenArray:
         with self._lock:
             if array not in self._opened:
                 self._opened[array] = _OpenArray(array, self._stack)
-            return self._opened[array]
+            opened = self._opened[array]
+        with unchanged([opened.seen]):
+            return map(Fetched, opened.images(refs))
 
     def close(self) -> None:
         self._opened.clear()

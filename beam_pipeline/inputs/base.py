@@ -30,7 +30,9 @@ class Input(Protocol):
     def read(self, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
         """The bytes of each, in order. Any wait for a network is over when this returns."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Most kinds keep nothing open."""
+        return
 
 
 def by_kind(

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from beam_pipeline import storage
 from beam_pipeline.errors import Rejected
-from beam_pipeline.inputs.base import MISSING, WORTH_A_LOOK, Fetched
+from beam_pipeline.inputs.base import MISSING, WORTH_A_LOOK, Fetched, Input
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_FILE_BYTES
 from beam_pipeline.model.refs import ImageRef
@@ -34,10 +34,10 @@ def _read(store: Storage, ref: ImageRef) -> Fetched:
     if ref.size > MAX_FILE_BYTES:
         return Fetched(reject_reason=f"the file's {ref.size:,} bytes are over the limit of {MAX_FILE_BYTES >> 30} GiB")
     try:
-        if ref.size > WORTH_A_LOOK and not image_format(
-            start := store.read_as_listed(ref.path, ref.version, 0, SIGNATURE_BYTES)
-        ):
-            return Fetched(start)
+        if ref.size > WORTH_A_LOOK:
+            start = store.read_as_listed(ref.path, ref.version, 0, SIGNATURE_BYTES)
+            if not image_format(start):
+                return Fetched(start)
         return Fetched(*store.read_listed_file(ref.path, ref.size, ref.version))
     except FileNotFoundError:
         return Fetched(is_steady=False, reject_reason=MISSING)
@@ -45,7 +45,7 @@ def _read(store: Storage, ref: ImageRef) -> Fetched:
         return Fetched(reject_reason=str(reason))
 
 
-class FileInput:
+class FileInput(Input):
     def stats(self, refs: Sequence[ImageRef]) -> Iterator[Stat | None]:
         paths = [ref.path for ref in refs]
         if disk := storage.disk_of_all(paths):
@@ -59,6 +59,3 @@ class FileInput:
         if any(map(storage.is_remote, paths)):
             return iter(list(readers().map(_read, map(storage.at, paths), refs)))
         return map(_read, map(storage.at, paths), refs)
-
-    def close(self) -> None:
-        """Nothing stays open."""

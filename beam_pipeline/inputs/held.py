@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from beam_pipeline import storage
-from beam_pipeline.inputs.base import Fetched
+from beam_pipeline.inputs.base import Fetched, Input
 from beam_pipeline.inputs.files import readers
 from beam_pipeline.model.refs import ImageRef
 from beam_pipeline.storage import Stat
@@ -20,7 +20,7 @@ class Held(NamedTuple):
     data: bytes = b""  # where there is no work folder
 
 
-def held_of(ref: ImageRef) -> Held:
+def _held_of(ref: ImageRef) -> Held:
     assert isinstance(ref.container, Held)
     return ref.container
 
@@ -31,15 +31,12 @@ def _read(held: Held) -> Fetched:
     return Fetched(held.data)
 
 
-class HeldInput:
+class HeldInput(Input):
     def stats(self, refs: Sequence[ImageRef]) -> Iterator[Stat]:
-        return (Stat(held.size, 0, 0.0) for held in map(held_of, refs))
+        return (Stat(held.size, 0, 0.0) for held in map(_held_of, refs))
 
     def read(self, refs: Sequence[ImageRef]) -> Iterator[Fetched]:
-        found = list(map(held_of, refs))
+        found = list(map(_held_of, refs))
         if any(storage.is_remote(held.spool) for held in found):
             return iter(list(readers().map(_read, found)))
         return map(_read, found)
-
-    def close(self) -> None:
-        """Nothing stays open."""

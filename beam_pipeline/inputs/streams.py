@@ -20,10 +20,7 @@ def open_binary(path: str) -> Iterator[BinaryIO]:
         with storage.at(path).open(path) as file:
             is_gzip = file.read(2) == b"\x1f\x8b"
             file.seek(0)
-            if is_gzip:
-                yield cast(BinaryIO, gzip.GzipFile(fileobj=file))
-            else:
-                yield file
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if is_gzip else file
     except FileNotFoundError:
         raise DataError(f"{path} does not exist") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from beam_pipeline.inputs.archives import TAR_INPUT, ZIP_INPUT, ArchiveInput
+from beam_pipeline.inputs.archives import ARCHIVE_INPUT, ArchiveInput
 from beam_pipeline.inputs.arrays import ARRAY_INPUT, ArrayInput
 from beam_pipeline.inputs.base import Fetched, Input, by_kind
 from beam_pipeline.inputs.files import FileInput
@@ -13,8 +13,7 @@ from beam_pipeline.storage import Stat
 INPUTS: dict[str, Callable[[], Input]] = {
     FILE_INPUT: FileInput,
     ARRAY_INPUT: ArrayInput,
-    ZIP_INPUT: ArchiveInput,
-    TAR_INPUT: ArchiveInput,
+    ARCHIVE_INPUT: ArchiveInput,
     HELD_INPUT: HeldInput,
 }
 

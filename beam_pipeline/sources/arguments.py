@@ -10,7 +10,7 @@ import msgspec
 
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import check_split_name
-from beam_pipeline.sources.description import Description, from_table
+from beam_pipeline.sources.description import AnyDescription, Description
 from beam_pipeline.sources.options import PathLike, ReadOptions
 
 # A dict has a `path`, and perhaps a `split` and reading options. If it has a `kind`, it is a whole description.
@@ -39,9 +39,7 @@ class Named(NamedTuple):
 
 
 def listed_paths(given: PathLike | Sequence[PathLike]) -> list[str]:
-    if isinstance(given, str | os.PathLike):
-        return [os.fspath(given)]
-    return [os.fspath(item) for item in given]
+    return list(map(os.fspath, _as_list(given)))
 
 
 def named_sources(given: Sources) -> list[Named]:
@@ -54,10 +52,8 @@ def named_sources(given: Sources) -> list[Named]:
     return named
 
 
-def _as_list(given: OneSource | Sequence[OneSource]) -> list[OneSource]:
-    if isinstance(given, str | os.PathLike | Mapping):
-        return [given]
-    return list(given)
+def _as_list(given: OneSource | Sequence[OneSource]) -> list[Any]:
+    return [given] if isinstance(given, str | os.PathLike | Mapping) else list(given)
 
 
 def _named(given: OneSource, split: str | None) -> Named:
@@ -86,7 +82,7 @@ def _from_table(table: dict[str, Any], split: str | None) -> Named:
     name, split = os.fspath(name), split and check_split_name(split)
     if "kind" in table:
         try:
-            return Named(split, name, {}, from_table(table | {"path": name, "split": split}))
+            return Named(split, name, {}, msgspec.convert(table | {"path": name, "split": split}, AnyDescription))
         except msgspec.ValidationError as error:
             raise UsageError(f"the description of {name} is faulty ({error}); see `shardwright describe`") from None
     if unknown := table.keys() - READING_OPTIONS:

@@ -3,8 +3,10 @@
 Paths are absolute. A column is named by its header, or else as `column_1`, `column_2` and so on.
 """
 
+import functools
+import operator
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -281,26 +283,10 @@ class DatasetDescription(Description, frozen=True, kw_only=True, tag="dataset"):
     left_out: tuple[str, ...] = ()
 
 
-AnyDescription = (
-    ListDescription
-    | BoxesDescription
-    | FolderDescription
-    | CocoDescription
-    | ExportDescription
-    | PerImageDescription
-    | YoloDescription
-    | ArrayDescription
-    | CifarDescription
-    | ParquetDescription
-    | RecordsDescription
-    | DatasetDescription
-)
-
-
-def from_table(table: object) -> Description:
-    """Raises `msgspec.ValidationError`."""
-    description: Description = msgspec.convert(table, AnyDescription)
-    return description
+if TYPE_CHECKING:
+    AnyDescription = Description
+else:  # msgspec tells the kinds apart by their tags
+    AnyDescription = functools.reduce(operator.or_, Description.__subclasses__())
 
 
 def with_paths(value: Any, change: Callable[[str], str]) -> Any:

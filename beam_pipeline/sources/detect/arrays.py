@@ -45,36 +45,29 @@ def sibling_labels(images: str) -> str | None:
     return next(filter(storage.exists, paths), None)
 
 
-def _arrays_in(path: str, member: str) -> list[ArrayFile]:
-    names = members(path)
-    if member and member not in names:
-        raise UsageError(f"{path} has no array {member!r}; it has {', '.join(names)}")
-    return [open_array(path, name) for name in names]
-
-
 def describe_arrays(argument: Argument) -> list[ArrayDescription]:
     """A .npz may hold several splits, as Keras's do; each becomes a source."""
-    arrays, options = _arrays_in(argument.path, argument.member), argument.options
+    names, options = members(argument.path), argument.options
+    if argument.member and argument.member not in names:
+        raise UsageError(f"{argument.path} has no array {argument.member!r}; it has {', '.join(names)}")
+    arrays = [open_array(argument.path, name) for name in names]
     images = [array for array in arrays if array.member == argument.member]
     if not images:
         images = [array for array in arrays if len(array.shape) > 2 or _fits(array, options)]
         splits = {split_in_name(array.member) for array in images}
         if not images or (len(images) > 1 and (None in splits or len(splits) < len(images) or options.labels)):
-            raise Ambiguous(
-                f"{argument.name} holds {', '.join(f'{one.member} {one.shape}' for one in arrays)}; name the images",
-                [
-                    Answer(
-                        f"{one.member} holds the images",
-                        sources=[Named(argument.split, f"{argument.name}:{one.member}", {})],
-                    )
-                    for one in arrays
-                    if len(one.shape) > 1
-                ],
-            )
+            raise _which_array(argument, arrays)
     others = [array for array in arrays if array not in images]
-    return [
-        _describe(dataclasses.replace(argument, member=one.member), one, others, len(images) == 1) for one in images
-    ]
+    return [_describe(argument, one, others, is_alone=len(images) == 1) for one in images]
+
+
+def _which_array(argument: Argument, arrays: list[ArrayFile]) -> Ambiguous:
+    held = ", ".join(f"{one.member} {one.shape}" for one in arrays)
+    answers = (
+        Answer(f"{member} holds the images", sources=[Named(argument.split, f"{argument.name}:{member}", {})])
+        for member in (one.member for one in arrays if len(one.shape) > 1)
+    )
+    return Ambiguous(f"{argument.name} holds {held}; name the images", answers)
 
 
 def _describe(argument: Argument, images: ArrayFile, others: list[ArrayFile], is_alone: bool) -> ArrayDescription:
@@ -86,21 +79,25 @@ def _describe(argument: Argument, images: ArrayFile, others: list[ArrayFile], is
         shape=(shape.height, shape.width, shape.channels),
         is_channels_first=is_channels_first,
     )
-    if options.label_type == "none" or not (where := _find_labels(images, others, is_alone, options)):
-        return with_split(description, argument)
-    labels = ArrayLabels(*where, options.list_encoding)
+    if options.label_type != "none" and (where := _find_labels(images, others, is_alone, options)):
+        description = _with_labels(description, *where, options)
+    return with_split(description, dataclasses.replace(argument, member=images.member))
+
+
+def _with_labels(description: ArrayDescription, path: str, member: str, options: ReadOptions) -> ArrayDescription:
+    labels = ArrayLabels(path, member, options.list_encoding)
     cells, given, is_one_hot = labels.cells(0, min(labels.total(), SAMPLE_ROWS)), options.label_type, False
-    if given in ("auto", "int") and (lists := [cell for cell in cells if isinstance(cell, list)]) and are_flags(lists):
+    lists = [cell for cell in cells if isinstance(cell, list)]
+    if given in ("auto", "int") and lists and are_flags(lists):
         given, is_one_hot = "multi-hot", sum(flags.count(1) == 1 for flags in lists) >= 0.98 * len(lists)
-    description = replace(
+    return replace(
         description,
-        labels_path=where[0],
-        labels_member=where[1],
+        labels_path=path,
+        labels_member=member,
         labels_encoding=options.list_encoding,
         label=label_rule(LabelColumn(cells, labels.name, holds_classes=options.has_classes), given),
         is_one_hot=is_one_hot,
     )
-    return with_split(description, argument)
 
 
 def _fits(array: ArrayFile, options: ReadOptions) -> bool:
@@ -129,10 +126,12 @@ def _find_labels(
     images: ArrayFile, others: list[ArrayFile], is_alone: bool, options: ReadOptions
 ) -> tuple[str, str] | None:
     """Labels are found by their name. Another array with a row for each image may be labels, or ids or masks."""
-    for path, member in map(with_member, listed_paths(options.labels)):
-        if member or not is_array(first_bytes(path)) or len(names := members(path)) == 1:
-            return path, member or "".join(members(path) if is_array(first_bytes(path)) else ())
-        raise UsageError(f"--labels {path} holds {', '.join(names)}; name one, as {storage.shortened(path)}:NAME")
+    if given := listed_paths(options.labels):
+        path, member = with_member(given[0])
+        names = [member] if member or not is_array(first_bytes(path)) else members(path)
+        if len(names) > 1:
+            raise UsageError(f"--labels {path} holds {', '.join(names)}; name one, as {storage.shortened(path)}:NAME")
+        return path, names[0]
     if not images.member:
         return (sibling, "") if (sibling := sibling_labels(images.path)) else None
     splits = {split_in_name(images.member), *([None] if is_alone else [])}

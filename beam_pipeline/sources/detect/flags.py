@@ -7,8 +7,7 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.model.settings import flag_name
 from beam_pipeline.sources import description as kinds
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named
-from beam_pipeline.sources.detect.kinds import Described
-from beam_pipeline.sources.detect.question import Ambiguous, Answer
+from beam_pipeline.sources.detect.question import Ambiguous, Answer, Described
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.files import ignore_rule
 from beam_pipeline.storage.archives import ENDINGS
@@ -16,39 +15,46 @@ from beam_pipeline.wording import first_few
 
 _OF_TEXT = ("delimiter", "header", "decimal", "list_encoding")
 _OF_PATHS = ("root", "path_pattern", "replace_prefix")
-_OF_ROLES = ("path_column", "label_column", "label_type", "split_column", "split_by", "feature")
-_OF_FOLDERS = ("ignore", "paired_images")
+_OF_ROLES = ("path_column", "label_column", "split_column", "split_by", "feature")
+_OF_BOXES = ("box_format", "box_units")
+
+# The flags that a kind always heeds. `_heeded` adds those that depend on what a source has.
+_OF_KIND: dict[type, tuple[str, ...]] = {
+    kinds.ListDescription: (*_OF_ROLES, "labels", "image"),
+    kinds.BoxesDescription: (*_OF_PATHS, *_OF_BOXES, "path_column", "split_column"),
+    kinds.FolderDescription: ("ignore", "paired_images", "masks"),
+    kinds.CocoDescription: _OF_PATHS,
+    kinds.ExportDescription: (*_OF_PATHS, "list_encoding"),
+    kinds.PerImageDescription: ("ignore", "unannotated"),
+    kinds.YoloDescription: ("root", "ignore", "unannotated"),
+    kinds.ArrayDescription: ("labels", "shape", "list_encoding"),
+    kinds.ParquetDescription: _OF_ROLES,
+    kinds.RecordsDescription: ("path_column", "shape", "feature"),
+    kinds.DatasetDescription: ("feature",),
+}
+_MAY_FOLLOW_FOLDERS = kinds.FolderDescription, kinds.CocoDescription, kinds.ExportDescription, kinds.PerImageDescription
 
 
 def check_flags(named: list[Named], options: ReadOptions, found: list[Described], is_first_build: bool) -> None:
-    usual, heeded = vars(ReadOptions()), set()
+    usual, heeded = vars(ReadOptions()), {"list_encoding"} if options.has_classes else set()
     for origin, one in enumerate(named):
         own = [description for argument, description in found if argument.origin == origin and not one.description]
-        by_it = {name for description in own for name in _heeded(one, description)}
         label_type = one.own_options.get("label_type", options.label_type)
-        if not any(_has_label_type(description, label_type) for description in own):
-            by_it.discard("label_type")
-        if own and (
-            unused := [name for name, value in one.own_options.items() if value != usual[name] and name not in by_it]
-        ):
+        by_it = {name for description in own for name in _heeded(description, label_type)}
+        if any(description.path != storage.absolute(one.name) for description in own):  # found in a folder or by a glob
+            by_it.add("ignore")
+        unused = [name for name, value in one.own_options.items() if value != usual[name] and name not in by_it]
+        if own and unused:
             raise UsageError(f"the {unused[0]} of {one.name} has no effect on such a source; drop it")
         heeded |= by_it
-    if options.has_classes:
-        heeded.add("list_encoding")
-    given = {name: value for name in READING_OPTIONS if (value := getattr(options, name)) not in (usual[name], [])}
-    if given.get("split_column") == "none":  # it asks for nothing
-        del given["split_column"]
+    if options.split_column == "none":  # it asks for nothing
+        heeded.add("split_column")
+    given = (name for name in READING_OPTIONS if getattr(options, name) not in (usual[name], []))
     if unused := [name for name in given if name not in heeded]:
-        first_argument, _ = found[0]
-        flags, source = ", ".join(map(flag_name, unused)), first_argument.name
-        is_pinned = any(one.description for one in named)
-        question = Ambiguous(
-            f"{flags} has no effect on {source}, "
-            + ("whose description settles how it is read" if is_pinned else "or on any other source"),
-            [Answer(f"{flags} is dropped", {name: usual[name] for name in unused})],
-        )
-        question.may_be_recalled = False
-        raise question
+        flags, is_pinned = ", ".join(map(flag_name, unused)), any(one.description for one in named)
+        reason = "whose description settles how it is read" if is_pinned else "or on any other source"
+        answer = Answer(f"{flags} is dropped", {name: usual[name] for name in unused})
+        raise Ambiguous(f"{flags} has no effect on {found[0][0].name}, {reason}", [answer], always_asks=True)
     _check_features(options, found, is_first_build)
     if is_first_build:  # later, the files that a glob was for may have gone
         _check_globs(named, options, found)
@@ -66,93 +72,64 @@ def _check_globs(named: list[Named], options: ReadOptions, found: list[Described
             raise UsageError(f"--ignore {glob} matches no file of {sources}; correct it, or drop it")
 
 
-def _heeded(named: Named, description: kinds.Description) -> Iterator[str]:
-    if storage.absolute(named.name) != description.path:  # it was found in a folder or by a glob
-        yield "ignore"
-    if ENDINGS.search(description.path):  # for the names in a zip
+def _heeded(one: kinds.Description, label_type: str) -> Iterator[str]:
+    yield from _OF_KIND.get(type(one), ())
+    if _takes_label_type(one, label_type):
+        yield "label_type"
+    if ENDINGS.search(one.path):  # for the names in a zip
         yield "list_encoding"
-    if description.group_field or description.group_pattern:
+    if one.group_field or one.group_pattern:
         yield "split_by"
-    yield from _of_kind(description)
+    if isinstance(one, _MAY_FOLLOW_FOLDERS) and one.split_folders == "follow":
+        yield "split_column"
+    match one:
+        case kinds.ListDescription():
+            yield from _of_syntax(one.syntax)
+            yield from ["sheet"] if one.second_list and one.second_list.syntax.sheet else []
+            yield from [*_OF_PATHS, "masks", "mask_column"] if one.images else []
+            yield from ["shape"] if one.pixels else []
+            yield from _OF_BOXES if one.roles.objects else []
+        case kinds.BoxesDescription():
+            yield from _of_syntax(one.syntax)
+            yield from ["label_column"] if one.columns else []
+        case kinds.FolderDescription():
+            yield from ["root"] if (one.path + "/").startswith(one.key_root.rstrip("/") + "/") else []
+            yield from ["label_column", "feature"] if one.sidecars else []
+            yield from (name for inner in one.lists for name in _heeded(inner, label_type) if name != "labels")
+        case kinds.ExportDescription() | kinds.PerImageDescription():
+            yield from one.rules.choices  # each is named after the option that can give it
+        case kinds.ParquetDescription():
+            yield from ["mask_column"] if one.mask_column else []
+            yield from _OF_BOXES if one.roles.objects else []
+        case kinds.RecordsDescription(has_objects=False):
+            yield "label_column"
 
 
-def _has_label_type(description: kinds.Description, given: str) -> bool:
-    match description:
-        case kinds.FolderDescription(lists=(), sidecars=None):
-            return given not in ("multi", "multi-hot") and (given == "none" or description.label is not None)
-        case kinds.RecordsDescription():
-            return given == description.label_type
-        case kinds.CifarDescription():
-            return given in ("int", "none")
+def _takes_label_type(one: kinds.Description, given: str) -> bool:
+    match one:
+        case kinds.ListDescription():
+            return True
+        case kinds.FolderDescription(masks=None) if one.sidecars:
+            return True
+        case kinds.FolderDescription(masks=None):
+            return given == "none" or (one.label is not None and given not in ("multi", "multi-hot"))
+        case kinds.ExportDescription() | kinds.PerImageDescription():
+            return one.rules.task == "classes" and not one.rules.is_inferred
         case kinds.ArrayDescription() | kinds.ParquetDescription():
             return given != "folder"
-    return True
-
-
-def _of_kind(description: kinds.Description) -> Iterator[str]:
-    match description:
-        case kinds.ListDescription():
-            yield from (
-                *_OF_ROLES,
-                "labels",
-                "image",
-                *_of_syntax(description.syntax),
-                *(["sheet"] if description.second_list and description.second_list.syntax.sheet else []),
-            )
-            yield from (*_OF_PATHS, "masks", "mask_column") if description.images else ()
-            yield from ["shape"] if description.pixels else ()
-            yield from ("box_format", "box_units") if description.roles.objects else ()
-        case kinds.BoxesDescription():
-            yield from (
-                *_of_syntax(description.syntax),
-                *_OF_PATHS,
-                "path_column",
-                "split_column",
-                "box_format",
-                "box_units",
-            )
-            yield from ["label_column"] if description.columns else ()
-        case kinds.FolderDescription():
-            yield from (*_OF_FOLDERS, "masks")
-            yield from ["root"] if (description.path + "/").startswith(description.key_root.rstrip("/") + "/") else ()
-            yield from ["split_column"] if description.split_folders == "follow" else ()
-            yield from ["label_type"] if not description.masks else ()
-            yield from ("label_column", "feature") if description.sidecars else ()
-            yield from (name for one in description.lists for name in _of_kind(one) if name != "labels")
-        case kinds.CocoDescription():
-            yield from (*_OF_PATHS, *(["split_column"] if description.split_folders == "follow" else []))
-        case kinds.ExportDescription():
-            yield from (*_OF_PATHS, "list_encoding", *_of_rules(description.rules))
-            yield from ["split_column"] if description.split_folders == "follow" else ()
-        case kinds.PerImageDescription():
-            yield from _of_rules(description.rules)
-            yield from ("ignore", "unannotated", *(["split_column"] if description.split_folders == "follow" else []))
-        case kinds.YoloDescription():
-            yield from ("root", "ignore", "unannotated")
-        case kinds.ArrayDescription():
-            yield from ("labels", "label_type", "shape", "list_encoding")
-        case kinds.ParquetDescription():
-            yield from (*_OF_ROLES, *(["mask_column"] if description.mask_column else []))
-            yield from ("box_format", "box_units") if description.roles.objects else ()
-        case kinds.RecordsDescription():
-            yield from ("path_column", "shape", "feature")
-            yield from () if description.has_objects else ("label_column", "label_type")
+        case kinds.RecordsDescription(has_objects=False):
+            return given == one.label_type
         case kinds.DatasetDescription():
-            yield from ("feature", *(["label_type"] if description.labels != "as stored" else []))
+            return one.labels != "as stored"
         case kinds.CifarDescription():
-            yield "label_type"
+            return given in ("int", "none")
+    return False
 
 
 def _of_syntax(syntax: kinds.ListSyntax) -> tuple[str, ...]:
     if syntax.sheet:
         return "sheet", "header", "decimal"
     return _OF_TEXT if syntax.format == "text" else ("list_encoding",)
-
-
-def _of_rules(rules: kinds.ExportRules) -> Iterator[str]:
-    """A choice is named after the option that can give it."""
-    yield from rules.choices
-    yield from ["label_type"] if rules.task == "classes" and not rules.is_inferred else ()
 
 
 def _check_features(options: ReadOptions, found: list[Described], is_first_build: bool) -> None:

@@ -14,35 +14,41 @@ from beam_pipeline.dataset.head import is_dataset
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.partitions import BY_SOURCE
 from beam_pipeline.sources.arguments import Named, listed_paths
-from beam_pipeline.sources.description import CocoDescription, Description, FolderDescription, ListDescription
-from beam_pipeline.sources.detect import packed
+from beam_pipeline.sources.description import (
+    CocoDescription,
+    Description,
+    FolderDescription,
+    LabelRule,
+    ListDescription,
+)
 from beam_pipeline.sources.detect.arrays import describe_arrays, with_member
 from beam_pipeline.sources.detect.coco import describe_coco, takes_keypoints
 from beam_pipeline.sources.detect.exports import describe_export
+from beam_pipeline.sources.detect.file_kinds import Kind, kind_of_file
 from beam_pipeline.sources.detect.folders import describe_folder
 from beam_pipeline.sources.detect.globs import expanded
 from beam_pipeline.sources.detect.images import check_pinned_folder, describe_images
 from beam_pipeline.sources.detect.inventory import Inventory, take_inventory
 from beam_pipeline.sources.detect.lists import describe_list
 from beam_pipeline.sources.detect.own_export import describe_own_export
-from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument, Context
-from beam_pipeline.sources.detect.signatures import Kind, export_format, foreign_kind, kind_of_file
+from beam_pipeline.sources.detect.packed import describe_dataset, describe_packed
+from beam_pipeline.sources.detect.parquet import describe_parquet, holds_its_images
+from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument, Context, Described
+from beam_pipeline.sources.detect.signatures import export_format, foreign_kind
 from beam_pipeline.sources.detect.splits import named_split, split_in_file_name
 from beam_pipeline.sources.detect.tars import assumed_descriptions
+from beam_pipeline.sources.detect.upgrade import with_kept_split
 from beam_pipeline.sources.detect.yolo import describe_yolo
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.exports.table import FORMATS
-
-Described = tuple[Argument, Description]
 
 # The kinds of which one file is one source.
 _DETECTORS: dict[Kind, Callable[[Argument], Description]] = {
     Kind.COCO: describe_coco,
     Kind.EXPORT: describe_export,
     Kind.YOLO: describe_yolo,
-    Kind.RECORDS: packed.describe_records,
-    Kind.CIFAR: packed.describe_cifar,
-    Kind.DATASET: packed.describe_dataset,
+    Kind.PACKED: describe_packed,
+    Kind.DATASET: describe_dataset,
 }
 
 
@@ -50,70 +56,63 @@ def describe_sources(named: list[Named], options: ReadOptions, context: Context)
     arguments, pinned = [], []
     for origin, one in enumerate(named):
         own = dataclasses.replace(options, **{"labels": (), **one.own_options})
-        names = [one.name] if one.description else expanded(one.name, own)
-        for name in names:
+        for name in [one.name] if one.description else expanded(one.name, own):
             path, member = with_member(name)
-            split = one.split or context.memory.kept_split(path)
-            argument = Argument(name, path, split, own, context, origin, member)
+            argument = Argument(name, path, one.split, own, context, origin, member)
+            if isinstance(one.description, FolderDescription):
+                check_pinned_folder(argument, one.description)
             if one.description:
-                if isinstance(one.description, FolderDescription):
-                    check_pinned_folder(argument, one.description)
                 pinned.append((argument, one.description))
             else:
                 arguments.append(argument)
-    found = [*_describe(_with_labels(arguments, listed_paths(options.labels))), *pinned]
-    return sorted(found, key=lambda pair: pair[0].origin) if pinned else found
+    arguments = _with_labels(arguments, listed_paths(options.labels))
+    found = _describe([with_kept_split(argument, _describe_files) for argument in arguments])
+    return sorted(found + pinned, key=lambda pair: pair[0].origin) if pinned else found
 
 
-def kind_of(argument: Argument) -> Kind:
+def _kind_of(argument: Argument) -> Kind:
     path = argument.path
     if not storage.exists(path):
         return Kind.DATASET if not storage.has_wildcard(argument.name) and is_dataset(path) else Kind.FOLDER
-    kind = argument.context.once(("kind", path), lambda: kind_of_file(path))
+    kind = kind_of_file(argument)
     if kind is Kind.FOREIGN:
         raise DataError(f"{argument.name} is {foreign_kind(path)}")
     if kind is Kind.EXPORT and (found := FORMATS[str(export_format(path))]).ending:
-        folder = dataclasses.replace(argument, name=os.path.dirname(argument.name) or ".")
-        above = dataclasses.replace(folder, name=os.path.normpath(os.path.join(folder.name, "..")))
-        answers = [Answer(f"the folder {one.name} is read", sources=[one.named()]) for one in (folder, above)]
+        folder = os.path.dirname(argument.name) or "."
+        names = folder, os.path.normpath(os.path.join(folder, ".."))
+        answers = [Answer(f"the folder {name} is read", sources=[Named(argument.split, name, {})]) for name in names]
         what = f"one of {found.title}'s {found.ending[1:].upper()} files"
         raise Ambiguous(f"{argument.name} is {what}; name the folder that holds the set", answers)
-    is_list = (kind is Kind.PARQUET and not packed.holds_its_images(argument)) or (
-        kind is Kind.COCO and not argument.options.image
-    )
-    return Kind.LIST if is_list else kind
+    if (kind is Kind.PARQUET and not holds_its_images(argument)) or (kind is Kind.COCO and not argument.options.image):
+        return Kind.LIST
+    return kind
 
 
 def _describe(arguments: list[Argument]) -> list[Described]:
-    kinds = []
+    with_kinds = []
     for argument in arguments:
         with _asked_about([argument], arguments):
-            kinds.append(kind_of(argument))
-    lists = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind is Kind.LIST]
-    folders = [argument for argument, kind in zip(arguments, kinds, strict=True) if kind is Kind.FOLDER]
-    assumed = assumed_descriptions(folders, _describe_archive)
+            with_kinds.append((argument, _kind_of(argument)))
+    lists = [argument for argument, kind in with_kinds if kind is Kind.LIST]
+    assumed = assumed_descriptions([argument for argument, kind in with_kinds if kind is Kind.FOLDER], _describe_files)
     found: list[Described] = []
     # Files that make one source together.
-    loose_images: dict[str | None, list[Argument]] = defaultdict(list)
-    parquet_files: dict[tuple[object, ...], list[Argument]] = defaultdict(list)
-    for argument, kind in zip(arguments, kinds, strict=True):
+    loose_images, parquet_files = defaultdict(list), defaultdict(list)
+    for argument, kind in with_kinds:
         if argument.path in assumed:
             found.append((argument, assumed[argument.path]))
         elif kind is Kind.IMAGE:  # the shell has expanded a glob
             loose_images[argument.split].append(argument)
         elif kind is Kind.PARQUET:
-            together = argument.path if argument.options.shard_by == BY_SOURCE else storage.parent(argument.path)
-            likeness = argument.split, split_in_file_name(argument), together, str(argument.options)
-            parquet_files[likeness].append(argument)
+            place = argument.path if argument.options.shard_by == BY_SOURCE else storage.parent(argument.path)
+            parquet_files[argument.split, split_in_file_name(argument), place, str(argument.options)].append(argument)
         else:
             with _asked_about([argument], arguments):
                 found += [(argument, one) for one in _describe_one(argument, kind, lists)]
-    for group in loose_images.values():
-        with _asked_about(group, arguments):
-            found.append((group[0], _describe_loose(group)))
-    for group in parquet_files.values():
-        with _asked_about(group, arguments):
-            found.append((group[0], packed.describe_parquet(group)))
+    for describe, groups in ((_describe_loose, loose_images.values()), (describe_parquet, parquet_files.values())):
+        for group in groups:
+            with _asked_about(group, arguments):
+                found.append((group[0], describe(group)))
     return _split_labels_alike(_with_keypoints(found))
 
 
@@ -157,10 +156,6 @@ def _describe_files(files: list[Argument]) -> list[Description]:
     return [description for _, description in _describe(files)]
 
 
-def _describe_archive(argument: Argument) -> Sequence[Description]:
-    return _describe_one(argument, Kind.FOLDER, [])
-
-
 def _describe_loose(images: list[Argument]) -> Description:
     files = tuple(image.path for image in images)
     folder = storage.parent(os.path.commonprefix(files)) or "/"  # noqa: RUF071 (commonpath would spoil a URL)
@@ -180,35 +175,33 @@ def _with_keypoints(found: list[Described]) -> list[Described]:
 
 def _split_labels_alike(found: list[Described]) -> list[Described]:
     """If one list has `sea lion|dog`, then `sea lion` in another is one class too."""
-    rules = {
-        place: rule
-        for place, (_, one) in enumerate(found)
-        if isinstance(one, ListDescription) and (rule := one.roles.label)
-        if rule.type == "name" and rule.several and len(rule.columns) == 1 and not rule.flags
-    }
-    if all(rule.on_spaces for rule in rules.values()):
-        return found
-    for place, rule in rules.items():
-        argument, one = found[place]
-        assert isinstance(one, ListDescription)
-        found[place] = argument, replace(one, roles=replace(one.roles, label=replace(rule, on_spaces=False)))
+    lists = {place: one for place, (_, one) in enumerate(found) if isinstance(one, ListDescription)}
+    rules = {place: rule for place, one in lists.items() if (rule := one.roles.label) and _lists_names(rule)}
+    if not all(rule.on_spaces for rule in rules.values()):
+        for place, rule in rules.items():
+            roles = replace(lists[place].roles, label=replace(rule, on_spaces=False))
+            found[place] = found[place][0], replace(lists[place], roles=roles)
     return found
+
+
+def _lists_names(rule: LabelRule) -> bool:
+    return rule.type == "name" and rule.several and len(rule.columns) == 1 and not rule.flags
 
 
 def _with_labels(arguments: list[Argument], files: list[str]) -> list[Argument]:
     """Hand out the files of --labels: one to each array, in order, and then one to each list, or one to them all."""
     labels = [listed_paths(argument.options.labels) for argument in arguments]
-    kinds = [kind_of(argument) if files and not own else None for argument, own in zip(arguments, labels, strict=True)]
+    kinds = [_kind_of(argument) if files and not own else None for argument, own in zip(arguments, labels, strict=True)]
     arrays, lists = ([place for place, one in enumerate(kinds) if one is kind] for kind in (Kind.ARRAY, Kind.LIST))
     for_lists = files[len(arrays) :]
     if for_lists and not lists and Kind.FOLDER in kinds:
         folder = arguments[kinds.index(Kind.FOLDER)]
-        answer = Answer(
-            f"{files[-1]} names the images", {"labels": ()}, [Named(folder.split, files[-1], {"root": folder.name})]
+        as_list = Named(folder.split, files[-1], {"root": folder.name})
+        raise Ambiguous(
+            "--labels goes with an array or a list; for class names use --classes",
+            [Answer(f"{files[-1]} names the images", {"labels": ()}, [as_list])],
+            origin=folder.origin,
         )
-        question = Ambiguous("--labels goes with an array or a list; for class names use --classes", [answer])
-        question.origin = folder.origin
-        raise question
     if len(for_lists) == 1 and lists:
         for_lists *= len(lists)
     if len(for_lists) not in (0, len(lists)) or any(len(own) > 1 for own in labels):

@@ -1,13 +1,11 @@
 """How the current version of a dataset read its sources."""
 
-import dataclasses
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import SourceInfo
-from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources.arguments import READING_OPTIONS
 from beam_pipeline.sources.description import AnyDescription, Description, FolderDescription, Frozen
 from beam_pipeline.sources.options import ReadOptions, is_mask_suffix
@@ -19,38 +17,46 @@ class Recorded(Frozen, frozen=True):
     description: AnyDescription
     ignore: tuple[str, ...] = ()
     split: str | None = None  # if the user gave one
-    keeps_train: bool = False  # an earlier release put its rows there
+    keeps_train: bool = False  # although its names say otherwise; see `upgrade.py`
+
+    @property
+    def what_was_said(self) -> object:
+        return self.source, self.flags, self.ignore, self.split
 
 
 def flags_of(options: ReadOptions) -> dict[str, str]:
     """The reading options that were given, but for --ignore, which changes no file's reading."""
-    given = {name: getattr(options, name) for name in ("root", "masks")}
-    paths = {name: storage.absolute(path) for name, path in given.items() if path and not is_mask_suffix(path)}
-    spelled, usual = (
-        {name: json.dumps(value, default=str, sort_keys=True) for name, value in vars(some).items()}
-        for some in (dataclasses.replace(options, **paths), ReadOptions())  # type: ignore[arg-type]
-    )
-    names = {*READING_OPTIONS, *(["shard_by"] if options.shard_column else [])} - {"ignore"}
-    return {name: value for name, value in spelled.items() if value != usual[name] and name in names}
+    usual, flags = ReadOptions(), {}
+    for name in (*READING_OPTIONS, "shard_by") if options.shard_column else READING_OPTIONS:
+        value = getattr(options, name)
+        if name in ("root", "masks") and value and not is_mask_suffix(value):
+            value = storage.absolute(value)
+        if name != "ignore" and _spelled(value) != _spelled(getattr(usual, name)):
+            flags[name] = _spelled(value)
+    return flags
+
+
+def _spelled(value: object) -> str:
+    return json.dumps(value, default=str, sort_keys=True)
 
 
 @dataclass(frozen=True)
 class Memory:
     recorded: list[Recorded] = field(default_factory=list)
-    # Releases before 1.2 recorded only the readings of lists, and of other sources a line of words.
-    summaries: Mapping[str, SourceInfo] = field(default_factory=dict)  # by path
+    summaries: Mapping[str, SourceInfo] = field(default_factory=dict)  # by path; see `upgrade.py`
 
     @property
     def is_empty(self) -> bool:
         return not self.recorded and not self.summaries
 
-    def kept_split(self, path: str) -> str | None:
-        """Rows that an earlier release put in train stay there, whatever their names now say."""
-        is_kept = any(one.keeps_train and one.source == path for one in self.recorded)
-        return (
-            DEFAULT_SPLIT
-            if is_kept or (path in self.summaries and self.summaries[path].split == DEFAULT_SPLIT)
-            else None
+    def confirms(self, reading: list[Recorded], named_paths: set[str]) -> bool:
+        """Whether the last build read the same, apart from files that the same sources have gained since."""
+        old_paths = {one.description.path for one in self.recorded}
+        old_words = [one.what_was_said for one in self.recorded]
+        new = [one for one in reading if one not in self.recorded]
+        return len(new) < len(reading) and all(
+            one.source in named_paths and one.description.path not in old_paths and one.what_was_said in old_words
+            for one in new
         )
 
     def description_of(self, path: str, options: ReadOptions) -> Description | None:

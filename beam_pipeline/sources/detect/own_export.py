@@ -10,9 +10,8 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.model.annotation import DETECTION, SEGMENTATION
 from beam_pipeline.model.ledger import LEDGER, ExportedFile, Ledger
 from beam_pipeline.sources.description import Description, FolderDescription
-from beam_pipeline.sources.detect.folders import DescribeFiles
 from beam_pipeline.sources.detect.inventory import take_inventory
-from beam_pipeline.sources.detect.question import Argument
+from beam_pipeline.sources.detect.question import Argument, DescribeFiles
 from beam_pipeline.sources.read.files import ignore_rule
 
 
@@ -29,7 +28,7 @@ def parse_ledger(path: str, data: bytes) -> Ledger:
 
 def describe_own_export(argument: Argument, describe_files: DescribeFiles) -> list[Description] | None:
     """None, if the folder is no export."""
-    path = storage.join(argument.path, LEDGER)
+    path = argument.path_of(LEDGER)
     if storage.is_in_archive(path) or not storage.exists(path):
         return None
     ledger = parse_ledger(path, storage.at(path).read(path))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources.arguments import Named
+from beam_pipeline.sources.description import Description
 from beam_pipeline.sources.detect.memory import Memory
 from beam_pipeline.sources.options import ReadOptions
 
@@ -25,15 +26,18 @@ class Answer(NamedTuple):
 class Ambiguous(DataError):
     """It becomes a `Question` once its answers have been tried."""
 
-    origin: int | None = None  # the place of the source in question among those that were named
-    may_be_recalled = True  # else it is asked whatever the dataset records
-
     def __init__(
-        self, problem: str, answers: Iterable[Answer], evidence: Iterable[str] = (), needs_user: bool = False
+        self,
+        problem: str,
+        answers: Iterable[Answer],
+        evidence: Iterable[str] = (),
+        needs_user: bool = False,  # releases before 1.2 dropped labels here, so their reading is no answer
+        always_asks: bool = False,  # whatever the dataset records
+        origin: int | None = None,  # the place of the source in question among those that were named
     ) -> None:
-        """`needs_user` says that releases before 1.2 dropped labels here, so that their reading is no answer."""
         super().__init__(problem)
-        self.answers, self.evidence, self.needs_user = list(answers), list(evidence), needs_user
+        self.answers, self.evidence = list(answers), list(evidence)
+        self.needs_user, self.always_asks, self.origin = needs_user, always_asks, origin
 
 
 @dataclass
@@ -74,3 +78,10 @@ class Argument:
 
     def named(self, split: str | None = None, **options: Any) -> Named:
         return Named(split or self.split, self.name, options)
+
+    def path_of(self, name: str) -> str:
+        return storage.join(self.path, name)
+
+
+Described = tuple[Argument, Description]
+DescribeFiles = Callable[[list[Argument]], list[Description]]  # as if the user had named them

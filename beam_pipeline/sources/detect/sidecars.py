@@ -39,27 +39,24 @@ def describe_sidecars(
     argument: Argument, inventory: Inventory, files: list[str], ignore: Answer, has_other_labels: bool
 ) -> tuple[Sidecars, LabelRule | None]:
     """`ignore` is the answer that leaves the files out."""
-    options, endings = (
-        argument.options,
-        tuple(end for end in (CLASS, TEXT, JSON) if any(one.endswith(end) for one in files)),
-    )
+    options = argument.options
+    endings = tuple(ending for ending in (CLASS, TEXT, JSON) if any(name.endswith(ending) for name in files))
     images, rows = with_sidecars(inventory.images, files), []
     most = 12 if storage.lists_ranges(argument.path) else _SAMPLED
     for image in images[:: len(images) // most + 1]:
         with suppress(Rejected):
-            rows.append(sidecar_fields(storage.join(argument.path, image), endings))
+            rows.append(sidecar_fields(argument.path_of(image), endings))
     names = list(dict.fromkeys(name for row in rows for name in row))
     left_out = tuple(name for name, kind in options.feature.items() if kind == "skip")
-    sidecars, field = (
-        Sidecars(endings=endings, left_out=left_out),
-        _label_field(argument, names, rows, has_other_labels),
-    )
+    sidecars = Sidecars(endings=endings, left_out=left_out)
+    field = _label_field(argument, names, rows, has_other_labels)
     if field is None and options.label_type == "none":
         return sidecars, None
     if field is None:
         flat = [name for name in names if all(_is_flat(row.get(name)) for row in rows)]
         answers = [Answer(f"{name} is the label", {"label_column": name}) for name in flat[:8]]
-        answers += [Answer("they hold features, and there is no label", {"label_type": "none"})] * (flat == names)
+        if flat == names:
+            answers.append(Answer("they hold features, and there is no label", {"label_type": "none"}))
         problem = f"{argument.name}: files such as {files[0]} lie beside the images, and may hold their labels"
         raise Ambiguous(problem, [*answers, ignore], needs_user=not _is_tar(argument))
     header = "text" if field == "txt" else plain_name(field)
@@ -85,15 +82,15 @@ def _label_field(
                 f"--label-column {options.label_column}: the files beside the images have only {', '.join(names)}"
             )
         return str(options.label_column)
-    if options.label_type == "none" or (has_other_labels and "cls" not in names):
+    if options.label_type == "none":
         return None
-    named = sorted(
-        (name for name in names if rank(name, LABEL_HEADERS) is not None),
-        key=lambda name: rank(name, LABEL_HEADERS) or 0,
-    )
-    has_objects = not all(_is_flat(cell) for row in rows for cell in row.values())
-    if "cls" in names or (named and not has_objects):
-        return "cls" if "cls" in names else named[0]
+    if "cls" in names:
+        return "cls"
+    if has_other_labels:
+        return None
+    ranks = {name: place for name in names if (place := rank(name, LABEL_HEADERS)) is not None}
+    if ranks and all(_is_flat(cell) for row in rows for cell in row.values()):  # else they hold objects
+        return min(ranks, key=ranks.__getitem__)
     texts = [row["txt"] for row in rows if row.get("txt")]
     are_captions = _is_tar(argument) and not any(sum(map(is_number, text.split())) > 3 for text in texts)
     return "txt" if "txt" in names and (are_captions or options.label_type != "auto") else None

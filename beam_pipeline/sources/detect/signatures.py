@@ -1,33 +1,24 @@
-"""Tell what a file is, by its content."""
+"""How the formats of annotations and lists begin, and those that cannot be read."""
 
-import enum
 import itertools
 import re
 from contextlib import closing, suppress
 
 import ijson
 
-from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.array_files import is_array
 from beam_pipeline.inputs.streams import open_binary
-from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.description import ListFormat
-from beam_pipeline.sources.read.cifar import PIXEL_BYTES
 from beam_pipeline.sources.read.coco import FILE_NAME
 from beam_pipeline.sources.read.exports.table import FORMATS
 from beam_pipeline.sources.read.text import text_encoding
-from beam_pipeline.sources.read.typed_rows import json_items, parquet_file
-from beam_pipeline.sources.read.workbook import is_workbook
-from beam_pipeline.sources.values import RawCell
-from beam_pipeline.storage import archives, changes
-from beam_pipeline.tfrecord.framing import is_record_start
+from beam_pipeline.sources.read.typed_rows import json_items
 
 _START_BYTES = 1 << 16
 _COCO_SECTION = re.compile(r'"(info|licenses?|images|annotations|categories|type|description|version)"\s*:')
 _SPREADSHEET = "a spreadsheet; save it as .xlsx or CSV, and build from that"
-_KINDS = {
+_FOREIGN = {
     rb"\xd0\xcf\x11\xe0": _SPREADSHEET,
     rb"PK\x03\x04.{26}mimetypeapplication/vnd\.oasis": _SPREADSHEET,
     rb"PK\x03\x04.{26}[^/]*/data\.pkl": "a PyTorch file, which is a pickle; save its tensors with numpy.savez",
@@ -49,79 +40,29 @@ _KINDS = {
 }
 
 
-class Kind(enum.Enum):
-    FOLDER = enum.auto()  # or an archive, or a glob of images
-    DATASET = enum.auto()
-    IMAGE = enum.auto()
-    ARRAY = enum.auto()
-    CIFAR = enum.auto()
-    PARQUET = enum.auto()  # that holds images
-    RECORDS = enum.auto()
-    COCO = enum.auto()
-    EXPORT = enum.auto()  # a labelling tool's file, about one image or many
-    YOLO = enum.auto()  # its YAML file, or Darknet's obj.data
-    LIST = enum.auto()  # any other text, a workbook, or a Parquet file without images
-    FOREIGN = enum.auto()  # known, and not read
-
-
-def _start(path: str) -> tuple[bytes, str]:
+def file_start(path: str) -> tuple[bytes, str]:
+    """As bytes and as text."""
     with open_binary(path) as file:
         start = file.read(_START_BYTES)
     return start, start.decode(text_encoding(start, None), "ignore").lstrip("\ufeff \t\r\n")
 
 
-def kind_of_file(path: str) -> Kind:
-    if has_image_extension(path):
-        return Kind.IMAGE
-    changes.note(path)
-    if archives.ENDINGS.search(storage.base_name(path)) and storage.at(path).is_folder(path):
-        return Kind.FOLDER
-    if cifar_label_bytes(path):
-        return Kind.CIFAR
-    start, text = _start(path)
-    if is_record_start(start[:512]):
-        return Kind.RECORDS
-    if image_format(start):
-        return Kind.IMAGE
-    if is_workbook(path):
-        return Kind.LIST
-    if export_format(path):
-        return Kind.EXPORT
-    if foreign_kind(path):
-        return Kind.FOREIGN
-    if path.lower().endswith((".yaml", ".yml")) and re.search(r"^\W{0,4}(train|val)\w*['\"]?\s*:", text, re.M):
-        return Kind.YOLO
-    if all(re.search(rf"(?:^|\r)[ \t]*{key}[ \t]*=", text, re.M | re.I) for key in ("train", "(names|classes)")):
-        return Kind.YOLO
-    if _is_coco(path, text):
-        return Kind.COCO
-    if start.startswith(b"PAR1") and image_columns(path):
-        return Kind.PARQUET
-    return Kind.ARRAY if is_array(start) else Kind.LIST
-
-
 def export_format(path: str) -> str | None:
-    _, text = _start(path)
+    _, text = file_start(path)
     return next((name for name, one in FORMATS.items() if one.signature(path, text)), None)
 
 
 def foreign_kind(path: str) -> str | None:
     """What a file that cannot be read is, with the next step."""
-    start, _ = _start(path)
-    return next((what for signature, what in _KINDS.items() if re.match(signature, start, re.S)), None)
-
-
-def cifar_label_bytes(path: str) -> int | None:
-    if not path.endswith(".bin") or not (stat := storage.at(path).stat(path)) or not stat.size:
-        return None
-    return next((count for count in (1, 2) if stat.size % (count + PIXEL_BYTES) == 0), None)
+    start, _ = file_start(path)
+    return next((what for signature, what in _FOREIGN.items() if re.match(signature, start, re.S)), None)
 
 
 def _is_json_lines(text: str) -> bool:
     return re.match(r"\{.*\}[ \r\0]*[\r\n]\s*[{#/]", text) is not None
 
 
-def _is_coco(path: str, text: str) -> bool:
+def is_coco(path: str, text: str) -> bool:
     if not text.startswith("{") or _is_json_lines(text) or not _COCO_SECTION.search(text):
         return False
     with closing(json_items(path, "images.item")) as images:
@@ -129,8 +70,15 @@ def _is_coco(path: str, text: str) -> bool:
     return isinstance(first, dict) and FILE_NAME in first
 
 
+def is_yolo(path: str, text: str) -> bool:
+    """Its YAML file, or Darknet's obj.data."""
+    if path.lower().endswith((".yaml", ".yml")) and re.search(r"^\W{0,4}(train|val)\w*['\"]?\s*:", text, re.M):
+        return True
+    return all(re.search(rf"(?:^|\r)[ \t]*{key}[ \t]*=", text, re.M | re.I) for key in ("train", "(names|classes)"))
+
+
 def list_format(path: str) -> ListFormat:
-    start, text = _start(path)
+    start, text = file_start(path)
     if start.startswith(b"PAR1"):
         return "parquet"
     if re.match(r'\[\s*[]{["]', text):
@@ -144,17 +92,3 @@ def list_format(path: str) -> ListFormat:
             if is_long or all(has_image_extension(key) for key, _ in first):
                 return "json-object"
     return "json-lines"
-
-
-def image_columns(path: str) -> list[str]:
-    """Those of a Parquet file that hold image files' bytes."""
-    with parquet_file(path) as file:
-        names = [one.name for one in file.schema_arrow if "binary" in str(one.type) and "list" not in str(one.type)]
-        first = next(file.iter_batches(batch_size=8, columns=names), None) if names else None
-        rows = first.to_pylist() if first else []
-    return [name for name in names if any(_is_image(row[name]) for row in rows)]
-
-
-def _is_image(cell: RawCell) -> bool:
-    data = cell.get("bytes") if isinstance(cell, dict) else cell
-    return isinstance(data, bytes) and image_format(data) is not None

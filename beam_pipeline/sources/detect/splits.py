@@ -27,12 +27,10 @@ _OF_LABELS = ("labels", "annotations", "lists", "meta")
 
 
 def split_in_file_name(argument: Argument) -> str | None:
-    names = argument.member, storage.base_name(argument.path)
-    return next((split for name in names if (split := split_in_name(name) or _in_other_spelling(name))), None)
-
-
-def _in_other_spelling(name: str) -> str | None:
-    return None if names_several_splits(name) else split_in_any_spelling(name)
+    for name in (argument.member, storage.base_name(argument.path)):
+        if split := split_in_name(name) or (not names_several_splits(name) and split_in_any_spelling(name)):
+            return split
+    return None
 
 
 def named_split(argument: Argument) -> str | None:

@@ -3,27 +3,26 @@
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources.description import Description, FolderDescription
-from beam_pipeline.sources.detect.question import Ambiguous, Argument, Context
+from beam_pipeline.sources.detect.question import Ambiguous, Argument, Context, DescribeFiles
 from beam_pipeline.sources.detect.splits import split_in_file_name
 from beam_pipeline.storage import archives
 
 _SAMPLED = 4
-Describe = Callable[[Argument], Sequence[Description]]
 
 
-def assumed_descriptions(arguments: list[Argument], describe: Describe) -> dict[str, Description]:
+def assumed_descriptions(arguments: list[Argument], describe: DescribeFiles) -> dict[str, Description]:
     """By path, for the tars that are taken to be like those that were sampled."""
     assumed: dict[str, Description] = {}
     for group in _groups(arguments):
         sample = [group[place * (len(group) - 1) // (_SAMPLED - 1)] for place in range(_SAMPLED)]
-        first, *others = (_layout(one, describe) for one in sample)
+        first, *others = (_pathless(one, describe) for one in sample)
         if first and all(other == first for other in others):
             for one in group:
                 assumed[one.path] = description = replace(first, path=one.path)
@@ -34,11 +33,12 @@ def assumed_descriptions(arguments: list[Argument], describe: Describe) -> dict[
 
 def check_of(description: Description, context: Context) -> Callable[[], None] | None:
     """What a worker must call before it reads by a description that was only assumed."""
-    return context.checks.get(_key(description)) if context.checks else None
+    return context.checks.get(_key(description))
 
 
 def _key(description: Description) -> str:
-    return str(replace(description, split=None))
+    """Without what `across_sources` may change."""
+    return str(replace(description, split=None, group_pattern=""))
 
 
 def _groups(arguments: list[Argument]) -> Iterator[list[Argument]]:
@@ -53,10 +53,10 @@ def _groups(arguments: list[Argument]) -> Iterator[list[Argument]]:
     return (group for group in groups.values() if len(group) > _SAMPLED)
 
 
-def _layout(argument: Argument, describe: Describe) -> Description | None:
+def _pathless(argument: Argument, describe: DescribeFiles) -> Description | None:
     """A description without its path. None, if it names files or needs an answer."""
     try:
-        found = describe(argument)
+        found = describe([argument])
     except Ambiguous:
         return None
     match found:
@@ -65,8 +65,8 @@ def _layout(argument: Argument, describe: Describe) -> Description | None:
     return None
 
 
-def _check(argument: Argument, describe: Describe, layout: Description) -> None:
-    if _layout(argument, describe) != layout:
+def _check(argument: Argument, describe: DescribeFiles, assumed: Description) -> None:
+    if _pathless(argument, describe) != assumed:
         raise DataError(
             f"{argument.name} is not laid out like the tars that were sampled; run the build again, which will "
             "describe it by itself, or name it as a source of its own"

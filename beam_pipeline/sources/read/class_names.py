@@ -1,7 +1,5 @@
 """The names that sources give their classes. An integer label must mean one class in all of them."""
 
-from collections.abc import Iterable
-
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.sources.read.source import Source
 
@@ -12,13 +10,8 @@ def known_classes(sources: list[Source], has_classes: bool) -> Names:
     """`has_classes` says that --classes names them anew."""
     if all(source.label_type != "int" for source in sources):
         return tuple(dict.fromkeys(name for source in sources for name in source.classes))
-    lists = (pair for source in sources for pair in (source.class_lists or {source.name: source.classes}).items())
-    return agreed_names(lists, has_classes)
-
-
-def agreed_names(lists: Iterable[tuple[str, Names]], has_classes: bool) -> Names:
-    """The longest of the lists, each of which comes with the name of its source."""
     longest: Names = ()
+    lists = (pair for source in sources for pair in (source.class_lists or {source.name: source.classes}).items())
     for source, names in lists:
         for number, (name, earlier) in enumerate(zip(names, longest, strict=False)):
             if name != earlier and not has_classes:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.inputs.files import file_stat
 from beam_pipeline.sources.description import ListSyntax
 from beam_pipeline.sources.read.dialect import Dialect
 from beam_pipeline.sources.read.rows import list_rows
@@ -17,8 +16,9 @@ PART_BYTES = 2 << 20
 
 
 def is_worth_dividing(path: str, syntax: ListSyntax) -> bool:
-    version, is_one_document = file_stat(path), syntax.sheet or syntax.format in ("json-array", "json-object")
-    if not version or version.size < 2 * PART_BYTES or is_one_document or storage.is_in_archive(path):
+    stat = storage.at(path).stat(path)
+    is_one_document = syntax.sheet or syntax.format in ("json-array", "json-object")
+    if not stat or stat.size < 2 * PART_BYTES or is_one_document or storage.is_in_archive(path):
         return False
     if syntax.format == "parquet":
         return True
@@ -28,8 +28,7 @@ def is_worth_dividing(path: str, syntax: ListSyntax) -> bool:
 
 
 def divided(path: str, syntax: ListSyntax) -> list[Part]:
-    version = file_stat(path)
-    if not version or not is_worth_dividing(path, syntax):
+    if not is_worth_dividing(path, syntax):
         return [WHOLE]
     if syntax.format != "parquet":
         starts = range(0, storage.at(path).length(path), PART_BYTES)

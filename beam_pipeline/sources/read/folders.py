@@ -12,15 +12,8 @@ from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.sample import PassedOver, Sample, normal_text
 from beam_pipeline.sources.description import FolderDescription, Subset
 from beam_pipeline.sources.names import is_clutter, is_training, names_only_a_split, parent_folder
+from beam_pipeline.sources.read import files
 from beam_pipeline.sources.read.cells import label_in_words, parse_label
-from beam_pipeline.sources.read.files import (
-    check_readable,
-    has_harmless_name,
-    ignore_rule,
-    is_empty,
-    is_image_file,
-    is_note,
-)
 from beam_pipeline.sources.read.lists import ListSource
 from beam_pipeline.sources.read.masks import could_be_mask, mask_folder, with_mask
 from beam_pipeline.sources.read.sidecars import with_sidecars
@@ -119,7 +112,7 @@ class FolderSource(Reader[FolderDescription]):
                     yield sample if sample.line else sample._replace(line=line)
             else:
                 passed_over += self._is_passed_over(name)
-        is_ignored = ignore_rule(self.description.ignore, self.path)
+        is_ignored = files.ignore_rule(self.description.ignore, self.path)
         for row, _ in (pair for path, pairs in rows.items() if not is_ignored(path) for pair in pairs):
             yield row._replace(problem=row.problem or f"no such image in {self.name}")
         yield PassedOver(passed_over)
@@ -130,38 +123,32 @@ class FolderSource(Reader[FolderDescription]):
             return (path[len(self.path.rstrip("/")) + 1 :] for path in paths)
         return storage.at(self.path).names(self.path)
 
-    def _is_output(self, path: str) -> bool:
-        return bool(self.output) and path.startswith(self.output + "/")
-
-    def _is_mask(self, path: str) -> bool:
+    def _is_output_or_mask(self, path: str) -> bool:
+        if self.output and path.startswith(self.output + "/"):
+            return True
         masks = self.description.masks
         return masks is not None and masks.mask_path.startswith(self.path + "/") and could_be_mask(path, masks)
 
     def _is_left_aside(self, name: str, path: str) -> bool:
         ignore = self.description.ignore
-        return is_clutter(name) or bool(ignore and ignore_rule(ignore, self.path)(path))
+        return is_clutter(name) or bool(ignore and files.ignore_rule(ignore, self.path)(path))
 
     def _is_sample(self, name: str) -> bool:
         path = storage.join(self.path, name)
-        if self._is_left_aside(name, path) or self._is_output(path) or self._is_mask(path):
+        if self._is_left_aside(name, path) or self._is_output_or_mask(path):
             return False
-        check_readable(self.path, name)
-        return is_image_file(path)
+        files.check_readable(self.path, name)
+        return files.is_image_file(path)
 
     def _is_passed_over(self, name: str) -> bool:
         """For a file that is no sample. One that is neither read nor known not to matter stops the build."""
         path, sidecars = storage.join(self.path, name), self.description.sidecars
-        if self._is_output(path) or self._is_mask(path) or (sidecars and name.endswith(sidecars.endings)):
+        is_read = any(one.path == path for one in self._lists) or (sidecars and name.endswith(sidecars.endings))
+        if is_read or self._is_output_or_mask(path):
             return False
-        if any(one.path == path for one in self._lists):
-            return False
-        if (
-            self._is_left_aside(name, path)
-            or self._pattern
-            or has_harmless_name(path)
-            or is_empty(path)
-            or is_note(path)
-        ):
+        if self._pattern or self._is_left_aside(name, path):
+            return True
+        if files.has_harmless_name(path) or files.is_empty(path) or files.is_note(path):
             return True
         raise DataError(
             f"{storage.shortened(path)} may hold labels, and is not read. Name it as the source, or leave it out with "

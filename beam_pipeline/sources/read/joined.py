@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from beam_pipeline.model.annotation import DETECTION, Annotation, Instance
@@ -62,8 +63,4 @@ def _objects(group: list[Fragment]) -> tuple[Instance, ...]:
         if one.instance and not one.is_second:
             second = seconds.pop(one.twin, None)
             objects.append(one.instance._replace(keypoints=second.keypoints) if second else one.instance)
-    return tuple(sorted(objects, key=_line) + sorted(seconds.values(), key=_line))
-
-
-def _line(instance: Instance) -> int:
-    return instance.line
+    return (*sorted(objects, key=attrgetter("line")), *sorted(seconds.values(), key=attrgetter("line")))

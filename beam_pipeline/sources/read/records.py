@@ -28,7 +28,7 @@ from beam_pipeline.sources.read.source import WHOLE, Part, Reader
 from beam_pipeline.sources.read.stored import has_objects, stored_objects
 from beam_pipeline.tfrecord import foreign
 from beam_pipeline.tfrecord.files import DAMAGED, open_records
-from beam_pipeline.tfrecord.framing import frames
+from beam_pipeline.tfrecord.framing import Frame, frames
 from beam_pipeline.tfrecord.parse import parse_example
 from beam_pipeline.wording import counted, shape_text
 
@@ -48,6 +48,20 @@ class RecordFile:
     roles: Mapping[str, str] | None = None  # if it has objects
 
 
+def _numbered_key(file: RecordFile, frame: Frame) -> str:
+    return f"{storage.base_name(file.path)}#{frame.number}"
+
+
+def _own_key(record: Record, file: RecordFile) -> str:
+    name = record[file.key].blob if file.key and file.key in record else None
+    return normal_text(name.decode(errors="replace")) if name else ""
+
+
+def _own_id(record: Record, name: str) -> int | None:
+    digits = record[name].blob if name in record else None
+    return int(digits) if digits and digits.isdigit() and len(digits) < 19 else None
+
+
 class _RecordReader(Reader[_D]):
     files: list[RecordFile]
     shape: Sequence[int] = ()
@@ -55,15 +69,15 @@ class _RecordReader(Reader[_D]):
     label_offset = 0
 
     def parts(self, is_parallel: bool = False) -> list[Part]:
-        before = itertools.accumulate([0, *(file.records for file in self.files)])
-        return [Part(number, lines_before=lines) for number, lines in zip(range(len(self.files)), before, strict=False)]
+        before = itertools.accumulate((file.records for file in self.files[:-1]), initial=0)
+        return [Part(number, lines_before=lines) for number, lines in enumerate(before)]
 
     def read(self, part: Part = WHOLE) -> Iterator[Sample]:
         file, count = self.files[int(part.start)], 0
         split = self.split or file.split or DEFAULT_SPLIT
         with open_records(file.path) as stream:
             for count, frame in enumerate(frames(stream, file.path), 1):
-                key, line = f"{storage.base_name(file.path)}#{frame.number}", part.lines_before + count
+                key, line = _numbered_key(file, frame), part.lines_before + count
                 sample = Sample(key, file.path, split=split, source=self.name, line=line, source_number=self.number)
                 try:
                     if not frame.is_intact or (record := parse_example(frame.payload)) is None:
@@ -73,6 +87,16 @@ class _RecordReader(Reader[_D]):
                     yield sample._replace(problem=str(reason))
         if file.stored and count != file.records:
             raise DataError(f"{file.path} holds {count:,} records, not {file.records:,}; see `shardwright verify`")
+
+    def image_ids(self) -> Iterator[tuple[str | int, str]]:
+        """Only two features are parsed, since the launcher goes through every record for this."""
+        for file in self.files:
+            id_name = file.roles["source_id"] if file.roles else ""
+            with open_records(file.path) as stream:
+                for frame in frames(stream, file.path):
+                    record = parse_example(frame.payload, only=(id_name, file.key or "")) or {}
+                    number, key = _own_id(record, id_name), _own_key(record, file) or _numbered_key(file, frame)
+                    yield key if number is None else number, file.path
 
     def _filled(self, sample: Sample, record: Record, file: RecordFile) -> Sample:
         if file.image not in record or not record[file.image].values:
@@ -89,13 +113,9 @@ class _RecordReader(Reader[_D]):
                 raise Rejected(str(error)) from None
         used = {file.image, file.label, file.key, *file.dropped}
         features = {name: self._value(name, feature) for name, feature in record.items() if name not in used}
-        key = sample.key
-        if (name := record.get(file.key or "")) and name.blob:
-            key = normal_text(name.blob.decode(errors="replace"))
-        label = None
-        if file.label and file.label in record:
-            label = self._label(file.label, record[file.label])
+        label = self._label(file.label, record[file.label]) if file.label and file.label in record else None
         annotation = self._annotation(record, file.roles, sample.line, image) if file.roles else None
+        key = _own_key(record, file) or sample.key
         return sample._replace(key=key, label=label, features=features or None, image=image, annotation=annotation)
 
     def _annotation(self, record: Record, roles: Mapping[str, str], line: int, image: bytes | Pixels) -> Annotation:
@@ -112,9 +132,7 @@ class _RecordReader(Reader[_D]):
         for one in stored_objects(record, roles, line):
             area = one.area / (header.width * header.height) if header and one.area else None
             objects.append(one._replace(area=area, outline=one.outline if self.wants_outlines else None))
-        own_id = record[roles["source_id"]].blob if roles["source_id"] in record else None
-        number = int(own_id) if own_id and own_id.isdigit() and len(own_id) < 19 else None
-        return Annotation(self.name, tuple(objects), is_relative=True, source_id=number)
+        return Annotation(self.name, tuple(objects), is_relative=True, source_id=_own_id(record, roles["source_id"]))
 
     def _value(self, name: str, feature: Feature) -> object:
         if len(feature.values) == 1 and name not in self.lists and "/object/" not in name:
@@ -125,12 +143,12 @@ class _RecordReader(Reader[_D]):
         values = list(feature.values)
         if self.label_type == "name" and feature.kind == BYTES:
             values = [normal_text(value.decode(errors="replace")) for value in values]
-        elif self.label_type == "name":
-            values = [
-                name_of(value - self.label_offset, self.classes) if self.classes else str(value) for value in values
-            ]
         elif self.classes:
             values = [value - self.label_offset for value in values]
+            if self.label_type == "name":
+                values = [name_of(value, self.classes) for value in values]
+        elif self.label_type == "name":
+            values = list(map(str, values))
         label: Label = values[0] if len(values) == 1 and name not in self.lists else tuple(values)
         return label
 
@@ -206,16 +224,12 @@ class RecordsSource(_RecordReader[RecordsDescription]):
 
 def foreign_image(record: Record, name: str, shape: str | Sequence[int] | None, where: str) -> bytes | Pixels:
     feature, blob = record[name], record[name].blob
-    sides = foreign.declared_sides(record)
-    if shape:
-        sides = foreign.Sides(*parse_shape(shape))
+    sides = foreign.Sides(*parse_shape(shape)) if shape else foreign.declared_sides(record)
     is_channels_first = sides.channels not in (None, *CHANNELS) and sides.height in CHANNELS
     if is_channels_first:
         channels, height, width = sides
         sides = foreign.Sides(height, width, channels)
-    guesses = []
-    if feature.kind != BYTES or blob is not None:
-        guesses = foreign.likely_shapes(feature, sides)
+    guesses = foreign.likely_shapes(feature, sides) if feature.kind != BYTES or blob is not None else []
     if blob and image_format(blob) and not (shape and guesses):
         return blob
     match guesses:

@@ -1,5 +1,6 @@
 """What every kind of source offers the graph."""
 
+import functools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -79,6 +80,13 @@ class Reader(ABC, Generic[_D]):
         items = (item for part in self.parts() for item in self.read(part))
         return (item for item in items if isinstance(item, Sample))
 
+    def image_ids(self) -> Iterator[tuple[str | int, str]]:
+        """What each image's `source_id` comes from, a number or else its key, with its path."""
+        for sample in self.listed_images():
+            number = sample.annotation.source_id if sample.annotation else None
+            if not sample.problem:
+                yield sample.key if number is None else number, sample.path
+
     def files_read(self, part: Part | None = None) -> list[str]:
         """Those that must stay as they are until it, or a part of it, has been read. Folders among them do no harm."""
         return [self.path]
@@ -120,19 +128,18 @@ class Reader(ABC, Generic[_D]):
 
 
 Source = Reader[Description]
-_split_folders: dict[tuple[str, int, str], list[str]] = {}
 
 
 def split_folder(source: str, key: str, path: str, label: object = None) -> str | None:
     """The folder in an image's path that names a split. Those that hold the source too say nothing of one image."""
-    place = source, key.count("/") if key[:1] != "/" else 0, path.rpartition("/")[0]
-    if (found := _split_folders.get(place)) is None:
-        if len(_split_folders) > 10_000:
-            _split_folders.clear()
-        found = _split_folders[place] = _folders_that_name_splits(*place)
-    return next((folder for folder in found if folder != label), None) if found else None
+    in_key = 0 if key[:1] == "/" else key.count("/")
+    for folder in _folders_that_name_splits(source, in_key, path.rpartition("/")[0]):
+        if folder != label:
+            return folder
+    return None
 
 
+@functools.lru_cache(maxsize=10_000)
 def _folders_that_name_splits(source: str, in_key: int, folder: str) -> list[str]:
     folders = folder.split("/")
     shared = len(os.path.commonprefix([source.split("/"), folders]))  # noqa: RUF071 (of lists)

@@ -12,9 +12,10 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.sources.detect.coco import holds_objects
 from beam_pipeline.sources.detect.draft import draft_list
+from beam_pipeline.sources.detect.file_kinds import Kind, kind_of_file
 from beam_pipeline.sources.detect.inventory import Inventory
 from beam_pipeline.sources.detect.question import Ambiguous, Argument
-from beam_pipeline.sources.detect.signatures import Kind, export_format, foreign_kind, kind_of_file
+from beam_pipeline.sources.detect.signatures import export_format, foreign_kind
 from beam_pipeline.sources.names import stem_of
 from beam_pipeline.sources.read.dialect import mentions_image
 from beam_pipeline.sources.read.files import is_empty, is_note
@@ -27,14 +28,14 @@ _CLASS_TABLE = re.compile(
     r"classes|class_?(names|index|dict|list|map)|names|wnids|label_?map|_to_|batches\.meta|darknet\.labels", re.I
 )
 _OF_LABELS = (".csv", ".json", ".jsonl", ".tsv", ".xlsx", ".xml")
-_PACKED = (Kind.FOLDER, Kind.ARRAY, Kind.CIFAR, Kind.PARQUET, Kind.RECORDS)
+_PACKED = (Kind.FOLDER, Kind.ARRAY, Kind.PARQUET, Kind.PACKED)
 
 Content = Literal["coco", "exports", "yaml", "yolo_rows", "lists", "class_tables", "packed", "unread", "notes"]
 _OF_KIND: dict[Kind, Content] = {Kind.EXPORT: "exports", Kind.YOLO: "yaml", **dict.fromkeys(_PACKED, "packed")}
 
 
 @dataclass
-class FolderContents:
+class OtherFiles:
     """Names are relative to the folder."""
 
     coco: list[str] = field(default_factory=list)
@@ -49,8 +50,8 @@ class FolderContents:
     reasons: dict[str, str] = field(default_factory=dict)  # why some files cannot be read
 
 
-def sort_contents(argument: Argument, inventory: Inventory) -> FolderContents:
-    contents, groups = FolderContents(), defaultdict(list)
+def sort_other_files(argument: Argument, inventory: Inventory) -> OtherFiles:
+    others, groups = OtherFiles(), defaultdict(list)
     stems = {stem_of(posixpath.basename(name)) for name in inventory.images} if inventory.others else set()
     for name in inventory.others:
         base, ending = posixpath.splitext(posixpath.basename(name))
@@ -60,21 +61,21 @@ def sort_contents(argument: Argument, inventory: Inventory) -> FolderContents:
         try:
             return _content_of(argument, name, inventory, stems, is_paired)
         except (DataError, Rejected) as error:
-            contents.reasons[name] = str(error)
+            others.reasons[name] = str(error)
             return "unread"
 
     for (ending, is_paired), names in groups.items():
         if len(names) <= _ALIKE and not is_paired:
             for name in names:
-                getattr(contents, content_of(name, is_paired)).append(name)
+                getattr(others, content_of(name, is_paired)).append(name)
             continue
         spread = itertools.chain(names[:: len(names) // _TRIED + 1], names)
-        filled = (name for name in spread if not is_empty(storage.join(argument.path, name)))
+        filled = (name for name in spread if not is_empty(argument.path_of(name)))
         seen = [content_of(name, is_paired) for name in itertools.islice(filled, _TRIED)]
         are_all_blank = not seen and ending == ".txt"  # as YOLO's are for images without objects
         known = (content for content in seen if content not in ("unread", "notes", "class_tables"))
-        getattr(contents, next(known, "notes" if are_all_blank else "unread")).extend(names)
-    return contents
+        getattr(others, next(known, "notes" if are_all_blank else "unread")).extend(names)
+    return others
 
 
 def by_format(argument: Argument, exports: list[str]) -> dict[str, list[str]]:
@@ -83,7 +84,7 @@ def by_format(argument: Argument, exports: list[str]) -> dict[str, list[str]]:
     for name in exports:
         by_ending[posixpath.splitext(name)[1].lower()].append(name)
     for names in by_ending.values():
-        paths = [storage.join(argument.path, name) for name in names]
+        paths = [argument.path_of(name) for name in names]
         usual = next(filter(None, map(export_format, paths)))
         for name, path in zip(names, paths, strict=True):
             formats[(len(names) <= _ALIKE and export_format(path)) or usual].append(name)
@@ -92,12 +93,12 @@ def by_format(argument: Argument, exports: list[str]) -> dict[str, list[str]]:
 
 def _content_of(argument: Argument, name: str, inventory: Inventory, stems: set[str], is_paired: bool) -> Content:
     """`is_paired` says that an image has its name."""
-    path = storage.join(argument.path, name)
+    path = argument.path_of(name)
     if is_empty(path):
         if name.lower().endswith(_OF_LABELS):
             raise DataError("it is empty, as after an export that was cut short")
         return "notes"
-    kind = argument.context.once(("kind", path), lambda: kind_of_file(path))
+    kind = kind_of_file(argument.inside(name))
     if kind is Kind.COCO and holds_objects(path):
         return "coco"
     if kind in _OF_KIND:
