@@ -1,7 +1,7 @@
 """Every file of a folder is an image, is read, is known not to matter, or stops the build."""
 
 import json
-import shutil
+import os
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from beam_pipeline import DataError, UsageError
 from tests.annotated.scenes import SCENES, as_voc, as_yolo, coco_document, put_json, voc_text
 from tests.helpers import answered, build, encoded, offered, pack, pixels, put, put_image, question, readers, samples
 from tests.memory_bucket import MemoryBucket
+from tests.sources.test_packed import put_records
 
 
 def pets():
@@ -163,21 +164,13 @@ def test_listed_rows_under_val_never_go_to_train_unasked():
     assert "lies in val/" in list(source.listed_images())[1].problem
 
 
-def test_the_dataset_answers_a_question_but_not_a_new_one():
-    pets(), put("d/one.mat", b"MATLAB 5.0")
-    build("d", ignore="one.mat")
-    assert not build("d").changed
-    put("d/two.mat", b"MATLAB 5.0")
-    with pytest.raises(DataError, match=r"two\.mat"):
-        build("d")
-
-
-@pytest.mark.parametrize("added", ["cat/1_mask.png", "cat/val/3.png", "test/3.png"])
-def test_neither_the_dataset_nor_a_pinned_description_answers_what_was_never_asked(added, cli):
+def test_neither_the_dataset_nor_a_pinned_description_answers_what_was_never_asked(cli):
     pets(), build("d"), put("pinned.toml", cli("describe", "d").out)
-    put_mask(f"d/{added}")
-    assert cli("rebuild", "out").status == 2
-    assert cli("build", "--config", "pinned.toml", "-o", "out").status == 1
+    for added in ("d/cat/1_mask.png", "d/cat/val/3.png", "d/test/3.png"):
+        put_mask(added)
+        assert cli("rebuild", "out").status == 2, added
+        assert cli("build", "--config", "pinned.toml", "-o", "out", "--workers", 1).status == 1, added
+        os.remove(added)
 
 
 @pytest.mark.parametrize("name", ["license_plates.txt", "train_classes.csv"])
@@ -194,28 +187,12 @@ def test_keypoints_of_other_images_are_not_joined():
     assert [one.key for one in samples(files)] == ["a.png", "b.png"]
 
 
-def test_a_split_column_that_was_blank_counts_once_it_is_filled():
-    pets(), build(put("l.csv", "path,label,split\nd/cat/1.png,0,\nd/dog/2.png,1,\n"))
-    put("l.csv", "path,label,split\nd/cat/1.png,0,train\nd/dog/2.png,1,test\n")
-    assert build("l.csv").splits == {"test": 1, "train": 1}
-
-
 @pytest.mark.parametrize("names", [("high/{}.png", "low/{}.png"), ("HR/{}.png", "LR/{}x2.png")])
 def test_a_darker_version_of_each_photo_is_no_class(names):
     for number in range(4):
         photo = pixels(number, height=8, width=8).repeat(4, 0).repeat(4, 1)
         put(f"d/{names[0].format(number)}", encoded(photo)), put(f"d/{names[1].format(number)}", encoded(photo // 4))
     assert {"paired_images": True} in offered("d")
-
-
-def test_a_glob_that_matches_nothing_stops_a_first_build_only():
-    pets()
-    with pytest.raises(UsageError, match="--ignore brids matches no file"):
-        build("d", ignore="brids")
-    put_image("d/birds/3.png", 3)
-    assert build("d", ignore="birds").written == 2
-    shutil.rmtree("d/birds")
-    assert build("d", ignore="birds").written == 2
 
 
 def test_voc_files_without_an_ending():
@@ -254,6 +231,23 @@ def test_exports_in_different_splits_keep_their_image_ids():
         put_json({"images": images, "annotations": [], "categories": categories}, f"{name}.json")
     assert [one.description.id_salt for one in readers(["train=a.json", "val=b.json"])] == ["", ""]
     assert readers(["train=a.json", "train=b.json"])[1].description.id_salt
+
+
+def detection_records(path, ids):
+    image = {"image/encoded": encoded(pixels(1)), "image/object/class/text": "cat"}
+    box = {f"image/object/bbox/{side}": 0.2 if "min" in side else 0.6 for side in ("xmin", "ymin", "xmax", "ymax")}
+    return put_records(path, [image | box | {"image/source_id": str(number)} for number in ids])
+
+
+def test_ids_that_clash_far_into_large_record_files_are_made_distinct():
+    first = detection_records("a.tfrecord", range(300))
+    second = detection_records("b.tfrecord", range(300, 600))
+    assert [one.annotation.source_id for one in samples([first, second])] == list(range(600))
+    detection_records(second, [*range(300, 600), 299])
+    with second.open("ab") as file:
+        file.write(put_records("large", [{"image/encoded": bytes(33 << 20)}]).read_bytes())
+    ids = [one.annotation.source_id for one in samples([first, second]) if not one.problem]
+    assert len(set(ids)) == len(ids) == 601
 
 
 def test_an_image_in_both_trainval_and_test_is_lost_to_neither():

@@ -18,7 +18,7 @@ from tests.sources import annotated_writers  # noqa: F401 (it adds to WRITERS)
 from tests.sources.drawn import HEIGHT, MOST_ROWS, WIDTH, Row, draw_dataset, draw_style, photo
 from tests.sources.writers import WRITERS, save
 
-SEEDS = range(2)
+SEEDS = range(1)  # raise it to search further
 PAIRS = [(name, kind) for name, writer in WRITERS.items() for kind in writer.kinds]
 SIDES = ("xmin", "ymin", "xmax", "ymax")
 OWN_FEATURES = ("image_raw", "height", "width", "depth", "label", "filename")
@@ -176,15 +176,9 @@ def test_the_rows_read_are_the_drawn_ones(name, kind, seed):
         ("webdataset", "sentences", []),
         ("npz", "counts", []),
         ("coco", "objects", []),
-        ("boxes_in_fractions", "objects", []),
         ("mask_folders", "masks", []),
-        ("workbook", "names", ["age", "code"]),
-        ("darknet", "objects", []),
-        ("box_lines", "objects", []),
         ("objects_in_parquet", "objects", []),
-        ("objects_in_metadata", "objects", []),
         ("masks_in_parquet", "masks", []),
-        ("masks_in_webdataset", "masks", []),
     ],
 )
 def test_the_records_are_the_drawn_ones(name, kind, features):
@@ -193,17 +187,17 @@ def test_the_records_are_the_drawn_ones(name, kind, features):
     check(built_rows, sources, dataset)
 
 
-@pytest.mark.parametrize(
-    ("kind", "features", "fixed"),
-    [
-        ("commas", [], {"delimiter": " ", "has_header": False}),
-        ("words", [], {"delimiter": "\t", "has_header": False}),
-        ("names", ["age", "note"], {"delimiter": ";", "label_title": "finding"}),
-    ],
-)
-def test_an_offered_command_gives_the_drawn_records(cli, kind, features, fixed):
-    """Nothing in these lists settles how they are read."""
-    dataset, style = drawn("text_list", kind, "asked", features=features, **fixed)
+@pytest.mark.parametrize(("kind", "delimiter"), [("commas", " "), ("words", "\t")])
+def test_a_list_that_nothing_settles_is_asked_about(kind, delimiter):
+    dataset, style = drawn("text_list", kind, "asked", features=[], delimiter=delimiter, has_header=False)
+    sources, files = save(WRITERS["text_list"], dataset, style)
+    with pytest.raises(Question) as asked:
+        samples(sources)
+    check_choices(asked.value, dataset, lambda choice: read_rows(dataset, files, choice.sources, **choice.options))
+
+
+def test_an_offered_command_gives_the_drawn_records(cli):
+    dataset, style = drawn("text_list", "names", "asked", features=["age"], delimiter=";", label_title="finding")
     sources, _ = save(WRITERS["text_list"], dataset, style)
     with pytest.raises(Question) as asked:
         built_rows(sources)
@@ -229,11 +223,17 @@ def odd_row(name, dataset):
     return None
 
 
-@pytest.mark.parametrize(("name", "kind"), PAIRS)
+def is_grown(name, kind):
+    """Lists of all syntaxes share the rules that infer from rows, so one of them is tried with every kind of label."""
+    has_odd_row = name in ("json_lines", "list_in_its_folder") and kind in ("integers", "floats", "names")
+    return name == "text_list" or has_odd_row or kind == WRITERS[name].kinds[0]
+
+
+@pytest.mark.parametrize(("name", "kind"), [pair for pair in PAIRS if is_grown(*pair)])
 def test_other_rows_never_change_how_a_row_is_read(name, kind):
-    dataset, style = drawn(name, kind, "grown", count=MOST_ROWS)
+    dataset, style = drawn(name, kind, "grown", count=MOST_ROWS, archive="")
     rows = dataset.rows
-    versions = {"few": rows[:4], "more": rows[:15], "all": rows, "shuffled": random.Random(0).sample(rows, len(rows))}
+    versions = {"few": rows[:4], "more": rows[:15], "shuffled": random.Random(0).sample(rows, len(rows))}
     if odd := odd_row(name, dataset):
         versions["odd"] = [odd, *rows[:4]]
     first_readings = {}

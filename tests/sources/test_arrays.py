@@ -16,58 +16,69 @@ def idx(array):
     return bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape) + array.astype("u1").tobytes()
 
 
-def stored(source, split="*", **options):
-    build(source, size=None, shuffle=False, **options)
-    records = tf_records(split=split)
-    return b"".join(r["image_raw"][0] for r in records), [r["label"][0] for r in records if "label" in r]
+def stored(sources, **options):
+    """The pixels and the labels of each split."""
+    splits = build(sources, size=None, shuffle=False, **options).splits
+    records = {split: tf_records(split=split) for split in splits}
+    return {
+        split: (b"".join(one["image_raw"][0] for one in some), [one["label"][0] for one in some if "label" in one])
+        for split, some in records.items()
+    }
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_idx_in_several_ranges(pack, monkeypatch):
+def test_idx_in_several_ranges(monkeypatch):
     monkeypatch.setattr(arrays, "_ROWS_PER_PART", 3)
-    put("images", pack(idx(IMAGES[..., 0]))), put("labels", pack(idx(LABELS)))
-    assert stored("images", labels="labels", shards=2) == (IMAGES[..., 0].tobytes(), LABELS.tolist())
+    for name, pack in (("plain", bytes), ("packed", gzip.compress)):
+        put(f"{name}-x", pack(idx(IMAGES[..., 0]))), put(f"{name}-labels", pack(idx(LABELS)))
+    found = stored({"plain": "plain-x", "packed": "packed-x"}, labels=["plain-labels", "packed-labels"], shards=2)
+    assert found == dict.fromkeys(("plain", "packed"), (IMAGES[..., 0].tobytes(), LABELS.tolist()))
     assert manifest()["image"]["shape"] == [6, 5, 1]
-    assert tf_records()[4]["filename"] == [b"images#4"]
+    assert tf_records(split="plain")[4]["filename"] == [b"plain-x#4"]
 
 
-@pytest.mark.parametrize(
-    ("array", "options"),
-    [
-        (IMAGES, {}),
-        (np.asfortranarray(IMAGES), {}),
-        (IMAGES.transpose(0, 3, 1, 2).copy(), {}),
-        (IMAGES.reshape(7, -1), {"shape": "6x5x3"}),
-        (IMAGES.transpose(0, 3, 1, 2).reshape(7, -1), {"shape": "3x6x5"}),
-        (IMAGES.astype(np.int64), {}),
-        (IMAGES / 255, {}),
-        ((IMAGES.astype(">u2") * 257).astype(">u2"), {}),
-        (IMAGES / 127.5 - 1, {"value_range": "-1,1"}),
-    ],
-)
-def test_npy_in_any_order_and_type(array, options):
-    np.save("x.npy", array)
-    assert stored("x.npy", **options) == (IMAGES.tobytes(), [])
+def test_npy_in_any_order_and_type():
+    channels_first = IMAGES.transpose(0, 3, 1, 2).copy()
+    forms = {
+        "plain": (IMAGES, None),
+        "fortran": (np.asfortranarray(IMAGES), None),
+        "channels_first": (channels_first, None),
+        "flat": (IMAGES.reshape(7, -1), "6x5x3"),
+        "flat_channels_first": (channels_first.reshape(7, -1), "3x6x5"),
+        "int64": (IMAGES.astype(np.int64), None),
+        "floats": (IMAGES / 255, None),
+        "big_endian": ((IMAGES.astype(">u2") * 257).astype(">u2"), None),
+    }
+    for name, (array, _) in forms.items():
+        np.save(f"{name}.npy", array)
+    sources = {name: {"path": f"{name}.npy", "shape": shape} for name, (_, shape) in forms.items()}
+    assert stored(sources) == dict.fromkeys(forms, (IMAGES.tobytes(), []))
 
 
-@pytest.mark.parametrize(
-    "labels", [LABELS, LABELS[:, None], LABELS * 1.0, np.eye(3)[LABELS], np.array(list("abc"))[LABELS]]
-)
+def test_a_range_of_values():
+    np.save("x.npy", IMAGES / 127.5 - 1)
+    assert stored("x.npy", value_range="-1,1") == {"train": (IMAGES.tobytes(), [])}
+
+
+@pytest.mark.parametrize("labels", [LABELS, LABELS[:, None], LABELS * 1.0, np.eye(3)[LABELS], LABELS.astype("S1")])
 def test_labels_in_any_form(labels):
-    np.save("x.npy", IMAGES), np.save("y.npy", labels)
-    assert stored("x.npy", labels="y.npy")[1] == LABELS.tolist()
+    np.save("x.npy", IMAGES), np.save("given.npy", labels)
+    assert repr([one.label for one in samples("x.npy", labels="given.npy")]) == repr(LABELS.tolist())
 
 
-def test_labels_in_a_text_file():
-    np.save("x.npy", IMAGES)
-    assert stored("x.npy", labels=put("y.txt", "label\n" + "\n".join(map(str, LABELS))))[1] == LABELS.tolist()
+def test_names_in_an_array_or_a_text_file():
+    names = np.array(list("abc"))[LABELS]
+    np.save("x.npy", IMAGES), np.save("given.npy", names), put("given.txt", "\n".join(["label", *names]))
+    for labels in ("given.npy", "given.txt"):
+        assert [one.label for one in samples("x.npy", labels=labels)] == names.tolist()
 
 
-@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_npz_with_splits_as_keras_saves_them(save):
-    save("all.npz", x_train=IMAGES[:5], y_train=LABELS[:5], x_test=IMAGES[5:], y_test=LABELS[5:])
-    assert stored("all.npz", "test") == (IMAGES[5:].tobytes(), LABELS[5:].tolist())
-    assert stored("all.npz:x_train") == (IMAGES[:5].tobytes(), LABELS[:5].tolist())
+def test_npz_with_splits_as_keras_saves_them():
+    np.savez("all.npz", x_train=IMAGES[:5], y_train=LABELS[:5], x_test=IMAGES[5:], y_test=LABELS[5:])
+    np.savez_compressed("more.npz", x_train=IMAGES, y_train=LABELS, x_val=IMAGES[:2], y_val=LABELS[:2])
+    expected = {"train": slice(5), "test": slice(5, None), "val": slice(2)}
+    assert stored(["all.npz", "more.npz:x_val"]) == {
+        split: (IMAGES[rows].tobytes(), LABELS[rows].tolist()) for split, rows in expected.items()
+    }
 
 
 def test_arrays_resize_when_asked():

@@ -14,7 +14,7 @@ from pyarrow import parquet
 from beam_pipeline import DataError
 from beam_pipeline.inputs import arrays
 from beam_pipeline.inputs.array_files import open_array
-from beam_pipeline.sources.detect import together
+from beam_pipeline.sources.detect import across_sources
 from beam_pipeline.sources.read import class_files, parts
 from beam_pipeline.sources.read.coco import CocoSource
 from beam_pipeline.sources.read.joined import JoinedSource
@@ -75,7 +75,7 @@ def test_every_kind(sources, monkeypatch, source, options, file, is_early):
     read(parts.first_pieces(readers(source, **options), False))
     with pytest.raises(DataError, match=f"{file} changed while"):
         if is_early:
-            monkeypatch.setattr(together, "check_together", lambda *_: replace(file))
+            monkeypatch.setattr(across_sources, "_check_columns", lambda *_: replace(file))
         pieces = parts.first_pieces(readers(source, **options), False)
         if not is_early:
             replace(file)

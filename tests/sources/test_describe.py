@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.annotated.scenes import as_coco, as_csv, as_lines, as_masks, as_voc, as_yolo
-from tests.helpers import build, labelled_images, put, put_image, shard_hashes
-from tests.sources.test_packed import hugging_face
+from tests.helpers import build, encoded, labelled_images, pixels, put, put_image, samples, shard_hashes
+from tests.sources.test_packed import hugging_face, put_records
 
 
 def as_list():
@@ -16,11 +16,8 @@ def as_list():
 
 
 def as_folder():
-    (
-        put_image("d/train/a.png"),
-        put_image("d/val/cat/b.png", 1),
-        put("d/train/metadata.csv", "file_name,label\na.png,ox\n"),
-    )
+    put_image("d/train/a.png"), put_image("d/val/cat/b.png", 1)
+    put("d/train/metadata.csv", "file_name,label\na.png,ox\n")
     return {"sources": "d"}
 
 
@@ -35,21 +32,26 @@ def as_parquet():
 
 
 def as_records():
-    build(**as_list(), out="first")
-    return {"sources": "first/latest/*.tfrecord"}
+    return {"sources": str(put_records("a.tfrecord", [{"image/encoded": encoded(pixels(1)), "label": 1}]))}
 
 
 @pytest.mark.parametrize(
     "make", [as_list, as_folder, as_array, as_parquet, as_records, as_coco, as_csv, as_lines, as_masks, as_voc, as_yolo]
 )
-def test_the_description_builds_the_same_bytes(make, cli):
+def test_the_description_reads_the_same_samples(make, cli):
     given = {name: value for name, value in make().items() if name not in ("classes", "instance_masks")}
-    build(**given, out="direct")
     flags = [word for name, value in given.items() for word in (f"--{name.replace('_', '-')}", value)][1:]
-    described = cli("describe", *flags)
-    assert tomllib.loads(described.out)["sources"][0]["kind"]
-    assert cli("build", "--config", put("jobs/pinned.toml", described.out), "-o", "out", "--size", 8).status == 0
-    assert shard_hashes() == shard_hashes("direct") and not cli("rebuild", "out", "--json").json["changed"]
+    tables = tomllib.loads(cli("describe", *flags).out)["sources"]
+    pinned = samples(tables)
+    assert tables[0]["kind"] and pinned and pinned == samples(**given)
+
+
+def test_the_description_builds_the_same_bytes(cli):
+    build(**as_list(), out="direct")
+    pinned = put("jobs/pinned.toml", cli("describe", "data/l.csv", "--label-column", "grade").out)
+    assert cli("build", "--config", pinned, "-o", "out", "--size", 8, "--workers", 1).status == 0
+    assert shard_hashes() == shard_hashes("direct")
+    assert not cli("rebuild", "out", "--json", "--workers", 1).json["changed"]
 
 
 def test_a_pinned_list_is_not_read_under_another_header_or_other_flags(cli):

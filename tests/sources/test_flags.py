@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from beam_pipeline import Question
+from beam_pipeline import Question, UsageError
 from tests.annotated.scenes import as_coco, as_csv, as_masks, as_voc, as_yolo
-from tests.helpers import build, labelled_images, pack, put, put_image, readers
+from tests.helpers import REPOSITORY, build, encoded, labelled_images, pack, pixels, put, put_image, readers
+from tests.sources.test_packed import put_records
 
 
 def folder():
@@ -19,13 +20,11 @@ def array():
 
 
 def dataset():
-    build(**folder(), out="first")
-    return {"sources": "first"}
+    return {"sources": REPOSITORY / "tests/fixtures/format-1/out"}
 
 
 def records():
-    dataset()
-    return {"sources": "first/latest/train-*"}
+    return {"sources": put_records("a.tfrecord", [{"image_raw": encoded(pixels(1)), "label": 1}])}
 
 
 @pytest.mark.parametrize(
@@ -42,6 +41,15 @@ def test_a_flag_that_no_source_heeds_stops_the_build(make, option):
     with pytest.raises(Question, match=f"--{option.replace('_', '-')} has no effect") as asked:
         build(**make(), **{option: "coarse"})
     assert asked.value.choices[0].options == {option: None} and "coarse" not in asked.value.choices[0].command
+
+
+@pytest.mark.parametrize(("make", "given"), [(folder, "multi"), (array, "folder"), (records, "text"), (as_coco, "int")])
+def test_a_label_type_that_a_source_cannot_have(make, given):
+    source = make()["sources"]
+    with pytest.raises(Question, match="--label-type has no effect"):
+        readers(source, label_type=given)
+    with pytest.raises(UsageError, match=r"the label_type of .* has no effect"):
+        readers([{"path": source, "label_type": given}])
 
 
 def test_the_dataset_does_not_answer_for_such_a_flag():

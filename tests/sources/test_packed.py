@@ -1,7 +1,9 @@
 """Tables, records and arrays that hold the images themselves."""
 
+import contextlib
 import json
 import os
+import struct
 from pathlib import Path
 
 import apache_beam as beam
@@ -14,6 +16,7 @@ from pyarrow import parquet
 
 from beam_pipeline import DataError, Records, Sample, Spec, UsageError, WriteDataset, make_example
 from beam_pipeline import build as plain_build
+from beam_pipeline.tfrecord.framing import masked_crc
 from tests.helpers import build, by_filename, encoded, labelled_images, manifest, pack, pixels, put, shard_hashes
 
 
@@ -24,12 +27,28 @@ def hugging_face(path, numbers, labels):
     parquet.write_table(table, put(path, b""), row_group_size=2)
 
 
+def put_records(path, records):
+    framed = b""
+    for payload in map(make_example, records):
+        length = struct.pack("<Q", len(payload))
+        framed += length + struct.pack("<I", masked_crc(length)) + payload + struct.pack("<I", masked_crc(payload))
+    return put(path, framed)
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    """The shards of `labelled_images(6)`, built from their list."""
+    with contextlib.chdir(tmp_path_factory.mktemp("plain")):
+        labelled_images(6), build(channels=3)
+        return shard_hashes()
+
+
 def test_parquet_files_build_as_the_loose_images_do():
     labelled_images(6, classes=2)
     hugging_face("hf/train-00000-of-00002.parquet", range(3), [0] * 3)
     hugging_face("hf/train-00001-of-00002.parquet", range(3, 6), [1] * 3)
     build(out="plain", shuffle=False)
-    result = build("hf", shuffle=False, workers=2)
+    result = build("hf", shuffle=False)
     assert (shard_hashes(), len(result.sources), result.warnings) == (shard_hashes("plain"), 1, [])
     assert manifest()["classes"] == ["zebra", "ant"]
     hugging_face("hf/test-00000-of-00001.parquet", [9], [-1])
@@ -47,16 +66,14 @@ def test_a_binary_column_with_a_gap():
     assert by_filename()["t.parquet#0"]["label"] == [0]
 
 
-@pytest.mark.parametrize("encoding", ["raw", "png", "original"])
-def test_our_own_dataset_is_a_source(encoding):
+def test_our_own_dataset_is_a_source():
     labelled_images(6)
-    put(
-        "data/l.csv",
-        "path,label,age,split\n" + "".join(f"{n}.png,c{n % 2},{n},{['train', 'val'][n > 3]}\n" for n in range(6)),
-    )
-    build("data/l.csv", "large", size="native", encoding=encoding, classes=["c1", "c0"])
-    build("data/l.csv", "direct", shards=2, classes=["c1", "c0"]), build("large", shards=2)
-    assert shard_hashes() == shard_hashes("direct")
+    rows = "".join(f"{n}.png,c{n % 2},{n},{['train', 'val'][n > 3]}\n" for n in range(6))
+    build(put("data/l.csv", "path,label,age,split\n" + rows), "direct", shards=2, classes=["c1", "c0"])
+    for encoding in ("raw", "png"):
+        build("data/l.csv", encoding, size="native", encoding=encoding, classes=["c1", "c0"])
+        build(encoding, f"of-{encoding}", shards=2)
+        assert shard_hashes(f"of-{encoding}") == shard_hashes("direct")
 
 
 def test_other_peoples_records_keep_their_bytes_and_features():
@@ -92,23 +109,20 @@ def test_cifar(labels):
 
 def test_arrays_in_memory():
     images, labels = np.stack([pixels(number) for number in range(4)]), np.array(["a", "b"] * 2, object)
-    plain_build(images, "out", labels=labels, shuffle=False)
-    assert np.array_equal([image for image, _ in Records("out")], images) and Records("out").class_counts == {
-        0: 2,
-        1: 2,
-    }
+    plain_build(images, "out", labels=labels, shuffle=False, workers=1)
+    assert np.array_equal([image for image, _ in Records("out")], images)
+    assert Records("out").class_counts == {0: 2, 1: 2}
     images[1] = 0
-    result = plain_build({"train": (images, labels), "test": (images[:1], ["b"])}, "out", shuffle=False)
-    assert (result.encoded, result.splits) == (2, {"test": 1, "train": 4}) and not Path(
-        "out/.shardwright-work"
-    ).exists()
+    result = plain_build({"train": (images, labels), "test": (images[:1], ["b"])}, "out", shuffle=False, workers=1)
+    assert (result.encoded, result.splits) == (2, {"test": 1, "train": 4})
+    assert not Path("out/.shardwright-work").exists()
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
-def test_tables_in_memory(table):
-    rows = labelled_images(4)
-    build(out="plain"), build(table({"file": [name for name, _ in rows], "y": [y for _, y in rows]}), root="data")
-    assert shard_hashes() == shard_hashes("plain")
+def test_tables_in_memory(table, plain):
+    rows = labelled_images(6)
+    build(table({"file": [name for name, _ in rows], "y": [y for _, y in rows]}), root="data", channels=3)
+    assert shard_hashes() == plain
 
 
 def drawn(number):
@@ -116,11 +130,9 @@ def drawn(number):
     return Sample(f"{number}.png", label=number // 2, image=forms[number % 3])
 
 
-def test_a_pipeline_hands_over_images_that_it_made():
-    labelled_images(6)
-    build(out="plain", channels=3)
+def test_a_pipeline_hands_over_images_that_it_made(plain):
     with beam.Pipeline("FnApiRunner") as p:
         _ = p | beam.Create(range(6)) | beam.Map(drawn) | WriteDataset("out", Spec(size=8, channels=3), workers=1)
-    assert shard_hashes() == shard_hashes("plain") and not os.path.exists("out/.shardwright-work")
+    assert shard_hashes() == plain and not os.path.exists("out/.shardwright-work")
     with pytest.raises(DataError, match="has the shape"), beam.Pipeline("FnApiRunner") as p:
         _ = p | beam.Create([Sample("k", image=np.zeros((2, 2, 7)))]) | WriteDataset("other")

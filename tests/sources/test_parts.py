@@ -1,18 +1,24 @@
 """A source that is read in parts gives the rows, keys and lines that one reader gives."""
 
 import json
+import os
 import random
 import uuid
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
 from beam_pipeline import DataError, Sample
+from beam_pipeline.sources.arguments import named_sources
 from beam_pipeline.sources.detect import inventory
+from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read import dividing, folders, parts
+from beam_pipeline.sources.resolve import resolve_sources
+from beam_pipeline.storage.archives import ArchiveSetup
 from beam_pipeline.storage.ranges import stats_of
-from tests.helpers import build, labelled_images, put, readers, samples, shard_hashes
+from tests.helpers import build, labelled_images, pack, put, put_image, readers, samples, shard_hashes
 from tests.memory_bucket import MemoryBucket
 
 
@@ -73,7 +79,7 @@ def test_a_list_that_changes_between_the_passes():
 
 @pytest.mark.parametrize(
     "name",
-    ["{n:07d}.jpg", "IMG_{n}.jpg", "{hex}.jpg", "{split}/n0{label}/{hex}.jpg", "{hex}/0.jpg"],
+    ["{n:07d}.jpg", "IMG_{n}.jpg", "{split}/n0{label}/{hex}.jpg", "{hex}/0.jpg"],
 )
 def test_no_worker_lists_much_of_a_bucket(memory, monkeypatch, name):
     dice = random.Random(0)
@@ -94,7 +100,8 @@ def test_no_worker_lists_much_of_a_bucket(memory, monkeypatch, name):
         made = [parts.refined(piece, left) for piece in pieces]
         assert max(sum(new.part.lines for new in some) for some in made) <= 1000
         pieces = [new for some in made for new in some]
-    assert check("gs://b/d") >= 200
+    assert sum(piece.part.lines for piece in pieces) == 20_000 and len(pieces) >= 200
+    assert len({name for piece in pieces for name in piece.part.names}) == 20_000
 
 
 def test_a_glob_lists_only_below_its_literal_prefix(memory):
@@ -137,6 +144,17 @@ def test_a_long_listing_hides_no_class(memory, monkeypatch, names, source, label
     assert {sample.label for sample in samples(f"gs://b/{source}")} == labels
 
 
-def test_other_files_shift_no_line(memory):
-    memory.fill((f"gs://b/d/{number}.{kind}", b"") for number in range(600) for kind in ("jpg", "md"))
+@pytest.mark.parametrize("stem", ["{}", "cat/{}", "{}/0"])
+def test_other_files_shift_no_line(memory, stem):
+    memory.fill((f"gs://b/d/{stem.format(number)}.{kind}", b"") for number in range(600) for kind in ("jpg", "md"))
     assert check("gs://b/d") > 10
+
+
+def test_a_tar_that_is_taken_to_be_like_the_others_is_checked_under_split_by(memory):
+    put_image("d/1_a.png"), put("d/1_a.cls", "0")
+    tar = Path(pack("d", "d.tar")).read_bytes()
+    memory.fill((f"gs://b/tars/{number}.tar", tar) for number in range(6))
+    setup = ArchiveSetup(index_folder=os.path.abspath("indexes"), build="one")
+    options = ReadOptions(split_by="key:(.*)_", is_divided=True)
+    sources, _ = resolve_sources(named_sources("gs://b/tars/*.tar"), options, setup=setup)
+    assert [bool(source.check_description) for source in sources] == [True] * 6

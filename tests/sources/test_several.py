@@ -72,15 +72,15 @@ def test_each_source_has_its_own_options_in_python_a_config_and_a_rebuild(cli):
     assert [by_filename(split=split)["x.png"]["label"] for split in ("train", "val")] == [[1], [4]]
     tables = ["[[sources]]\n" + "".join(f'{key} = "{value}"\n' for key, value in one.items()) for one in sources]
     put("b.toml", 'out = "out"\nsize = 8\n' + "".join(tables))
-    assert not cli("build", "--config", "b.toml", "--json").json["changed"]
-    assert not cli("rebuild", "out", "--json").json["changed"]
+    assert not cli("build", "--config", "b.toml", "--json", "--workers", 1).json["changed"]
+    assert not cli("rebuild", "out", "--json", "--workers", 1).json["changed"]
     with pytest.raises(UsageError, match="cannot have its own 'size'"):
         build([{"path": "p.csv", "size": 4}])
 
 
 def test_a_repeated_root_pairs_with_the_sources(cli):
     put("train.txt", "x.png 0\n"), put("val.txt", "x.png 0\n")
-    roots = ["--root", "one", "--root", "two", "-o", "out", "--size", 8]
+    roots = ["--root", "one", "--root", "two", "-o", "out", "--size", 8, "--workers", 1]
     assert cli("build", "train.txt", "val.txt", *roots).status == 0
     assert by_filename(split="train")["x.png"] != by_filename(split="val")["x.png"]
     refused = cli("build", "train.txt", *roots)
