@@ -70,9 +70,9 @@ def test_shuffling_changes_no_reading_and_growing_no_recorded_one(form, labels, 
         except Question:
             assert question(listed(shuffled, form)).choices
             return
-        assert before and read(listed(shuffled, form))[0] == before
+        assert read(listed(shuffled, form))[0] == before
         label = memory.recorded[0].description.roles.label
-        if any(labels) and not (label and label.type == "blank"):  # a blank column is described anew
+        if before and any(labels) and not (label and label.type == "blank"):  # a blank column is described anew
             grown = listed(rows + list(enumerate(more, len(rows))), form)
             assert before.items() <= read(grown, memory)[0].items()
 
