@@ -85,6 +85,11 @@ def test_two_columns_are_a_path_and_a_label(count, label):
     assert [sample.label for sample in found] == [label(number % 5) for number in range(count)]
 
 
+def test_a_label_that_is_mostly_blank_is_still_a_column():
+    rows, _ = read(listed([(0, "cat"), (1, ""), (2, "")], ("", ",")))
+    assert rows["0.png"] == ("cat", "train")
+
+
 def test_a_class_called_train():
     put("a.png", b"")
     found = samples(put("l.txt", "a.png train\n" * 19 + "a.png truck\n"))

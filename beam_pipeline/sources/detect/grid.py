@@ -47,7 +47,10 @@ class Grid:
     def width(self) -> int:
         if self.header:
             return len(self.header)
-        return usual_width([trimmed(row) for row in self.rows])
+        filled = [trimmed(row) for row in self.rows]
+        if len(set(map(len, self.rows))) == 1:  # a last column counts even if it is mostly blank
+            return max(map(len, filled))
+        return usual_width(filled)
 
     @property
     def first_line(self) -> int:
