@@ -9,6 +9,7 @@ from beam_pipeline.launch.recording import files_among, memory_of, not_at_defaul
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.arguments import OF_THE_SPEC, Sources, named_sources
 from beam_pipeline.sources.curation_files import read_class_map
+from beam_pipeline.sources.detect.list_checks import check_some_row_reads
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.class_files import read_class_file
 from beam_pipeline.sources.read.source import Source
@@ -54,4 +55,7 @@ def describe(sources: Sources, out: str = "", **options: Any) -> list[Source]:
     """Options that do not concern reading are ignored."""
     out = out and storage.absolute(out)
     _, reading = settings_of(Spec(), options)
-    return resolve_sources(named_sources(sources), reading, out, memory_of(out) if out else None).sources
+    found = resolve_sources(named_sources(sources), reading, out, memory_of(out) if out else None).sources
+    for source in found:
+        check_some_row_reads(source.description)
+    return found

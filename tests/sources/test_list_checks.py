@@ -52,3 +52,11 @@ def test_a_list_needs_one_row_that_can_be_read():
         check_some_row_reads(source.description)
     put("data/list.txt", "a.jpg cat\nd.jpg 1\n")
     check_some_row_reads(source.description)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"), [(["--decimal", "comma"], "has no effect"), (["--label-type", "int"], "No other row")]
+)
+def test_describe_makes_both_checks(cli, flags, words):
+    outcome = cli("describe", put("data/list.txt", "a.jpg cat\n"), *flags)
+    assert outcome.status and words in outcome.err

@@ -7,6 +7,7 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.model.settings import flag_name
 from beam_pipeline.sources import description as kinds
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named
+from beam_pipeline.sources.detect.list_checks import check_list_flags
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Described
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.files import ignore_rule
