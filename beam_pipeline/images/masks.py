@@ -16,6 +16,7 @@ from beam_pipeline.images.mend import png_chunks
 from beam_pipeline.images.opening import load_image, open_image, strict_pillow
 from beam_pipeline.model.annotation import IGNORED, PACKED_RUNS, PICTURE, POLYGONS, Instance
 from beam_pipeline.model.geometry import Geometry, Size
+from beam_pipeline.model.recipe import mask_ids
 
 Mask = NDArray[np.uint8]  # height, width
 MAX_OUTLINE = 2_000_000  # pixels; pycocotools takes 80 bytes for each
@@ -88,8 +89,7 @@ def class_mask(data: bytes, upright: Size, mask_values: str | None, page: int | 
                     f"it is {image.width}x{image.height}, and the upright image {upright.width}x{upright.height}"
                 )
             load_image(image, name, data)
-        ids = dict(pair.split("=") for pair in mask_values.split(",")) if mask_values else {}
-        return _class_ids(image, {old: int(new) for old, new in ids.items()})
+        return _class_ids(image, mask_ids(mask_values))
     except Rejected as reason:
         raise Rejected(f"the mask cannot be used: {reason}") from None
 

@@ -79,6 +79,12 @@ def _parse_mask_values(flag: str, given: str | Mapping[int | str, int]) -> str:
     return ",".join(f"{old}={new}" for old, new in sorted(ids.items()))
 
 
+def mask_ids(mask_values: str | None) -> dict[str, int]:
+    """The id of each value or colour, from the parsed setting."""
+    pairs = (pair.split("=") for pair in mask_values.split(",")) if mask_values else ()
+    return {old: int(new) for old, new in pairs}
+
+
 def parse_range(flag: str, given: str | Sequence[float]) -> tuple[float, float]:
     try:
         low, high = map(float, given.split(",") if isinstance(given, str) else given)

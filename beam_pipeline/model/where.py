@@ -2,6 +2,7 @@
 
 import ast
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ _ORDERINGS = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_SEVERAL = ast.Tuple | ast.List | ast.Set
 _EXAMPLE = "as in \"age >= 18 and site in ('a', 'b')\""
 
 
@@ -27,6 +29,9 @@ class Where:
 
     def __init__(self, text: str) -> None:
         self.text, self.columns = text, set[str]()
+        # The texts that each column is compared with, so that a misspelt class or split can be noticed.
+        self.equated: dict[str, set[str]] = defaultdict(set)  # as in `label != 'cat'` and `label in ('cat', 'dog')`
+        self.sought: dict[str, set[str]] = defaultdict(set)  # as in `'cat' in label`
         if len(text) > _MAX_CHARACTERS:
             raise UsageError(f"--where is over the limit of {_MAX_CHARACTERS:,} characters; see --corrections")
         try:
@@ -59,6 +64,7 @@ class Where:
         if is_with_none and isinstance(op, ast.Is | ast.IsNot | ast.Eq | ast.NotEq):
             return lambda values: (first(values) is None) == isinstance(op, ast.Is | ast.Eq)
         second = self._value(right)
+        self._note_texts(left, op, right)
         if isinstance(op, ast.In):
             return lambda values: _is_in(first(values), second(values), text)
         if isinstance(op, ast.NotIn):
@@ -67,16 +73,33 @@ class Where:
             raise UsageError(f"--where: in {text}, `is` goes only with None; use ==")
         return lambda values: _compared(compare, first(values), second(values), text)
 
+    def _note_texts(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> None:
+        is_membership = isinstance(op, ast.In | ast.NotIn)
+        if not is_membership and not isinstance(op, ast.Eq | ast.NotEq):
+            return
+        if column := _column(left):
+            self.equated[column].update(_texts(right))
+        elif column := _column(right):
+            (self.sought if is_membership else self.equated)[column].update(_texts(left))
+
     def _value(self, node: ast.expr) -> _Term:
-        match node:
-            case ast.Name(id=name) | ast.Call(func=ast.Name(id="column"), args=[ast.Constant(value=str(name))]):
-                self.columns.add(name)
-                return lambda values: values.get(name)
-            case ast.Tuple(elts=members) | ast.List(elts=members) | ast.Set(elts=members):
-                several = tuple(map(_constant, members))
-                return lambda _: several
-        constant = _constant(node)
+        if (name := _column(node)) is not None:
+            self.columns.add(name)
+            return lambda values: values.get(name)
+        constant = tuple(map(_constant, node.elts)) if isinstance(node, _SEVERAL) else _constant(node)
         return lambda _: constant
+
+
+def _column(node: ast.expr) -> str | None:
+    match node:
+        case ast.Name(id=name) | ast.Call(func=ast.Name(id="column"), args=[ast.Constant(value=str(name))]):
+            return name
+    return None
+
+
+def _texts(node: ast.expr) -> list[str]:
+    members = node.elts if isinstance(node, _SEVERAL) else [node]
+    return [one.value for one in members if isinstance(one, ast.Constant) and isinstance(one.value, str)]
 
 
 def _constant(node: ast.expr) -> str | float:

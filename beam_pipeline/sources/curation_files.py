@@ -1,6 +1,7 @@
 """The tables of --class-map and --corrections. People edit them in spreadsheets, so they are read as any list is."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,10 +23,13 @@ _MOST_COLUMNS = 16
 _YES, _NO = ("yes", "y", "true", "1", "x", "drop"), ("", "no", "n", "false", "0")
 
 
-def _table(
-    flag: str, path: str, has_header: bool, encoding: str | None
-) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """Its titles, and its rows with their lines."""
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def _table(flag: str, path: str, has_header: bool, encoding: str | None) -> tuple[list[str], list[_Row]]:
+    """Its titles, and its rows."""
     name = storage.shortened(path)
     if not storage.exists(path):
         raise UsageError(f"{flag} {name} does not exist (looked for {path})")
@@ -42,7 +46,7 @@ def _table(
     if broken := next((row for row in rows if row.problem), None):
         raise DataError(f"{name}:{broken.line}: {broken.problem}")
     titles = [title.strip().casefold() for title in syntax.columns]
-    return titles, [(row.line, [normal_text(cell_text(cell).strip()) for cell in row.cells]) for row in rows]
+    return titles, [_Row(row.line, [normal_text(cell_text(cell).strip()) for cell in row.cells]) for row in rows]
 
 
 def read_class_map(path: str, encoding: str | None = None) -> dict[str, str]:
@@ -56,7 +60,7 @@ def read_class_map(path: str, encoding: str | None = None) -> dict[str, str]:
     return pairs
 
 
-def _class_map_rows(path: str, encoding: str | None) -> list[tuple[int, list[str]]]:
+def _class_map_rows(path: str, encoding: str | None) -> list[_Row]:
     """The header is optional. With one, the columns may be in any order and among others."""
     _, rows = _table("--class-map", path, False, encoding)
     if not any({"old", "new"} <= set(map(str.casefold, cells)) for _, cells in rows):
@@ -64,7 +68,7 @@ def _class_map_rows(path: str, encoding: str | None) -> list[tuple[int, list[str
     titles, below = _table("--class-map", path, True, encoding) if len(rows) > 1 else (["old", "new"], [])
     if not {"old", "new"} <= set(titles):  # they are two classes
         return rows
-    return [(line, [cells[titles.index("old")], cells[titles.index("new")]]) for line, cells in below]
+    return [_Row(line, [cells[titles.index("old")], cells[titles.index("new")]]) for line, cells in below]
 
 
 def read_corrections(path: str, encoding: str | None = None) -> Corrections:
@@ -81,11 +85,13 @@ def read_corrections(path: str, encoding: str | None = None) -> Corrections:
 
 def _corrections(path: str, encoding: str | None) -> Iterator[tuple[str, Correction]]:
     name = storage.shortened(path)
-    _, rows = _table("--corrections", path, False, encoding)
-    first_cells = [cells[0] for _, cells in rows]
-    if len(first_cells) == 1 and first_cells[0].casefold() in _COLUMNS:  # only a header
-        return
-    titles, rows = _table("--corrections", path, True, encoding)
+    try:
+        titles, rows = _table("--corrections", path, True, encoding)
+    except DataError:  # a list must have rows, but there may be nothing to correct yet
+        _, rows = _table("--corrections", path, False, encoding)
+        if len(rows) == 1 and rows[0].cells[0].casefold() in _COLUMNS:
+            return
+        raise
     known = [title for title in titles if title in _COLUMNS]
     if "key" not in known or len(set(known)) < max(2, len(known)) or set(titles) - {*_COLUMNS, *_REMARKS}:
         raise DataError(f"{name} needs the header key,label,split,drop, or a part of it; it has {', '.join(titles)}")
@@ -97,7 +103,6 @@ def _corrections(path: str, encoding: str | None) -> Iterator[tuple[str, Correct
             raise DataError(f"{name}:{line}: {split!r} cannot name a split; use letters, digits and underscores only")
         if drop.casefold() not in _YES + _NO:
             raise DataError(f"{name}:{line}: drop is {drop!r}; write yes, or leave it empty")
-        if drop.casefold() in _YES:
-            yield key.replace("\\", "/"), Correction(line, dropped_from=frozenset([split]))
-        else:
-            yield key.replace("\\", "/"), Correction(line, label, split)
+        is_dropped = drop.casefold() in _YES
+        correction = Correction(line, dropped_from=frozenset([split])) if is_dropped else Correction(line, label, split)
+        yield key.replace("\\", "/"), correction

@@ -43,7 +43,7 @@ def test_all_four_apply_in_order_count_their_rows_and_decode_nothing(cli):
     put("fixes.csv", "key,label,split,drop\n2.png,dog,,\n4.png,,test,\n5.png,,,yes\n")
     put("map.csv", "old,new\nbee,ant\ndog,\n")
     words = "build", LIST, "--size", 8, "--split", "train=0.7,val=0.3", "--corrections", "fixes.csv", "--class-map"
-    words += "map.csv", "--where", "age >= 12 and label != 'bee'", "--max-per-class", 2, "--workers", 1
+    words += "map.csv", "--where", "age >= 12 and label != 'dog'", "--max-per-class", 2, "--workers", 1
     foreseen = cli(*words, "-o", "out", "--dry-run", "--json").json
     result = cli(*words, "-o", "out", "--renumber-classes", "--json").json
     curated = result["curated"]

@@ -7,6 +7,7 @@ import pytest
 from beam_pipeline import UsageError
 from beam_pipeline.model import placement
 from beam_pipeline.steps.plan import survey
+from tests.annotated import scenes
 from tests.helpers import (
     build,
     by_filename,
@@ -123,3 +124,8 @@ def test_warnings_of_an_empty_split_a_missing_class_and_a_path_in_two_splits():
     assert result.splits == {"test": 1, "train": 6, "val": 0}
     for text in ("val is empty", "test has no sample of 2 of the 3 classes: 1, 2", "1 path listed in two splits"):
         assert any(text in warning for warning in result.warnings)
+
+
+def test_split_by_an_attribute_that_no_image_has_names_the_flag():
+    with pytest.raises(UsageError, match=r"--split-by vidoe gives no row a group, as at \S*instances\.json:1"):
+        build(scenes.as_coco()["sources"], split=SPLIT, split_by="vidoe")

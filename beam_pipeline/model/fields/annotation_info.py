@@ -7,9 +7,10 @@ from msgspec import Struct
 from beam_pipeline.model.objects import ClassIds
 
 
-class ObjectClass(Struct, frozen=True):
+class ObjectClass(Struct, frozen=True, omit_defaults=True):
     id: int
     name: str
+    is_retired: bool = False  # it has left --classes, and is kept so that no other class gets its id
 
 
 class AnnotationInfo(Struct, frozen=True, kw_only=True):
@@ -22,8 +23,9 @@ class AnnotationInfo(Struct, frozen=True, kw_only=True):
     has_object_masks: bool = False
 
     def class_ids(self) -> ClassIds:
-        by_name = {one.name: one.id for one in reversed(self.classes)}
-        return ClassIds({one.id: one.name for one in self.classes}, by_name, self.shift, self.are_classes_given)
+        names = {one.id: one.name for one in self.classes if not one.is_retired}
+        by_name = {name: number for number, name in reversed(names.items())}
+        return ClassIds(names, by_name, self.shift, self.are_classes_given)
 
 
 class AnnotationCounts(Struct, kw_only=True):

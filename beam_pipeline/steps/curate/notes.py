@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.curation import Corrections
-from beam_pipeline.model.sample import Listed, Sample
+from beam_pipeline.model.sample import SPLIT_WORDS, Listed, Sample
 from beam_pipeline.model.where import Where
 from beam_pipeline.steps.run import Run
 from beam_pipeline.wording import counted, first_few
@@ -20,6 +20,8 @@ class CurationNotes:
     classes: set[str] = field(default_factory=set)  # as the sources have them, by name and by number
     corrected: dict[str, int] = field(default_factory=dict)  # the classes that corrections give, with their lines
     has_masks: bool = False
+    has_label_lists: bool = False  # or objects
+    splits: set[str] = field(default_factory=set)  # that the sources and --split give
     paths: dict[str, set[str]] = field(default_factory=dict)  # of the rows that each correction has matched
     columns: set[str] = field(default_factory=set)
     capped_rows: int = 0  # those that --max-per-class has looked at
@@ -29,6 +31,8 @@ class CurationNotes:
         self.classes |= other.classes
         self.corrected |= other.corrected
         self.has_masks |= other.has_masks
+        self.has_label_lists |= other.has_label_lists
+        self.splits |= other.splits
         self.columns |= other.columns
         self.capped_rows += other.capped_rows
         for key, paths in other.paths.items():
@@ -60,10 +64,14 @@ def checked_notes(_: None, parts: Iterable[CurationNotes], corrections: Correcti
     if notes.has_masks:  # what they hold is not known until they are read
         classes |= set(map(str, range(len(spec.classes)) if spec.classes else run.known_ids or range(256)))
     _check_corrections(notes, corrections, {*classes, *(spec.classes or ()), *pairs.values()})
-    for old in sorted(pairs.keys() - classes - set(spec.classes or ()) - notes.corrected.keys()):
-        raise UsageError(f"--class-map: there is no class {old!r}{_nearest(old, classes)}")
-    for column in sorted(Where(spec.where).columns - notes.columns) if spec.where else ():
-        raise UsageError(f"--where: no row has a column {column!r}; there are {first_few(sorted(notes.columns), 30)}")
+    notes.splits.update(spec.shares())
+    _check_corrected_splits(corrections, notes.splits)
+    notes.splits.update(correction.split for correction in corrections.by_key.values() if correction.split)
+    if unknown := pairs.keys() - classes - set(spec.classes or ()) - notes.corrected.keys():
+        raise UsageError(f"--class-map: there is no class {min(unknown)!r}{_nearest(min(unknown), classes)}")
+    if spec.where:
+        mapped = {pairs.get(name) or name for name in (*classes, *notes.corrected)}
+        _check_where(Where(spec.where), notes, {*mapped, *(spec.classes or ())}, pairs)
     if spec.max_per_class and not notes.capped_rows:
         raise UsageError("--max-per-class caps the classes of the split train, and no row there has one; drop it")
     notes.paths = {}
@@ -91,6 +99,35 @@ def _check_corrections(notes: CurationNotes, corrections: Corrections, classes: 
             raise DataError(
                 f"{name}:{line}: there is no class {label!r}{_nearest(label, classes)}; for a new one, give --classes"
             )
+
+
+def _check_corrected_splits(corrections: Corrections, given: set[str]) -> None:
+    """A correction may start a usual split, but not `valid` beside `val`."""
+    stems = {split[:3].lower() for split in given}
+    allowed = given | {word for word in SPLIT_WORDS if word[:3] not in stems}
+    for correction in corrections.by_key.values():
+        if unknown := {correction.split, *correction.dropped_from} - {"", *allowed}:
+            raise DataError(
+                f"{corrections.name}:{correction.line}: no source or flag gives the split {min(unknown)!r}; "
+                f"write one of {first_few(sorted(allowed), 30)}"
+            )
+
+
+def _check_where(where: Where, notes: CurationNotes, classes: set[str], pairs: dict[str, str]) -> None:
+    """`classes` have the names that --class-map gives them."""
+    if unknown := where.columns - notes.columns:
+        columns = first_few(sorted(notes.columns), 30)
+        raise UsageError(f"--where: no row has a column {min(unknown)!r}; there are {columns}")
+    if unknown := where.equated["split"] - notes.splits:
+        splits = first_few(sorted(notes.splits), 30)
+        raise UsageError(f"--where: there is no split {min(unknown)!r}; there are {splits}")
+    sought = where.sought["label"]
+    if not notes.has_label_lists:  # `in` then finds a part of a name
+        sought = {part for part in sought if not any(part in name for name in classes)}
+    if classes and (unknown := (where.equated["label"] | sought) - classes):  # free texts are no classes
+        name = min(unknown)
+        advice = f"; --class-map has made it {pairs[name]!r}" if pairs.get(name) else _nearest(name, classes)
+        raise UsageError(f"--where: there is no class {name!r}{advice}")
 
 
 def _nearest(name: str, classes: set[str]) -> str:

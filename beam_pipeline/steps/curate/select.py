@@ -23,7 +23,8 @@ class Selector:
     """It goes by the split that a row has after --split. Leaving rows out therefore moves no other row."""
 
     def __init__(self, spec: Spec, corrections: Corrections) -> None:
-        self._spec, self._corrections, self._checker = spec, corrections.by_key, Checker(spec)
+        self._corrections, self._checker = corrections.by_key, Checker(spec)
+        self._most = spec.max_per_class or 0
         self._where = Where(spec.where) if spec.where else None
 
     def select(self, listed: Listed, cuts: ClassCuts | None = None) -> Curated:
@@ -33,6 +34,7 @@ class Selector:
 
     def _chosen(self, sample: Sample, cuts: ClassCuts | None, notes: CurationNotes) -> Sample | None:
         split, correction = self._split_of(sample, cuts), self._corrections.get(sample.key)
+        notes.splits.add(split)
         if correction:
             split = correction.split or split
             is_dropped = not correction.dropped_from.isdisjoint(("", split))
@@ -47,6 +49,7 @@ class Selector:
             values = {name: _as_text(plain(value)) for name, value in (sample.features or {}).items()}
             values |= {"key": sample.key, "split": split, "label": _as_text(_label_of(sample))}
             notes.columns.update(values)
+            notes.has_label_lists |= isinstance(values["label"], tuple)
             if not self._where.holds(values):
                 notes.counts["where"] += 1
                 return None
@@ -78,17 +81,12 @@ class Selector:
         notes.counts["max_per_class"] = len(listed.samples) - len(kept)
         return Curated(listed._replace(samples=kept), notes)
 
-    @property
-    def _most(self) -> int:
-        return self._spec.max_per_class or 0
-
     def _capped_classes(self, sample: Sample) -> set[object]:
         if not has_key(sample) or sample.problem or self._split_of(sample) != DEFAULT_SPLIT:
             return set()
         classes = members_of(_label_of(sample))
-        if (sample.annotation and sample.annotation.is_class_mask) or not all(
-            isinstance(one, int | str) for one in classes
-        ):
+        is_mask = sample.annotation and sample.annotation.is_class_mask
+        if is_mask or not all(isinstance(one, int | str) for one in classes):
             raise UsageError("--max-per-class needs classes of images or of objects, and not masks, texts or floats")
         return set(classes)
 

@@ -1,15 +1,18 @@
 """Number the classes, so that an id never moves from one version to the next."""
 
+import itertools
 import re
 import shlex
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import SEGMENTATION
+from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.labels import CLASS_KINDS, LABEL_WORDS
+from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.run import Run
 
 
@@ -22,8 +25,12 @@ def class_list(names: set[str], label_kind: str | None, last: Manifest | None, r
         )
     classes = _continued(names, label_kind, last, run)
     before = last.classes if last and last.label else []
-    if label_kind and is_renumbered(dict(enumerate(before)), dict(enumerate(classes)), label_kind == "name", run):
+    held = range(len(before)) if label_kind == "name" else ()
+    if label_kind and is_renumbered(dict(enumerate(before)), dict(enumerate(classes)), held, run):
         return _continued(names, label_kind, None, run)
+    if label_kind == "name" and not run.renumber_classes:
+        # A class that has left --classes keeps its id, or a later version could give that to another.
+        return [name or was for name, was in itertools.zip_longest(classes, before, fillvalue="")]
     return classes
 
 
@@ -43,8 +50,8 @@ def _continued(names: set[str], label_kind: str | None, last: Manifest | None, r
     return [*known, *last.classes[len(known) :]]
 
 
-def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], goes_by_name: bool, run: Run) -> bool:
-    """Raises unless that is allowed. Where the rows give numbers, a new name for one changes nothing that is stored."""
+def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], held: Container[int], run: Run) -> bool:
+    """Raises unless that is allowed. Only the `held` ids must keep their names: others come from the rows."""
     old_ids = {name: number for number, name in before.items() if name}
     changed = {number: name for number, name in now.items() if name and before.get(number) != name}
     problems = [
@@ -54,7 +61,7 @@ def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], goes_by_nam
     ] + [
         f"the id {number} meant {before[number]!r}, and would now mean {name!r}"
         for number, name in changed.items()
-        if goes_by_name and before.get(number)
+        if number in held and before.get(number)
     ]
     if not problems or run.renumber_classes:
         return bool(problems)
@@ -67,10 +74,21 @@ def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], goes_by_nam
             cure = f"keep the old ids with --classes {shlex.quote(storage.join(run.out, 'latest/label_map.pbtxt'))}"
     if run.spec.class_map is not None:
         cure = f"see that --class-map gives no class the name that another had, or {cure}"
-    raise DataError(
-        f"{problems[0]}, which would mislead a model trained on the last version; {cure}, or accept the new ids with "
+    raise misleading(problems[0], cure)
+
+
+def misleading(change: str, cure: str) -> DataError:
+    return DataError(
+        f"{change}, which would mislead a model trained on the last version; {cure}, or accept the new ids with "
         "--renumber-classes"
     )
+
+
+def check_label_offset(label: LabelInfo | None, last: Manifest, spec: Spec) -> None:
+    was = last.settings.get("label_offset", 0)
+    if label and label.kind in CLASS_KINDS and last.label_kind in CLASS_KINDS and was != spec.label_offset:
+        change = f"--label-offset was {was} and is now {spec.label_offset}, so every class would get another id"
+        raise misleading(change, f"give --label-offset {was}")
 
 
 def renaming_warnings(classes: list[str], last: Manifest | None, run: Run) -> list[str]:

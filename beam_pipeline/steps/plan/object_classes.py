@@ -3,11 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from msgspec.structs import replace
+
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import BACKGROUNDS, DETECTION, FLAGS, IGNORED, SEGMENTATION, Annotation
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo, ObjectClass
-from beam_pipeline.steps.plan.classes import is_renumbered
+from beam_pipeline.model.recipe import mask_ids
+from beam_pipeline.model.spec import Spec
+from beam_pipeline.steps.plan.classes import is_renumbered, misleading
 from beam_pipeline.steps.run import Run
 
 
@@ -59,7 +63,36 @@ def annotation_info(seen: AnnotationSurvey, rows: int, last: Manifest | None, ru
         {place if by_place else one.id: one.name for place, one in enumerate(some.classes)} for some in (before, info)
     )
     goes_by_name = info.are_classes_given and bool(seen.named or any(seen.numbered.values()))
-    return _continued(seen, None, run) if is_renumbered(was, now, goes_by_name, run) else info
+    # A source may rename a class that has objects, but an id that comes back under a new name is another class.
+    revived = {number + info.shift for number in seen.numbered} - last.ids_in_use()
+    revived_names = {one.name for one in before.classes if one.id in revived and not info.are_classes_given}
+    held = {number for number, name in was.items() if goes_by_name or name in revived_names}
+    if is_renumbered(was, now, held, run):
+        return _continued(seen, None, run)
+    if goes_by_name and not run.renumber_classes:
+        return _with_retired(info, before)
+    return info
+
+
+def _with_retired(info: AnnotationInfo, before: AnnotationInfo) -> AnnotationInfo:
+    """A class that has left --classes keeps its id, or a later version could give that to another."""
+    ids, names = {one.id for one in info.classes}, {one.name for one in info.classes}
+    gone = [replace(one, is_retired=True) for one in before.classes if one.id not in ids and one.name not in names]
+    return replace(info, classes=(*info.classes, *gone))
+
+
+def check_mask_values(seen: AnnotationSurvey, last: Manifest, spec: Spec) -> None:
+    """Further values may be mapped, but those of the last version keep their ids."""
+    was, now = last.settings.get("mask_values"), spec.recipe().mask_values
+    if was == now or not (seen.with_masks and last.annotations and last.annotations.kind == SEGMENTATION):
+        return
+    as_they_are = {str(number): number for number in range(IGNORED + 1)}
+    old_ids = mask_ids(was) or {str(number): number for number in sorted(last.ids_in_use())}
+    new_ids = mask_ids(now) or as_they_are
+    for value, old_id in old_ids.items():
+        if new_ids.get(value) != old_id:
+            change = f"the masks' value {value} had the id {old_id}, and would now get {new_ids.get(value, 'none')}"
+            raise misleading(change, f"keep {value}={old_id} in --mask-values")
 
 
 def _continued(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run) -> AnnotationInfo | None:
@@ -148,9 +181,9 @@ def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run, kind
     if 0 in seen.numbered and not before.shift and not goes_by_name:
         if run.renumber_classes:
             return 1
-        raise DataError(
-            "an object now has the class id 0, which means background, and shifting all ids would move those of the "
-            "last version; give that class another id, or accept the new ids with --renumber-classes"
+        raise misleading(
+            "an object now has the class id 0, which means background, so all ids would be shifted",
+            "give that class another id",
         )
     return before.shift
 

@@ -26,9 +26,9 @@ from beam_pipeline.steps import progress
 from beam_pipeline.steps.admit.groups import check_groups
 from beam_pipeline.steps.curate.class_lists import starts_numbering_afresh, with_mapped_classes, with_renamed_classes
 from beam_pipeline.steps.match.baseline import Baseline
-from beam_pipeline.steps.plan.classes import class_list, lookalike_warnings, renaming_warnings
+from beam_pipeline.steps.plan.classes import check_label_offset, class_list, lookalike_warnings, renaming_warnings
 from beam_pipeline.steps.plan.held_types import check_label, held_column
-from beam_pipeline.steps.plan.object_classes import annotation_info
+from beam_pipeline.steps.plan.object_classes import annotation_info, check_mask_values
 from beam_pipeline.steps.plan.sharding import Sharding
 from beam_pipeline.steps.plan.survey import Counts, Survey, ValueSurvey
 from beam_pipeline.steps.run import Run
@@ -102,6 +102,7 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
     spec, survey = run.spec, Survey()
     for part in surveys:
         survey.merge(part)
+    _check_has_groups(survey, run)
     check_forms(survey.forms, spec)
     form = next((form for form in Form if form in survey.forms), Form.ENCODED)
     label, columns = _label_info(survey, spec), _column_infos(survey)
@@ -114,6 +115,9 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         raise UsageError("annotated images cannot share a dataset with labelled ones; give those --label-type none")
     classes = class_list(survey.class_names, label_kind, ids_from, run)
     check_label(label, last.label if last else None, survey.label, run)
+    if last and not run.renumber_classes:
+        check_label_offset(label, last, spec)
+        check_mask_values(survey.annotations, last, spec)
     if annotations:
         classes = [one.name for one in annotations.classes]
     splits = sorted({*survey.rows, *spec.shares()})
@@ -168,6 +172,18 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
             *_box_warnings(columns, spec, form),
         ],
     )
+
+
+def _check_has_groups(survey: Survey, run: Run) -> None:
+    """If no row has a group, the fault is the flag's."""
+    if survey.without_group and not survey.partition_rows:
+        (first,) = survey.without_group
+        given = run.request and run.request.options.get("split_by")
+        flag = f"--split-by {shlex.quote(str(given))}" if given else "--split-by"
+        raise UsageError(
+            f"{flag} gives no row a group, as at {first.source}:{first.line}; name a column or an attribute that the "
+            "images have, in its letter case, or give a pattern that fits their keys, such as 'key:(.*)_'"
+        )
 
 
 def _label_info(survey: Survey, spec: Spec) -> LabelInfo | None:

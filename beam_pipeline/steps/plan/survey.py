@@ -112,6 +112,7 @@ class Survey:
     packed: set[ArchiveFile] = field(default_factory=set)  # compressed tars with images to decode
     shared: SharedSurvey = field(default_factory=SharedSurvey)
     curation: CurationNotes = field(default_factory=CurationNotes)
+    without_group: list[Reject] = field(default_factory=list)  # only the first row that --split-by found nothing in
 
     @property
     def rows(self) -> Counter[str]:
@@ -137,11 +138,14 @@ class Survey:
         for name, column in other.columns.items():
             self.columns.setdefault(name, ValueSurvey()).merge(column)
         self.paths_in_two_splits = sorted(self.paths_in_two_splits + other.paths_in_two_splits)[:1]
+        self.without_group = sorted(self.without_group + other.without_group)[:1]
 
     def add_others(self, rejects: list[Reject], passed_over: list[PassedOver]) -> None:
         objects = sum(isinstance(reject, ObjectReject) for reject in rejects)
         self.counts.listed += len(rejects) - objects
         self.counts.objects += objects
+        without_group = [reject for reject in rejects if "--split-by" in reject.reason]
+        self.without_group = sorted(self.without_group + without_group)[:1]
         self.counts.passed_over += sum(others.files for others in passed_over)
         self.counts.comments += sum(others.comments for others in passed_over)
         self.counts.beyond_limit += sum(others.beyond_limit for others in passed_over)
