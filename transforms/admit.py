@@ -7,15 +7,10 @@ from apache_beam.pvalue import AsSingleton
 from beam_pipeline.model.sample import Listed
 from beam_pipeline.steps.admit import subset
 from beam_pipeline.steps.admit.set_aside import set_images_aside
-from beam_pipeline.steps.run import Run
-from beam_pipeline.transforms.common import Map, Step
+from beam_pipeline.transforms.common import Map, RunStep
 
 
-class Admit(Step):
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._run = run
-
+class Admit(RunStep):
     def expand(self, samples: PCollection[Listed]) -> PCollection[Listed]:
         count, share = self._run.spec.kept_rows()
         if share:

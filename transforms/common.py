@@ -7,6 +7,7 @@ import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.typehints import decorators, native_type_compatibility
 
+from beam_pipeline.steps.run import Run
 from beam_pipeline.storage import options
 from beam_pipeline.transforms.coding import StepValue
 
@@ -21,6 +22,14 @@ class Unhinted:
 
 class Step(Unhinted, beam.PTransform):
     pass
+
+
+class RunStep(Step):
+    """A step of one build."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
 
 
 class StepFn(Unhinted, beam.DoFn):

@@ -33,7 +33,9 @@ class BuildDataset(Step):
         run = self._run
         baseline: PCollection[Baseline] = samples.pipeline | Just(run) | Map(begin)
         old_shards = baseline | Pick("shards") | Spread()
-        samples, *curated = samples | Curate(run, self._corrections) if run.spec.curates else [samples]
+        curated = []
+        if run.spec.curates:
+            samples, *curated = samples | Curate(run, self._corrections)
         admitted = samples | Admit(run)
         kept = admitted | DropShared(run) if run.spec.shared_groups == "drop" else admitted
         matched: PCollection[Matched] = (kept, old_shards) | Match(run)

@@ -9,25 +9,16 @@ from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.admit import groups
 from beam_pipeline.steps.packing import thawed
 from beam_pipeline.steps.plan.survey import Survey
-from beam_pipeline.steps.run import Run
-from beam_pipeline.transforms.common import Concatenate, FlatMap, Map, Step
+from beam_pipeline.transforms.common import Concatenate, FlatMap, Map, RunStep
 from beam_pipeline.transforms.shuffle import Grouped, Scatter, Shuffle
 
 
-class SurveyGroups(Step):
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._run = run
-
+class SurveyGroups(RunStep):
     def expand(self, samples: PCollection[Listed]) -> PCollection[Survey]:
         return samples | Scatter(groups.members_by_group, self._run) | Shuffle() | Map(_survey, self._run.spec)
 
 
-class DropShared(Step):
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._run = run
-
+class DropShared(RunStep):
     def expand(self, samples: PCollection[Listed]) -> PCollection[Listed]:
         buckets = samples | Scatter(groups.samples_by_group, self._run) | Shuffle()
         return (samples | Map(groups.without_groups), buckets | FlatMap(_drop, self._run.spec)) | Concatenate()

@@ -10,14 +10,10 @@ from beam_pipeline.model.sample import ObjectReject
 from beam_pipeline.steps.match.match import Matched
 from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.write.report import Written
-from beam_pipeline.transforms.common import Just, Map, Step
+from beam_pipeline.transforms.common import Just, Map, RunStep
 
 
-class ShowProgress(Step):
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._run = run
-
+class ShowProgress(RunStep):
     def expand(self, inputs: tuple[PCollection[Matched], PCollection[Written]]) -> PCollection[None]:
         matched, written = inputs
         _ = matched | Map(_count_rows), written | Map(_count_records)

@@ -8,19 +8,14 @@ from apache_beam.pvalue import AsSingleton
 from beam_pipeline.steps.match.baseline import OldShard
 from beam_pipeline.steps.packing import Group, Packed, is_small, pack
 from beam_pipeline.steps.plan.plan import Plan
-from beam_pipeline.steps.run import Run
 from beam_pipeline.steps.write import place
-from beam_pipeline.transforms.common import FlatMap, Step
+from beam_pipeline.transforms.common import FlatMap, RunStep
 from beam_pipeline.transforms.pooled import FlatMapInPool
 from beam_pipeline.transforms.shuffle import Groups, Scatter
 
 
-class Place(Step):
+class Place(RunStep):
     """Gives the rows of each shard, and the old shards that it succeeds, under its name."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._run = run
 
     def expand(self, inputs: tuple[PCollection[bytes], PCollection[OldShard], PCollection[Plan]]) -> PCollection[Group]:
         (rows, old_shards, plan), run = inputs, self._run
@@ -29,8 +24,8 @@ class Place(Step):
         else:
             blocks = rows | FlatMapInPool(run, is_small, place.by_block) | "Blocks" >> Groups()
             placed = blocks | FlatMapInPool(run, Group.is_small, place.by_rank, AsSingleton(plan))
-        forerunners = old_shards | Scatter(place.by_successor, AsSingleton(plan))
-        return (placed, forerunners, plan | FlatMap(_every_shard)) | "Shards" >> Groups()
+        predecessors = old_shards | Scatter(place.by_successor, AsSingleton(plan))
+        return (placed, predecessors, plan | FlatMap(_every_shard)) | "Shards" >> Groups()
 
 
 def _every_shard(plan: Plan) -> Iterator[Packed]:

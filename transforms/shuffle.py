@@ -17,13 +17,13 @@ _T = TypeVar("_T")
 _ITEMS_HELD = 20_000
 
 
-def in_hand(grouped: Grouped) -> Group:
+def _as_group(grouped: Grouped) -> Group:
     key, batches = grouped
     return Group(key, list(batches))
 
 
-def unpack(grouped: Grouped) -> list[Any]:
-    return in_hand(grouped).items()
+def _items(grouped: Grouped) -> list[Any]:
+    return _as_group(grouped).items()
 
 
 class _ScatterFn(StepFn):
@@ -71,14 +71,14 @@ class Groups(Step):
     """Shuffle, and give what each key got without unpacking it."""
 
     def expand(self, scattered: PCollection[Packed] | tuple[PCollection[Packed], ...]) -> PCollection[Group]:
-        return scattered | Shuffle() | Map(in_hand)
+        return scattered | Shuffle() | Map(_as_group)
 
 
 class Gather(Step):
     """Shuffle, and give all the items of each key as one list."""
 
     def expand(self, scattered: PCollection[Packed] | tuple[PCollection[Packed], ...]) -> PCollection[list[Any]]:
-        return scattered | Shuffle() | Map(unpack)
+        return scattered | Shuffle() | Map(_items)
 
 
 def _dealt(members: list[_T]) -> Iterator[tuple[int, _T]]:
@@ -90,4 +90,4 @@ class Spread(Step):
     """Deal out the members of a list, so that workers can take them one by one."""
 
     def expand(self, lists: PCollection[list[_T]]) -> PCollection[_T]:
-        return lists | Scatter(_dealt) | Shuffle() | FlatMap(unpack)
+        return lists | Scatter(_dealt) | Shuffle() | FlatMap(_items)

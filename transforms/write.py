@@ -53,7 +53,7 @@ class _WriteFn(PooledFn):
     def action(self, pool: Pool, *context: Any) -> Action:
         run, (plan,) = self.run, context
         run.check_worker()
-        crew = Crew(pool, ShardMaker(run, plan, _SinksCode(self._sink), pool.size))
+        crew: Crew[Any, Any] = Crew(pool, ShardMaker(run, plan, _SinksCode(self._sink), pool.size))
         has_nothing_to_decode = run.dry_run or not plan.counts.to_decode
         return lambda group: [write_shard(group, crew, run.spec, has_nothing_to_decode and group.is_small())]
 

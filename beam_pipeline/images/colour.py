@@ -91,7 +91,9 @@ def _deep_pixels(image: Image.Image, data: bytes, recipe: Recipe) -> Pixels:
     values, white = _deep_values(image, data)
     if image.format == "PPM" and image.mode == "I":
         # Pillow has stretched the file's own values, which a range speaks of, to 16 bits.
-        values, white = values * (white / 65535) if recipe.value_range else values, 65535
+        if recipe.value_range:
+            values = values * (white / 65535)
+        white = 65535
     pixels = scale_values(values, recipe, whole_top=white)
     if getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO:  # Pillow heeds that only up to 8 bits
         pixels = 1 - pixels

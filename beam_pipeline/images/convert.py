@@ -62,7 +62,7 @@ def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: Own
         chosen = recipe.bands or tuple(range(1, 1 + (1 if lost else header.bands)))
         with admit(bands.tiff_weight(header.tiff)):
             decoded = from_values(bands.tiff_values(header.tiff, data, recipe.page or 1), chosen, recipe)
-            decoded = _after(step, decoded, recipe) if step else decoded
+            decoded = _preprocessed(step, decoded, recipe)
             name, stored = "TIFF", _encode_file(decoded, recipe)
     else:
         with strict_pillow:
@@ -113,7 +113,7 @@ def _decoded(
         if header.white == 65535:  # Pillow has kept the top 8 bits, which tell enough
             top = colour.highest(decoded.pixels[..., :3], 255) - (name == "PPM")  # which it rounds
             decoded = decoded._replace(peak=max(top, 0) << 8 | 255)
-    return _after(step, decoded, recipe) if step else decoded
+    return _preprocessed(step, decoded, recipe)
 
 
 def _with_bands(decoded: Decoded, recipe: Recipe) -> Decoded:
@@ -122,7 +122,9 @@ def _with_bands(decoded: Decoded, recipe: Recipe) -> Decoded:
     return decoded._replace(pixels=colour.chosen_bands(decoded.pixels, recipe.bands), has_alpha=False)
 
 
-def _after(step: OwnStep, decoded: Decoded, recipe: Recipe) -> Decoded:
+def _preprocessed(step: OwnStep | None, decoded: Decoded, recipe: Recipe) -> Decoded:
+    if not step:
+        return decoded
     result = _applied(step, colour.to_pillow(colour.as_uint8(decoded.pixels)).copy(), recipe)
     return result._replace(peak=decoded.peak or result.peak, has_alpha=decoded.has_alpha)
 
@@ -137,7 +139,7 @@ def convert_pixels(data: bytes, array_spec: ArraySpec, recipe: Recipe, step: Own
     size = _size(array_spec.shape.width, array_spec.shape.height)
     if recipe.page and recipe.page > 1:
         raise Rejected(f"it has no page {recipe.page}, only 1")
-    if array_spec.dtype == "|u1" and (recipe.only_copies or _is_as_wanted(array_spec.shape, size, recipe)):
+    if array_spec.dtype == "|u1" and _is_as_wanted(array_spec.shape, size, recipe):
         return Encoded(data, array_spec.shape, "RAW", content_id(data), array_spec.reading, size)
     check_size(*size)
     decoded = _with_bands(whole(np.frombuffer(data, array_spec.dtype).reshape(array_spec.shape)), recipe)
@@ -148,18 +150,16 @@ def convert_pixels(data: bytes, array_spec: ArraySpec, recipe: Recipe, step: Own
         if array_spec.dtype != "|u1" or recipe.value_range:
             peak = colour.peak_of(values[..., :3], white, recipe)
             decoded = decoded._replace(pixels=colour.scale_values(values, recipe, white), peak=peak)
-        decoded = _after(step, decoded, recipe) if step else decoded
+        decoded = _preprocessed(step, decoded, recipe)
     facts = PixelFacts(decoded.peak) if decoded.peak else None
-    return Encoded(
-        *_encode(_fitted(decoded, recipe), recipe), content_id(data), array_spec.reading, decoded.size, facts
-    )
+    stored = _encode(_fitted(decoded, recipe), recipe)
+    return Encoded(*stored, content_id(data), array_spec.reading, decoded.size, facts)
 
 
 def _is_as_wanted(shape: Shape, size: Size, recipe: Recipe) -> bool:
-    changes = recipe.value_range or recipe.bands or recipe.preprocess
-    return (
-        recipe.encoding == "raw" and recipe.size == size and recipe.channels in (None, shape.channels) and not changes
-    )
+    if recipe.encoding != "raw" or recipe.value_range or recipe.bands or recipe.preprocess:
+        return False
+    return recipe.size in (None, size) and recipe.channels in (None, shape.channels)
 
 
 def _stays_deep_grey(decoded: Decoded, recipe: Recipe) -> bool:

@@ -23,12 +23,10 @@ def completed(annotation: Annotation, upright: Size, segments: bytes | None) -> 
             listed.add(number := int(one.outline.pieces[0]))
             one = with_pixels(one, ids == number, upright)
         objects.append(one)
-    if (
-        ids is not None
-        and not any(one.problem for one in objects)
-        and (others := set(np.unique(ids).tolist()) - listed)
-    ):
-        raise Rejected(f"the picture of its segments holds the id {min(others)}, which its segments_info lacks")
+    if ids is not None and not any(one.problem for one in objects):
+        others = set(np.unique(ids).tolist()) - listed
+        if others:
+            raise Rejected(f"the picture of its segments holds the id {min(others)}, which its segments_info lacks")
     return annotation._replace(objects=tuple(objects))
 
 

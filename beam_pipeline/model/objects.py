@@ -14,7 +14,7 @@ _OVERSHOOT, _OVERSHOOT_PIXELS = 0.05, 2  # of a side, or else in pixels: so far 
 _HIDDEN = Keypoint(0, 0, 0)
 
 
-class Placed(NamedTuple):
+class FittedObject(NamedTuple):
     """An object on the stored image. Its coordinates run from 0 to 1."""
 
     source: Instance
@@ -45,12 +45,12 @@ class ClassIds(NamedTuple):
         raise Rejected(f"the class {instance.name or instance.number!r} is not in --classes")
 
 
-class PlacedObjects(NamedTuple):
-    kept: list[Placed]
+class FittedObjects(NamedTuple):
+    kept: list[FittedObject]
     left_out: list[LeftOut]
 
 
-def place_objects(annotation: Annotation, geometry: Geometry, classes: ClassIds, keypoints: int) -> PlacedObjects:
+def fit_objects(annotation: Annotation, geometry: Geometry, classes: ClassIds, keypoints: int) -> FittedObjects:
     stated, upright = annotation.stated_size, geometry.upright
     if stated and stated != upright:
         cure = "draw the objects again, or correct the size"
@@ -61,18 +61,18 @@ def place_objects(annotation: Annotation, geometry: Geometry, classes: ClassIds,
             f"{upright.width}x{upright.height}; {cure}"
         )
     unit = upright if annotation.is_relative else Size(1, 1)
-    placed = PlacedObjects([], [])
+    fitted = FittedObjects([], [])
     for place, instance in enumerate(annotation.objects):
         try:
             if instance.problem:
                 raise Rejected(instance.problem)
-            placed.kept.append(_placed(instance, classes.id_of(instance), unit, geometry, keypoints))
+            fitted.kept.append(_fitted(instance, classes.id_of(instance), unit, geometry, keypoints))
         except Rejected as reason:
-            placed.left_out.append(LeftOut(place, str(reason)))
-    return placed
+            fitted.left_out.append(LeftOut(place, str(reason)))
+    return fitted
 
 
-def _placed(instance: Instance, class_id: int, unit: Size, geometry: Geometry, keypoints: int) -> Placed:
+def _fitted(instance: Instance, class_id: int, unit: Size, geometry: Geometry, keypoints: int) -> FittedObject:
     xmin, ymin, xmax, ymax = instance.box
     box = Corners(xmin * unit.width, ymin * unit.height, xmax * unit.width, ymax * unit.height)
     _check(box, geometry.upright)
@@ -88,7 +88,7 @@ def _placed(instance: Instance, class_id: int, unit: Size, geometry: Geometry, k
         kept_share = area / ((box.xmax - box.xmin) * (box.ymax - box.ymin)) if geometry.crops else 1
         area = instance.area * unit.area * kept_share
     points = [_moved(point, unit, geometry) for point in instance.keypoints[:keypoints]]
-    return Placed(
+    return FittedObject(
         instance,
         class_id,
         Corners(*geometry.on_stored(left, top), *geometry.on_stored(right, bottom)),
@@ -119,5 +119,5 @@ def _moved(point: Keypoint, unit: Size, geometry: Geometry) -> Keypoint:
 class StoredAnnotations(NamedTuple):
     """What a record holds besides its image."""
 
-    objects: list[Placed]
+    objects: list[FittedObject]
     masks: list[bytes]  # PNGs: one for each object, or the class mask

@@ -43,9 +43,9 @@ def with_public_annotations(sample: Sample) -> Sample:
 
 def with_own_annotations(sample: Sample) -> Sample:
     """As the steps take it. A mask that is no path stays in `mask` as a file's bytes, to be set aside."""
-    if not isinstance(sample, Sample) or (
-        sample.objects is None and sample.mask is None
-    ):  # the check refuses the first
+    if not isinstance(sample, Sample):  # the check refuses it
+        return sample
+    if sample.objects is None and sample.mask is None:
         return sample
     if sample.objects is not None and sample.mask is not None:
         raise UsageError(f"the Sample {sample.key!r} has both objects and a mask; a dataset holds one or the other")

@@ -1,7 +1,5 @@
 """A partition is the rows that are shuffled into shards together: a whole split, or one value of --shard-by in it."""
 
-import bisect
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -23,34 +21,6 @@ class PartitionShard(Struct, frozen=True):
     value: str
     number: int
     count: int
-
-
-class Span(NamedTuple):
-    """The shards of one partition."""
-
-    value: str
-    first: int  # among those of its split
-    shards: int
-    rows: int
-
-
-class SplitShards:
-    """The shards of one split, partition after partition."""
-
-    def __init__(self, spans: Iterable[Span]) -> None:
-        self._in_order = list(spans)
-        self.spans = {span.value: span for span in self._in_order}
-
-    def partition_shard(self, number: int) -> PartitionShard:
-        span = self._in_order[bisect.bisect_right(self._in_order, number, key=lambda span: span.first) - 1]
-        return PartitionShard(span.value, number - span.first, span.shards)
-
-    def number_of(self, wanted: PartitionShard) -> int | None:
-        """None if the value is gone, or is now divided otherwise."""
-        span = self.spans.get(wanted.value)
-        if span is None or span.shards != wanted.count:
-            return None
-        return span.first + wanted.number
 
 
 def names_column(shard_by: str, feature: str) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS, Recipe
 from beam_pipeline.model.refs import ArraySpec, Form
 from beam_pipeline.model.rows import Images
+from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.model.table import Hashes, Integers, places_by_value
 
 SHARD_RECORDS = 10_000
@@ -48,9 +49,17 @@ def text_hashes(texts: Iterable[str], start: blake2b) -> Hashes:
     return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64)
 
 
-def hash_cuts(shares: Mapping[str, float]) -> list[int]:
-    """The hash at which each split but the first begins."""
-    return [int(total * _HASH_RANGE) for total in itertools.accumulate(shares.values())][:-1]
+class Splitter:
+    """Divides keys, or groups, by the shares of --split."""
+
+    def __init__(self, shares: Mapping[str, float]) -> None:
+        self._names = list(shares) or [DEFAULT_SPLIT]
+        # The hash at which each split but the first begins.
+        self._cuts = [int(total * _HASH_RANGE) for total in itertools.accumulate(shares.values())][:-1]
+
+    def split_of(self, key: str, cuts: Sequence[int] | None = None) -> str:
+        """Under --stratify, `cuts` are those of the key's class."""
+        return self._names[bisect.bisect_right(cuts or self._cuts, split_hash(key))]
 
 
 def exact_cuts(hashes: Iterable[int], shares: Mapping[str, float]) -> Sequence[int]:
@@ -63,10 +72,6 @@ def exact_cuts(hashes: Iterable[int], shares: Mapping[str, float]) -> Sequence[i
         counts[place] += 1
     ordered.append(_HASH_RANGE - 1)
     return array("Q", (ordered[total] for total in itertools.accumulate(counts[:-1])))  # Beam's ints are signed
-
-
-def split_of(key: str, names: list[str], cuts: Sequence[int]) -> str:
-    return names[bisect.bisect_right(cuts, split_hash(key))]
 
 
 def shards_of_hashes(hashes: Hashes, shards: int) -> Integers:
@@ -93,7 +98,8 @@ def estimated_images_bytes(recipes: Mapping[Form, Recipe], images: Images) -> in
     """Where the array's shape or the recipe fixes the size, it is worked out once."""
     total = 0
     for array_spec, places in places_by_value(images.pixels.tolist()).items():
-        recipe, places = recipes[Form.PIXELS if array_spec else Form.ENCODED], places[images.path[places] != ""]
+        recipe = recipes[Form.PIXELS if array_spec else Form.ENCODED]
+        places = places[images.path[places] != ""]
         if array_spec or recipe.size:
             total += len(places) * _estimated_image_bytes(recipe, array_spec, "", 0)
         else:

@@ -58,14 +58,10 @@ class ImageRef(Struct, gc=False):
 
     @property
     def form(self) -> Form:
-        return form_of(self.path, self.pixels)
+        if self.pixels:
+            return Form.PIXELS
+        return Form.ENCODED if self.path else Form.NONE
 
     @property
     def reading(self) -> str:
         return self.pixels.reading if self.pixels else ""
-
-
-def form_of(path: str, pixels: ArraySpec | None) -> Form:
-    if pixels:
-        return Form.PIXELS
-    return Form.ENCODED if path else Form.NONE

@@ -1,4 +1,4 @@
-"""Record layouts: which feature holds what."""
+"""The schemas: which feature of a record holds what."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -90,8 +90,10 @@ def roles_in_use(has_images: bool, label_kind: str | None, annotations: Annotati
         roles -= _OF_ANNOTATIONS
     else:
         roles -= {*FLAGS} - {*annotations.flags}
-        roles -= set(() if annotations.keypoints else KEYPOINT_ROLES)
-        roles -= set(() if annotations.has_object_masks else ("object_masks",))
+        if not annotations.keypoints:
+            roles -= {*KEYPOINT_ROLES}
+        if not annotations.has_object_masks:
+            roles.discard("object_masks")
     if label_kind not in CLASS_KINDS:
         roles.discard("class_text")
     if label_kind is None:

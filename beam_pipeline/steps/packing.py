@@ -58,10 +58,10 @@ def pack(key: Hashable, items: list[_T]) -> Packed:
 
 
 def pack_items(keyed_items: Iterable[tuple[Hashable, object]]) -> list[Packed]:
-    batches: dict[Hashable, list[object]] = defaultdict(list)
+    by_key: dict[Hashable, list[object]] = defaultdict(list)
     for key, item in keyed_items:
-        batches[key].append(item)
-    return [pack(key, items) for key, items in batches.items()]
+        by_key[key].append(item)
+    return [pack(key, items) for key, items in by_key.items()]
 
 
 def pack_table(table: Table, numbers: Integers) -> Iterator[Packed]:
@@ -71,3 +71,13 @@ def pack_table(table: Table, numbers: Integers) -> Iterator[Packed]:
 
 def of_kind(items: Iterable[object], kind: type[_T]) -> list[_T]:
     return [item for item in items if isinstance(item, kind)]
+
+
+def batches(items: list[_T], sizes: Iterable[int], most_bytes: int, most_items: int = 0) -> Iterator[list[_T]]:
+    """Each ends with the item that takes it to either limit."""
+    start = held = 0
+    for end, size in enumerate(sizes, 1):
+        held += size
+        if held >= most_bytes or end - start == most_items or end == len(items):
+            yield items[start:end]
+            start, held = end, 0

@@ -16,57 +16,57 @@ _LINGER_SECONDS = 10  # for the next bundle
 
 
 @dataclass
-class _Held:
+class _SharedPool:
     run: Run
     pool: Pool
     users: int = 0
     timer: threading.Timer | None = None
 
 
-_held: dict[str, _Held] = {}  # by the build's id
+_pools: dict[str, _SharedPool] = {}  # by the build's id
 _lock = threading.RLock()
 
 
 @contextmanager
 def pool_of(run: Run) -> Iterator[Pool]:
     with _lock:
-        if run.id not in _held:
+        if run.id not in _pools:
             size = run.workers or (usable_cores() if run.is_in_launcher else 1)  # a cluster has a worker for each core
-            _held[run.id] = _Held(run, Pool(size, functools.partial(progress.advance, run)))
-        held = _held[run.id]
-        held.users += 1
-        if held.timer:
-            held.timer.cancel()
+            _pools[run.id] = _SharedPool(run, Pool(size, functools.partial(progress.advance, run)))
+        shared = _pools[run.id]
+        shared.users += 1
+        if shared.timer:
+            shared.timer.cancel()
     try:
-        yield held.pool
+        yield shared.pool
     finally:
         with _lock:
-            held.users -= 1
-            if not held.users and _held.get(run.id) is held:
-                held.timer = threading.Timer(_LINGER_SECONDS, _close_if_idle, (run,))
-                held.timer.daemon = True
-                held.timer.start()
+            shared.users -= 1
+            if not shared.users and _pools.get(run.id) is shared:
+                shared.timer = threading.Timer(_LINGER_SECONDS, _close_if_idle, (run,))
+                shared.timer.daemon = True
+                shared.timer.start()
 
 
 def _close_if_idle(run: Run) -> None:
     with _lock:
-        if run.id in _held and not _held[run.id].users:
+        if run.id in _pools and not _pools[run.id].users:
             close_pool(run)
 
 
 def close_pool(run: Run, if_alone: bool = False) -> None:
     """Whatever its processes are doing. A step that comes later, or is tried again, gets a new one."""
     with _lock:
-        held = _held.get(run.id)
-        if not held or (if_alone and held.users > 1):
+        shared = _pools.get(run.id)
+        if not shared or (if_alone and shared.users > 1):
             return
-        del _held[run.id]
-        if held.timer:
-            held.timer.cancel()
-    held.pool.close()
+        del _pools[run.id]
+        if shared.timer:
+            shared.timer.cancel()
+    shared.pool.close()
 
 
 @atexit.register
 def _close_all() -> None:
-    for held in list(_held.values()):
-        close_pool(held.run)
+    for shared in list(_pools.values()):
+        close_pool(shared.run)

@@ -6,19 +6,18 @@ import mmap
 import os
 import pickle
 import signal
-import socket
 import sys
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 from beam_pipeline.errors import ShardwrightError
 from beam_pipeline.model.recipe import SMALL_IMAGE
 from beam_pipeline.storage import options
 from beam_pipeline.workers.link import Link
-from beam_pipeline.workers.process import Channel
 
 
 class _Ended(BaseException):
@@ -29,19 +28,22 @@ def _end(*_: object) -> NoReturn:
     raise _Ended
 
 
-class _Parent(Channel):
+class _Parent:
     """Without its parent a child has nothing to do."""
 
-    def write(self, data: bytes) -> None:
+    def __init__(self, descriptor: int) -> None:
+        self._connection: Connection = Connection(descriptor)
+
+    def send(self, kind: str, value: object = None) -> None:
         try:
-            super().write(data)
+            self._connection.send((kind, value))
         except OSError:
             _end()
 
     def next_message(self) -> Any:
         try:
-            return self.receive()[1]
-        except OSError:
+            return self._connection.recv()
+        except (OSError, EOFError):
             _end()
 
     @contextmanager
@@ -89,7 +91,7 @@ def main() -> NoReturn:
         importlib.import_module(module)
     gc.freeze()
     gc.enable()
-    parent = _Parent(socket.socket(fileno=int(connection)))
+    parent = _Parent(int(connection))
     link = Link(parent.admit, parent.advance, memoryview(mmap.mmap(int(shared), 8)).cast("q"))
     signal.signal(signal.SIGTERM, _end)
     try:

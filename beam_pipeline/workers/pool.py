@@ -51,14 +51,12 @@ class Pool:
             child = self._take()
             try:
                 kind, value = self._converse(child, work, task)
-            except BaseException as error:
-                if not isinstance(error, OSError):
-                    child.process.terminate()
-                with self._lock:
-                    self._busy.remove(child)
-                cause = child.wait()
-                if isinstance(error, OSError):
-                    raise ChildDied(cause, child.converting[0], -child.process.returncode in _FAULTS) from None
+            except (OSError, EOFError):
+                cause = self._discard(child)
+                raise ChildDied(cause, child.converting[0], -child.process.returncode in _FAULTS) from None
+            except BaseException:
+                child.process.terminate()
+                self._discard(child)
                 raise
             with self._lock:
                 self._busy.remove(child)
@@ -78,22 +76,28 @@ class Pool:
             self._busy.add(child)
             return child
 
+    def _discard(self, child: Child) -> str:
+        """Returns how it ended."""
+        with self._lock:
+            self._busy.remove(child)
+        return child.wait()
+
     def _converse(self, child: Child, work: bytes, task: object) -> tuple[str, Any]:
         """Until it answers, grant its requests for memory and pass on its progress."""
         if not child.is_set_up:
-            child.channel.send("set up", (os.getcwd(), sys.path, options.current()))
+            child.connection.send((os.getcwd(), sys.path, options.current()))
             child.is_set_up = True
         child.converting[0] = NO_PLACE
-        child.channel.send("task", (None if work is child.work else work, task))
+        child.connection.send((None if work is child.work else work, task))
         child.work = work
         with ExitStack() as reserved:
             while True:
-                kind, value = child.channel.receive()
+                kind, value = child.connection.recv()
                 if kind == "advance":
                     self.link.advance(value)
                 elif kind == "reserve":
                     reserved.enter_context(_budget.admit(value))
-                    child.channel.send("granted")
+                    child.connection.send("granted")
                 elif kind == "release":
                     reserved.close()
                 else:

@@ -2,14 +2,12 @@
 
 import mmap
 import os
-import pickle
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from typing import Any
+from multiprocessing import Pipe
 
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -22,37 +20,11 @@ _CLEAR_UP_SECONDS = 2
 started_early: list["Child"] = []
 
 
-class Channel:
-    """Pickles over a private socket."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
-        self._incoming = connection.makefile("rb")
-
-    def write(self, data: bytes) -> None:
-        self._connection.sendall(data)
-
-    def send(self, kind: str, value: object = None) -> None:
-        pickle.dump((kind, value), self, pickle.HIGHEST_PROTOCOL)
-
-    def receive(self) -> tuple[str, Any]:
-        try:
-            kind, value = pickle.load(self._incoming)
-        except (EOFError, pickle.UnpicklingError) as error:
-            raise ConnectionError("the other process has ended") from error
-        return kind, value
-
-    def close(self) -> None:
-        self._incoming.close()
-        self._connection.close()
-
-
 class Child:
     """It is started by name, not forked, so it is safe beside gRPC and TensorFlow. It imports `modules` at once."""
 
     def __init__(self, *modules: str) -> None:
-        ours, theirs = socket.socketpair()
-        self.channel = Channel(ours)
+        self.connection, theirs = Pipe()
         self.is_set_up = False
         self.work = b""  # the last that it was sent
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in wait)
@@ -75,7 +47,7 @@ class Child:
             self.process.wait(_CLEAR_UP_SECONDS)
         self.process.kill()
         status = self.process.wait()
-        self.channel.close()
+        self.connection.close()
         with self._log as log:
             log.seek(0)
             _, _, last_line = log.read().decode(errors="replace").strip().rpartition("\n")

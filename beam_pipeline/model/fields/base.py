@@ -1,7 +1,5 @@
 """What every kind of field offers."""
 
-from typing import Protocol
-
 from msgspec import Struct
 
 from beam_pipeline.errors import BadRecord
@@ -69,15 +67,22 @@ class Declared(Struct, frozen=True):
             raise BadRecord(f"feature {self.name!r} has {len(values)} values, and the manifest says {expected}")
 
 
-class Field(Protocol):
+class Field:
     # Its features follow from the row's one class and its image's shape and format, so they are serialised only once.
-    is_shared: bool
+    is_shared = False
+
+    def __init__(self, declared: dict[str, Declared]) -> None:
+        self.declared = declared  # by role
 
     def features(self) -> list[Declared]:
         """What readers will find."""
+        return list(self.declared.values())
 
     def encode(self, row: Row, image: Encoded) -> Record:
         """The row's features. A row of a table has a blank image."""
+        raise NotImplementedError
 
     def check(self, record: Record) -> None:
         """Raise BadRecord if a stored record is not as declared."""
+        for declared in self.declared.values():
+            declared.check(record)

@@ -1,7 +1,7 @@
 """The fields that are one plain feature: a further column, and the sample's key."""
 
 from beam_pipeline.model.features import BYTES, Feature, Record
-from beam_pipeline.model.fields.base import ZEROS, Declared, Extent
+from beam_pipeline.model.fields.base import ZEROS, Declared, Extent, Field
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import Row
 
@@ -16,33 +16,21 @@ class ColumnInfo(Extent, frozen=True, kw_only=True):
             raise ValueError(f"`type` cannot be {self.type!r}")
 
 
-class _OneFeature:
-    is_shared = False
-
-    def __init__(self, declared: Declared) -> None:
-        self._declared = declared
-
-    def features(self) -> list[Declared]:
-        return [self._declared]
-
-    def check(self, record: Record) -> None:
-        self._declared.check(record)
-
-
-class ColumnField(_OneFeature):
+class ColumnField(Field):
     def __init__(self, column: str, name: str, info: ColumnInfo) -> None:
-        super().__init__(Declared(name, info.type or BYTES, info))
-        self._column, self._kind = column, info.type
+        super().__init__({column: Declared(name, info.type or BYTES, info)})
+        self._column, self._name, self._kind = column, name, info.type
 
     def encode(self, row: Row, image: Encoded) -> Record:
         if row.cells and (cell := row.cells.get(self._column)):
-            return {self._declared.name: Feature(self._kind, cell.values)}
+            return {self._name: Feature(self._kind, cell.values)}
         return {}
 
 
-class KeyField(_OneFeature):
+class KeyField(Field):
     def __init__(self, name: str) -> None:
-        super().__init__(Declared(name, BYTES))
+        super().__init__({"filename": Declared(name, BYTES)})
+        self._name = name
 
     def encode(self, row: Row, image: Encoded) -> Record:
-        return {self._declared.name: Feature(BYTES, (row.key,))}
+        return {self._name: Feature(BYTES, (row.key,))}

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from beam_pipeline.errors import BadRecord
 from beam_pipeline.model.features import BYTES, INT64, Feature, Record
-from beam_pipeline.model.fields.base import Declared, StoredImage
+from beam_pipeline.model.fields.base import Declared, Field, StoredImage
 from beam_pipeline.model.formats import file_header
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import Row
@@ -26,7 +26,7 @@ class ImageInfo(Struct, frozen=True):
     is_deep_grey: bool = False  # all are 16-bit grey PNGs, and are read as uint16
 
 
-class ImageField:
+class ImageField(Field):
     """The image's own bytes are not among the encoded features: they go last in the Example, copied once."""
 
     is_shared = True
@@ -35,20 +35,19 @@ class ImageField:
         self.stored = StoredImage(
             roles["image"], encoding, info.shape, tuple(map(roles.get, _SIDES)), info.is_deep_grey
         )
-        self._described = {role: Declared(roles[role], kind) for role, kind in _DESCRIPTIONS.items() if role in roles}
-        self._is_lower_case = "source_id" in roles or "class_mask" in roles  # as those layouts' readers have it
+        super().__init__({role: Declared(roles[role], kind) for role, kind in _DESCRIPTIONS.items() if role in roles})
+        self._is_lower_case = "source_id" in roles or "class_mask" in roles  # as those schemas' readers have it
 
     def features(self) -> list[Declared]:
-        return [Declared(self.stored.name, self.stored.kind, image=self.stored), *self._described.values()]
+        return [Declared(self.stored.name, self.stored.kind, image=self.stored), *super().features()]
 
     def encode(self, row: Row, image: Encoded) -> Record:
         name = image.format.lower() if self._is_lower_case else image.format
         values = image.shape._asdict() | {"format": name, "colorspace": _COLORSPACES[image.shape.channels]}
-        return {declared.name: Feature(declared.kind, [values[role]]) for role, declared in self._described.items()}
+        return {declared.name: Feature(declared.kind, [values[role]]) for role, declared in self.declared.items()}
 
     def check(self, record: Record) -> None:
-        for declared in self._described.values():
-            declared.check(record)
+        super().check(record)
         feature = record.get(self.stored.name)
         if feature is None or feature.kind != self.stored.kind or (feature.kind == BYTES and len(feature.values) != 1):
             raise BadRecord(f"feature {self.stored.name!r} holds no image")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from beam_pipeline.model.features import BYTES, INT64, Feature, Record, Value
-from beam_pipeline.model.fields.base import Declared, Extent
+from beam_pipeline.model.fields.base import Declared, Extent, Field
 from beam_pipeline.model.labels import CLASS_KINDS, STORED_KINDS, Label, members_of
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import Row
@@ -23,17 +23,15 @@ class LabelInfo(Extent, frozen=True, kw_only=True):
             raise ValueError(f"`kind` cannot be {self.kind!r}")
 
 
-class LabelField:
+class LabelField(Field):
     def __init__(self, roles: Mapping[str, str], info: LabelInfo, classes: Sequence[str], offset: int) -> None:
         kind = STORED_KINDS[info.kind]
         self._label = Declared(roles["label"], kind, info, _NO_LABEL.get(kind), info.num_classes)
         self._texts = Declared(roles["class_text"], BYTES, info) if "class_text" in roles else None
+        super().__init__({"label": self._label} | ({"class_text": self._texts} if self._texts else {}))
         self.is_shared = info.kind in CLASS_KINDS and not info.is_list
         self._classes, self._offset = classes, offset
         self._ids = {name: number for number, name in enumerate(classes, offset)}
-
-    def features(self) -> list[Declared]:
-        return [declared for declared in (self._label, self._texts) if declared]
 
     def encode(self, row: Row, image: Encoded) -> Record:
         if row.label is None:
@@ -42,10 +40,6 @@ class LabelField:
         if self._texts:
             record[self._texts.name] = Feature(BYTES, self.class_texts(row.label))
         return record
-
-    def check(self, record: Record) -> None:
-        for declared in self.features():
-            declared.check(record)
 
     def stored_values(self, label: Label) -> list[Value]:
         return [self._stored(member) for member in members_of(label)]

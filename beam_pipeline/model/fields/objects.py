@@ -8,10 +8,10 @@ from beam_pipeline.errors import BadRecord
 from beam_pipeline.model.annotation import FLAGS, Corners
 from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, Record, Value
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo
-from beam_pipeline.model.fields.base import Declared, Extent
+from beam_pipeline.model.fields.base import Declared, Extent, Field
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.formats import file_header
-from beam_pipeline.model.objects import Placed, StoredAnnotations
+from beam_pipeline.model.objects import FittedObject, StoredAnnotations
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import Row
 
@@ -37,56 +37,42 @@ def _check_mask(data: bytes, record: Record, roles: Mapping[str, str]) -> None:
         raise BadRecord(f"a mask is {header.height}x{header.width}, but its image is {size[0]}x{size[1]}")
 
 
-class _Unshared:
-    is_shared = False
-
-    def __init__(self, roles: Mapping[str, str], declared: dict[str, Declared]) -> None:
-        self._roles, self._declared = roles, declared
-
-    def features(self) -> list[Declared]:
-        return list(self._declared.values())
-
-    def check(self, record: Record) -> None:
-        for declared in self._declared.values():
-            declared.check(record)
-
-
-class ObjectsField(_Unshared):
+class ObjectsField(Field):
     def __init__(self, roles: Mapping[str, str], info: AnnotationInfo) -> None:
-        declared = {role: Declared(roles[role], kind, _ANY_LENGTH) for role, kind in _KINDS.items() if role in roles}
-        super().__init__(roles, declared)
+        super().__init__({role: Declared(roles[role], _KINDS[role], _ANY_LENGTH) for role in _KINDS if role in roles})
+        self._roles = roles
         self._names, self._keypoints = info.class_ids().names, info.keypoints
         self._stored_ids = stored_ids(roles, info)
 
     def encode(self, row: Row, image: Encoded) -> Record:
         stored = _stored(image)
-        return {one.name: Feature(one.kind, self._values(role, stored)) for role, one in self._declared.items()}
+        return {one.name: Feature(one.kind, self._values(role, stored)) for role, one in self.declared.items()}
 
     def _values(self, role: str, stored: StoredAnnotations) -> Sequence[Value]:
         if role == "object_masks":
             return stored.masks
-        return [value for placed in stored.objects for value in self._values_of(role, placed)]
+        return [value for fitted in stored.objects for value in self._values_of(role, fitted)]
 
-    def _values_of(self, role: str, placed: Placed) -> Sequence[Value]:
-        box = placed.box
+    def _values_of(self, role: str, fitted: FittedObject) -> Sequence[Value]:
+        box = fitted.box
         match role:
             case "xmin" | "ymin" | "xmax" | "ymax":
                 return (getattr(box, role),)
             case "boxes":
                 return box.ymin, box.xmin, box.ymax, box.xmax
             case "object_labels":
-                return (self._stored_ids[placed.class_id],)
+                return (self._stored_ids[fitted.class_id],)
             case "object_texts":
-                return (self._names[placed.class_id],)
+                return (self._names[fitted.class_id],)
             case "area":
-                return (placed.area,)
+                return (fitted.area,)
             case "keypoint_x" | "keypoint_y" | "keypoint_visibility":
-                return [getattr(point, role.removeprefix("keypoint_")) for point in placed.keypoints]
+                return [getattr(point, role.removeprefix("keypoint_")) for point in fitted.keypoints]
             case "keypoint_text":
                 return self._keypoints
             case "keypoint_num":
-                return (sum(point.visibility > 0 for point in placed.keypoints),)
-        return (dict(placed.source.flags).get(role, 0),)
+                return (sum(point.visibility > 0 for point in fitted.keypoints),)
+        return (dict(fitted.source.flags).get(role, 0),)
 
     def _values_per_object(self, role: str) -> int:
         if role in _FOR_EACH_KEYPOINT:
@@ -97,7 +83,7 @@ class ObjectsField(_Unshared):
 
     def check(self, record: Record) -> None:
         super().check(record)
-        values = {role: record.get(one.name, Feature(None, ())).values for role, one in self._declared.items()}
+        values = {role: record.get(one.name, Feature(None, ())).values for role, one in self.declared.items()}
         count = len(values["object_labels"])
         for role, found in values.items():
             if len(found) != count * self._values_per_object(role):
@@ -127,12 +113,13 @@ def stored_boxes(record: Record, roles: Mapping[str, str]) -> list[Corners]:
     return [Corners(xmin, ymin, xmax, ymax) for ymin, xmin, ymax, xmax in zip(*[numbers] * 4, strict=False)]
 
 
-class MaskField(_Unshared):
+class MaskField(Field):
     def __init__(self, roles: Mapping[str, str]) -> None:
-        super().__init__(roles, {role: Declared(roles[role], BYTES) for role in ("class_mask", "mask_format")})
+        super().__init__({role: Declared(roles[role], BYTES) for role in ("class_mask", "mask_format")})
+        self._roles = roles
 
     def encode(self, row: Row, image: Encoded) -> Record:
-        mask, mask_format = self._declared.values()
+        mask, mask_format = self.declared.values()
         return {mask.name: Feature(BYTES, _stored(image).masks), mask_format.name: Feature(BYTES, ["png"])}
 
     def check(self, record: Record) -> None:
@@ -140,15 +127,15 @@ class MaskField(_Unshared):
         _check_mask(record[self._roles["class_mask"]].first, record, self._roles)
 
 
-class IdentityField(_Unshared):
+class IdentityField(Field):
     def __init__(self, roles: Mapping[str, str]) -> None:
-        super().__init__(roles, {role: Declared(roles[role], BYTES) for role in ("source_id", "sha256")})
+        super().__init__({role: Declared(roles[role], BYTES) for role in ("source_id", "sha256")})
 
     def encode(self, row: Row, image: Encoded) -> Record:
         """Model Garden's evaluation parses the id as an int64."""
         number = row.annotation.source_id if row.annotation else None
         if number is None:
             number = int(fingerprint(row.key)[:13], 16)  # a double holds it exactly too
-        source_id, sha256 = self._declared.values()
+        source_id, sha256 = self.declared.values()
         digest = hashlib.sha256(image.data).hexdigest()
         return {source_id.name: Feature(BYTES, [str(number)]), sha256.name: Feature(BYTES, [digest])}

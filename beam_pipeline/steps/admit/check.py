@@ -61,8 +61,7 @@ class Checker:
     def __init__(self, spec: Spec, source_paths: Sequence[str] = ()) -> None:
         self._shard_by, self._source_paths = spec.shard_by, source_paths
         self._offset = spec.label_offset
-        self._shares = spec.shares()
-        self._splits, self._cuts = list(self._shares), placement.hash_cuts(self._shares)
+        self._splitter = placement.Splitter(spec.shares()) if spec.split is not None else None
         self._classes = set(spec.classes or ())
         self._class_count = len(spec.classes or ())
         self._repeated_class = spec.repeated_class
@@ -75,7 +74,8 @@ class Checker:
         if stranger := next((kind for kind in set(map(type, samples)) if not issubclass(kind, Sample)), None):
             raise UsageError(f"expected Samples, as ReadSamples yields them, not {stranger.__name__}")
         given: Any = Sample._make(zip(*samples, strict=True))  # each field is a column
-        count, problems = len(samples), _Problems(filter(operator.itemgetter(1), enumerate(given.problem)))
+        count = len(samples)
+        problems = _Problems(filter(operator.itemgetter(1), enumerate(given.problem)))  # those that are set
         has_texts = _has_only(given.key + given.path, str) and _has_only(given.group, str, NoneType)
         if not (has_texts and "".join(given.key).isascii()):
             problems.apply(_check_texts, given.key, given.path, given.group)
@@ -83,10 +83,11 @@ class Checker:
         if not (_has_only(labels, int, str, NoneType) and self._good_labels.issuperset(labels)):
             labels = problems.apply(self._label, labels)
         cells = problems.apply(_cells, given.features) if any(given.features) else [None] * count
-        if self._splits or not self._good_splits.issuperset(splits):
+        if self._splitter or not self._good_splits.issuperset(splits):
             splits = problems.apply(functools.partial(self.split_of, class_cuts), samples, labels)
         partitions = problems.apply(self._partition, samples, labels, cells) if self._shard_by else blanks
         is_annotated = any(given.annotation)
+        extras = problems.apply(_extras, cells, given.annotation) if is_annotated or any(cells) else blanks
         images = images_at(given.path, given.array_row if all(given.path) else list(map(_inner_image, samples)))
         rows = Rows(
             **vars(images),
@@ -95,7 +96,7 @@ class Checker:
             split=objects(splits),
             partition=objects(partitions),
             cells=objects(cells),
-            extras=objects(problems.apply(_extras, cells, given.annotation) if is_annotated or any(cells) else blanks),
+            extras=objects(extras),
             source=objects(given.source),
             source_number=integers(given.source_number),
             line=integers(given.line),
@@ -139,13 +140,11 @@ class Checker:
             if not SPLIT_NAME.fullmatch(sample.split):
                 raise Rejected(f"{sample.split!r} cannot name a split; use letters, digits and underscores only")
             self._good_splits.add(sample.split)
-        if not self._splits or not sample.is_divisible:
+        if not self._splitter or not sample.is_divisible:
             return sample.split
         if class_cuts:
-            return placement.split_of(sample.key, self._splits, class_cuts[label])
-        if sample.group is not None:
-            return placement.split_of(sample.group, self._splits, self._cuts)
-        return placement.split_of(sample.key, self._splits, self._cuts)
+            return self._splitter.split_of(sample.key, class_cuts[label])
+        return self._splitter.split_of(sample.key if sample.group is None else sample.group)
 
     def _label(self, given: Any) -> Label:
         if type(given) in (int, str, NoneType) and given in self._good_labels:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from beam_pipeline.errors import SharedGroups
-from beam_pipeline.model import placement
-from beam_pipeline.model.sample import DEFAULT_SPLIT, Listed, Sample
+from beam_pipeline.model.placement import Splitter
+from beam_pipeline.model.sample import Listed, Sample
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.run import Run
 from beam_pipeline.wording import counted
@@ -60,13 +60,14 @@ def shared_groups(batches: Iterable[list[Members]], spec: Spec) -> SharedSurvey:
     for batch in batches:
         for group, split, rows in batch:
             found[group][split] += rows
-    shared, divider = SharedSurvey(), _Divider(spec)
+    shared, splitter = SharedSurvey(), Splitter(spec.shares())
     for group, rows_in in found.items():
         fixed = rows_in.keys() - {_UNDIVIDED}
-        splits = fixed | ({divider.split_of(group)} if _UNDIVIDED in rows_in else set())
+        splits = fixed | ({splitter.split_of(group)} if _UNDIVIDED in rows_in else set())
         if len(splits) > 1:
             example = [f"{group!r} ({' and '.join(sorted(splits))})"]
-            shared.merge(SharedSurvey(1, example, rows_in[_UNDIVIDED] * (splits != fixed), example * (len(fixed) > 1)))
+            training_rows = rows_in[_UNDIVIDED] if splits != fixed else 0
+            shared.merge(SharedSurvey(1, example, training_rows, held_out=example if len(fixed) > 1 else []))
     return shared
 
 
@@ -98,23 +99,10 @@ def fixed_splits(batches: Iterable[list[Sample]]) -> dict[str | None, str]:
 
 def without_shared(samples: list[Sample], fixed: dict[str | None, str], spec: Spec) -> Listed:
     """A training row becomes a reject if it would not join the rest of its group."""
-    divider = _Divider(spec)
-    return Listed(
-        [
-            sample._replace(problem=f"its group {sample.group!r} is in {split}, and --shared-groups is drop")
-            if sample.is_divisible
-            and (split := fixed.get(sample.group))
-            and split != divider.split_of(str(sample.group))
-            else sample
-            for sample in samples
-        ]
-    )
-
-
-class _Divider:
-    def __init__(self, spec: Spec) -> None:
-        shares = spec.shares() or {DEFAULT_SPLIT: 1.0}
-        self._splits, self._cuts = list(shares), placement.hash_cuts(shares)
-
-    def split_of(self, group: str) -> str:
-        return placement.split_of(group, self._splits, self._cuts)
+    splitter, judged = Splitter(spec.shares()), []
+    for sample in samples:
+        split = fixed.get(sample.group)
+        if split and sample.is_divisible and split != splitter.split_of(str(sample.group)):
+            sample = sample._replace(problem=f"its group {sample.group!r} is in {split}, and --shared-groups is drop")
+        judged.append(sample)
+    return Listed(judged)

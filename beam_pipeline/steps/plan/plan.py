@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from beam_pipeline import storage
 from beam_pipeline.dataset import diff, workspace
@@ -27,9 +27,9 @@ from beam_pipeline.steps.admit.groups import check_groups
 from beam_pipeline.steps.curate.class_lists import starts_numbering_afresh, with_mapped_classes, with_renamed_classes
 from beam_pipeline.steps.match.baseline import Baseline
 from beam_pipeline.steps.plan.classes import check_label_offset, class_list, lookalike_warnings, renaming_warnings
-from beam_pipeline.steps.plan.held_types import check_label, held_column
 from beam_pipeline.steps.plan.object_classes import annotation_info, check_mask_values
 from beam_pipeline.steps.plan.sharding import Sharding
+from beam_pipeline.steps.plan.stable_types import check_label, stable_column
 from beam_pipeline.steps.plan.survey import Counts, Survey, ValueSurvey
 from beam_pipeline.steps.run import Run
 from beam_pipeline.storage.archives import ArchiveFile
@@ -66,7 +66,7 @@ class Plan:
 
 
 def check_forms(forms: set[Form], spec: Spec) -> None:
-    """Refuse mixtures and layouts that no reader could make sense of."""
+    """Refuse mixtures and schemas that no reader could make sense of."""
     if Form.NONE in forms:
         if len(forms) > 1:
             raise UsageError("rows with images and rows without cannot share a dataset")
@@ -126,39 +126,33 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
     _check_renames(spec, splits, stored_names)
     for name, stored in stored_names.items():
         was = last.features.get(stored) if last else None
-        columns[name] = held_column(name, columns[name], was, survey.columns[name], run)
-    fills_masks = spec.schema == SEGMENTATION and survey.annotations.with_objects > 0
-    layouts = {
-        split: Layout(
-            roles={
-                role: name for role, name in feature_names(spec.schema, spec.rename, split).items() if role in in_use
-            },
-            encoding=spec.stored_encoding,
-            image_info=None if form is Form.NONE else ImageInfo(),
-            label_info=label,
-            classes=classes,
-            label_offset=spec.label_offset,
-            columns=columns,
-            stored_names=stored_names,
-            annotations=annotations,
-            fills_masks=fills_masks,
-        )
-        for split in splits
-    }
+        columns[name] = stable_column(name, columns[name], was, survey.columns[name], run)
+    layout = Layout(
+        roles={},
+        encoding=spec.stored_encoding,
+        image_info=None if form is Form.NONE else ImageInfo(),
+        label_info=label,
+        classes=classes,
+        label_offset=spec.label_offset,
+        columns=columns,
+        stored_names=stored_names,
+        annotations=annotations,
+        fills_masks=spec.schema == SEGMENTATION and survey.annotations.with_objects > 0,
+    )
     return Plan(
         spec=spec,
         form=form,
         label=label,
         classes=classes,
         columns={stored_names[name]: info for name, info in columns.items()},
-        layouts=layouts,
+        layouts={split: replace(layout, roles=_roles(spec, split, in_use)) for split in splits},
         rows=dict.fromkeys(splits, 0) | survey.rows,
         unlabelled_splits=sorted(survey.rows.keys() - survey.labelled_splits),
         sharding=Sharding(survey, run),
         estimated_bytes=survey.estimated_bytes.total(),
         counts=survey.counts,
         annotations=annotations,
-        fills_masks=fills_masks,
+        fills_masks=layout.fills_masks,
         curated={cause: survey.curation.counts[cause] for cause in _CURATED} if spec.curates else {},
         packed=sorted(survey.packed),
         renumbered=diff.renumbered(last, classes, annotations) if last else set(),
@@ -229,14 +223,13 @@ def _one_kind(what: str, seen: ValueSurvey, flag: str) -> str | None:
     return next(iter(kinds), None)
 
 
+def _roles(spec: Spec, split: str, in_use: set[str]) -> dict[str, str]:
+    return {role: name for role, name in feature_names(spec.schema, spec.rename, split).items() if role in in_use}
+
+
 def _stored_names(columns: Iterable[str], splits: list[str], roles: set[str], spec: Spec) -> dict[str, str]:
     """A column that the schema also has in any split, such as `width` or `val/label`, gets a prefix."""
-    taken = {
-        name
-        for split in (DEFAULT_SPLIT, *splits)
-        for role, name in feature_names(spec.schema, spec.rename, split).items()
-        if role in roles
-    }
+    taken = {name for split in (DEFAULT_SPLIT, *splits) for name in _roles(spec, split, roles).values()}
     of_schema = taken | {name for role, name in SCHEMAS[spec.schema].items() if role in roles}
     stored = {}
     for column in columns:

@@ -1,13 +1,15 @@
 """How many shards each partition gets, and which old shard may become which new one."""
 
-from collections import Counter, defaultdict
+import bisect
+from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.dataset.names import number_of_shard, shard_name, split_of_shard
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model import placement
-from beam_pipeline.model.partitions import BY_SOURCE, Partition, PartitionShard, Span, SplitShards
+from beam_pipeline.model.partitions import BY_SOURCE, Partition, PartitionShard
 from beam_pipeline.model.spec import MAX_SHARDS
 from beam_pipeline.steps.plan.survey import Block, Survey
 from beam_pipeline.steps.run import Run
@@ -17,28 +19,33 @@ _MANY_SHARDS = 100
 _TINY_ROWS, _TINY_BYTES = 100, 10_000_000  # a shard is tiny if it is under both
 
 
+class Span(NamedTuple):
+    """The shards of one partition."""
+
+    first: int  # among those of its split
+    shards: int
+    rows: int
+
+
 class Sharding:
     def __init__(self, survey: Survey, run: Run) -> None:
         self._spec = spec = run.spec
-        spans: dict[str, list[Span]] = defaultdict(list)
+        self.spans: dict[Partition, Span] = {}
         taken = Counter[str]()
         for partition in _in_order(survey.partition_rows, run):
             rows = survey.partition_rows[partition]
             count = spec.shards or placement.default_shards(rows, survey.estimated_bytes[partition])
-            spans[partition.split].append(Span(partition.value, taken[partition.split], count, rows))
+            self.spans[partition] = Span(taken[partition.split], count, rows)
             taken[partition.split] += count
         if max(taken.values(), default=0) > MAX_SHARDS:
             raise UsageError(
                 f"--shard-by {spec.shard_by} would make {max(taken.values()):,} shards in one split, and the limit is "
                 f"{MAX_SHARDS:,}; choose a column with fewer values, such as the day or the batch"
             )
-        self._splits = {split: SplitShards(spans[split]) for split in spans}
+        self._starts = [(split, span.first, value) for (split, value), span in self.spans.items()]  # in order
         self.counts = dict(taken)  # by split
         self.first_ranks = _first_ranks(survey.blocks)  # only without a shuffle
         self.warnings = self._too_many(survey) + self._too_small(survey)
-
-    def span(self, split: str, value: str) -> Span:
-        return self._splits[split].spans[value]
 
     def name(self, split: str, number: int) -> str:
         return shard_name(split, number, self.counts[split], self._spec.compression)
@@ -49,16 +56,18 @@ class Sharding:
     def partition_shard(self, name: str) -> PartitionShard | None:
         if self._spec.shard_by is None:
             return None
-        return self._splits[split_of_shard(name)].partition_shard(number_of_shard(name))
+        split, number = split_of_shard(name), number_of_shard(name)
+        _, first, value = self._starts[bisect.bisect_left(self._starts, (split, number + 1)) - 1]
+        return PartitionShard(value, number - first, self.spans[Partition(split, value)].shards)
 
     def successor(self, old: Shard) -> str | None:
         """The name of the shard that the same rows would go to now, if there is one."""
-        if old.split not in self._splits:
+        if old.split not in self.counts:
             return None
         if old.partition and self._spec.shard_by is not None:
-            number = self._splits[old.split].number_of(old.partition)
-            if number is not None:
-                return self.name(old.split, number)
+            span = self.spans.get(Partition(old.split, old.partition.value))
+            if span and span.shards == old.partition.count:
+                return self.name(old.split, span.first + old.partition.number)
             if self._spec.shard_by != BY_SOURCE:  # a source's value is its path, which changes if the project moves
                 return None
         return old.name if self.name(old.split, number_of_shard(old.name)) == old.name else None

@@ -14,7 +14,7 @@ from beam_pipeline.model.entry import AnnotationSummary
 from beam_pipeline.model.fingerprints import content_id
 from beam_pipeline.model.geometry import Geometry
 from beam_pipeline.model.layout import Layout
-from beam_pipeline.model.objects import LeftOut, PlacedObjects, StoredAnnotations, place_objects
+from beam_pipeline.model.objects import FittedObjects, LeftOut, StoredAnnotations, fit_objects
 from beam_pipeline.model.recipe import Encoded, Recipe
 from beam_pipeline.model.refs import ImageRef
 from beam_pipeline.model.rows import Row
@@ -50,18 +50,18 @@ class Annotator:
         annotation = outlines.completed(annotation, geometry.upright, self._read(row.mask) if row.mask else None)
         if self._fills_masks:
             return self._filled(annotation, geometry)
-        placed = self._place(annotation, geometry)
+        fitted = self._fit(annotation, geometry)
         made = []
         if self._info.has_object_masks:
             made = old_masks
             # With other classes, other objects may have been kept.
-            if not made or not row.old or row.old.annotations != _summary(placed):
+            if not made or not row.old or row.old.annotations != _summary(fitted):
                 name = storage.base_name(annotation.source)
                 shapes = (
-                    masks.object_mask(one.source, geometry.upright, annotation.is_relative, name) for one in placed.kept
+                    masks.object_mask(one.source, geometry.upright, annotation.is_relative, name) for one in fitted.kept
                 )
                 made = [masks.as_png(masks.fitted(shape, geometry, border=0)) for shape in shapes]
-        return Annotated(StoredAnnotations(placed.kept, made), _summary(placed))
+        return Annotated(StoredAnnotations(fitted.kept, made), _summary(fitted))
 
     def _read(self, mask: ImageRef) -> bytes:
         read = next(self._inputs.read([mask]))
@@ -71,22 +71,22 @@ class Annotator:
             raise DataError(f"{mask.path} changed while the build was reading it; run the build again")
         return read.data
 
-    def _place(self, annotation: Annotation, geometry: Geometry) -> PlacedObjects:
-        return place_objects(annotation, geometry, self._classes, len(self._info.keypoints))
+    def _fit(self, annotation: Annotation, geometry: Geometry) -> FittedObjects:
+        return fit_objects(annotation, geometry, self._classes, len(self._info.keypoints))
 
     def _filled(self, annotation: Annotation, geometry: Geometry) -> Annotated:
         """Later objects lie over earlier ones."""
         objects = (
             one if one.outline or one.problem else one._replace(problem=_NO_OUTLINE) for one in annotation.objects
         )
-        placed, upright = self._place(annotation._replace(objects=tuple(objects)), geometry), geometry.upright
+        fitted, upright = self._fit(annotation._replace(objects=tuple(objects)), geometry), geometry.upright
         mask = np.full((upright.height, upright.width), IGNORED if annotation.has_segments else 0, np.uint8)
-        kept, left_out = iter(placed.kept), {one.place for one in placed.left_out}
+        kept, left_out = iter(fitted.kept), {one.place for one in fitted.left_out}
         for place, one in enumerate(annotation.objects):
             if place not in left_out or one.problem == IGNORED_REGION:
                 shape = masks.object_mask(one, upright, annotation.is_relative, storage.base_name(annotation.source))
                 mask[shape.view(bool)] = IGNORED if place in left_out else next(kept).class_id
-        return _class_mask(mask, geometry, placed.left_out)
+        return _class_mask(mask, geometry, fitted.left_out)
 
     def _old_masks(self, row: Row, image: Encoded) -> list[bytes]:
         """Those of the old record, if the annotations are the same."""
@@ -102,6 +102,6 @@ def _class_mask(mask: masks.Mask, geometry: Geometry, left_out: list[LeftOut]) -
     return Annotated(StoredAnnotations([], [stored]), AnnotationSummary(list(areas), list(areas.values()), left_out))
 
 
-def _summary(placed: PlacedObjects) -> AnnotationSummary:
-    kept = placed.kept
-    return AnnotationSummary([one.class_id for one in kept], [round(one.area) for one in kept], placed.left_out)
+def _summary(fitted: FittedObjects) -> AnnotationSummary:
+    kept = fitted.kept
+    return AnnotationSummary([one.class_id for one in kept], [round(one.area) for one in kept], fitted.left_out)

@@ -9,7 +9,7 @@ from typing import Self
 from beam_pipeline import storage
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.rows import Row
-from beam_pipeline.steps.write.records import Made
+from beam_pipeline.steps.write.records import MadeRecord
 from beam_pipeline.tfrecord.framing import last_crc
 from beam_pipeline.workers.link import Link
 
@@ -38,7 +38,7 @@ class Framed:
 
 
 def write_framed(
-    rows: list[Row], records: Iterable[Made], write_record: WriteRecord, file: storage.Writer, link: Link
+    rows: list[Row], records: Iterable[MadeRecord], write_record: WriteRecord, file: storage.Writer, link: Link
 ) -> Framed:
     done, pending = Framed(), list[bytes | memoryview]()
     collector, entries = SimpleNamespace(write=pending.append), done.entries

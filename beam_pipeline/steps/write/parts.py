@@ -17,6 +17,7 @@ from beam_pipeline.errors import StorageError
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.rows import Rows
 from beam_pipeline.steps.plan.plan import Plan
+from beam_pipeline.steps.write.framed import Framed
 
 _PARTS_FOR_A_PROCESS = 2  # so that they all end at about the same time
 _UNEVEN = 0.2  # shards differ a little in size, and that is no reason for one more part
@@ -43,14 +44,19 @@ class ShardPart(NamedTuple):
         except OSError as error:
             raise StorageError(f"cannot write {self.path}: {error.strerror}") from error
 
-    def move_into(self, shard: storage.Writer) -> None:
-        with storage.at(self.path).open(self.path) as file:
-            shutil.copyfileobj(file, shard, 1 << 18)
-        self.delete()
-
     def delete(self) -> None:
         with suppress(OSError):
             os.unlink(self.path)
+
+
+def join_parts(parts: dict[ShardPart, Framed], shard: storage.Writer) -> Framed:
+    whole = Framed()
+    for part, framed in parts.items():
+        with storage.at(part.path).open(part.path) as file:
+            shutil.copyfileobj(file, shard, 1 << 18)
+        part.delete()
+        whole.extend(framed)
+    return whole
 
 
 def divided(rows: Rows, plan: Plan, processes: int, folder: str) -> list[ShardPart]:

@@ -20,7 +20,7 @@ def by_hash(frozen_rows: bytes, plan: Plan) -> list[Packed]:
     rows: Rows = thawed(frozen_rows)
     packed: list[Packed] = []
     for partition, places in rows.partitions().items():
-        numbers = placement.shards_of_hashes(rows.order[places], plan.sharding.span(*partition).shards)
+        numbers = placement.shards_of_hashes(rows.order[places], plan.sharding.spans[partition].shards)
         packed += _by_shard(rows, places, partition, numbers, plan)
     return packed
 
@@ -34,14 +34,14 @@ def by_rank(of_block: Group, plan: Plan) -> list[Packed]:
     """Without a shuffle."""
     rows = in_order(Rows.joined(of_block.items()), plan.spec)
     (block,) = blocks_of(rows.take(slice(1)))
-    span, places = plan.sharding.span(*block.partition), np.arange(len(rows))
+    span, places = plan.sharding.spans[block.partition], np.arange(len(rows))
     numbers = placement.shards_of_ranks(plan.sharding.first_ranks[block] + places, span.rows, span.shards)
     return list(_by_shard(rows, places, block.partition, numbers, plan))
 
 
 def _by_shard(rows: Rows, places: Places, partition: Partition, numbers: Integers, plan: Plan) -> Iterator[Packed]:
     """The rows at these places are of one partition, and `numbers` count its shards."""
-    first = plan.sharding.span(*partition).first
+    first = plan.sharding.spans[partition].first
     for number, some in places_by_number(numbers):
         yield pack(plan.sharding.name(partition.split, first + number), [rows.take(places[some])])
 

@@ -21,6 +21,7 @@ from beam_pipeline.model.rows import Row, row_identity
 from beam_pipeline.model.sample import ObjectReject, Reject, Sample
 from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.admit.set_aside import with_whole_cells
+from beam_pipeline.steps.packing import batches
 from beam_pipeline.steps.plan.plan import Plan
 from beam_pipeline.steps.write.annotate import Annotator
 from beam_pipeline.steps.write.examples import ExampleWriter
@@ -35,7 +36,7 @@ _REMOTE_BATCHES = 4  # while one is decoded the others are fetched
 _NO_IMAGE = Encoded(b"", Shape(0, 0, 0), "", "", "", Size(0, 0))
 
 
-class Made(Struct, gc=False):
+class MadeRecord(Struct, gc=False):
     """A record, or a reject if the entry says so. The writer fills in where the record lies."""
 
     entry: Entry
@@ -53,7 +54,7 @@ class RecordMaker:
         annotated = {split: layout for split, layout in plan.layouts.items() if layout.annotations}
         self._annotators = {split: Annotator(layout, self._recipe, link.inputs) for split, layout in annotated.items()}
 
-    def records(self, rows: list[Row], crashes: Mapping[int, str], start: int = 0) -> Generator[Made, None, None]:
+    def records(self, rows: list[Row], crashes: Mapping[int, str], start: int = 0) -> Generator[MadeRecord, None, None]:
         """The rows have the places from `start` on. At the places of `crashes`, an earlier process died."""
         sound = [row for place, row in enumerate(rows, start) if place not in crashes]
         # These two give their items in the order in which the loop asks for them.
@@ -63,29 +64,31 @@ class RecordMaker:
             for place, row in enumerate(rows, start):
                 if place in crashes:
                     reason = f"it crashed {crashing_code(self._spec)} ({crashes[place]})"
-                    yield Made(_rejected(row, reason), is_steady=False)
+                    yield MadeRecord(_rejected(row, reason), is_steady=False)
                 elif not row.path:
                     yield self._made(place, row, _NO_IMAGE)
                 elif not row.old:
                     yield self._made(place, row, next(reads))
                 elif row.old.reason:
-                    yield Made(_rejected(row, row.old.reason, row.content))
+                    yield MadeRecord(_rejected(row, row.old.reason, row.content))
                 else:  # a damaged record is made anew
                     yield self._made(place, row, next(stored) or next(self._link.inputs.read([row])))
 
     def _reads(self, rows: list[Row]) -> Iterator[Fetched]:
-        read = self._link.inputs.read
+        read, sizes = self._link.inputs.read, [row.pixels.bytes if row.pixels else row.size for row in rows]
         if self._is_remote:
-            return itertools.chain.from_iterable(ahead(read, _batches(rows, _REMOTE_BATCH_ROWS), _REMOTE_BATCHES))
-        return itertools.chain.from_iterable(map(read, _batches(rows, _BATCH_ROWS)))
+            fetched = ahead(read, batches(rows, sizes, _BATCH_BYTES, _REMOTE_BATCH_ROWS), _REMOTE_BATCHES)
+        else:
+            fetched = map(read, batches(rows, sizes, _BATCH_BYTES, _BATCH_ROWS))
+        return itertools.chain.from_iterable(fetched)
 
-    def _made(self, place: int, row: Row, source: Encoded | Fetched) -> Made:
+    def _made(self, place: int, row: Row, source: Encoded | Fetched) -> MadeRecord:
         """From an image that was copied from an old record, or from the bytes that were read just now."""
         self._link.converting[0] = place
         try:
             made = self._record(row, self._converted(row, source) if isinstance(source, Fetched) else source)
         except Rejected as reason:
-            made = Made(_rejected(row, str(reason), _content_of(source)))
+            made = MadeRecord(_rejected(row, str(reason), _content_of(source)))
         except ShardwrightError:
             raise
         except Exception as error:
@@ -105,8 +108,10 @@ class RecordMaker:
             return convert_pixels(read.data, row.pixels, self._recipe, step)
         return convert_file(read.data, self._recipe, self._link.admit, step)
 
-    def _record(self, row: Row, image: Encoded) -> Made:
-        row, summary = with_whole_cells(row) if row.cells else row, None
+    def _record(self, row: Row, image: Encoded) -> MadeRecord:
+        if row.cells:
+            row = with_whole_cells(row)
+        summary = None
         if self._annotators:
             stored, summary = self._annotators[row.split].annotate(row, image)
             image = msgspec.structs.replace(image, annotations=stored)
@@ -136,8 +141,8 @@ class RecordMaker:
         if len(image.framed) == entry.length and image.payload.startswith(prefix):
             if row.mask and row.old:  # its mask's file may differ, but that makes no other record
                 entry.extras = row.old.extras
-            return Made(entry, image.payload, image.framed)
-        return Made(entry, prefix + image.data)
+            return MadeRecord(entry, image.payload, image.framed)
+        return MadeRecord(entry, prefix + image.data)
 
 
 def rejects_of(row: Row, entry: Entry) -> list[Reject]:
@@ -164,15 +169,6 @@ def _rejected(row: Row, reason: str, content: str = "") -> Entry:
     entry.label, entry.reason, entry.content = None, reason, content
     entry.extras = row_identity(row.key, row.label, row.extras, row.split) if row.annotation else ""
     return entry
-
-
-def _batches(rows: list[Row], most: int) -> Iterator[list[Row]]:
-    start = held = 0
-    for end, row in enumerate(rows, 1):
-        held += row.pixels.bytes if row.pixels else row.size
-        if held >= _BATCH_BYTES or end - start == most or end == len(rows):
-            yield rows[start:end]
-            start, held = end, 0
 
 
 def _sample_of(row: Row) -> Sample:

@@ -5,7 +5,7 @@ import os
 import tempfile
 import zlib
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, suppress
 from typing import IO
 
@@ -17,6 +17,7 @@ from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.geometry import Shape, Size
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import OldFile
+from beam_pipeline.steps.packing import batches
 from beam_pipeline.tfrecord.framing import last_crc, payload_of
 
 
@@ -48,7 +49,7 @@ def stored_images(wanted: list[StoredRecord]) -> Generator[Encoded | None, None,
             if gzipped:
                 spool = stack.enter_context(tempfile.TemporaryFile())
                 spooled = _unpack([old for old in wanted if old.file.number in gzipped], spool)
-            for window in _windows(wanted, window_bytes):
+            for window in batches(wanted, [old.entry.length for old in wanted], window_bytes):
                 runs = _runs([old for old in window if old.file.number not in gzipped])
                 images: dict[_Address, Encoded | None] = {}
                 for found in storage.in_parallel(place, _fetch, runs):
@@ -77,15 +78,6 @@ def _image(record: bytes | memoryview, entry: Entry) -> Encoded | None:
         payload=payload,
         framed=record,
     )
-
-
-def _windows(wanted: list[StoredRecord], most: int) -> Iterator[list[StoredRecord]]:
-    start = size = 0
-    for end, old in enumerate(wanted, 1):
-        size += old.entry.length
-        if size >= most or end == len(wanted):
-            yield wanted[start:end]
-            start, size = end, 0
 
 
 def _runs(window: list[StoredRecord]) -> list[list[StoredRecord]]:

@@ -1,11 +1,12 @@
 """Make one shard: keep an old one that is still right, or write it from old records and newly decoded images."""
 
+import functools
 import hashlib
+import io
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -17,12 +18,12 @@ from beam_pipeline.dataset.manifest import IndexHashes, RecordPrints, Shard
 from beam_pipeline.dataset.names import entries_name, offsets_name, split_of_shard
 from beam_pipeline.dataset.portable import without_home
 from beam_pipeline.dataset.stamps import Stamps, write_stamps
-from beam_pipeline.model.annotation import Annotation
 from beam_pipeline.model.entry import AnnotationSummary, Entry, unpacked_entries
 from beam_pipeline.model.fingerprints import fingerprint, joined_hash
 from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.objects import LeftOut
 from beam_pipeline.model.rows import MaskStamp, Rows
+from beam_pipeline.model.spec import Spec
 from beam_pipeline.model.table import flags
 from beam_pipeline.steps.commit.tally import pack_copies, pack_differences, tally_shard
 from beam_pipeline.steps.match.baseline import Freshness, OldShard
@@ -30,20 +31,15 @@ from beam_pipeline.steps.packing import Group, of_kind
 from beam_pipeline.steps.plan.plan import Plan
 from beam_pipeline.steps.run import Run, worker_id
 from beam_pipeline.steps.write.framed import Framed, WriteRecord, write_framed
-from beam_pipeline.steps.write.parts import ShardPart, divided
+from beam_pipeline.steps.write.parts import ShardPart, divided, join_parts
 from beam_pipeline.steps.write.place import in_order
 from beam_pipeline.steps.write.records import RecordMaker, rejects_of
 from beam_pipeline.steps.write.report import ShardReport, Written
 from beam_pipeline.steps.write.shard_file import create_shard_file
 from beam_pipeline.workers.link import Link
 
-
-@dataclass
-class ShardTask:
-    group: Group  # the shard's rows, and the old shards that it succeeds
-    part: ShardPart | None = None  # if only that is to be written
-    written_parts: list[tuple[ShardPart, Framed]] = field(default_factory=list)  # if they only have to be joined
-    crashes: dict[int, str] = field(default_factory=dict)  # how a process died, by the place of the row that it held
+_T = TypeVar("_T")
+Crashes = dict[int, str]  # how a process died, by the place of the row that it held
 
 
 class _MadeShard(NamedTuple):
@@ -61,27 +57,34 @@ class ShardMaker:
         self._worker = worker_id()
         self._records: RecordMaker | None = None
 
-    def __call__(self, task: ShardTask, link: Link) -> Written | list[ShardPart] | Framed:
-        """Gives the shard, or the parts that it should first be written in, or what became of one part."""
-        name, items = task.group.key, task.group.items()
-        rows = in_order(Rows.joined(of_kind(items, Rows)), self.run.spec)
-        if task.part:
-            with task.part.create() as file:
-                return self._frame(rows.take(task.part.places), task, file, link)
-        forerunners = sorted(of_kind(items, OldShard), key=lambda old: old.number)
-        if outcome := self._keep(name, rows, forerunners):
-            link.advance(len(rows))
-        elif self.run.dry_run:
-            outcome = self._foresee(name, rows)
-        elif not task.written_parts and (parts := divided(rows, self._plan, self._processes, self._folder)):
-            return parts
-        else:
-            outcome = self._write(rows, task, link)
-            outcome = self._as_kept(outcome, forerunners) or outcome
-        return self._account(rows, outcome, forerunners)
+    def __call__(self, step: Callable[..., _T], link: Link) -> _T:
+        """As a pool's work. `step` is one of the three methods below, with its other arguments bound."""
+        return step(self, link)
 
-    def _account(self, rows: Rows, outcome: _MadeShard, forerunners: list[OldShard]) -> Written:
-        report, entries = outcome
+    def start(self, link: Link, group: Group, crashes: Crashes) -> Written | list[ShardPart]:
+        """Keep or write the shard, unless it is better written in parts."""
+        name, (rows, predecessors) = group.key, unpacked_shard(group, self.run.spec)
+        if made := self._keep(name, rows, predecessors):
+            link.advance(len(rows))
+            return self._account(rows, made, predecessors)
+        if self.run.dry_run:
+            return self._account(rows, _foreseen(name, rows), predecessors)
+        if parts := divided(rows, self._plan, self._processes, self._folder):
+            return parts
+        return self._write(name, rows, predecessors, lambda file: self._frame(rows, 0, crashes, file, link))
+
+    def write_part(self, link: Link, group: Group, part: ShardPart, crashes: Crashes) -> Framed:
+        rows, _ = unpacked_shard(group, self.run.spec)
+        with part.create() as file:
+            return self._frame(rows.take(part.places), part.start, crashes, file, link)
+
+    def join(self, link: Link, group: Group, parts: dict[ShardPart, Framed], crashes: Crashes) -> Written:
+        """It converts no image, so there are no crashes to heed."""
+        rows, predecessors = unpacked_shard(group, self.run.spec)
+        return self._write(group.key, rows, predecessors, functools.partial(join_parts, parts))
+
+    def _account(self, rows: Rows, made: _MadeShard, predecessors: list[OldShard]) -> Written:
+        report, entries = made
         report.worker = self._worker
         unusual = np.flatnonzero(flags([entry.reason or entry.annotations for entry in entries]))
         pairs = zip(rows.take(unusual).each(), unusual.tolist(), strict=True)
@@ -91,7 +94,7 @@ class ShardMaker:
             write_stamps(self.run.out, report.shard, self._stamps(rows, entries))
         tally = tally_shard(records, report.shard.split, self._plan)
         copies = pack_copies(records, report.shard.name, self.run.buckets)
-        differences = pack_differences(self._differences(report, records, forerunners), self.run.buckets)
+        differences = pack_differences(self._differences(report, records, predecessors), self.run.buckets)
         return Written(report, rejects, tally, copies, differences)
 
     def _stamps(self, rows: Rows, entries: list[Entry]) -> Stamps:
@@ -108,9 +111,9 @@ class ShardMaker:
         return stamps
 
     def _differences(
-        self, report: ShardReport, records: list[Entry], forerunners: list[OldShard]
+        self, report: ShardReport, records: list[Entry], predecessors: list[OldShard]
     ) -> list[diff.Difference]:
-        replaced = [old for old in forerunners if old.is_published and old.shard.name != report.kept_from]
+        replaced = [old for old in predecessors if old.is_published and old.shard.name != report.kept_from]
         split, before = report.shard.split, [entry for old in replaced for entry in old.entries()]
         after = records if self._plan.has_parent and not report.is_kept else []
         return diff.differences(diff.shard_facts(before, split), diff.shard_facts(after, split, self._plan.renumbered))
@@ -125,15 +128,14 @@ class ShardMaker:
         by_content = fingerprint(making, self._plan.layouts[split].fingerprint(dict.fromkeys(labels)), labels, records)
         return RecordPrints(by_content=by_content)
 
-    def _keep(self, name: str, rows: Rows, forerunners: list[OldShard]) -> _MadeShard | None:
-        if self.run.full or not forerunners or rows.needs_decoding().any():
+    def _keep(self, name: str, rows: Rows, predecessors: list[OldShard]) -> _MadeShard | None:
+        if self.run.full or not predecessors or rows.needs_decoding().any():
             return None
         split, entries = split_of_shard(name), _known_entries(rows)
         prints = self._prints(split, rows, entries, self.run.codecs)
-        for old in forerunners:
-            if not self._holds_these(old, rows, entries, prints) or not self._is_sound(old):
-                continue
-            if not _has_same_notes(old, entries):
+        for old in predecessors:
+            holds_these = self._holds_these(old, rows, entries, prints)
+            if not (holds_these and self._is_sound(old) and _has_same_notes(old, entries)):
                 continue
             shard = msgspec.structs.replace(old.shard, name=name, partition=self._plan.sharding.partition_shard(name))
             if old.codecs != self.run.codecs:  # the new manifest will name these codecs, so its fingerprints must too
@@ -152,26 +154,18 @@ class ShardMaker:
             prints = self._prints(old.shard.split, rows, entries, old.codecs)
         return old.shard.plans.by_content == prints.by_content
 
-    def _as_kept(self, outcome: _MadeShard, forerunners: list[OldShard]) -> _MadeShard | None:
+    def _as_kept(self, made: _MadeShard, predecessors: list[OldShard]) -> _MadeShard | None:
         """A shard that had to be made, and came out as it was, is no change."""
-        report, entries = outcome
+        report, entries = made
         new = report.shard
-        for old in forerunners if not self.run.full and not report.repaired else ():
+        if self.run.full or report.repaired:
+            return None
+        for old in predecessors:
             is_same = (old.shard.sha256, old.shard.plans.by_content) == (new.sha256, new.plans.by_content)
             if is_same and old.is_published and self._is_sound(old) and _has_same_notes(old, entries):
                 shard = msgspec.structs.replace(old.shard, name=new.name, partition=new.partition)
                 return _MadeShard(ShardReport(shard, old.folder, old.shard.name, report.encoded), entries)
         return None
-
-    def _foresee(self, name: str, rows: Rows) -> _MadeShard:
-        """For a dry run. An image that has no old record is taken to be sound."""
-        entries = _known_entries(rows)
-        for entry, annotation in zip(entries, rows.annotation.tolist(), strict=True):
-            entry.annotations = _foreseen_summary(annotation)
-        records = sum(not entry.is_reject for entry in entries)
-        return _MadeShard(
-            ShardReport(Shard(name, split_of_shard(name), records, 0, "", IndexHashes("", "")), ""), entries
-        )
 
     def _is_sound(self, old: OldShard) -> bool:
         """A bucket checks its objects itself, so there --checksum need not download them."""
@@ -192,19 +186,18 @@ class ShardMaker:
         workspace.note_finished(self._folder, shard, self.run.codecs)
         return True
 
-    def _frame(self, rows: Rows, task: ShardTask, file: storage.Writer, link: Link) -> Framed:
+    def _frame(self, rows: Rows, start: int, crashes: Crashes, file: storage.Writer, link: Link) -> Framed:
         self._records = self._records or RecordMaker(self._plan, link)
         each = rows.each()
-        with closing(self._records.records(each, task.crashes, task.part.start if task.part else 0)) as records:
+        with closing(self._records.records(each, crashes, start)) as records:
             return write_framed(each, records, self._write_record, file, link)
 
-    def _write(self, rows: Rows, task: ShardTask, link: Link) -> _MadeShard:
-        run, name = self.run, task.group.key
+    def _write(
+        self, name: str, rows: Rows, predecessors: list[OldShard], fill: Callable[[storage.Writer], Framed]
+    ) -> Written:
+        run = self.run
         with create_shard_file(storage.join(self._folder, name), run.spec.compression) as (file, stored):
-            framed = Framed() if task.written_parts else self._frame(rows, task, file, link)
-            for part, of_part in task.written_parts:
-                part.move_into(file)
-                framed.extend(of_part)
+            framed = fill(file)
         rows.stamp[framed.unsteady] = 0
         split, written = split_of_shard(name), [entry for entry in framed.entries if not entry.reason]
         for entry in written:
@@ -225,11 +218,19 @@ class ShardMaker:
         )
         workspace.note_finished(self._folder, shard, run.codecs)
         report = ShardReport(shard, self._folder, encoded=framed.encoded, repaired=framed.repaired)
-        return _MadeShard(report, framed.entries)
+        made = _MadeShard(report, framed.entries)
+        return self._account(rows, self._as_kept(made, predecessors) or made, predecessors)
 
     def _write_index(self, name: str, data: bytes) -> str:
         storage.at(self._folder).write(storage.join(self._folder, name), data)
         return hashlib.sha256(data).hexdigest()
+
+
+def unpacked_shard(group: Group, spec: Spec) -> tuple[Rows, list[OldShard]]:
+    """Its rows in order, and the old shards that it succeeds."""
+    items = group.items()
+    predecessors = sorted(of_kind(items, OldShard), key=lambda old: old.number)
+    return in_order(Rows.joined(of_kind(items, Rows)), spec), predecessors
 
 
 def _has_same_notes(old: OldShard, entries: list[Entry]) -> bool:
@@ -246,9 +247,8 @@ def _known_entries(rows: Rows) -> list[Entry]:
     new = (row.entry() for row in rows.take(~flags(olds)).each())
     entries = [old or next(new) for old in olds]
     columns = rows.key, rows.path, rows.label, rows.extras, rows.has_old_extras
-    for entry, key, path, label, extras, has_old_extras in zip(
-        entries, *(one.tolist() for one in columns), strict=True
-    ):
+    values = zip(entries, *(one.tolist() for one in columns), strict=True)
+    for entry, key, path, label, extras, has_old_extras in values:
         entry.key, entry.path = key, path
         if not entry.reason:
             entry.label = json_label(label)
@@ -257,18 +257,17 @@ def _known_entries(rows: Rows) -> list[Entry]:
     return entries
 
 
-def _foreseen_summary(annotation: Annotation | None) -> AnnotationSummary | None:
-    """The objects that a build will leave out whatever their image is like."""
-    if annotation is None:
-        return None
-    return AnnotationSummary(
-        left_out=[LeftOut(at, one.problem) for at, one in enumerate(annotation.objects) if one.problem]
-    )
+def _foreseen(name: str, rows: Rows) -> _MadeShard:
+    """For a dry run. An image that has no old record is taken to be sound, and so are the objects on it."""
+    entries = _known_entries(rows)
+    for entry, annotation in zip(entries, rows.annotation.tolist(), strict=True):
+        entry.annotations = annotation and AnnotationSummary(
+            left_out=[LeftOut(place, one.problem) for place, one in enumerate(annotation.objects) if one.problem]
+        )
+    records = sum(not entry.is_reject for entry in entries)
+    return _MadeShard(ShardReport(Shard(name, split_of_shard(name), records, 0, "", IndexHashes("", "")), ""), entries)
 
 
 def _sha256(path: str) -> str:
-    digest = hashlib.sha256()
     with storage.at(path).open(path) as file:
-        while piece := file.read(1 << 20):
-            digest.update(piece)
-    return digest.hexdigest()
+        return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").hexdigest()

@@ -16,7 +16,7 @@ from beam_pipeline.steps.plan.survey import ValueSurvey
 from beam_pipeline.steps.run import Run
 
 
-def held_column(name: str, now: ColumnInfo, was: ColumnInfo | None, seen: ValueSurvey, run: Run) -> ColumnInfo:
+def stable_column(name: str, now: ColumnInfo, was: ColumnInfo | None, seen: ValueSurvey, run: Run) -> ColumnInfo:
     """Values that fit the old type keep it. Any other change must be declared."""
     declared = run.feature_types.get(name, "skip")
     if declared != "skip" and now.type not in (None, declared.removesuffix("-list")):
