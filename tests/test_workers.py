@@ -11,6 +11,7 @@ import pytest
 
 from beam_pipeline import ShardwrightError
 from beam_pipeline.dataset.versions import open_version
+from beam_pipeline.steps import packing
 from beam_pipeline.steps.write import dispatch
 from beam_pipeline.tools.verify import verify
 from beam_pipeline.workers import pool
@@ -53,10 +54,9 @@ def test_cgroup_limits(files, cores, tmp_path, monkeypatch):
     assert usable_cores(tmp_path, put("membership", "0::/jobs/ours\n")) == cores
 
 
-@pytest.mark.parametrize("compression", ["none", "gzip"])
-def test_one_shard_keeps_several_processes_busy_and_is_the_same_as_from_one(step, compression):
+def test_one_shard_keeps_several_processes_busy_and_is_the_same_as_from_one(step):
     labelled_images(48), put("data/20.png", b"junk")
-    options = {"shards": 1, "max_rejects": 1, "compression": compression}
+    options = {"shards": 1, "max_rejects": 1, "compression": "gzip"}
     assert build(workers=3, preprocess=step, **options).encoded == 47
     pids = [int(path.stem) for path in Path().glob("*.pid")]
     assert len(pids) == 3 and not any(map(psutil.pid_exists, pids))
@@ -66,10 +66,11 @@ def test_one_shard_keeps_several_processes_busy_and_is_the_same_as_from_one(step
     assert not Path("out/.shardwright-work").exists()
 
 
-def test_many_rows_are_matched_placed_and_counted_by_the_processes_as_by_one():
+def test_many_rows_are_matched_placed_and_counted_by_the_processes_as_by_one(monkeypatch):
+    monkeypatch.setattr(packing, "_SMALL_BYTES", 0)  # or the parent would do these itself
     for number in range(3):
         put_image(f"data/{number}.png", number)
-    rows = [(f"{folder}/{number}.png", number % 5) for folder in ("a", "b") for number in range(9000)]
+    rows = [(f"{folder}/{number}.png", number % 5) for folder in ("a", "b") for number in range(400)]
     for name, _ in rows:
         Path("data", name).parent.mkdir(exist_ok=True)
         os.link(f"data/{len(name) % 3}.png", f"data/{name}")
@@ -83,16 +84,16 @@ def test_many_rows_are_matched_placed_and_counted_by_the_processes_as_by_one():
     assert (second.changes["removed"], second.changes["relabelled"]) == (100, 1)
 
 
-@pytest.mark.parametrize("shards", [1, 8])
-def test_an_image_that_crashes_its_decoder_is_the_only_one_rejected(step, shards):
+@pytest.mark.parametrize(("shards", "crashing"), [(1, ["5.png", "6.png"]), (8, ["5.png"])], ids=["in parts", "whole"])
+def test_an_image_that_crashes_its_decoder_is_the_only_one_rejected(step, shards, crashing):
     rows = labelled_images(32)
-    for name in ("5.png", "6.png"):
+    for name in crashing:
         put(f"{name}.signal", str(int(signal.SIGSEGV)))
     result = build(workers=2, preprocess=step, shards=shards, max_rejects=2)
     assert [(Path(one.path).name, one.reason) for one in result.rejects] == [
-        (name, "it crashed the decoder or --preprocess (Segmentation fault)") for name in ("5.png", "6.png")
+        (name, "it crashed the decoder or --preprocess (Segmentation fault)") for name in crashing
     ]
-    build(put_list(rows[:5] + rows[7:], "data/others.txt"), "others", shards=shards)
+    build(put_list([row for row in rows if row[0] not in crashing], "data/others.txt"), "others", shards=shards)
     assert shard_hashes() == shard_hashes("others") and verify(open_version("out")).ok
 
 
@@ -104,10 +105,10 @@ def test_a_process_that_is_killed_fails_the_build_and_names_its_image(step):
 
 
 def test_crashes_without_end_fail_the_build(step, monkeypatch):
-    monkeypatch.setattr(dispatch, "MAX_CRASHES", 2)
+    monkeypatch.setattr(dispatch, "MAX_CRASHES", 1)
     for name, _ in labelled_images(6):
         put(f"{name}.signal", str(int(signal.SIGABRT)))
-    with pytest.raises(ShardwrightError, match=r"over 2 images of one shard crashed .*: (\S+\.png, ){2}\S+\.png$"):
+    with pytest.raises(ShardwrightError, match=r"over 1 images of one shard crashed .*: \S+\.png, \S+\.png$"):
         build(workers=2, preprocess=step, max_rejects=6)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from beam_pipeline import UsageError
+from beam_pipeline import Sample, UsageError
 from beam_pipeline.model import placement
 from beam_pipeline.steps.plan import survey
 from tests.annotated import scenes
@@ -15,12 +15,14 @@ from tests.helpers import (
     put,
     put_image,
     put_list,
+    samples,
     shard_hashes,
     shard_paths,
     tf_features,
     tf_payloads,
     tf_records,
 )
+from tests.transforms.planning import rows_of
 
 SPLIT = "train=0.75,val=0.25"
 
@@ -50,21 +52,24 @@ def test_default_shards(rows, size, shards):
 def test_a_class_sorted_list_comes_out_mixed_across_and_within_shards():
     labelled_images(200, classes=4)
     build(shards=4)
+    order = list(by_filename())
     for path in shard_paths():
         labels = [tf_features(payload)["label"][0] for payload in tf_payloads([path])]
         assert set(labels) == {0, 1, 2, 3}
         assert sum(a != b for a, b in zip(labels, labels[1:], strict=False)) > len(labels) / 2  # noqa: RUF007
+    build(shards=4, seed=1)
+    assert list(by_filename()) != order
 
 
 def test_neither_the_seed_nor_more_data_moves_a_sample():
-    rows = labelled_images(120)
-    build(split=SPLIT)
-    order, held_out = list(by_filename()), set(by_filename(split="val"))
-    assert 15 < len(held_out) < 45
-    build(split="val=25%,train=75%", seed=1)
-    assert set(by_filename(split="val")) == held_out and list(by_filename()) != order
-    build(put_list(rows[:60]), "half", split=SPLIT)
-    assert set(by_filename("half", "val")) == held_out & {name for name, _ in rows[:60]}
+    given = [Sample(f"{number}.png", "x", 0) for number in range(120)]
+
+    def held_out(some, **settings):
+        return {key for key, row in rows_of(some, **settings).items() if row.split == "val"}
+
+    assert 15 < len(val := held_out(given, split=SPLIT)) < 45
+    assert held_out(given, split="val=25%,train=75%", seed=1) == val
+    assert held_out(given[:60], split=SPLIT) == val & {sample.key for sample in given[:60]}
 
 
 def test_row_order_and_location_change_no_byte_even_with_equal_keys():
@@ -89,8 +94,9 @@ def test_without_a_shuffle_shards_are_equal_runs_in_source_order(monkeypatch):
 
 def test_split_divides_only_the_training_rows():
     rows = labelled_images(60)
-    result = build([put_list(rows[:50], "data/train.txt"), put_list(rows[50:], "data/test.txt")], split=SPLIT)
-    assert result.splits["test"] == 10 and result.splits["train"] + result.splits["val"] == 50
+    sources = [put_list(rows[:50], "data/train.txt"), put_list(rows[50:], "data/test.txt")]
+    splits = Counter(row.split for row in rows_of(samples(sources), split=SPLIT).values())
+    assert splits["test"] == 10 and splits["val"] and splits["train"] + splits["val"] == 50
     assert set(build("data/test.txt", "alone", split="a=0.5,b=0.5").splits) == {"a", "b"}
     with pytest.raises(UsageError, match="no source goes there"):
         build("test=data/test.txt", split=SPLIT)
@@ -113,8 +119,8 @@ def test_stratify_gives_exact_shares_and_says_when_samples_move():
 def test_split_by_keeps_a_group_together():
     rows = labelled_images(80)
     put("data/list.txt", "patient,path,label\n" + "".join(f"p{n % 20},{p},{c}\n" for n, (p, c) in enumerate(rows)))
-    build(split=SPLIT, split_by="Patient")
-    train, val = ({record["patient"][0] for record in tf_records(split=split)} for split in ("train", "val"))
+    placed = rows_of(samples("data/list.txt", split_by="Patient"), split=SPLIT).values()
+    train, val = ({row.cells["patient"].values[0] for row in placed if row.split == one} for one in ("train", "val"))
     assert train and val and not train & val
 
 

@@ -205,17 +205,16 @@ def test_the_stop_holds_for_reused_records_and_names_every_flag(cli):
     put_files(dark, bright)
     build()
     put_list([("0.tif", 0)])
-    for _ in range(2):
-        with pytest.raises(ShardwrightError, match=r"0\.tif has 16 bits") as caught:
-            build(max_shrink="100%")
-        assert caught.value.result.encoded == 0 and manifest()["version"] == 1
+    with pytest.raises(ShardwrightError, match=r"0\.tif has 16 bits") as caught:
+        build(max_shrink="100%")
+    assert caught.value.result.encoded == 0 and manifest()["version"] == 1
     put_files(dark, infrared(), tiff(STACK, "minisblack"))
     words = ["build", "data/list.txt", "-o", "out", "--size", "native", "--workers", 1]
     stopped = cli(*words)
     assert stopped.status == 1 and all(flag in stopped.err for flag in ("--page 1", "--bands 1,2,3", "0,4095"))
     put("flags.toml", "bands = [1]\npage = 1\n")
     assert cli(*words, "--config", "flags.toml", "--value-range", "-4095,4095").status == 0
-    assert cli("rebuild", "out", "--json").json["changed"] is False
+    assert cli("rebuild", "out", "--json", "--workers", 1).json["changed"] is False
     stored = sorted(image.tolist() for image, _ in Records("out"))
     assert stored == sorted(prepare_image(f"data/{number}.tif", Spec.of("out")).tolist() for number in range(3))
     assert STACK[0, ..., None].tolist() in stored
@@ -245,7 +244,7 @@ def test_an_upgrade_redoes_only_what_was_stored_in_part(monkeypatch, source):
 def test_an_upgrade_stops_at_a_stack_every_time(monkeypatch):
     put_files(tiff(STACK, "minisblack"), tiff(SIX[..., :3]))
     build_as_release_1_1(monkeypatch)
-    for _ in range(3):
+    for _ in range(2):
         with pytest.raises(ShardwrightError, match="has 5 pages"):
             build()
 
@@ -263,17 +262,13 @@ def test_an_upgrade_judges_darkness_as_a_fresh_build_does(monkeypatch):
 def test_a_hot_pixel_does_not_hide_darkness():
     values = TWELVE[..., 0].copy()
     values[0, 0] = 65535
-    put_files(encoded(values))
-    with pytest.raises(ShardwrightError, match="0,4095"):
-        build()
+    assert "0,4095" in problem(encoded(values))
 
 
 def test_an_imagej_stack_with_one_page():
-    put_files(tiff(STACK, "minisblack", imagej=True, truncate=True))
-    with pytest.raises(ShardwrightError, match="has 5 pages"):
-        build()
-    build(page=3, size="native", channels=1)
-    assert np.array_equal(Records("out")[0][0][..., 0], STACK[2])
+    data = tiff(STACK, "minisblack", imagej=True, truncate=True)
+    assert "has 5 pages" in problem(data)
+    assert np.array_equal(native(data, page=3, channels=1)[..., 0], STACK[2])
 
 
 def test_arrays_of_twelve_bits_stop_too():

@@ -5,8 +5,10 @@ import hashlib
 import numpy as np
 import pytest
 
+from beam_pipeline import Spec
 from beam_pipeline.images.codecs import PIXEL_RULES
-from tests.helpers import build, encoded, put, put_list, tf_records
+from beam_pipeline.images.convert import convert_file
+from tests.helpers import encoded
 
 DIGESTS = {
     "1": {
@@ -23,9 +25,8 @@ PNG_LEVELS = {"1": 3}
 
 def stored(encoding, fit="stretch", channels=3):
     y, x = np.mgrid[:24, :32]
-    put("data/a.ppm", b"P6 32 24 255 " + np.stack([x * 8, y * 10, x * y * 7 % 256], 2).astype(np.uint8).tobytes())
-    build(put_list([("a.ppm", 0)]), size=16, encoding=encoding, fit=fit, channels=int(channels))
-    return tf_records()[0]["image_raw"][0]
+    data = b"P6 32 24 255 " + np.stack([x * 8, y * 10, x * y * 7 % 256], 2).astype(np.uint8).tobytes()
+    return convert_file(data, Spec(size=16, encoding=encoding, fit=fit, channels=int(channels)).recipe()).data
 
 
 @pytest.mark.parametrize("case", DIGESTS[PIXEL_RULES])

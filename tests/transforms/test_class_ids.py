@@ -1,41 +1,42 @@
 """A stored class id keeps its meaning from version to version, unless --renumber-classes allows a change."""
 
+import functools
+
 import numpy as np
 import pytest
 
-from beam_pipeline import DataError
+from beam_pipeline import DataError, Sample
 from tests.annotated import scenes
-from tests.helpers import build, encoded, labelled_images, manifest, put, put_image, put_list, tf_records
+from tests.helpers import build, encoded, labelled_images, put, put_image, put_list, samples
+from tests.transforms.planning import plan_of
 
 
 def test_another_label_offset_stops_the_build():
     labelled_images(1)
     build()
     with pytest.raises(DataError, match=r"--label-offset was 0 and is now 1.*--renumber-classes"):
-        build(label_offset=1)
-    build(label_offset=1, renumber_classes=True)
-    assert tf_records()[0]["label"] == [1]
+        plan_of(samples("data/list.txt"), label_offset=1)
+    assert plan_of(samples("data/list.txt"), label_offset=1, renumber_classes=True).label.first_id == 1
 
 
 def test_mask_values_may_grow_but_not_move_a_value():
     put_image("images/a.png", width=3, height=1), put("masks/a.png", encoded(np.uint8([[0, 1, 2]])))
-    options = {"masks": "masks", "size": None}
-    build("images", **options)
+    plan = functools.partial(plan_of, samples("images", masks="masks"), schema="segmentation")
+    build("images", masks="masks")
     with pytest.raises(DataError, match="value 1 had the id 1, and would now get 2"):
-        build("images", mask_values="0=0,1=2,2=1", **options)
-    build("images", mask_values="0=0,1=2,2=1", renumber_classes=True, **options)
+        plan(mask_values="0=0,1=2,2=1")
+    build("images", masks="masks", mask_values="0=0,1=2,2=1", renumber_classes=True)
     with pytest.raises(DataError, match="keep 1=2 in --mask-values"):
-        build("images", **options)
-    assert build("images", mask_values="0=0,1=2,2=1,9=3", dry_run=True, **options).written == 1
+        plan()
+    assert plan(mask_values="0=0,1=2,2=1,9=3").rows == {"train": 1}
 
 
 def test_a_label_that_has_left_the_class_list_keeps_its_id():
     put_image("data/a.png"), put_list([("a.png", "ant")])
     build(classes=["ant", "bee"]), build(classes=["ant"])
     with pytest.raises(DataError, match="the id 1 meant 'bee', and would now mean 'cat'"):
-        build(classes=["ant", "cat"])
-    build(classes=["ant"], renumber_classes=True)
-    assert manifest()["classes"] == ["ant"]
+        plan_of([Sample("a", "a", "ant")], classes=["ant", "cat"])
+    assert plan_of([Sample("a", "a", "ant")], classes=["ant"], renumber_classes=True).classes == ["ant"]
 
 
 def test_an_object_class_that_has_left_the_class_list_keeps_its_id_and_takes_no_objects():
@@ -44,14 +45,15 @@ def test_an_object_class_that_has_left_the_class_list_keeps_its_id_and_takes_no_
     result = build(source, classes=["red", "green"], max_rejects=1, max_shrink="100%")
     assert (result.objects["written"], result.objects["left_out"]) == (2, 1)
     with pytest.raises(DataError, match="the id 3 meant 'blue', and would now mean 'pink'"):
-        build(source, classes=["red", "green", "pink"], max_rejects=1)
+        plan_of(samples(source), schema="detection", classes=["red", "green", "pink"])
 
 
 def test_a_category_id_cannot_come_back_under_another_name():
     source, document = scenes.as_coco()["sources"], scenes.coco_document()
     build(source)
+    document["categories"][0]["name"] = "scarlet"  # a class with objects may be renamed
     scenes.put_json(document | {name: document[name][:2] for name in ("categories", "annotations")})
     build(source)
     document["categories"][2]["name"] = "pink"
     with pytest.raises(DataError, match="the id 3 meant 'blue', and would now mean 'pink'"):
-        build(scenes.put_json(document))
+        plan_of(samples(scenes.put_json(document)), schema="detection")

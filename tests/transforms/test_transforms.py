@@ -1,6 +1,8 @@
+import contextlib
 import io
 import json
 import os
+import shutil
 import sys
 import threading
 from collections import Counter
@@ -46,12 +48,19 @@ from tests.helpers import (
 OPTIONS = {"shards": 3, "split": "train=0.7,val=0.3", "max_rejects": 2}
 
 
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("built")):
+        rows = labelled_images(40, extension="jpg")
+        put("data/broken.jpg", b"junk")
+        put_list([(name, f"class{label}") for name, label in [*rows, ("broken.jpg", 0), ("gone.jpg", "")]])
+        build(out="reference", **OPTIONS)
+    return folder
+
+
 @pytest.fixture
-def reference():
-    rows = labelled_images(40, extension="jpg")
-    put("data/broken.jpg", b"junk")
-    put_list([(name, f"class{label}") for name, label in [*rows, ("broken.jpg", 0), ("gone.jpg", "")]])
-    build(out="reference", **OPTIONS)
+def reference(built):
+    shutil.copytree(built, ".", symlinks=True, dirs_exist_ok=True)
     return shard_hashes("reference")
 
 

@@ -43,6 +43,9 @@ class ShardPart(NamedTuple):
                 yield file
         except OSError as error:
             raise StorageError(f"cannot write {self.path}: {error.strerror}") from error
+        except BaseException:  # it may have been begun after the others were deleted
+            self.delete()
+            raise
 
     def delete(self) -> None:
         with suppress(OSError):
