@@ -19,7 +19,7 @@ def test_another_label_offset_stops_the_build():
     assert plan_of(samples("data/list.txt"), label_offset=1, renumber_classes=True).label.first_id == 1
 
 
-def test_mask_values_may_grow_but_not_move_a_value():
+def test_mask_values_may_come_and_go_but_get_no_other_id():
     put_image("images/a.png", width=3, height=1), put("masks/a.png", encoded(np.uint8([[0, 1, 2]])))
     plan = functools.partial(plan_of, samples("images", masks="masks"), schema="segmentation")
     build("images", masks="masks")
@@ -28,7 +28,9 @@ def test_mask_values_may_grow_but_not_move_a_value():
     build("images", masks="masks", mask_values="0=0,1=2,2=1", renumber_classes=True)
     with pytest.raises(DataError, match="keep 1=2 in --mask-values"):
         plan()
-    assert plan(mask_values="0=0,1=2,2=1,9=3").rows == {"train": 1}
+    with pytest.raises(DataError, match="value 0 had the id 0, and would now get none"):
+        plan(mask_values="#000000=0,#010101=1,#020202=2")
+    assert plan(mask_values="0=0,1=2,255=1,9=3").rows == {"train": 1}
 
 
 def test_a_label_that_has_left_the_class_list_keeps_its_id():

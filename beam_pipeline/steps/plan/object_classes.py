@@ -82,15 +82,16 @@ def _with_retired(info: AnnotationInfo, before: AnnotationInfo) -> AnnotationInf
 
 
 def check_mask_values(seen: AnnotationSurvey, last: Manifest, spec: Spec) -> None:
-    """Further values may be mapped, but those of the last version keep their ids."""
+    """Values may come and go, but none gets another id. Colours cannot be compared with numbers, so that stops too."""
     was, now = last.settings.get("mask_values"), spec.recipe().mask_values
     if was == now or not (seen.with_masks and last.annotations and last.annotations.kind == SEGMENTATION):
         return
     as_they_are = {str(number): number for number in range(IGNORED + 1)}
     old_ids = mask_ids(was) or {str(number): number for number in sorted(last.ids_in_use())}
     new_ids = mask_ids(now) or as_they_are
+    are_comparable = ("#" in str(was)) == ("#" in str(now))
     for value, old_id in old_ids.items():
-        if new_ids.get(value) != old_id:
+        if not are_comparable or new_ids.get(value, old_id) != old_id:
             change = f"the masks' value {value} had the id {old_id}, and would now get {new_ids.get(value, 'none')}"
             raise misleading(change, f"keep {value}={old_id} in --mask-values")
 
