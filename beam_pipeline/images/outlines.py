@@ -6,7 +6,16 @@ from pycocotools import mask as coco
 
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images.masks import segment_ids
-from beam_pipeline.model.annotation import PACKED_RUNS, SEGMENT, STRETCHES, Annotation, Corners, Instance, Outline
+from beam_pipeline.model.annotation import (
+    PACKED_RUNS,
+    ROW_STRETCHES,
+    SEGMENT,
+    STRETCHES,
+    Annotation,
+    Corners,
+    Instance,
+    Outline,
+)
 from beam_pipeline.model.geometry import Size
 
 _FEWEST_RUNS = 8  # that can show their direction
@@ -17,8 +26,8 @@ def completed(annotation: Annotation, upright: Size, segments: bytes | None) -> 
     ids = None if segments is None else segment_ids(segments, upright)
     objects, listed = [], {0, *annotation.void}
     for one in annotation.objects:
-        if one.outline and one.outline.kind == STRETCHES:
-            one = _with_stretches(one, np.frombuffer(one.outline.pieces[0], np.uint32).astype(np.int64), upright)
+        if one.outline and one.outline.kind in (STRETCHES, ROW_STRETCHES):
+            one = _with_stretches(one, one.outline, upright)
         elif one.outline and one.outline.kind == SEGMENT and ids is not None:
             listed.add(number := int(one.outline.pieces[0]))
             one = with_pixels(one, ids == number, upright)
@@ -30,7 +39,8 @@ def completed(annotation: Annotation, upright: Size, segments: bytes | None) -> 
     return annotation._replace(objects=tuple(objects))
 
 
-def _with_stretches(instance: Instance, numbers: NDArray[np.int64], upright: Size) -> Instance:
+def _with_stretches(instance: Instance, outline: Outline, upright: Size) -> Instance:
+    numbers = np.frombuffer(outline.pieces[0], np.uint32).astype(np.int64)
     starts, lengths = numbers[::2] - 1, numbers[1::2]
     if starts.min(initial=0) < 0 or (starts + lengths).max(initial=0) > upright.area:
         return instance._replace(problem=f"its runs do not fit in the image's {upright.width}x{upright.height} pixels")
@@ -38,9 +48,12 @@ def _with_stretches(instance: Instance, numbers: NDArray[np.int64], upright: Siz
     for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
         pixels[start : start + length] = True
     columns, rows = pixels.reshape(upright.width, upright.height), pixels.reshape(upright.height, upright.width)
-    if len(starts) >= _FEWEST_RUNS and _raggedness(rows) * 4 < _raggedness(columns):
-        return instance._replace(problem="its runs make a shape only along the rows, and must go down the columns")
-    return with_pixels(instance, columns.T, upright)
+    by_rows = outline.kind == ROW_STRETCHES
+    lines, other_lines = (rows, columns) if by_rows else (columns, rows)
+    if len(starts) >= _FEWEST_RUNS and _raggedness(other_lines) * 4 < _raggedness(lines):
+        way = "down the columns" if by_rows else "along the rows"
+        return instance._replace(problem=f"its runs make a shape only {way}; correct them, or --run-order")
+    return with_pixels(instance, rows if by_rows else columns.T, upright)
 
 
 def _raggedness(lines: NDArray[np.bool_]) -> int:

@@ -20,8 +20,9 @@ IGNORED_REGION = "it marks a region to ignore"  # and is `IGNORED` in a class ma
 NO_FAULTS = (CROPPED, WITH_ITS_IMAGE, REPEATED, IGNORED_REGION)  # they do not count against --max-rejects
 BACKGROUNDS = {"background", "_background_"}
 POLYGONS, RUNS, PACKED_RUNS, PICTURE = "polygons", "runs", "packed runs", "picture"
-# These two become runs, and give their object its box, once the image has been read.
+# These three become runs, and give their object its box, once the image has been read.
 STRETCHES = "stretches"  # 32-bit pairs of a start, counted from 1 down the columns, and a length
+ROW_STRETCHES = "row stretches"  # the same, counted along the rows
 SEGMENT = "segment"  # its id, as digits, in the picture at `Annotation.mask`
 
 

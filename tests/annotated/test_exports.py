@@ -39,7 +39,7 @@ from tests.annotated.scenes import (
     stored_boxes,
 )
 from tests.annotated.test_geometry import random_scenes
-from tests.helpers import answered, encoded, offered, pack, put, put_image, question, samples, shard_hashes
+from tests.helpers import answered, encoded, offered, pack, put, put_image, question, readers, samples, shard_hashes
 
 TOOLS = {
     **{f"labelme {kind}": partial(as_labelme, kind=kind) for kind in ("polygon", "rectangle", "mask")},
@@ -426,6 +426,20 @@ def test_the_order_of_runs_is_asked_on_a_square_image_and_the_answer_is_recorded
     assert offered(**given) == [{"run_order": "columns"}, {"run_order": "rows"}]
     assert cli("build", given["sources"], "-o", "out", "--run-order", "columns", "--workers", 1).status == 0
     assert stored_boxes() == {"a": [(1, *TALL.corners)]} and not build_annotated(given).changed
+
+
+def test_runs_along_the_rows_lie_on_their_shape():
+    build_annotated(put_runs(20, "C"), run_order="rows", schema="segmentation")
+    assert np.array_equal(mask_of("a"), Scene("a", (), 20, 20).area_of(TALL))
+
+
+@pytest.mark.parametrize(("cell", "order"), [("F", "columns"), ("C", "rows")])
+def test_the_shape_of_a_mask_settles_the_order_of_runs_unless_another_contradicts_it(cell, order):
+    (source,) = readers(**put_runs(50, cell))
+    assert source.description.rules.choices["run_order"] == order
+    Scene("b", (), 50, 20).save("data/b.png")
+    other = exports.runs_of(Scene("b", (), 50, 20).area_of(TALL), "FC".replace(cell, ""))
+    assert len(offered(put("data/masks.csv", Path("data/masks.csv").read_text() + f"\nb.png,{other}"))) == 2
 
 
 def test_runs_against_the_given_order_or_past_the_end_are_rejected():

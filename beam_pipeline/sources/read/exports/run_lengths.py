@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from beam_pipeline.errors import Rejected
-from beam_pipeline.model.annotation import STRETCHES, Instance, Outline
+from beam_pipeline.model.annotation import ROW_STRETCHES, STRETCHES, Instance, Outline
 from beam_pipeline.model.sample import IMAGE_EXTENSION
 from beam_pipeline.sources.description import ExportRules
 from beam_pipeline.sources.names import CLASS_HEADERS, INDEX_HEADERS, PATH_HEADERS, rank
@@ -15,7 +15,7 @@ from beam_pipeline.sources.read.exports.csv_rows import CsvRow, csv_rows, find_h
 from beam_pipeline.sources.read.exports.labelled import ANY_OBJECT, NO_CLASS, Candidates, Labelled
 from beam_pipeline.sources.values import whole_number
 
-RUN_ORDERS = {"columns": STRETCHES, "rows": "row stretches"}  # the kind of outline for each --run-order
+RUN_ORDERS = {"columns": STRETCHES, "rows": ROW_STRETCHES}  # the kind of outline for each --run-order
 _SURELY_RUNS = ("encoded_pixels", "rle_mask", "mask_rle")
 _RUNS = (*_SURELY_RUNS, "rle", "encoding", "annotation", "segmentation", "pixels")
 _IMAGE_AND_CLASS = ("image_id_class_id", "image_label")
