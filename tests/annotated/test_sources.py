@@ -32,7 +32,7 @@ from tests.annotated.scenes import (
     read_splits,
     stored_boxes,
 )
-from tests.helpers import answered, build, encoded, manifest, offered, pack, put, put_image, question
+from tests.helpers import answered, build, encoded, offered, pack, put, put_image, question
 
 
 def left_out():
@@ -47,7 +47,7 @@ def test_every_format_gives_the_same_boxes(make):
 
 def test_a_record_keeps_the_file_and_has_an_id():
     result = build_annotated(as_voc())
-    assert stored_boxes() == drawn_boxes() and manifest()["format"] == 2
+    assert stored_boxes() == drawn_boxes()
     assert (result.objects["listed"], result.objects["written"]) == (3, 3)
     record = by_stem()["a"]
     assert record["image/encoded"] == [next(Path("data").rglob("a.png")).read_bytes()]

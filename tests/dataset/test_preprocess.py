@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import Records, Sample, ShardwrightError, Spec, UsageError, prepare_image
-from tests.helpers import build, encoded, manifest, pixels, put, put_image
+from tests.helpers import build, encoded, pixels, put, put_image
 
 CROP = """
 import shardwright
@@ -28,7 +28,7 @@ def test_a_file_is_applied_by_row_and_redone_when_edited(cli):
     put("prep.py", CROP), rows(3, 5)
     assert cli("build", "l.csv", "-o", "out", *FLAGS).status == 0
     assert [image.tobytes() for image, _ in Records("out")] == [pixels(0)[:4, :side].tobytes() for side in (3, 5)]
-    assert manifest()["format"] == 2 and not cli("build", "l.csv", "-o", "out", *FLAGS).json["changed"]
+    assert not cli("build", "l.csv", "-o", "out", *FLAGS).json["changed"]
     put("l.csv", "path,label,side\na.png,0,3\na.png,0,6\n")
     assert cli("build", "l.csv", "-o", "out", *FLAGS).json["changed"] and Records("out")[1][0].shape == (4, 6, 3)
     put("prep.py", CROP + "# edited\n")

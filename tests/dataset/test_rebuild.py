@@ -64,7 +64,7 @@ def test_only_new_and_edited_images_are_decoded(built, options):
 
 
 def test_rearranging_decodes_nothing(built):
-    options = {"shards": 4}
+    options = {"shards": 4, "renumber_classes": True}
     for name, value in {"label_offset": 1, "schema": "prefixed", "seed": 5}.items():  # these keep the shards' names
         before = shard_hashes()
         options[name] = value

@@ -44,7 +44,7 @@ def test_days_come_and_go_and_no_other_shard_is_rewritten(options, cli):
     assert before < inodes() and days_by_shard() == [[9], [9], [10], [10], [11], [11]]
     assert [shard["lot"] for shard in manifest()["shards"]][3] == {"value": "10", "number": 1, "count": 2}
     night(11, 10, 9, out="fresh")
-    assert shard_hashes() == shard_hashes("fresh") and manifest()["format"] == 2
+    assert shard_hashes() == shard_hashes("fresh")
 
     before = inodes()
     removed = night(11, 9)

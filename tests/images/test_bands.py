@@ -1,5 +1,6 @@
 """Depth, bands and pages: what is stored of one file, and what stops a dataset."""
 
+import functools
 import io
 import random
 import shutil
@@ -13,7 +14,7 @@ from PIL import Image
 from pyarrow import parquet
 
 from beam_pipeline import DataError, Records, ShardwrightError, Spec, UsageError, load, prepare_image
-from beam_pipeline.dataset.manifest import RecordPrints
+from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.dataset.names import STAMPS
 from beam_pipeline.images import bands, convert
 from beam_pipeline.images.convert import convert_file
@@ -225,7 +226,7 @@ def build_as_release_1_1(monkeypatch, *sources, **options):
     with monkeypatch.context() as patch:
         patch.setattr(bands, "header_of", lambda *_: bands.Header())
         patch.setattr(convert, "PixelFacts", lambda *_, **__: None)
-        patch.setattr(shard, "RecordPrints", lambda by_content: RecordPrints("a time", by_content))
+        patch.setattr(shard, "Shard", functools.partial(Shard, lacks_facts=True))
         build(*sources, **options)
     shutil.rmtree(Path("out", STAMPS))
 

@@ -201,7 +201,7 @@ def test_encode_examples_into_the_stock_writer(reference):
 
 
 def test_many_rejects_come_out_in_order(monkeypatch):
-    monkeypatch.setattr(rejects, "_BLOCK_LINES", 7), monkeypatch.setattr(rejects, "_SORTED_AT_MOST", 5)
+    monkeypatch.setattr(rejects, "_BLOCK_LINES", 7)
     rows = labelled_images(60) + [(f"gone{number}.png", 0) for number in range(40)]
     result = build(put_list(rows), max_rejects=40)
     lines = [json.loads(line)["line"] for line in Path(result.rejects_path).read_text().splitlines()]
