@@ -5,11 +5,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from beam_pipeline.errors import UsageError, check_choice
+from beam_pipeline.errors import UsageError
 from beam_pipeline.model.fields.base import ZEROS, Declared, StoredImage
 from beam_pipeline.model.layout import Layout
-
-SCALES = (None, "none", "unit", "centered", "standardize")
 
 _T = TypeVar("_T")
 
@@ -33,10 +31,6 @@ class Columns(NamedTuple):
         if self.label is None:
             return features[self.image.name]
         return features[self.image.name], features[self.label]
-
-
-def check_scale(scale: str | None) -> None:
-    check_choice("scale", scale, SCALES)
 
 
 def _column(feature: Declared, default: object) -> Column:

@@ -17,8 +17,8 @@ from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.stored import stored_pixels
 from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature
 from beam_pipeline.model.fields.objects import stored_ids
-from beam_pipeline.readers.columns import Column, check_scale, columns_of
-from beam_pipeline.readers.pixels import scaled
+from beam_pipeline.readers.columns import Column, columns_of
+from beam_pipeline.readers.scaling import check_scale, scaled
 from beam_pipeline.readers.targets import targets
 from beam_pipeline.tfrecord.files import DAMAGED
 from beam_pipeline.tfrecord.framing import RecordError, payload_of

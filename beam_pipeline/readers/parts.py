@@ -8,7 +8,7 @@ from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import UsageError
 
 
-class Stretch(NamedTuple):
+class ShardSlice(NamedTuple):
     """Consecutive records of one shard."""
 
     shard: Shard
@@ -17,20 +17,20 @@ class Stretch(NamedTuple):
     offset: int  # of the first, before any compression
 
 
-def part_of(version: Version, split: str | Sequence[str], index: int, count: int) -> list[Stretch]:
+def part_of(version: Version, split: str | Sequence[str], index: int, count: int) -> list[ShardSlice]:
     """The parts are equal to within one record, since synchronous training waits for the slowest."""
     if not 0 <= index < count:
         raise UsageError(f"shard={index, count} must be (index, count), with 0 <= index < count")
     shards = version.shards_of(split)
     share = _share_of_each if all(shard.partition and not shard.is_gzip for shard in shards) else _share_of_all
-    stretches = []
+    slices = []
     for shard, taken in zip(shards, share(shards, index, count), strict=True):
         if taken:
             offset = 0
             if taken.start:
                 offset, _ = version.offsets(shard)[taken.start]
-            stretches.append(Stretch(shard, taken.start, len(taken), offset))
-    return stretches
+            slices.append(ShardSlice(shard, taken.start, len(taken), offset))
+    return slices
 
 
 def _share_of_all(shards: list[Shard], index: int, count: int) -> Iterator[range]:
@@ -52,14 +52,14 @@ def _share_of_each(shards: list[Shard], index: int, count: int) -> Iterator[rang
         before += shard.records
 
 
-def in_pieces(version: Version, stretches: list[Stretch], records: int) -> list[Stretch]:
-    """Cut into stretches of at most so many records."""
+def in_pieces(version: Version, slices: list[ShardSlice], records: int) -> list[ShardSlice]:
+    """Cut into slices of at most so many records."""
     pieces = []
-    for whole in stretches:
+    for whole in slices:
         offsets, stop = version.offsets(whole.shard), whole.first + whole.records
         for first in range(whole.first, stop, records):
             offset, _ = offsets[first]
-            pieces.append(Stretch(whole.shard, first, min(records, stop - first), offset))
+            pieces.append(ShardSlice(whole.shard, first, min(records, stop - first), offset))
     return pieces
 
 

@@ -13,8 +13,7 @@ from beam_pipeline.images.stored import decode_stored
 from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.model.spec import Spec
-from beam_pipeline.readers.columns import check_scale
-from beam_pipeline.readers.pixels import scaled
+from beam_pipeline.readers.scaling import check_scale, scaled
 
 
 def prepare_image(

@@ -11,8 +11,9 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.model.annotation import FLAGS, IGNORED
 from beam_pipeline.model.fields.base import StoredImage
 from beam_pipeline.model.layout import Layout
-from beam_pipeline.readers.columns import Column, Columns, check_scale, columns_of
-from beam_pipeline.readers.parts import Stretch, in_pieces, part_of, record_bytes
+from beam_pipeline.readers.columns import Column, Columns, columns_of
+from beam_pipeline.readers.parts import ShardSlice, in_pieces, part_of, record_bytes
+from beam_pipeline.readers.scaling import check_scale
 from beam_pipeline.tfrecord.files import payloads
 
 try:
@@ -62,40 +63,37 @@ def load(
     """
     opened = open_version(out, version)
     index, count = shard or (0, 1)
-    stretches = part_of(opened, split, index, count)
-    total = sum(stretch.records for stretch in stretches)
+    slices = part_of(opened, split, index, count)
+    total = sum(piece.records for piece in slices)
     _check_position(shuffle, seed, epoch, skip, total)
     check_scale(scale)
     layout = opened.layout_of(split)
     columns = columns_of(layout, defaults, multi_hot)
-    if shuffle and stretches:
-        mix = _anew_each_pass(seed) if seed is None or epoch is None else _always_alike(seed, epoch, index, count)
-        records = _shuffled(opened, stretches, shuffle_buffer, mix, is_repeatable=seed is not None)
+    if shuffle and slices:
+        mix = _reshuffling(seed) if seed is None or epoch is None else _fixed_shuffle(seed, epoch, index, count)
+        records = _shuffled(opened, slices, shuffle_buffer, mix, is_repeatable=seed is not None)
     else:
-        records = _places(opened, stretches).flat_map(_reader(opened))
+        records = _slice_dataset(opened, slices).flat_map(_reader(opened))
     records = records.apply(tf.data.experimental.assert_cardinality(total))
     if skip:
         records = records.skip(skip)
 
+    has_targets = layout.annotations and not as_dict
+
     def parse(payload: tf.Tensor) -> object:
+        if has_targets:
+            return _with_targets(_parse(payload, columns, scale, as_dict=True), layout)
         return columns.pick(_parse(payload, columns, scale, as_dict), as_dict)
 
     in_parallel = {"num_parallel_calls": tf.data.AUTOTUNE, "deterministic": not shuffle or seed is not None}
-    if layout.annotations and not as_dict:
-        dataset = records.map(
-            lambda payload: _with_targets(_parse(payload, columns, scale, True), layout), **in_parallel
-        )
-        dataset = _padded(dataset, batch_size, drop_remainder) if batch_size else dataset
-    elif batch_size is None:
+    if batch_size is None:
         dataset = records.map(parse, **in_parallel)
+    elif has_targets:
+        dataset = _padded(records.map(parse, **in_parallel), batch_size, drop_remainder)
     elif columns.image and None in columns.image.decoded_shape:
         dataset = records.map(parse, **in_parallel).padded_batch(batch_size, drop_remainder=drop_remainder)
     elif columns.image and columns.image.is_file:
-        dataset = records.map(parse, **in_parallel)
-        if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(dataset.element_spec)):
-            dataset = dataset.batch(batch_size, drop_remainder)
-        else:
-            dataset = dataset.ragged_batch(batch_size, drop_remainder)
+        dataset = _stacked(records.map(parse, **in_parallel), batch_size, drop_remainder)
     else:  # bare pixels of one shape are parsed a batch at a time
         dataset = records.batch(batch_size, drop_remainder).map(parse, **in_parallel)
     dataset = dataset.prefetch(tf.data.AUTOTUNE)
@@ -104,6 +102,11 @@ def load(
 
 
 def _check_position(shuffle: bool, seed: int | None, epoch: int | None, skip: int, total: int) -> None:
+    for name, number in {"seed": seed, "epoch": epoch, "skip": skip}.items():
+        try:
+            operator.index(0 if number is None else number)
+        except TypeError:
+            raise UsageError(f"{name}={number!r} must be an integer; use // to divide, or int()") from None
     if epoch is not None and epoch < 0:
         raise UsageError(f"epoch={epoch} must be 0 or more")
     if not 0 <= skip <= total:
@@ -114,11 +117,11 @@ def _check_position(shuffle: bool, seed: int | None, epoch: int | None, skip: in
         raise UsageError("skip= needs seed= and epoch= when shuffling, both in the run that stopped and in this one")
 
 
-def _anew_each_pass(seed: int | None) -> _Shuffle:
+def _reshuffling(seed: int | None) -> _Shuffle:
     return lambda dataset, buffer: dataset.shuffle(buffer, seed)
 
 
-def _always_alike(*numbers: int) -> _Shuffle:
+def _fixed_shuffle(*numbers: int) -> _Shuffle:
     """A shuffle that only these numbers decide. `Dataset.shuffle` would mix in TensorFlow's global seed."""
     hashed = hashlib.sha256(str(list(map(operator.index, numbers))).encode()).digest()
 
@@ -173,6 +176,12 @@ def _with_targets(features: dict[str, tf.Tensor], layout: Layout) -> tuple[tf.Te
     return image, found
 
 
+def _stacked(dataset: tf.data.Dataset, batch_size: int, drop_remainder: bool) -> tf.data.Dataset:
+    if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(dataset.element_spec)):
+        return dataset.batch(batch_size, drop_remainder)
+    return dataset.ragged_batch(batch_size, drop_remainder)
+
+
 def _padded(dataset: tf.data.Dataset, batch_size: int, drop_remainder: bool) -> tf.data.Dataset:
     """Keras' detectors pass over objects of class -1."""
     image, target = dataset.element_spec
@@ -185,24 +194,24 @@ def _padded(dataset: tf.data.Dataset, batch_size: int, drop_remainder: bool) -> 
 
 
 def _shuffled(
-    version: Version, stretches: list[Stretch], buffer: int | None, mix: _Shuffle, is_repeatable: bool
+    version: Version, slices: list[ShardSlice], buffer: int | None, mix: _Shuffle, is_repeatable: bool
 ) -> tf.data.Dataset:
-    largest = max(stretches, key=lambda stretch: stretch.records).shard
+    largest = max(slices, key=lambda piece: piece.records).shard
     buffer = buffer or max(1, min(_SHUFFLE_BYTES // record_bytes(version, largest), _SHUFFLE_RECORDS))
     at_once = _OPEN_SHARDS
     if largest.partition:  # each shard holds one value of --shard-by, so the mixing is all left to the reader
         if largest.is_gzip or storage.is_remote(version.path):  # starting in the middle of a shard is costly
             at_once = _OPEN_PARTITION_SHARDS
         else:
-            stretches = in_pieces(version, stretches, max(_LEAST_PIECE, buffer // _PIECES_IN_BUFFER))
-    records = mix(_places(version, stretches), len(stretches)).interleave(
-        _reader(version), min(at_once, len(stretches)), num_parallel_calls=tf.data.AUTOTUNE, deterministic=is_repeatable
+            slices = in_pieces(version, slices, max(_LEAST_PIECE, buffer // _PIECES_IN_BUFFER))
+    records = mix(_slice_dataset(version, slices), len(slices)).interleave(
+        _reader(version), min(at_once, len(slices)), num_parallel_calls=tf.data.AUTOTUNE, deterministic=is_repeatable
     )
     return mix(records, buffer)
 
 
 def _reader(version: Version) -> Callable[..., tf.data.Dataset]:
-    """A function from one of `_places` to its records."""
+    """A function from one of `_slice_dataset` to its records."""
     compression = {"none": "", "gzip": "GZIP"}[version.manifest.storing.compression]
     # TensorFlow knows no other scheme, and for gs:// it ignores the emulator and calls Google.
     is_native = version.path.startswith("gs://") and not os.environ.get("STORAGE_EMULATOR_HOST")
@@ -227,10 +236,10 @@ def _reader(version: Version) -> Callable[..., tf.data.Dataset]:
     return read
 
 
-def _places(version: Version, stretches: list[Stretch]) -> tf.data.Dataset:
-    paths = tf.constant([version.file(stretch.shard.name) for stretch in stretches], tf.string)
+def _slice_dataset(version: Version, slices: list[ShardSlice]) -> tf.data.Dataset:
+    paths = tf.constant([version.file(piece.shard.name) for piece in slices], tf.string)
     numbers = (
-        tf.constant([getattr(item, name) for item in stretches], tf.int64) for name in ("first", "records", "offset")
+        tf.constant([getattr(item, name) for item in slices], tf.int64) for name in ("first", "records", "offset")
     )
     return tf.data.Dataset.from_tensor_slices((paths, *numbers))
 

@@ -2,7 +2,6 @@
 
 import contextvars
 import glob
-import json
 import os
 import re
 import threading
@@ -80,11 +79,6 @@ def _connect(scheme: str) -> Storage:
     return BeamStorage()
 
 
-def child_environment() -> dict[str, str]:
-    """What another process needs to reach the same storage."""
-    return {options.VARIABLE: json.dumps(options.current())}
-
-
 def save_output(path: str, data: bytes) -> None:
     """Write a file that the user named. A link, a FIFO or a device, such as /dev/stdout, stays what it is."""
     if not is_remote(path) and (os.path.islink(path) or is_special(path)):
@@ -152,20 +146,20 @@ def expand(pattern: str) -> Iterator[str]:
     if not is_remote(pattern) and not is_in_archive(base):
         yield from sorted(set(matching_files(glob.escape(base) + pattern[len(base) :])))
         return
-    glob_ = RemoteGlob(pattern)
-    yield from (
-        join(base, name) for name, _ in at(base).walk_range(base, glob_.start, glob_.stop) if glob_.matches(name)
-    )
+    wanted = RemoteGlob(pattern)
+    for name, _ in at(base).walk_range(base, wanted.start, wanted.stop):
+        if wanted.matches(name):
+            yield join(base, name)
 
 
 class RemoteGlob:
     """Which names below a pattern's base match it. They all lie from `start` to before `stop`."""
 
     def __init__(self, pattern: str) -> None:
-        self.rest = pattern[len(glob_base(pattern)) + 1 :]
-        self.start, *_ = re.split(r"[*?[]", self.rest)
+        rest = pattern[len(glob_base(pattern)) + 1 :]
+        self.start, *_ = re.split(r"[*?[]", rest)
         self.stop = self.start + LAST_CHARACTER if self.start else None
-        tokens = re.findall(r"\*\*/|\*\*|\[[^]]+]|.", self.rest, re.S)
+        tokens = re.findall(r"\*\*/|\*\*|\[[^]]+]|.", rest, re.S)
         try:
             self.matches = re.compile("".join(map(_regex_of, tokens)), re.S).fullmatch
         except re.error as error:

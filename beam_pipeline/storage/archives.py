@@ -20,10 +20,10 @@ from beam_pipeline import storage
 from beam_pipeline.errors import Rejected, UsageError
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.storage import members
-from beam_pipeline.storage.base import LAST_CHARACTER, Stat, Storage
+from beam_pipeline.storage.base import LAST_CHARACTER, Stat, Storage, no_such_file
 from beam_pipeline.storage.changes import Seen
 from beam_pipeline.storage.members import IN_TAR, ArchiveContents, Member
-from beam_pipeline.storage.ranged import open_ranged
+from beam_pipeline.storage.ranged_file import open_ranged
 
 SPOOL = "spool-"  # starts the names of files that hold bytes on their way to a shard
 ENDINGS = re.compile(r"\.(?:zip|tar|tgz|tbz2|txz|tar\.(?:gz|bz2|xz))(?=/|\Z)", re.I)
@@ -76,9 +76,7 @@ class ArchiveFile(NamedTuple):
 
     def scan(self) -> ArchiveContents:
         with storage.holder_of(self.path).open(self.path) as file:
-            is_compressed = members.unpacker_of(file.read(8))
-            file.seek(0)
-            if not is_compressed:
+            if not members.unpacker_of(file):
                 return members.tar_contents(file, self.path)
             with storage.at(self.spool).create(self.spool) as copy:
                 contents = members.tar_contents(file, self.path, copy)
@@ -131,10 +129,14 @@ class _HeldIndexes:
     def add(self, archive: "Archive", loaded: _Loaded) -> None:
         with _holding:
             self._bytes += loaded.bytes
-            for old in list(self.indexes) if self._bytes > HELD_BYTES else ():
-                if self._bytes > HELD_BYTES and (old.loads < _MAX_LOADS or old.setup != archive.setup):
-                    self._bytes -= self.indexes.pop(old).bytes
+            if self._bytes > HELD_BYTES:
+                self._make_room(archive.setup)
             self.indexes[archive] = loaded
+
+    def _make_room(self, build: ArchiveSetup) -> None:
+        for old in list(self.indexes):
+            if self._bytes > HELD_BYTES and (old.loads < _MAX_LOADS or old.setup != build):
+                self._bytes -= self.indexes.pop(old).bytes
 
 
 _held = _HeldIndexes()
@@ -144,8 +146,9 @@ class Archive(Storage):
     """The archive's own path is both a file and a folder."""
 
     def __init__(self, path: str, stat: Stat, given: ArchiveSetup) -> None:
-        self._outer, self._stat, self.setup, self._prefix = storage.holder_of(path), stat, given, path + "/"
-        self.seen, self.loads = Seen(path, stat.size, stat.stamp), 0
+        self._outer, self._stat, self.setup = storage.holder_of(path), stat, given
+        self.seen = Seen(path, stat.size, stat.stamp)
+        self.loads = 0
         self._file = ArchiveFile(*self.seen)
         self._lock = threading.Lock()
         given.used.add(path)
@@ -153,7 +156,8 @@ class Archive(Storage):
     def _loaded(self) -> _Loaded:
         with self._lock:
             if (loaded := _held.indexes.get(self)) is None:
-                contents, self.loads = self._load(), self.loads + 1
+                contents = self._load()
+                self.loads += 1
                 size = len(contents.members) * _MEMBER_BYTES + sum(map(len, contents.kept.values()))
                 _held.add(self, loaded := _Loaded(contents, sorted(contents.members), size))
             return loaded
@@ -174,7 +178,7 @@ class Archive(Storage):
         return contents
 
     def _inner(self, path: str) -> str:
-        return path[len(self._prefix) :].strip("/")
+        return path[len(self.seen.path) :].strip("/")
 
     def find(self, path: str) -> MemberOf | None:
         member = self.contents.members.get(self._inner(path))
@@ -191,7 +195,7 @@ class Archive(Storage):
 
     def _member(self, path: str) -> Member:
         if (found := self.find(path)) is None:
-            raise FileNotFoundError(2, "No such member", path)
+            raise no_such_file(path)
         if found.member.problem:
             raise Rejected(f"{path}: {found.member.problem}")
         return found.member
@@ -228,16 +232,14 @@ class Archive(Storage):
         return members.open_zip_member(self._file.read, member)
 
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
-        (contents, names, _), prefix = self._loaded(), self._inner(folder) and self._inner(folder) + "/"
-        start, stop = (bisect.bisect_left(names, name) for name in (prefix, prefix + LAST_CHARACTER))
+        contents, names, _ = self._loaded()
+        prefix = (self._inner(folder) + "/").lstrip("/")
+        start, stop = bisect.bisect_left(names, prefix), bisect.bisect_left(names, prefix + LAST_CHARACTER)
         below = (names[place] for place in range(start, stop))
         return ((name[len(prefix) :], self._stat_of(contents.members[name])) for name in below)
 
     def is_folder(self, path: str) -> bool:
         return path == self._file.path or super().is_folder(path)
-
-    def children(self, folder: str) -> list[str]:
-        return list(dict.fromkeys("".join(name.partition("/")[:2]) for name, _ in self.walk(folder)))
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise UsageError(f"cannot write in {self._file.path}: an archive is only read; name a folder outside it")
@@ -259,6 +261,7 @@ def archive_of(path: str) -> Archive | None:
     """The archive that a path is, or lies in. A real folder may have such a name too."""
     for ending in ENDINGS.finditer(path):
         outer, given = path[: ending.end()], setup.get()
-        if stat := _stat_in_build(outer, given.build) if given.build else storage.holder_of(outer).stat(outer):
+        stat = _stat_in_build(outer, given.build) if given.build else storage.holder_of(outer).stat(outer)
+        if stat:
             return _opened(outer, stat, given)
     return None

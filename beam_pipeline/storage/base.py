@@ -1,6 +1,9 @@
 """The few file operations that shardwright needs, whatever holds the files."""
 
+import errno
+import itertools
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -24,6 +27,10 @@ NO_FILE = Stat(0, -1, 0.0)
 
 class Writer(Protocol):
     def write(self, data: bytes | memoryview, /) -> object: ...
+
+
+def no_such_file(path: str) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, "No such file", path)
 
 
 def cannot_publish(path: str) -> UsageError:
@@ -76,10 +83,6 @@ class Storage(ABC):
         """
 
     @abstractmethod
-    def children(self, folder: str) -> list[str]:
-        """Name what is directly in a folder; the names of folders end in a slash."""
-
-    @abstractmethod
     def copy(self, source: str, target: str) -> None:
         """Duplicate a file that will never change, without moving its bytes if possible. An equal target stays."""
 
@@ -130,9 +133,14 @@ class Storage(ABC):
         """As `walk`, for the names from `start` to just before `stop`. A bucket lists only those, a page at a time."""
         return within(self.walk(folder), start, stop)
 
+    def children(self, folder: str) -> list[str]:
+        """Name what is directly in a folder, in sorted order; the names of folders end in a slash."""
+        return self.some_children(folder, sys.maxsize)
+
     def some_children(self, folder: str, most: int) -> list[str]:
-        """As `children`, but at a bounded cost in a folder of any size."""
-        return self.children(folder)[:most]
+        """As `children`. Disks and buckets do it at a bounded cost in a folder of any size."""
+        first_parts = ("".join(name.partition("/")[:2]) for name in self.names(folder))
+        return [child for child, _ in itertools.islice(itertools.groupby(first_parts), most)]
 
     def is_folder(self, path: str) -> bool:
         return next(self.walk(path), None) is not None

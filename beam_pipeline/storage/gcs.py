@@ -1,12 +1,10 @@
 """Google Cloud Storage, through one google-cloud-storage client per process."""
 
-import errno
 import functools
 import gzip
 import io
 import os
 import shutil
-import sys
 import tempfile
 import threading
 import zlib
@@ -26,9 +24,9 @@ from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from beam_pipeline.errors import StorageError, UsageError
-from beam_pipeline.storage.base import Stat, Storage, Writer, within
+from beam_pipeline.storage.base import Stat, Storage, Writer, no_such_file, within
 from beam_pipeline.storage.options import VARIABLE, retry_seconds
-from beam_pipeline.storage.ranged import open_ranged
+from beam_pipeline.storage.ranged_file import open_ranged
 
 _UPLOAD_CHUNK = 8 << 20
 _CONNECTIONS = 128
@@ -84,7 +82,7 @@ def _faults(action: str, path: str) -> Iterator[None]:
         yield
     except _FAULTS as error:
         if isinstance(error, exceptions.NotFound) and action in ("read", "delete"):
-            raise FileNotFoundError(errno.ENOENT, "No such object", path) from error
+            raise no_such_file(path) from error
         cause = str(error)
         if isinstance(error, exceptions.RetryError):
             cause = f"still failing when the retries ran out: {error.cause}"
@@ -107,7 +105,7 @@ class GcsStorage(Storage):
 
     def __init__(self, options: Mapping[str, object]) -> None:
         self._payer = options.get("gcs_billing_project")
-        self._described = functools.lru_cache(4096)(self._fetch)  # by generation, so never stale
+        self._fetch_once = functools.lru_cache(4096)(self._fetch)  # by generation, so never stale
         self._unpacked = functools.lru_cache(64)(lambda path, generation: _Unpacked())
         # Without this the client fetches each bucket's metadata in the background, only to label traces.
         os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
@@ -137,18 +135,10 @@ class GcsStorage(Storage):
                 return bucket.get_blob(name, generation=generation, retry=self._retry)
             return None
 
-    def _list(self, folder: str, **options: Any) -> tuple[str, Any]:
+    def _folder(self, folder: str) -> tuple[Any, str]:
+        """Its bucket, and what the names below it start with."""
         bucket, name = self._split(folder)
-        prefix = name.rstrip("/") + "/" if name else ""
-        bounds = {key: prefix + options.pop(key) for key in ("start_offset", "end_offset") if key in options}
-        return prefix, self._client.list_blobs(bucket, prefix=prefix, retry=self._retry, **bounds, **options)
-
-    def _files(self, folder: str, **options: Any) -> Iterator[tuple[str, Stat]]:
-        with _faults("list", folder):
-            prefix, blobs = self._list(folder, **options)
-            for blob in blobs:
-                if not blob.name.endswith("/"):  # the console's stand-ins for folders
-                    yield blob.name[len(prefix) :], _describe(blob)
+        return bucket, name.rstrip("/") + "/" if name else ""
 
     def stat(self, path: str) -> Stat | None:
         blob = self._fetch(path)
@@ -159,15 +149,17 @@ class GcsStorage(Storage):
         gone = None
         while (blob := self._fetch(path)) and blob.generation != gone:
             with suppress(FileNotFoundError), _faults("read", path):  # replaced in between
-                return self._range(path, blob, start, length) if start or length is not None else self._whole(blob)
+                if not start and length is None:
+                    return self._whole(blob)
+                return self._range(path, blob, start, length)
             gone = blob.generation
-        raise FileNotFoundError(errno.ENOENT, "No such object", path)
+        raise no_such_file(path)
 
     def read_as_listed(self, path: str, stamp: int, start: int = 0, length: int | None = None) -> bytes:
         with suppress(FileNotFoundError), _faults("read", path):
             if not start and length is None:
                 return self._whole(self._blob(path, stamp))
-            if blob := self._described(path, stamp):
+            if blob := self._fetch_once(path, stamp):
                 return self._range(path, blob, start, length)
         return self.read(path, start, length)
 
@@ -188,14 +180,14 @@ class GcsStorage(Storage):
                 target.truncate()
                 shutil.copyfileobj(gzip.GzipFile(fileobj=packed, mode="rb"), target)
 
-    def _copy_of(self, path: str, blob: Any) -> IO[bytes] | None:
+    def _unpacked_copy(self, path: str, blob: Any) -> IO[bytes] | None:
         """An object with `Content-Encoding: gzip` has no ranges, so they are read from a copy on this disk."""
         if blob.content_encoding != "gzip":
             return None
         return self._unpacked(path, blob.generation).file(functools.partial(self._download, blob))
 
     def _range(self, path: str, blob: Any, start: int, length: int | None) -> bytes:
-        copy = self._copy_of(path, blob)
+        copy = self._unpacked_copy(path, blob)
         left = (os.fstat(copy.fileno()).st_size if copy else blob.size) - start
         length = left if length is None else min(length, left)
         if length <= 0:
@@ -208,9 +200,9 @@ class GcsStorage(Storage):
     def open(self, path: str) -> BinaryIO:
         blob = self._fetch(path)
         if blob is None:
-            raise FileNotFoundError(errno.ENOENT, "No such object", path)
+            raise no_such_file(path)
         with _faults("read", path):
-            copy = self._copy_of(path, blob)
+            copy = self._unpacked_copy(path, blob)
 
         def read(start: int, length: int) -> bytes:
             # The blob carries its generation, so an object that is replaced meanwhile fails and is not spliced.
@@ -241,20 +233,22 @@ class GcsStorage(Storage):
         return True
 
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
-        return self._files(folder)
+        return self.walk_range(folder, "")
 
     def walk_range(self, folder: str, start: str, stop: str | None = None) -> Iterator[tuple[str, Stat]]:
-        bounds = {"start_offset": start, "end_offset": stop}
-        return within(self._files(folder, **{key: name for key, name in bounds.items() if name}), start, stop)
-
-    def children(self, folder: str) -> list[str]:
-        return self.some_children(folder, sys.maxsize)
+        bucket, prefix = self._folder(folder)
+        bounds = {key: prefix + name for key, name in (("start_offset", start), ("end_offset", stop)) if name}
+        with _faults("list", folder):
+            blobs = self._client.list_blobs(bucket, prefix=prefix, retry=self._retry, **bounds)
+            # A name that ends in a slash is the console's stand-in for a folder.
+            files = ((blob.name[len(prefix) :], _describe(blob)) for blob in blobs if not blob.name.endswith("/"))
+            yield from within(files, start, stop)
 
     def some_children(self, folder: str, most: int) -> list[str]:
         names: set[str] = set()
+        bucket, prefix = self._folder(folder)
         with _faults("list", folder):
-            prefix, blobs = self._list(folder, delimiter="/")
-            for page in blobs.pages:
+            for page in self._client.list_blobs(bucket, prefix=prefix, delimiter="/", retry=self._retry).pages:
                 names |= {blob.name for blob in page} | set(page.prefixes)
                 if len(names) >= most:
                     break
@@ -271,7 +265,7 @@ class GcsStorage(Storage):
                 while token:
                     token, _, _ = duplicate.rewrite(original, token=token, retry=self._retry)
             except exceptions.NotFound as error:
-                raise FileNotFoundError(errno.ENOENT, "No such object", source) from error
+                raise no_such_file(source) from error
 
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError), _faults("delete", path):

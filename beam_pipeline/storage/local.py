@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import stat
-import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +15,7 @@ from io import FileIO
 from typing import BinaryIO
 
 from beam_pipeline.errors import StorageError
-from beam_pipeline.storage.base import NO_FILE, Stat, Storage, Writer
+from beam_pipeline.storage.base import NO_FILE, Stat, Storage, Writer, no_such_file
 
 PARTIAL_PREFIX = ".partial-"
 _NO_SUCH_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG}
@@ -25,7 +24,7 @@ _NO_LINKS = {errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS
 
 def _translated(error: OSError, action: str, path: str) -> Exception:
     if action == "read" and error.errno in _NO_SUCH_FILE:
-        return FileNotFoundError(errno.ENOENT, "No such file", path)
+        return no_such_file(path)
     message = f"cannot {action} {path}: {error.strerror or error}"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         message += "; free some space and run the command again"
@@ -89,7 +88,9 @@ class LocalStorage(Storage):
         except OSError as error:
             raise _translated(error, "read", path) from error
         is_as_listed = found.st_size == size and _stamp(found) == stamp
-        return data if is_as_listed and len(data) == size else self.read(path), is_as_listed
+        if not is_as_listed or len(data) != size:
+            data = self.read(path)
+        return data, is_as_listed
 
     def open(self, path: str) -> BinaryIO:
         with _faults("read", path):
@@ -155,9 +156,6 @@ class LocalStorage(Storage):
                 if not isinstance(error.__cause__, PermissionError):
                     raise
                 yield prefix + name
-
-    def children(self, folder: str) -> list[str]:
-        return self.some_children(folder, sys.maxsize)
 
     def some_children(self, folder: str, most: int) -> list[str]:
         try:

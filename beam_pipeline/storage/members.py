@@ -20,7 +20,7 @@ from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_FILE_BYTES
 from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.storage.base import Writer
-from beam_pipeline.storage.ranged import open_ranged
+from beam_pipeline.storage.ranged_file import open_ranged
 
 IN_TAR = -1  # as a method
 SIGNATURE_BYTES = 512
@@ -28,7 +28,7 @@ _MAX_DEPTH = 2  # a tar in a tar
 _MAX_HEADER_BYTES = 1 << 20
 _KEPT_EACH, _KEPT_IN_ALL = 32 << 20, 256 << 20
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the name and the extra field
-_UTF8_NAME, _ENCRYPTED = 0x800, 0x1
+_ENCRYPTED = 0x1
 _UNICODE_PATH = 0x7075
 _UNPACKERS: dict[bytes, Callable[[BinaryIO], io.BufferedIOBase]] = {
     b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
@@ -59,39 +59,37 @@ def _clean(name: str) -> str:
 
 def zip_contents(file: BinaryIO, path: str, encoding: str | None) -> ArchiveContents:
     try:
-        infos = zipfile.ZipFile(file).infolist()
+        archive = _open_zip(file, encoding)
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise DataError(f"{path} is cut short or is no zip file ({error}); copy it again") from None
     members = {}
-    for info in infos:
+    for info in archive.infolist():
         if not info.filename.endswith(("/", "\\")):
+            name = _unicode_path(info, archive.metadata_encoding or "cp437") or info.filename
             place = info.header_offset, info.file_size, info.compress_type, info.compress_size, info.CRC
-            members[_clean(_zip_name(info, encoding))] = Member(*place, _zip_problem(info))
+            members[_clean(name)] = Member(*place, _zip_problem(info))
     return ArchiveContents(members)
 
 
-def _zip_name(info: zipfile.ZipInfo, encoding: str | None) -> str:
-    """Without the flag, `zipfile` reads a name as cp437, though most tools then mean UTF-8 or the local encoding."""
-    if info.flag_bits & _UTF8_NAME:
-        return info.filename
-    name = info.orig_filename.encode("cp437")
-    with suppress(UnicodeError):
-        if stated := _unicode_path(info.extra, name):
-            return stated.decode()
+def _open_zip(file: BinaryIO, encoding: str | None) -> zipfile.ZipFile:
+    """Names that are not flagged as UTF-8 should be cp437, but most tools mean UTF-8 or the local encoding."""
     for possible in filter(None, (encoding, "utf-8")):
         with suppress(UnicodeError):
-            return name.decode(possible)
-    return info.orig_filename
+            return zipfile.ZipFile(file, metadata_encoding=possible)
+    return zipfile.ZipFile(file)
 
 
-def _unicode_path(extra: bytes, name: bytes) -> bytes:
-    """Info-ZIP's field holds the name in UTF-8. Its checksum is stale if another tool has renamed the member."""
+def _unicode_path(info: zipfile.ZipInfo, encoding: str) -> str | None:
+    """Info-ZIP's field, which `zipfile` reads only from 3.12. Its checksum is stale if the member was renamed."""
+    extra = info.extra
     while len(extra) >= 4:
         kind, length = struct.unpack_from("<HH", extra)
-        if kind == _UNICODE_PATH and extra[4:9] == struct.pack("<BI", 1, zlib.crc32(name)):
-            return extra[9 : 4 + length]
+        if kind == _UNICODE_PATH:
+            with suppress(UnicodeError):
+                if extra[4:9] == struct.pack("<BI", 1, zlib.crc32(info.orig_filename.encode(encoding))):
+                    return extra[9 : 4 + length].decode()
         extra = extra[4 + length :]
-    return b""
+    return None
 
 
 def _zip_problem(info: zipfile.ZipInfo) -> str:
@@ -193,14 +191,15 @@ class _Tee:
             pass
 
 
-def unpacker_of(start: bytes) -> Callable[[BinaryIO], io.BufferedIOBase] | None:
+def unpacker_of(file: BinaryIO) -> Callable[[BinaryIO], io.BufferedIOBase] | None:
+    start = file.read(8)
+    file.seek(0)
     return next((unpacker for mark, unpacker in _UNPACKERS.items() if start.startswith(mark)), None)
 
 
 def tar_contents(file: BinaryIO, path: str, plain_copy: Writer | None = None) -> ArchiveContents:
     """A compressed tar is passed through once, and its plain form goes to `plain_copy`."""
-    unpacker = unpacker_of(file.read(8))
-    file.seek(0)
+    unpacker = unpacker_of(file)
     scan = _TarScan(path, ArchiveContents({}, is_compressed=unpacker is not None))
     try:
         if unpacker and plain_copy:

@@ -3,7 +3,6 @@
 That interface has no conditional write, so these hold sources, exports and copies of datasets, and publish nothing.
 """
 
-import errno
 import re
 import shutil
 import tempfile
@@ -16,12 +15,13 @@ from apache_beam.io.filesystems import FileSystems
 
 from beam_pipeline.errors import ShardwrightError, StorageError, UsageError
 from beam_pipeline.storage import options
-from beam_pipeline.storage.base import Stat, Storage, Writer, cannot_publish
-from beam_pipeline.storage.ranged import open_ranged
+from beam_pipeline.storage.base import Stat, Storage, Writer, cannot_publish, no_such_file
+from beam_pipeline.storage.ranged_file import open_ranged
 
 
 @contextmanager
-def _faults(action: str, path: str) -> Iterator[Any]:
+def _file_system(action: str, path: str) -> Iterator[Any]:
+    """Beam's file system for a path. Its errors in the block become ours."""
     kinds = {kind.scheme(): kind for kind in FileSystem.get_all_subclasses()}
     if (scheme := FileSystems.get_scheme(path)) not in kinds:
         raise UsageError(f"cannot use {path}: Beam has no file system for {scheme}://, or its extra is not installed")
@@ -46,13 +46,13 @@ class BeamStorage(Storage):
     def stat(self, path: str) -> Stat | None:
         if path.count("/") < 3:  # a bucket
             return None
-        with _faults("read", path) as system:
+        with _file_system("read", path) as system:
             if system.exists(path):
                 return _describe(system.metadata(path))
             return None
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        with _faults("read", path) as system:
+        with _file_system("read", path) as system:
             try:
                 with system.open(path, compression_type=CompressionTypes.UNCOMPRESSED) as file:
                     file.seek(start)
@@ -60,18 +60,18 @@ class BeamStorage(Storage):
             except Exception:
                 if system.exists(path):
                     raise
-                raise FileNotFoundError(errno.ENOENT, "No such file", path) from None
+                raise no_such_file(path) from None
 
     def open(self, path: str) -> BinaryIO:
         found = self.stat(path)
         if found is None:
-            raise FileNotFoundError(errno.ENOENT, "No such file", path)
+            raise no_such_file(path)
         return open_ranged(lambda start, length: self.read(path, start, length), found.size)
 
     @contextmanager
     def create(self, path: str) -> Iterator[Writer]:
         # Beam's writers cannot be cancelled: closing one publishes it. So the upload starts once the file is whole.
-        with _faults("write", path) as system, tempfile.TemporaryFile() as spool:
+        with _file_system("write", path) as system, tempfile.TemporaryFile() as spool:
             yield spool
             spool.seek(0)
             with system.create(path, compression_type=CompressionTypes.UNCOMPRESSED) as file:
@@ -85,24 +85,21 @@ class BeamStorage(Storage):
 
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
         prefix = folder.rstrip("/") + "/"
-        with _faults("list", folder) as system:
+        with _file_system("list", folder) as system:
             # Beam takes a name for a glob, and `?` is the only way to match a bracket in it.
             (matches,) = system.match([re.sub(r"[][*]", "?", prefix) + "**"])
         found = [file for file in matches.metadata_list if file.path.startswith(prefix)]
         return iter(sorted((file.path[len(prefix) :], _describe(file)) for file in found if file.path[-1] != "/"))
 
-    def children(self, folder: str) -> list[str]:
-        return sorted({"".join(name.partition("/")[:2]) for name, _ in self.walk(folder)})
-
     def copy(self, source: str, target: str) -> None:
         if self.stat(source) is None:
-            raise FileNotFoundError(errno.ENOENT, "No such file", source)
-        with _faults("write", target) as system:
+            raise no_such_file(source)
+        with _file_system("write", target) as system:
             system.copy([source], [target])
         if self.stat(target) is None:  # some of Beam's file systems return their errors, or drop them
             raise StorageError(f"cannot write {target}: the copy did not arrive")
 
     def delete(self, path: str) -> None:
-        with _faults("delete", path) as system:
+        with _file_system("delete", path) as system:
             if system.exists(path):
                 system.delete([path])

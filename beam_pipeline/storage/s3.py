@@ -1,6 +1,5 @@
 """Amazon S3 and stores that speak its protocol, through one boto3 client per process."""
 
-import errno
 import hashlib
 import itertools
 import random
@@ -14,9 +13,9 @@ from typing import Any, BinaryIO
 import urllib3
 
 from beam_pipeline.errors import DataError, StorageError, UsageError
-from beam_pipeline.storage.base import LAST_CHARACTER, Stat, Storage, Writer, cannot_publish, within
+from beam_pipeline.storage.base import LAST_CHARACTER, Stat, Storage, Writer, cannot_publish, no_such_file, within
 from beam_pipeline.storage.options import VARIABLE, retry_seconds
-from beam_pipeline.storage.ranged import open_ranged
+from beam_pipeline.storage.ranged_file import open_ranged
 
 try:
     import boto3
@@ -68,7 +67,7 @@ def _faults(action: str, path: str, missing: str | None = None) -> Iterator[None
         yield
     except (ClientError, BotoCoreError, Boto3Error, *_CUT) as error:
         if missing and _code(error) in _MISSING:
-            raise FileNotFoundError(errno.ENOENT, "No such object", missing) from error
+            raise no_such_file(missing) from error
         message = f"cannot {action} {path}: {error}"
         if _code(error) in _DENIED:
             message += f"; check the role, or if the requester pays, set {VARIABLE}='{{\"s3_requester_pays\": true}}'"
@@ -136,7 +135,7 @@ class S3Storage(Storage):
                 yield
         except StorageError as error:
             if _code(error.__cause__) in _DENIED and self._is_unlisted(path):
-                raise FileNotFoundError(errno.ENOENT, "No such object", path) from error
+                raise no_such_file(path) from error
             raise
 
     def _is_unlisted(self, path: str) -> bool:
@@ -195,7 +194,7 @@ class S3Storage(Storage):
 
     def open(self, path: str) -> BinaryIO:
         if (found := self.stat(path)) is None:
-            raise FileNotFoundError(errno.ENOENT, "No such object", path)
+            raise no_such_file(path)
         return open_ranged(lambda start, length: self.read_as_listed(path, found.stamp, start, length), found.size)
 
     @contextmanager
@@ -260,14 +259,12 @@ class S3Storage(Storage):
                     yield item["Prefix"].removeprefix(prefix), None
 
     def walk(self, folder: str) -> Iterator[tuple[str, Stat]]:
-        return ((name, stat) for name, stat in self._list(folder) if stat)
+        return self.walk_range(folder, "")
 
     def walk_range(self, folder: str, start: str, stop: str | None = None) -> Iterator[tuple[str, Stat]]:
         just_before = start and start[:-1] + chr(ord(start[-1]) - 1) + LAST_CHARACTER  # S3 starts after a name
-        return within(((name, stat) for name, stat in self._list(folder, after=just_before) if stat), start, stop)
-
-    def children(self, folder: str) -> list[str]:
-        return sorted(name for name, _ in self._list(folder, Delimiter="/"))
+        files = ((name, stat) for name, stat in self._list(folder, after=just_before) if stat)
+        return within(files, start, stop)
 
     def some_children(self, folder: str, most: int) -> list[str]:
         return sorted(name for name, _ in itertools.islice(self._list(folder, Delimiter="/"), most))

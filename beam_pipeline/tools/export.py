@@ -4,7 +4,6 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from contextlib import closing
 
 from msgspec import Struct
 
@@ -16,19 +15,15 @@ from beam_pipeline.model.features import Value
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.formats import file_header, image_format
 from beam_pipeline.model.geometry import Size
-from beam_pipeline.model.labels import json_label
+from beam_pipeline.model.labels import json_label, kind_of
 from beam_pipeline.model.sample import IMAGE_EXTENSION
 from beam_pipeline.readers.serving import prepare_image
 from beam_pipeline.sources.escaping import list_text, names_text
 from beam_pipeline.tools.export_annotations import CocoFiles
-from beam_pipeline.tools.export_files import FileWriter, ImageFile
+from beam_pipeline.tools.export_files import ImageFile, write_files
 from beam_pipeline.tools.export_items import Contents, ExportOptions, Item, contents_of
-from beam_pipeline.workers.capacity import usable_cores
-from beam_pipeline.workers.pool import Crew, Pool
 
 LIST, UNLABELLED, CLASSES = "labels.csv", "unlabelled.csv", "classes.txt"
-_BATCH_BYTES, _BATCH_FILES = 2 << 20, 512
-_BATCHES_WORTH_A_POOL = 4
 _UNSAFE = re.compile(r"[^\w .+=@-]|^[ .-]|[ .]$")
 _FILE_ENDING = re.compile(r"\.(?=(png|jpg|csv|txt)$)", re.I)
 _IMAGE_ENDING = re.compile(IMAGE_EXTENSION + "$")
@@ -50,29 +45,29 @@ class _Catalogue:
     """Names each image's file, and notes what the lists will say of it."""
 
     def __init__(self, contents: Contents, wanted_format: str | None) -> None:
-        self._label, self._wanted = contents.label, wanted_format
+        self._wanted = wanted_format
         info = contents.annotations
         self.coco = CocoFiles(info.class_ids().names, info.keypoints) if info else CocoFiles({}, ())
-        self.rows: dict[str, list[dict[str, str]]] = {LIST: [], UNLABELLED: []}
-        self.taken: set[str] = set()
+        self.rows: list[dict[str, str]] = []
+        self.labels: list[list[Value] | None] = []  # one for each row
         self.channels: set[int] = set()
+        self._taken: set[str] = set()
 
-    def files(self, item: Item) -> list[ImageFile]:
-        image, files = item.image, []
+    def files(self, item: Item) -> Iterator[ImageFile]:
+        image = item.image
         is_jpeg = self._wanted == "jpeg" if self._wanted else isinstance(image, bytes) and image_format(image) == "JPEG"
-        name = _free_name(item.name, ".jpg" if is_jpeg else ".png", self.taken)
-        row = {"path": name, "label": _label_cell(item.label, self._label), "split": item.split}
+        name = _free_name(item.name, ".jpg" if is_jpeg else ".png", self._taken)
+        path = name if item.mask is None and item.objects is None else f"images/{name}"
+        row = {"path": path, "split": item.split}
         if item.mask is not None:
             row["mask"] = f"masks/{name}.png"
-            files.append(ImageFile(row["mask"], item.mask))
-        if item.mask is not None or item.objects is not None:
-            row["path"] = name = f"images/{name}"
+            yield ImageFile(row["mask"], item.mask)
         if item.objects is not None:
-            self.coco.add(item.split, name, _size_of(image), item.objects)
-        # Among labelled rows, one without a label would be a reject.
-        self.rows[UNLABELLED if self._label and not row["label"] else LIST].append(row)
+            self.coco.add(item.split, path, _size_of(image), item.objects)
+        self.rows.append(row)
+        self.labels.append(item.label)
         self.channels.add(3 if isinstance(image, bytes) else shape_of(image).channels)
-        return [*files, ImageFile.of(name, image)]
+        yield ImageFile(path, image)
 
 
 def _size_of(image: bytes | Pixels) -> Size:
@@ -83,78 +78,74 @@ def _size_of(image: bytes | Pixels) -> Size:
     return Size(shape_of(image).width, shape_of(image).height)
 
 
-def _write_files(files: Iterator[ImageFile], writer: FileWriter) -> None:
-    batches = _batches(files)
-    first = list(itertools.islice(batches, _BATCHES_WORTH_A_POOL))
-    workers = usable_cores() if len(first) == _BATCHES_WORTH_A_POOL else 1
-    with closing(Pool(workers)) as pool:
-        for _ in Crew(pool, writer).map(itertools.chain(first, batches)):
-            pass
-
-
-def _batches(files: Iterator[ImageFile]) -> Iterator[list[ImageFile]]:
-    batch, size = [], 0
-    for file in files:
-        batch.append(file)
-        size += len(file.data)
-        if size >= _BATCH_BYTES or len(batch) == _BATCH_FILES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
 def export(target: Version | list[str], folder: str, options: ExportOptions) -> Exported:
     store = storage.at(folder)
     if store.children(folder) or store.stat(folder):
         raise UsageError(f"{folder} is not empty, and nothing is ever overwritten; name a new folder with -o")
     contents = contents_of(target, options)
-    catalogue, items = _Catalogue(contents, options.format), itertools.islice(contents.items, options.limit)
-    _write_files(itertools.chain.from_iterable(map(catalogue.files, items)), FileWriter(folder, contents.value_range))
-    exported = _write_lists(catalogue, contents, folder)
+    catalogue = _Catalogue(contents, options.format)
+    items = itertools.islice(contents.items, options.limit)
+    write_files(itertools.chain.from_iterable(map(catalogue.files, items)), folder, contents.value_range)
+    done = Exported(folder, lists=[], exported=len(catalogue.rows), build_flags=[])
+    if documents := catalogue.coco.files():
+        done.splits = list(documents)
+        done.lists = [_write(folder, f"{split}.json", data) for split, data in documents.items()]
+        done.build_flags = ["--instance-masks"] if catalogue.coco.has_masks else []
+    else:
+        label = target.manifest.label if isinstance(target, Version) else _foreign_label(catalogue.labels)
+        done.lists = _write_lists(catalogue, label, folder, has_masks=bool(contents.annotations))
+        done.build_flags = ["--mask-column", "mask"] if contents.annotations else _list_flags(catalogue, label)
+        done.build_flags += _class_flags(contents, label, folder)
     if contents.ignores_exif:
-        exported.build_flags.append("--no-exif")
-    return exported
+        done.build_flags.append("--no-exif")
+    return done
 
 
-def _write_lists(catalogue: _Catalogue, contents: Contents, folder: str) -> Exported:
-    store, label, info = storage.at(folder), contents.label, contents.annotations
-    coco, rows, taken, channels = catalogue.coco, catalogue.rows, catalogue.taken, catalogue.channels
-    if files := coco.files():
-        for split, data in files.items():
-            store.write(storage.join(folder, f"{split}.json"), data)
-        paths = [storage.join(folder, f"{split}.json") for split in files]
-        return Exported(folder, paths, len(taken), ["--instance-masks"] * coco.has_masks, list(files))
-    lists = {storage.join(folder, name): rows[name] for name in [name for name in rows if rows[name]] or [LIST]}
-    columns = ["path", *["label"] * bool(label), *["mask"] * bool(info), "split"]
-    for path, listed in lists.items():
-        store.write(path, list_text(columns, listed, line_end="\r\n").encode())
-    if info:
-        return Exported(folder, list(lists), len(taken), ["--mask-column", "mask", *_class_flags(contents, folder)])
+def _write(folder: str, name: str, data: bytes) -> str:
+    path = storage.join(folder, name)
+    storage.at(path).write(path, data)
+    return path
+
+
+def _foreign_label(labels: list[list[Value] | None]) -> LabelInfo | None:
+    """From every record, since the first may well be of an unlabelled split."""
+    given = [label for label in labels if label is not None]
+    kind = kind_of(next(itertools.chain.from_iterable(given), None))
+    if kind is None:
+        return None
+    if kind == "text":  # a record cannot tell a class name from free text
+        kind = "name"
+    return LabelInfo(kind=kind, is_list=any(len(label) != 1 for label in given))
+
+
+def _write_lists(catalogue: _Catalogue, label: LabelInfo | None, folder: str, has_masks: bool) -> list[str]:
+    lists: dict[str, list[dict[str, str]]] = {LIST: [], UNLABELLED: []}
+    for row, members in zip(catalogue.rows, catalogue.labels, strict=True):
+        row["label"] = _label_cell(members, label)
+        # Among labelled rows, one without a label would be a reject.
+        lists[UNLABELLED if label and not row["label"] else LIST].append(row)
+    columns = ["path", *["label"] * bool(label), *["mask"] * has_masks, "split"]
+    names = [name for name, rows in lists.items() if rows] or [LIST]
+    return [_write(folder, name, list_text(columns, lists[name], line_end="\r\n").encode()) for name in names]
+
+
+def _list_flags(catalogue: _Catalogue, label: LabelInfo | None) -> list[str]:
     flags = ["--size", "native"]
-    if channels in ({1}, {4}):
-        flags += ["--channels", str(channels.pop())]
-    return Exported(folder, list(lists), len(taken), [*flags, *_label_flags(contents, folder)])
-
-
-def _label_flags(contents: Contents, folder: str) -> list[str]:
-    label = contents.label
+    if catalogue.channels in ({1}, {4}):
+        flags += ["--channels", str(*catalogue.channels)]
     if label is None:
-        return ["--label-type", "none"]
-    flags = ["--label-type", "multi" if label.is_list and label.kind != "float" else label.kind]
-    flags += _class_flags(contents, folder)
-    if contents.classes and label.first_id:
+        return [*flags, "--label-type", "none"]
+    return [*flags, "--label-type", "multi" if label.is_list and label.kind != "float" else label.kind]
+
+
+def _class_flags(contents: Contents, label: LabelInfo | None, folder: str) -> list[str]:
+    """Also writes the class list that they name."""
+    if not contents.classes or not (label or contents.annotations):
+        return []
+    flags = ["--classes", _write(folder, CLASSES, names_text(contents.classes).encode())]
+    if label and label.first_id and not contents.annotations:
         flags += ["--label-offset", str(label.first_id)]
     return flags
-
-
-def _class_flags(contents: Contents, folder: str) -> list[str]:
-    """Also writes the class list that they name."""
-    if not contents.classes:
-        return []
-    path = storage.join(folder, CLASSES)
-    storage.at(path).write(path, names_text(contents.classes).encode())
-    return ["--classes", path]
 
 
 def _label_cell(members: list[Value] | None, label: LabelInfo | None) -> str:

@@ -1,83 +1,79 @@
 """Write exported images as files. Child processes do this, on every core."""
 
 import io
-import struct
-import zlib
+import itertools
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import imagecodecs
 import numpy as np
-from msgspec import Struct
 
 from beam_pipeline import storage
 from beam_pipeline.images.colour import Pixels, as_uint8, shape_of, to_pillow
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.readers.serving import prepare_image
+from beam_pipeline.tools.batches import batches
+from beam_pipeline.workers.capacity import usable_cores
 from beam_pipeline.workers.link import Link
+from beam_pipeline.workers.pool import Crew, Pool
 
 _DISK_BLOCK = 4096
-_PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # by channels
+_BATCH_FILES, _BATCH_BYTES = 512, 2 << 20
+_BATCHES_WORTH_A_POOL = 4
 
 
-class ImageFile(Struct, gc=False):
+class ImageFile(NamedTuple):
     name: str  # within the folder
-    data: bytes  # a file, or else pixels
-    dtype: str = ""  # of pixels, as is the shape
-    shape: tuple[int, ...] = ()
+    image: bytes | Pixels
 
-    @classmethod
-    def of(cls, name: str, image: bytes | Pixels) -> "ImageFile":
-        if isinstance(image, bytes):
-            return cls(name, image)
-        return cls(name, image.tobytes(), image.dtype.str, image.shape)
+    def size(self) -> int:
+        return len(self.image) if isinstance(self.image, bytes) else self.image.nbytes
+
+
+def write_files(files: Iterator[ImageFile], folder: str, value_range: tuple[float, float]) -> None:
+    tasks = batches(files, ImageFile.size, _BATCH_FILES, _BATCH_BYTES)
+    first = list(itertools.islice(tasks, _BATCHES_WORTH_A_POOL))
+    workers = usable_cores() if len(first) == _BATCHES_WORTH_A_POOL else 1
+    with closing(Pool(workers)) as pool:
+        for _ in Crew(pool, _FileWriter(folder, value_range)).map(itertools.chain(first, tasks)):
+            pass
 
 
 @dataclass
-class FileWriter:
+class _FileWriter:
     folder: str
     value_range: tuple[float, float]  # black and white, in pixels that are not uint8
 
-    def __call__(self, tasks: list[ImageFile], link: Link) -> None:
+    def __call__(self, files: list[ImageFile], link: Link) -> None:
         store = storage.at(self.folder)
 
         def write(file: ImageFile) -> None:
             store.write_lightly(f"{self.folder}/{file.name}", self._file_bytes(file))
 
-        storage.in_parallel(self.folder, write, tasks)
+        storage.in_parallel(self.folder, write, files)
 
     def _file_bytes(self, file: ImageFile) -> bytes:
-        wanted = "JPEG" if file.name.endswith(".jpg") else "PNG"
-        if file.shape:
-            image = np.frombuffer(file.data, file.dtype).reshape(file.shape)
-        elif image_format(file.data) == wanted:
-            return file.data
-        else:
-            image = prepare_image(file.data, encoding="original", exif=False)
-            image = image if wanted == "PNG" else as_uint8(image)
-        if file.shape and image.dtype != np.uint8:
+        image, wanted = file.image, "JPEG" if file.name.endswith(".jpg") else "PNG"
+        if isinstance(image, bytes):
+            if image_format(image) == wanted:
+                return image
+            image = prepare_image(image, encoding="original", exif=False)
+        elif image.dtype != np.uint8:
             image = _whole_numbers(image, self.value_range, allows_16_bits=wanted == "PNG")
-        if wanted == "PNG":
-            return png_bytes(image)
-        picture, encoded = to_pillow(image), io.BytesIO()
-        (picture.convert("RGB") if picture.mode == "RGBA" else picture).save(encoded, "JPEG", quality=95)
-        return encoded.getvalue()
+        return png_bytes(image) if wanted == "PNG" else _jpeg_bytes(as_uint8(image))
 
 
 def png_bytes(image: Pixels) -> bytes:
-    if image.dtype == np.uint8 and image.size < _DISK_BLOCK:
-        return _tiny_png(image)
-    to_pillow(image).save(encoded := io.BytesIO(), "PNG", compress_level=3)
-    return encoded.getvalue()
+    """A tiny one is left uncompressed, since it fills a disk block either way."""
+    return bytes(imagecodecs.spng_encode(image, level=0 if image.nbytes < _DISK_BLOCK else 3))
 
 
-def _tiny_png(image: Pixels) -> bytes:
-    """Uncompressed, since it fills a disk block either way. For such a file, Pillow's set-up is most of the time."""
-    height, width, channels = image.shape
-    lines = np.zeros((height, 1 + width * channels), np.uint8)  # each starts with its filter, and 0 is none
-    lines[:, 1:] = image.reshape(height, -1)
-    header = struct.pack(">IIBB3x", width, height, 8, _PNG_COLOUR_TYPES[channels])
-    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(lines.data, 0), b"IEND"
-    framed = ((len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+def _jpeg_bytes(image: Pixels) -> bytes:
+    file = io.BytesIO()
+    to_pillow(image[..., :3]).save(file, "JPEG", quality=95)
+    return file.getvalue()
 
 
 def _whole_numbers(image: Pixels, value_range: tuple[float, float], allows_16_bits: bool) -> Pixels:

@@ -1,7 +1,7 @@
 """What `export` finds in a dataset, or in other tools' files: images, with their names, labels and splits."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,8 +16,6 @@ from beam_pipeline.images.stored import stored_pixels
 from beam_pipeline.model.annotation import DETECTION, Instance
 from beam_pipeline.model.features import Feature, Value
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo
-from beam_pipeline.model.fields.label import LabelInfo
-from beam_pipeline.model.labels import kind_of
 from beam_pipeline.model.recipe import parse_range
 from beam_pipeline.model.sample import DEFAULT_SPLIT, split_in_name
 from beam_pipeline.model.schemas import SCHEMAS
@@ -28,7 +26,9 @@ from beam_pipeline.tfrecord.files import examples, parsed
 from beam_pipeline.wording import first_few
 
 _RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255), (0, 65535))
-_LOOKED_AT = 200  # records from which the labels' kind and the pixels' range are told
+_LOOKED_AT = 200  # of each split's records, to tell the pixels' range and whether there are boxes
+_GIVE_RANGE = "say what is black and white with --value-range LOW,HIGH"
+_OVERSHOOT = 0.25  # of that range, which is more than a resizing filter adds
 
 
 @dataclass(kw_only=True)
@@ -54,7 +54,6 @@ class Item(NamedTuple):
 @dataclass
 class Contents:
     items: Iterator[Item]
-    label: LabelInfo | None
     value_range: tuple[float, float] = (0, 1)  # black and white, in pixels that are not uint8
     classes: list[str] = field(default_factory=list)
     annotations: AnnotationInfo | None = None
@@ -73,7 +72,6 @@ def _dataset_contents(version: Version, options: ExportOptions) -> Contents:
         raise UsageError(f"{version.path} is a table, and has no images to export")
     return Contents(
         _dataset_items(version, options.split),
-        manifest.label,
         classes=manifest.classes,
         annotations=manifest.annotations,
         ignores_exif=manifest.ignores_exif,
@@ -110,64 +108,74 @@ def _listed_label(stored: Feature | None, manifest: Manifest) -> list[Value] | N
 
 
 def _foreign_contents(paths: list[str], options: ExportOptions) -> Contents:
-    extremes: list[float] = []
-    labels, has_boxes = [], False
-    for item in itertools.islice(_foreign_items(paths, options), _LOOKED_AT):
-        has_boxes |= item.objects is not None
-        if item.label is not None:
-            labels.append(item.label)
-        if not isinstance(item.image, bytes) and item.image.dtype != np.uint8:
-            extremes += [float(item.image.min()), float(item.image.max())]
-    label, value_range = _foreign_label(labels, options), _value_range(extremes, options)
-    return Contents(_foreign_items(paths, options), label, value_range, ignores_exif=has_boxes)
-
-
-def _foreign_items(paths: Sequence[str], options: ExportOptions) -> Iterator[Item]:
     splits = {path: split_in_name(storage.base_name(path)) or DEFAULT_SPLIT for path in paths}
     if options.split not in (None, *splits.values()):
         found = ", ".join(sorted(set(splits.values())))
         raise UsageError(f"--split {options.split}: by their names, the files belong to {found}")
-    numbers = itertools.count()
-    for path in (path for path in paths if options.split in (None, splits[path])):
+    splits = {path: split for path, split in splits.items() if options.split in (None, split)}
+    extremes, has_boxes = list[float](), False
+    for wanted in dict.fromkeys(splits.values()):
+        files = {path: split for path, split in splits.items() if split == wanted}
+        for item in itertools.islice(_foreign_items(files, options), _LOOKED_AT):
+            has_boxes |= item.objects is not None
+            extremes += _extremes(item.image)
+    if options.label_feature and not any(options.label_feature in one for path in splits for one in examples(path)):
+        raise UsageError(f"--label-feature {options.label_feature}: the records have no such feature")
+    items = _foreign_items(splits, options, has_boxes)
+    if options.value_range:
+        return Contents(items, parse_range("--value-range", options.value_range), ignores_exif=has_boxes)
+    value_range = _value_range(extremes)
+    return Contents(_held_to(value_range, items), value_range, ignores_exif=has_boxes)
+
+
+def _foreign_items(splits: dict[str, str], options: ExportOptions, has_boxes: bool = False) -> Iterator[Item]:
+    """`splits` has each file's. With `has_boxes`, a record that lacks their features is an image with none."""
+    numbers, roles = itertools.count(), SCHEMAS[DETECTION]
+    for path, split in splits.items():
         name = options.image_feature
         for place, record in enumerate(examples(path)):
+            where = f"{path}: record {place}"
             name = name or foreign.guess_image(record)
             if name is None:
                 raise DataError(
-                    f"{path}: record {place} holds no image, only {first_few(list(record), 10)}; "
+                    f"{where} holds no image, only {first_few(list(record), 10)}; "
                     "if one of those is pixels, name it with --image-feature"
                 )
             if name not in record:
-                raise DataError(f"{path}: record {place} has no feature {name!r}; it has {', '.join(record)}")
-            label = record.get(options.label_feature or foreign.guess_label(record) or "")
-            image = foreign_image(record, name, options.shape, f"{path}: record {place}")
-            if has_objects(record, SCHEMAS[DETECTION]):
-                yield Item(
-                    image, f"{next(numbers):08d}", None, splits[path], stored_objects(record, SCHEMAS[DETECTION])
-                )
-                continue
-            yield Item(image, f"{next(numbers):08d}", list(label.values) if label else None, splits[path])
+                raise DataError(f"{where} has no feature {name!r}; it has {', '.join(record)}")
+            image, stem = foreign_image(record, name, options.shape, where), f"{next(numbers):08d}"
+            if has_boxes or has_objects(record, roles):
+                yield Item(image, stem, None, split, stored_objects(record, roles))
+            else:
+                label = record.get(options.label_feature or foreign.guess_label(record) or "")
+                yield Item(image, stem, list(label.values) if label else None, split)
 
 
-def _value_range(extremes: list[float], options: ExportOptions) -> tuple[float, float]:
+def _extremes(image: bytes | Pixels) -> list[float]:
+    """Nothing, unless the pixels must be scaled."""
+    if isinstance(image, bytes) or image.dtype == np.uint8:
+        return []
+    return [float(image.min()), float(image.max())]
+
+
+def _value_range(extremes: list[float]) -> tuple[float, float]:
     """One range for all records, since a dark image alone does not show its scale."""
-    if options.value_range:
-        return parse_range("--value-range", options.value_range)
     least, most = min(extremes, default=0), max(extremes, default=0)
     for low, high in _RANGES:
         if low - 1e-3 <= least and most <= high + 1e-3:
             return low, high
-    raise UsageError(
-        f"the pixels run from {least:g} to {most:g}; say what is black and white with --value-range LOW,HIGH"
-    )
+    raise UsageError(f"the pixels run from {least:g} to {most:g}; {_GIVE_RANGE}")
 
 
-def _foreign_label(labels: list[list[Value]], options: ExportOptions) -> LabelInfo | None:
-    kind = kind_of(next((member for label in labels for member in label), None))
-    if kind is None:
-        if options.label_feature:
-            raise UsageError(f"--label-feature {options.label_feature}: the records have no such feature")
-        return None
-    if kind == "text":  # a record cannot tell a class name from free text
-        kind = "name"
-    return LabelInfo(kind=kind, is_list=any(len(label) != 1 for label in labels))
+def _held_to(value_range: tuple[float, float], items: Iterator[Item]) -> Iterator[Item]:
+    """The range comes from the first records, and must not clip a later one in silence."""
+    low, high = value_range
+    margin = _OVERSHOOT * (high - low)
+    for item in items:
+        for value in _extremes(item.image):
+            if value < low - margin or value > high + margin:
+                raise UsageError(
+                    f"the first records' pixels lie from {low:g} to {high:g}, but record {int(item.name):,} has "
+                    f"{value:g}; {_GIVE_RANGE}, and export to a new folder"
+                )
+        yield item

@@ -80,7 +80,7 @@ def _widened(bounds: Bounds | None, value: int) -> Bounds:
 
 
 @dataclass
-class _Seen:
+class _FeatureTally:
     """One feature, over all records."""
 
     lengths: Bounds
@@ -146,6 +146,7 @@ def inspect_dataset(version: Version, samples: int) -> DatasetInspection:
     split = next(name for name, count in manifest.split_sizes.items() if count)
     features = {feature.name: _declared_summary(feature, manifest) for feature in manifest.layout(split).features()}
     records = itertools.chain.from_iterable(examples(version.file(shard.name)) for shard in version.shards_of(split))
+    objects = manifest.annotation_counts if manifest.layout(split).has_objects else None
     return DatasetInspection(
         path=version.path,
         version=manifest.version,
@@ -159,16 +160,14 @@ def inspect_dataset(version: Version, samples: int) -> DatasetInspection:
         settings=manifest.settings,
         tfds_problem=tfds_problem(manifest),
         classes=manifest.class_counts(),
-        objects=manifest.annotation_counts.written
-        if manifest.annotation_counts and manifest.layout(split).has_objects
-        else None,
+        objects=objects.written if objects else None,
         features={name: features[name] for name in sorted(features)},
         samples=[_sample(record) for record in itertools.islice(records, samples)],
     )
 
 
 def inspect_files(paths: list[str], samples: int) -> FilesInspection:
-    seen: dict[str, _Seen] = {}
+    seen: dict[str, _FeatureTally] = {}
     labels: Counter[int] = Counter()
     first: list[Record] = []
     records, label, objects = 0, None, None
@@ -184,12 +183,13 @@ def inspect_files(paths: list[str], samples: int) -> FilesInspection:
                 names |= {one.number: one.name for one in stored_objects(record, SCHEMAS[DETECTION]) if one.name}
         for name, feature in record.items():
             if name not in seen:
-                seen[name] = _Seen(_widened(None, len(feature.values)))
+                seen[name] = _FeatureTally(_widened(None, len(feature.values)))
             seen[name].add(feature)
             if name == label and feature.kind == INT64 and len(labels) <= _MAX_CLASSES:
                 labels.update(feature.values)
     if len(labels) > _MAX_CLASSES:
         labels.clear()
+    shapes = {name: _shapes(name, seen[name], first[0]) for name in first[0]} if first else {}
     return FilesInspection(
         records=records,
         bytes=sum(stat.size for path in paths if (stat := storage.at(path).stat(path))),
@@ -199,22 +199,20 @@ def inspect_files(paths: list[str], samples: int) -> FilesInspection:
         objects=objects,
         features={name: seen[name].summary(records) for name in sorted(seen)},
         feature_lists=feature_list_names(next(itertools.chain.from_iterable(map(payloads, paths)), b"")),
-        likely_shapes={
-            name: found for record in first[:1] for name in record if (found := _shapes(name, seen[name], record))
-        },
+        likely_shapes={name: found for name, found in shapes.items() if found},
         feature_spec="\n".join(["{", *(f"    {_spec_line(name, seen[name], records)}" for name in sorted(seen)), "}"]),
         samples=[_sample(record) for record in first[:samples]],
     )
 
 
-def _shapes(name: str, seen: _Seen, first: Record) -> list[str]:
+def _shapes(name: str, seen: _FeatureTally, first: Record) -> list[str]:
     sides, bounds = declared_sides(first), seen.sizes or seen.lengths
     if seen.formats or names_files(name, first[name]) or (bounds.least != bounds.most and not sides.height):
         return []
     return list(map(str, likely_shapes(first[name], sides)))
 
 
-def _spec_line(name: str, seen: _Seen, records: int) -> str:
+def _spec_line(name: str, seen: _FeatureTally, records: int) -> str:
     if len(seen.kinds) > 1:
         return f"# {name!r} has several types, so no spec can parse it"
     kind = next(iter(seen.kinds), BYTES)

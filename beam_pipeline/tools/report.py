@@ -51,19 +51,17 @@ class _RejectKind:
 
 
 def render_report(version: Version) -> str:
-    classes = _class_table(version)
+    classes, objects = _class_table(version), version.manifest.annotation_counts
     return SIGNATURE + render_page(
         "report.html",
         version,
         most_rows=_ROWS,
         classes=classes,
-        samples=[] if classes else _samples(version),
+        samples=_first_pictures(version, _SAMPLES, 96) if version.manifest.image and not classes else [],
         leaks=_leaks(version),
-        gallery=_gallery(version),
+        gallery=_first_pictures(version, _GALLERY, 400) if version.manifest.annotations else [],
         rejects=_reject_kinds(version, REJECTS),
-        left_out=_reject_kinds(version, LEFT_OUT)
-        if version.manifest.annotation_counts and version.manifest.annotation_counts.left_out
-        else [],
+        left_out=_reject_kinds(version, LEFT_OUT) if objects and objects.left_out else [],
         changed=_changed_settings(version),
     )
 
@@ -84,19 +82,9 @@ def _leaks(version: Version) -> list[_LeakCards]:
     return [cards(finding, where) for where, finding in findings.items() if finding.examples]
 
 
-def _samples(version: Version) -> list[Picture]:
-    if not version.manifest.image:
-        return []
-    pictures = list(itertools.islice(pictures_of(version), _SAMPLES))
-    draw(version, pictures, 96)
-    return pictures
-
-
-def _gallery(version: Version) -> list[Picture]:
-    if not version.manifest.annotations:
-        return []
-    pictures = list(itertools.islice(pictures_of(version), _GALLERY))
-    draw(version, pictures, 400)
+def _first_pictures(version: Version, count: int, side: int) -> list[Picture]:
+    pictures = list(itertools.islice(pictures_of(version), count))
+    draw(version, pictures, side)
     return pictures
 
 

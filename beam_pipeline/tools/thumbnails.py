@@ -1,4 +1,4 @@
-"""Small pictures of stored records, for the report."""
+"""Small pictures of stored records, for the pages of `report` and `audit`."""
 
 import base64
 import io
@@ -6,7 +6,9 @@ import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import IO
 
 from PIL import Image, ImageOps
 
@@ -15,11 +17,11 @@ from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.dataset.versions import Version
 from beam_pipeline.errors import DataError
 from beam_pipeline.images.colour import as_uint8, flatten, to_pillow
-from beam_pipeline.images.stored import decode_stored
+from beam_pipeline.images.stored import stored_pixels
 from beam_pipeline.model.entry import Entry
-from beam_pipeline.model.features import Value
-from beam_pipeline.model.geometry import Shape
+from beam_pipeline.model.features import Record, Value
 from beam_pipeline.model.labels import members_of
+from beam_pipeline.model.layout import Layout
 from beam_pipeline.tfrecord.files import open_records
 from beam_pipeline.tfrecord.framing import payload_of
 from beam_pipeline.tfrecord.parse import parse_example
@@ -63,33 +65,31 @@ def draw(version: Version, pictures: Iterable[Picture], side: int) -> None:
     for picture in pictures:
         by_shard[version.file(picture.shard.name)].append(picture)
     for path, group in by_shard.items():
+        layout = version.manifest.layout(group[0].shard.split)
         with open_records(path) as stream:
             for picture in sorted(group, key=lambda picture: picture.entry.offset):
-                if picture.uri:  # it has several labels, and is shown under each
-                    continue
-                entry = picture.entry
-                try:
-                    stream.seek(entry.offset)
-                    payload = payload_of(stream.read(entry.length))
-                except (EOFError, zlib.error):
-                    payload = None
-                if payload is None:
-                    raise DataError(f"{path}: the record at offset {entry.offset} is damaged; see `shardwright verify`")
-                thumbnail = _thumbnail(payload[len(payload) - entry.image_length :], entry, side)
-                if entry.annotations:
-                    layout = version.manifest.layout(picture.shard.split)
-                    thumbnail = ImageOps.contain(thumbnail, (side, side))  # lines need room, however small the image
-                    thumbnail = with_annotations(thumbnail, parse_example(payload) or {}, layout, picture.only)
-                picture.uri = _data_uri(thumbnail)
+                if not picture.uri:  # one with several labels is shown under each
+                    record = _read_record(stream, path, picture.entry)
+                    picture.uri = _data_uri(_thumbnail(record, layout, side, picture.only))
 
 
-def _thumbnail(data: bytes, entry: Entry, side: int) -> Image.Image:
-    pixels = as_uint8(decode_stored(data, entry.format, Shape(entry.height, entry.width, entry.channels)))
-    if entry.channels == 4:
-        pixels = flatten(pixels, (255, 255, 255))
-    thumbnail = to_pillow(pixels)
+def _read_record(stream: IO[bytes], path: str, entry: Entry) -> Record:
+    with suppress(EOFError, zlib.error):
+        stream.seek(entry.offset)
+        if (payload := payload_of(stream.read(entry.length))) and (record := parse_example(payload)):
+            return record
+    raise DataError(f"{path}: the record at offset {entry.offset} is damaged; see `shardwright verify`")
+
+
+def _thumbnail(record: Record, layout: Layout, side: int, only: int | None) -> Image.Image:
+    assert layout.image is not None
+    pixels = as_uint8(stored_pixels(record, layout.image))
+    thumbnail = to_pillow(flatten(pixels, (255, 255, 255)) if pixels.shape[2] == 4 else pixels)
     thumbnail.thumbnail((side, side))
-    return thumbnail
+    if not layout.annotations:
+        return thumbnail
+    enlarged = ImageOps.contain(thumbnail, (side, side))  # lines need room, however small the image
+    return with_annotations(enlarged, record, layout, only)
 
 
 def _data_uri(thumbnail: Image.Image) -> str:

@@ -49,21 +49,21 @@ class Verdict(Struct):
 
 
 @dataclass
-class _Checked:
+class _FileReport:
     path: str
     records: int = 0
     fault_count: int = 0
     faults: list[Fault] = field(default_factory=list)
-    guesses: list[Fault] = field(default_factory=list)
+    notes: list[Fault] = field(default_factory=list)
     kinds: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)  # the first record and offset of each
 
-    def note(self, problem: str, record: int | None = None, offset: int | None = None, file: str = "") -> None:
+    def add_fault(self, problem: str, record: int | None = None, offset: int | None = None, file: str = "") -> None:
         self.fault_count += 1
         if len(self.faults) < _FAULTS_PER_FILE or record is None:
             self.faults.append(Fault(file or self.path, record, offset, problem))
 
 
-class _Hashing(io.RawIOBase):
+class _HashingReader(io.RawIOBase):
     def __init__(self, file: IO[bytes]) -> None:
         self._file: Any = file
         self.sha256 = hashlib.sha256()
@@ -89,40 +89,40 @@ def verify(target: Version | list[str]) -> Verdict:
         for (name, kind), (record, offset) in file.kinds.items():
             usual, where = first.setdefault(name, (kind, f"record {record} of {file.path}"))
             if kind != usual:
-                file.note(f"feature {name!r} is {kind} here, but {usual} in {where}", record, offset)
+                file.add_fault(f"feature {name!r} is {kind} here, but {usual} in {where}", record, offset)
     fault_count = sum(file.fault_count for file in checked)
     faults = [fault for file in checked for fault in file.faults]
-    notes = [guess for file in checked for guess in file.guesses]
+    notes = [note for file in checked for note in file.notes]
     return Verdict(not fault_count, files, sum(file.records for file in checked), fault_count, faults, notes)
 
 
-def _scan(checked: _Checked, stream: IO[bytes]) -> Iterator[tuple[Frame, Record | None]]:
+def _scan(checked: _FileReport, stream: IO[bytes]) -> Iterator[tuple[Frame, Record | None]]:
     """Yield each frame and, if it is sound, its features."""
     try:
         for frame in frames(stream, checked.path):
             checked.records += 1
             record = None
             if not frame.is_intact:
-                checked.note(DAMAGED, frame.number, frame.offset)
+                checked.add_fault(DAMAGED, frame.number, frame.offset)
             elif (record := parse_example(frame.payload)) is None:
-                checked.note("the record is not a tf.train.Example", frame.number, frame.offset)
+                checked.add_fault("the record is not a tf.train.Example", frame.number, frame.offset)
             for name, (kind, _) in (record or {}).items():
                 if kind and (name, kind) not in checked.kinds:
                     checked.kinds[name, kind] = frame.number, frame.offset
             yield frame, record
     except RecordError as error:
-        checked.note(error.problem, error.number, error.offset)
+        checked.add_fault(error.problem, error.number, error.offset)
 
 
-def _check_foreign(path: str) -> _Checked:
-    checked = _Checked(path)
+def _check_foreign(path: str) -> _FileReport:
+    checked = _FileReport(path)
     with open_records(path) as stream:
         for frame, record in _scan(checked, stream):
             try:
-                if record and len(checked.guesses) < _NOTES_PER_FILE:
+                if record and len(checked.notes) < _NOTES_PER_FILE:
                     _check_foreign_shape(record)
             except BadRecord as problem:
-                checked.guesses.append(Fault(path, frame.number, frame.offset, str(problem)))
+                checked.notes.append(Fault(path, frame.number, frame.offset, str(problem)))
     return checked
 
 
@@ -144,34 +144,34 @@ def _check_foreign_shape(record: Record) -> None:
         raise BadRecord(f"{name} has {feature.size:,} bytes or values, which do not make {shape} pixels")
 
 
-def _check_shard(version: Version, shard: Shard) -> _Checked:
+def _check_shard(version: Version, shard: Shard) -> _FileReport:
     path = version.file(shard.name)
-    checked = _Checked(path)
+    checked = _FileReport(path)
     try:
         with storage.at(path).open(path) as file:
-            hashing = _Hashing(file)
+            hashing = _HashingReader(file)
             stored = io.BufferedReader(hashing, 1 << 20)
             _check_records(checked, decompressed(stored, version.manifest.storing.compression), version, shard)
             while stored.read(1 << 20):
                 pass
         if hashing.sha256.hexdigest() != shard.sha256:
-            checked.note(_OTHER_HASH)
+            checked.add_fault(_OTHER_HASH)
         if checked.records != shard.records:
-            checked.note(f"{checked.records:,} records can be read, and the manifest says {shard.records:,}")
+            checked.add_fault(f"{checked.records:,} records can be read, and the manifest says {shard.records:,}")
     except FileNotFoundError:
-        checked.note(_MISSING)
+        checked.add_fault(_MISSING)
     except (StorageError, OSError) as error:
-        checked.note(str(error))
+        checked.add_fault(str(error))
     for name, expected in shard.index_files.items():
         data = storage.at(path).read_if_present(version.file(name))
         if data is None:
-            checked.note(_MISSING, file=version.file(name))
+            checked.add_fault(_MISSING, file=version.file(name))
         elif hashlib.sha256(data).hexdigest() != expected:
-            checked.note(_OTHER_HASH, file=version.file(name))
+            checked.add_fault(_OTHER_HASH, file=version.file(name))
     return checked
 
 
-def _check_records(checked: _Checked, stream: IO[bytes], version: Version, shard: Shard) -> None:
+def _check_records(checked: _FileReport, stream: IO[bytes], version: Version, shard: Shard) -> None:
     fields, index = version.manifest.layout(shard.split).fields, version.file(shard.offsets_file)
     try:
         offsets = iter(read_offsets(index))
@@ -181,7 +181,7 @@ def _check_records(checked: _Checked, stream: IO[bytes], version: Version, shard
         length = len(frame.payload) + OVERHEAD
         if offsets and next(offsets, None) != (frame.offset, length):
             wrong = f"the index does not say {frame.offset} {length} for this record"
-            checked.note(wrong, frame.number, frame.offset, index)
+            checked.add_fault(wrong, frame.number, frame.offset, index)
             offsets = None
         if record is None:
             continue
@@ -189,27 +189,27 @@ def _check_records(checked: _Checked, stream: IO[bytes], version: Version, shard
             for part in fields:
                 part.check(record)
         except BadRecord as problem:
-            checked.note(str(problem), frame.number, frame.offset)
+            checked.add_fault(str(problem), frame.number, frame.offset)
 
 
-def _check_manifest(version: Version) -> _Checked:
-    checked, manifest = _Checked(version.file(MANIFEST)), version.manifest
+def _check_manifest(version: Version) -> _FileReport:
+    checked, manifest = _FileReport(version.file(MANIFEST)), version.manifest
     counts, store = manifest.counts, storage.at(version.path)
     for name, records in manifest.split_sizes.items():
         if records != sum(shard.records for shard in version.shards_of(name)):
-            checked.note(f"the shards of {name} do not add up to its {records:,} records")
+            checked.add_fault(f"the shards of {name} do not add up to its {records:,} records")
         for feature, uses in Counter(declared.name for declared in manifest.layout(name).features()).items():
             if uses > 1:
-                checked.note(f"in {name}, two features are called {feature!r}, so one has overwritten the other")
+                checked.add_fault(f"in {name}, two features are called {feature!r}, so one has overwritten the other")
     if not counts.listed - counts.rejected == counts.written == sum(shard.records for shard in version.shards):
-        checked.note("listed is not written plus rejected")
+        checked.add_fault("listed is not written plus rejected")
     rejects = store.read_if_present(version.file(REJECTS))
     if rejects is None or rejects.count(b"\n") != counts.rejected:
-        checked.note(f"it should list {counts.rejected:,} rejects", file=version.file(REJECTS))
+        checked.add_fault(f"it should list {counts.rejected:,} rejects", file=version.file(REJECTS))
     known = {shard.name for shard in version.shards}
     for name in store.children(version.path):
         if name not in known and "-" in name and split_of_shard(name) in manifest.splits:
-            checked.note(
+            checked.add_fault(
                 "the file is not in the manifest, but a glob of its split would read it", file=version.file(name)
             )
     return checked

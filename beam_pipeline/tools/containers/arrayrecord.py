@@ -7,7 +7,6 @@ import tempfile
 from typing import IO
 
 from beam_pipeline.model.features import BYTES, Feature, Record
-from beam_pipeline.model.ledger import ExportedFile
 from beam_pipeline.tfrecord.example import example, map_entry
 from beam_pipeline.tools.containers.rows import ShardRows
 
@@ -35,7 +34,3 @@ def write(rows: ShardRows, stem: str, file: IO[bytes]) -> None:
         writer.close()
         with open(path, "rb") as written:
             shutil.copyfileobj(written, file, 1 << 20)
-
-
-def documents(splits: dict[str, list[ExportedFile]]) -> dict[str, bytes]:
-    return {}

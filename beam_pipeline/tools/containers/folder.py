@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -22,6 +23,12 @@ from beam_pipeline.tools.containers.table import CONTAINERS, requirements
 from beam_pipeline.tools.containers.tasks import FileToCheck, ShardToExport, StagedFile, stem_of
 from beam_pipeline.tools.export import CLASSES, Exported
 
+_UNFINISHED = b"The export to this folder has not finished, so shards may be missing. Run it again.\n"
+
+
+def _listed(name: str, data: bytes, split: str = "") -> ExportedFile:
+    return ExportedFile(name=name, sha256=hashlib.sha256(data).hexdigest(), split=split)
+
 
 class ExportFolder:
     """Making one refuses a folder that may not be written."""
@@ -30,10 +37,11 @@ class ExportFolder:
         self.path, self.version, self.container, self._split = path, version, container, split
         self.requirements = requirements(container)
         self._store, self._classes = storage.at(path), class_list(version.manifest)
-        ending = CONTAINERS[container].ending
-        self.shards = {shard.name.partition(".")[0] + ending: shard for shard in version.shards_of(split)}
+        self._ending = CONTAINERS[container].ending
+        self.shards = {shard.name.partition(".")[0] + self._ending: shard for shard in version.shards_of(split)}
         if not any(shard.records for shard in self.shards.values()):
-            raise DataError(f"{version.path} has no records to export" + f" in the split {split}" * bool(split))
+            where = f" in the split {split}" if split else ""
+            raise DataError(f"{version.path} has no records to export{where}")
         if storage.is_in_archive(path) or storage.exists(path):
             raise UsageError(f"-o {path} is a file or lies in an archive; name a folder")
         check_outside_versions(path)
@@ -126,26 +134,37 @@ class ExportFolder:
         return list(storage.in_parallel(self.path, stage, [name for name, file in kept.items() if file.name != name]))
 
     def publish(self, kept: dict[str, ExportedFile], written: list[StagedFile], work: str) -> None:
-        """Old shards go first and new ones come last, so until the end, the list of shards names a missing one."""
+        """No store moves many files in one step, so every kind of reader must fail on the folder until the end.
+
+        The ledger stops a build, the list of shards names a missing one, and a glob finds a file that is no shard.
+        """
         staged = written + self._stage_renamed(kept, work)
         in_place = {name: file for name, file in kept.items() if file.name == name}
         by_name = in_place | {one.file.name: one.file for one in staged}
         shards = [by_name[name] for name in self.shards]
         documents = self._documents(shards)
-        files = shards + [
-            ExportedFile(name=n, sha256=hashlib.sha256(data).hexdigest()) for n, data in documents.items()
-        ]
+        files = shards + [_listed(name, data) for name, data in documents.items()]
         ledger, old = self._ledger(files), [file for files in self._old.values() for file in files]
         if not staged and to_json(ledger) == self._ledger_data and len(old) == len(files):
             return
-        self._note(replace(ledger, is_whole=False, files=list(dict.fromkeys([*old, *files]))))
-        stale = set(self._old) - set(in_place) - set(documents)
-        storage.in_parallel(self.path, self._store.delete, map(self._file, stale))
-        for name, data in documents.items():
-            self._store.write(self._file(name), data)
+        changing = sorted({file.split for file in (*old, *shards) if file.split and file.name not in in_place})
+        markers = [_listed(f"{split}-0-of-unfinished{self._ending}", _UNFINISHED, split) for split in changing]
+        marker_names = [marker.name for marker in markers]
+        self._note(replace(ledger, is_whole=False, files=list(dict.fromkeys([*old, *files, *markers]))))
+        self._write(dict.fromkeys(marker_names, _UNFINISHED))
+        self._delete(set(self._old) - {*in_place, *documents, *marker_names})
+        self._write(documents)
         storage.in_parallel(self.path, lambda one: self._store.copy(one.path, self._file(one.file.name)), staged)
         self._store.sync(self.path)
+        self._delete(marker_names)
         self._note(ledger)
+
+    def _write(self, files: dict[str, bytes]) -> None:
+        for name, data in files.items():
+            self._store.write(self._file(name), data)
+
+    def _delete(self, names: Iterable[str]) -> None:
+        storage.in_parallel(self.path, self._store.delete, map(self._file, names))
 
     def _note(self, ledger: Ledger) -> None:
         data = to_json(ledger)

@@ -1,7 +1,7 @@
 """Parquet as Hugging Face datasets writes it, with the card that names its splits."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import IO, Any
 
 import yaml
@@ -10,6 +10,7 @@ from beam_pipeline.model.annotation import FLAGS
 from beam_pipeline.model.features import BYTES, FLOAT, INT64
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.ledger import ExportedFile
+from beam_pipeline.tools.batches import batches
 from beam_pipeline.tools.containers.rows import ExportSchema, PlainRow, ShardRows
 
 _GROUP_ROWS, _GROUP_BYTES = 1000, 16 << 20
@@ -93,18 +94,6 @@ def _size(cell: object) -> int:
     return len(cell) if isinstance(cell, bytes | str) else 32
 
 
-def _row_groups(rows: ShardRows) -> Iterator[list[PlainRow]]:
-    group, size = [], 0
-    for row in rows:
-        group.append(cells := _cells(row, rows.schema))
-        size += _size(cells)
-        if size >= _GROUP_BYTES or len(group) == _GROUP_ROWS:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
-
-
 def write(rows: ShardRows, stem: str, file: IO[bytes]) -> None:
     import pyarrow.parquet
 
@@ -115,7 +104,8 @@ def write(rows: ShardRows, stem: str, file: IO[bytes]) -> None:
     )
     plain = [name for name, feature in features.items() if feature.get("_type") in ("Value", "ClassLabel")]
     with pyarrow.parquet.ParquetWriter(file, arrow_schema, use_dictionary=plain, write_statistics=plain) as writer:
-        for group in _row_groups(rows):
+        cells = (_cells(row, rows.schema) for row in rows)
+        for group in batches(cells, _size, _GROUP_ROWS, _GROUP_BYTES):
             writer.write_table(pyarrow.Table.from_pylist(group, arrow_schema))
 
 

@@ -21,7 +21,7 @@ class Container(NamedTuple):
 CONTAINERS = {
     "parquet": Container(".parquet", parquet.write, parquet.documents, "pyarrow"),
     "webdataset": Container(".tar", webdataset.write, webdataset.documents, holds_stem=True),
-    "arrayrecord": Container(".array_record", arrayrecord.write, arrayrecord.documents, "array-record"),
+    "arrayrecord": Container(".array_record", arrayrecord.write, lambda splits: {}, "array-record"),
 }
 
 

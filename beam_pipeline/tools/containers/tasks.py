@@ -86,10 +86,8 @@ def export_shard(task: ShardToExport, link: Link, job: ExportJob) -> list[Staged
 
 
 def check_file(task: FileToCheck) -> list[None]:
-    digest = hashlib.sha256()
     with storage.at(task.path).open(task.path) as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
+        digest = hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256")
     if digest.hexdigest() not in task.hashes:
         raise UsageError(
             f"{task.path} has changed since it was exported, and is not overwritten; move it, and export again"

@@ -4,7 +4,12 @@ import math
 
 import numpy as np
 
+from beam_pipeline.errors import check_choice
 from beam_pipeline.images.colour import Pixels, as_float32
+
+
+def check_scale(scale: str | None) -> None:
+    check_choice("scale", scale, (None, "none", "unit", "centered", "standardize"))
 
 
 def scaled(image: Pixels, scale: str | None) -> Pixels:
