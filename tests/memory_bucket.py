@@ -8,7 +8,7 @@ import time
 from contextlib import contextmanager
 
 from beam_pipeline import storage
-from beam_pipeline.storage.base import LAST_CHARACTER, PAGE, Stat, Storage
+from beam_pipeline.storage.base import LAST_CHARACTER, PAGE, Stat, Storage, no_such_file
 
 
 class MemoryBucket(Storage):
@@ -38,7 +38,7 @@ class MemoryBucket(Storage):
 
     def read(self, path, start=0, length=None):
         if not (found := self._ask(path)):
-            raise FileNotFoundError(2, "No such object", path)
+            raise no_such_file(path)
         return found[0][start : None if length is None else start + length]
 
     def open(self, path):
@@ -77,9 +77,6 @@ class MemoryBucket(Storage):
                 return
             start = page[-1][0] + "\0"
 
-    def children(self, folder):
-        return self.some_children(folder, len(self._names))
-
     def some_children(self, folder, most):
         prefix, found = folder.rstrip("/") + "/", []
         place = bisect.bisect_left(self._names, prefix)
@@ -91,7 +88,7 @@ class MemoryBucket(Storage):
 
     def copy(self, source, target):
         if source not in self._files:
-            raise FileNotFoundError(2, "No such object", source)
+            raise no_such_file(source)
         self._put(target, self._files[source][0])
 
     def delete(self, path):

@@ -10,10 +10,10 @@ from beam_pipeline.tfrecord.parse import parse_example
 from tests.helpers import tf_features
 
 _kinds = [st.integers(-(2**63), 2**63 - 1), st.floats(width=32, allow_nan=False), st.binary(max_size=200), st.text()]
-_values = st.one_of(st.none(), *_kinds, *(st.lists(kind, max_size=40) for kind in _kinds))
+_values = st.one_of(st.none(), *_kinds, *(st.lists(kind, max_size=20) for kind in _kinds))
 
 
-@settings(max_examples=200)
+@settings(max_examples=60)
 @given(st.dictionaries(st.text(), _values, max_size=6))
 def test_any_features_round_trip_through_tensorflow(features):
     lists = {

@@ -1,5 +1,7 @@
 import gc
+from contextlib import chdir
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -17,7 +19,7 @@ def numbers(out="out", **options):
 
 
 @pytest.mark.parametrize("options", [{"shards": 5}, {"shards": 3, "compression": "gzip"}, {"shard_by": "day"}], ids=str)
-def test_an_epoch_resumes_exactly_and_has_every_record_once(options):
+def test_an_epoch_resumes_exactly_and_has_every_record_once(request, options):
     build(put("t.csv", "n,day\n" + "".join(f"{n},{n % 3}\n" for n in range(61))), image=False, header=True, **options)
     parts = [numbers(seed=1, epoch=2, shard=(index, 2)) for index in range(2)]
     assert sorted(parts[0] + parts[1]) == list(range(61))
@@ -28,16 +30,19 @@ def test_an_epoch_resumes_exactly_and_has_every_record_once(options):
             assert numbers(seed=1, epoch=2, shard=(1, 2), skip=skip) == parts[1][skip:]
     finally:
         tf.random.set_seed(None)
+    if options == {"shards": 5}:
+        upload("out", out := request.getfixturevalue("bucket") + "/out")
+        assert numbers(out, seed=1, epoch=2, shard=(1, 2), skip=4) == parts[1][4:]
 
 
-def test_an_epoch_resumes_from_a_bucket(bucket):
-    build(put("t.csv", "n\n" + "".join(f"{n}\n" for n in range(30))), image=False, header=True, shards=3)
-    upload("out", f"{bucket}/out")
-    assert numbers(f"{bucket}/out", seed=0, epoch=1, skip=4) == numbers(seed=0, epoch=1)[4:]
+@pytest.fixture(scope="module")
+def nine_pngs(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("nine")):
+        labelled_images(9)
+        return build(encoding="png").path
 
 
-def test_what_is_skipped_is_not_decoded(monkeypatch):
-    labelled_images(9), build(encoding="png")
+def test_what_is_skipped_is_not_decoded(nine_pngs, monkeypatch):
     decoded, decode = [], tf.io.decode_png
 
     def counting(stored, channels):
@@ -45,17 +50,18 @@ def test_what_is_skipped_is_not_decoded(monkeypatch):
             return decode(stored, channels)
 
     monkeypatch.setattr(tf.io, "decode_png", counting)
-    assert len(list(load("out", shuffle=True, seed=0, epoch=0, skip=7))) == len(decoded) == 2
+    assert len(list(load(nine_pngs, shuffle=True, seed=0, epoch=np.int64(0), skip=7))) == len(decoded) == 2
 
 
-def test_a_position_that_cannot_be_found_again_is_refused():
-    labelled_images(3), build()
+def test_a_position_that_cannot_be_found_again_is_refused(nine_pngs):
     for options, words in [
         ({"epoch": 1}, "needs seed="),
         ({"seed": 0, "skip": 1}, "needs seed= and epoch="),
-        ({"seed": 0, "epoch": 0, "skip": 4}, "from 0 to 3"),
-        ({"seed": 0, "epoch": 0, "skip": -1}, "from 0 to 3"),
+        ({"seed": 0, "epoch": 0, "skip": 10}, "from 0 to 9"),
+        ({"seed": 0, "epoch": 0, "skip": -1}, "from 0 to 9"),
         ({"seed": 0, "epoch": -1}, "0 or more"),
+        ({"seed": 0, "epoch": 1.0}, "epoch=1.0 must be an integer"),
+        ({"seed": 0, "epoch": 0, "skip": 2.5}, "skip=2.5 must be an integer"),
     ]:
         with pytest.raises(UsageError, match=words):
-            load("out", shuffle=True, **options)
+            load(nine_pngs, shuffle=True, **options)

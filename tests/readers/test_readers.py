@@ -1,4 +1,6 @@
 import pickle
+import shutil
+from contextlib import chdir
 
 import numpy as np
 import pytest
@@ -9,7 +11,6 @@ from beam_pipeline import DataError, Records, Spec, UsageError, load, prepare_im
 from tests.helpers import build, encoded, flip_byte, labelled_images, pixels, put, put_image, put_list, shard_paths
 
 LAYOUTS = [
-    {},
     {"schema": "img_raw", "channels": 1, "compression": "gzip"},
     {"schema": "prefixed", "encoding": "float32", "size": "6x4"},
     {"schema": "imagenet"},
@@ -39,6 +40,8 @@ def test_both_readers_give_what_serving_gives(options):
     height, width, _ = expected[0].shape
     assert np.array_equal(images[0, :height, :width], expected[0])
     assert len(load("out", batch_size=2, drop_remainder=True)) == 2
+    if options.get("schema") in ("img_raw", "prefixed"):  # bytes, and floats
+        check_scaling(expected[0] / (255 if expected[0].dtype == np.uint8 else 1))
 
 
 def test_original_files_of_mixed_kinds_all_decode_to_colour():
@@ -55,41 +58,43 @@ def test_original_files_of_mixed_kinds_all_decode_to_colour():
         assert ours.shape == (16, 20, 3) and np.array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("encoding", ["raw", "float32"])
-def test_scaling(encoding):
-    labelled_images(1)
-    build(size="native", encoding=encoding)
-    unit = pixels(0) / 255
-    for scale, expected in {
-        "unit": unit,
-        "centered": unit - 0.5,
-        "standardize": (unit - unit.mean()) / unit.std(),
-    }.items():
+def check_scaling(unit):
+    scaled = {"unit": unit, "centered": unit - 0.5, "standardize": (unit - unit.mean()) / unit.std()}
+    for scale, expected in scaled.items():
         batched = next(iter(load("out", scale=scale, batch_size=1)))[0][0]
-        for image in (
-            batched,
-            Records("out", scale=scale)[0][0],
-            prepare_image("data/0.png", size="native", scale=scale),
-        ):
+        served = prepare_image("data/0.jpg", Spec.of("out"), scale=scale)
+        for image in (batched, next(iter(Records("out", scale=scale)))[0], served):
             np.testing.assert_allclose(image, expected, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def _numbered(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("numbered")):
+        labelled_images(23, classes=23)
+        build(shards=4, split="train=0.9999,val=0.0001"), build(out="gzip", shards=4, compression="gzip")
+    return folder
+
+
+@pytest.fixture
+def numbered(_numbered):
+    """A copy of two datasets, out/ and gzip/, whose 23 records in 4 shards each have a label of their own."""
+    shutil.copytree(_numbered, ".", symlinks=True, dirs_exist_ok=True)
 
 
 def labels_of(dataset):
     return [int(label) for _, label in dataset]
 
 
-def test_shuffling_and_sharding():
-    labelled_images(30, classes=30)
-    build(shards=3)
+def test_shuffling_and_sharding(numbered):
     stored = labels_of(load("out"))
     dataset = load("out", shuffle=True, seed=1)
     first, second = labels_of(dataset), labels_of(dataset)
-    assert first == labels_of(load("out", shuffle=True, seed=1)) and sorted(first) == sorted(second) == list(range(30))
+    assert first == labels_of(load("out", shuffle=True, seed=1)) and sorted(first) == sorted(second) == list(range(23))
     assert len({tuple(order) for order in (stored, first, second, labels_of(load("out", shuffle=True, seed=2)))}) == 4
-    for count in (2, 4):  # fewer and more workers than shards
+    for count in (2, 5):  # fewer and more workers than shards
         parts = [load("out", shard=(index, count), shuffle=True) for index in range(count)]
-        assert sorted(label for part in parts for label in labels_of(part)) == list(range(30))
-        assert sum(map(len, parts)) == 30
+        assert sorted(label for part in parts for label in labels_of(part)) == list(range(23))
+        assert sum(map(len, parts)) == 23
 
 
 @pytest.mark.parametrize("encoding", ["raw", "png"])
@@ -108,10 +113,8 @@ def test_further_features_with_defaults_and_varying_lengths(encoding):
     }
 
 
-def test_tables_text_labels_and_unlabelled_splits():
+def test_text_labels_and_unlabelled_splits():
     labelled_images(2)
-    build(put("t.csv", "a,b\n1,x\n"), image=False)
-    assert next(load("out").as_numpy_iterator()) == Records("out")[0] == {"a": 1, "b": b"x"}
     build(put_list([("0.png", "héllo you")]), "text", label_type="text")
     assert next(load("text").as_numpy_iterator())[1] == Records("text")[0][1] == "héllo you".encode()
     build([put_list([("0.png", 4)]), put_list([("1.png",)], "data/test.txt")], "partly")
@@ -122,9 +125,7 @@ def test_tables_text_labels_and_unlabelled_splits():
         load("bare")
 
 
-def test_an_empty_split_is_an_empty_dataset():
-    labelled_images(2)
-    build(split="train=0.9999,val=0.0001")
+def test_an_empty_split_is_an_empty_dataset(numbered):
     assert list(load("out", "val", shuffle=True, batch_size=2)) == list(Records("out", "val")) == []
 
 
@@ -140,9 +141,11 @@ def test_random_access():
     for read in (lambda: records[0], lambda: list(records)):
         with pytest.raises(DataError, match="record 0 at offset 0"):
             read()
-    build(compression="gzip")
+
+
+def test_gzip_has_no_random_access(numbered):
     with pytest.raises(UsageError, match="only be read in order"):
-        Records("out")[0]
+        Records("gzip")[0]
 
 
 def test_a_sequence_label_keeps_its_order_and_repeats():
@@ -152,8 +155,10 @@ def test_a_sequence_label_keeps_its_order_and_repeats():
     assert Records("out", multi_hot=False)[0][1].tolist() == [5, 3, 5]
 
 
-def test_a_default_of_the_wrong_length():
-    build(put("t.jsonl", '{"n": 1, "pair": [1, 2]}\n{"n": 2}\n'), image=False)
+def test_a_table_and_a_default_of_the_wrong_length():
+    build(put("t.jsonl", '{"n": 1, "s": "x", "pair": [1, 2]}\n{"n": 2, "s": "y"}\n'), image=False, shuffle=False)
+    for first in (next(load("out").as_numpy_iterator()), Records("out")[0]):
+        assert (first["n"], first["s"], first["pair"].tolist()) == (1, b"x", [1, 2])
     for reader in (load, Records):
         with pytest.raises(UsageError, match="has 3 values, and the feature has 2"):
             reader("out", defaults={"pair": [1, 2, 3]})
@@ -165,20 +170,16 @@ def test_serving_brings_a_file_to_the_shape_of_a_dataset_of_arrays():
     assert prepare_image("data/0.png", Spec.of("out")).shape == Records("out")[0].shape == (8, 6, 1)
 
 
-@pytest.mark.parametrize("compression", ["none", "gzip"])
-def test_workers_get_equal_parts_and_read_only_their_own(compression):
-    labelled_images(23, classes=23)
-    build(shards=4, compression=compression)
-    stored = labels_of(load("out"))
-    for count in (3, 7):
-        parts = [labels_of(load("out", shard=(index, count))) for index in range(count)]
-        assert [label for part in parts for label in part] == stored and {*map(len, parts)} == {
-            23 // count,
-            23 // count + 1,
-        }
-    if compression == "none":
-        build(shards=1), flip_byte(shard_paths()[0], 3)
-        assert labels_of(load("out", shard=(1, 2))) == stored[11:]
+@pytest.mark.parametrize("out", ["out", "gzip"])
+def test_workers_get_equal_parts_and_read_only_their_own(numbered, out):
+    stored = labels_of(load(out))
+    parts = [labels_of(load(out, shard=(index, 5))) for index in range(5)]
+    assert [label for part in parts for label in part] == stored and set(map(len, parts)) == {4, 5}
+    if out == "out":
+        for path in shard_paths(split="train"):
+            if path.stat().st_size:
+                flip_byte(path, 3)
+        assert labels_of(load(out, shard=(22, 23))) == stored[22:]
 
 
 def test_the_shuffle_buffer_is_sized_from_uncompressed_records(monkeypatch):

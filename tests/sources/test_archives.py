@@ -7,11 +7,14 @@ import tarfile
 import zipfile
 import zlib
 from collections import Counter
+from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from beam_pipeline import DataError, UsageError
+from beam_pipeline import DataError, Records, UsageError, storage
+from beam_pipeline.errors import Rejected
 from beam_pipeline.sources.arguments import named_sources
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
@@ -27,6 +30,7 @@ from tests.helpers import (
     pixels,
     put,
     put_image,
+    put_list,
     question,
     samples,
     shard_hashes,
@@ -44,6 +48,10 @@ def pets():
         put("d/__MACOSX/train/._1.jpg", b"junk"),
         put("d/all.csv", "path,label\n" + "".join(f"{name},{name.split('/')[1]}\n" for name in PETS)),
     )
+
+
+def contents(source, **options):
+    return [(one.key, one.label, one.split, storage.at(one.path).read(one.path)) for one in samples(source, **options)]
 
 
 @pytest.fixture
@@ -68,45 +76,58 @@ def test_an_archive_reads_as_its_folder(pets, name, options):
     put("outside.txt", "train/dog/1.jpg 3\n")
 
     def read(root):
-        found = [*samples(root), *samples(f"{root}/all.csv"), *samples(f"{root}/train/*/*.jpg")]
-        return [(one.key, one.label, one.split) for one in (*found, *samples("outside.txt", root=root))]
+        found = [contents(source) for source in (root, f"{root}/all.csv", f"{root}/train/*/*.jpg")]
+        return [*found, contents("outside.txt", root=root)]
 
     assert read(name) == read("d")
-    build("d", "plain"), build(name, workers=2)
-    assert shard_hashes() == shard_hashes("plain") and not Path("out/.shardwright-work").exists()
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_one_build_reads_every_kind(request, is_remote):
+    rows = []
+    for number, name in enumerate(("a.zip", "b.tar", "c.tar.gz", "d.tar.bz2", "e.tar.xz")):
+        put_image(f"{number}/x.png", number), put(f"up/{name}", Path(pack(str(number), name)).read_bytes())
+        rows.append((f"{name}/x.png", number))
+    put_list(rows, "up/list.txt")
+    if is_remote:
+        upload("up", place := request.getfixturevalue("bucket"))
+    else:
+        place = os.path.abspath("up")
+    build(f"{place}/list.txt", out := f"{place}/out", size="native", workers=1 if is_remote else 2)
+    assert [np.array_equal(image, pixels(label)) for image, label in Records(out)] == [True] * 5
+    assert ".shardwright-work/" not in storage.at(out).children(out)
+
+
+@pytest.fixture(scope="module")
+def edited_folders_shards(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("plain")):
+        labelled_images(6), put_image("data/2.png", 99), build(shards=3)
+        return shard_hashes()
 
 
 @pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz"])
-def test_a_rebuild_follows_the_change(name, member_reads):
+def test_a_rebuild_follows_the_change(edited_folders_shards, name, member_reads):
     reads, scans = member_reads
     labelled_images(6)
-    source = pack("data", name) + "/list.txt"
-    build(source, shards=3)
+    source, is_compressed = pack("data", name) + "/list.txt", name.endswith("gz")
+    first_size = 4 if is_compressed else 8
+    build(source, shards=3, size=first_size)
     assert len(scans) == (name != "a.zip")
     reads.clear(), scans.clear()
-    assert not build(source, shards=3).changed and not scans
+    assert not build(source, shards=3, size=first_size).changed and not scans
     assert all(start == reads[0][1] for _, start, _ in reads)  # only the list, which a zip does not keep aside
-    assert build(source, shards=3, size=4).encoded == 6 and len(scans) == name.endswith("gz")
+    if is_compressed:  # its index is kept, but its plain copy is gone
+        assert build(source, shards=3).encoded == 6 and len(scans) == 1
     put_image("data/2.png", 99), pack("data", name)
-    assert build(source, shards=3, size=4).encoded == 1
-    build(out="plain", shards=3, size=4)
-    assert shard_hashes() == shard_hashes("plain")
-
-
-@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz"])
-def test_in_a_bucket(pets, bucket, name):
-    os.mkdir("up"), pack("d", f"up/{name}"), upload("up", bucket)
-    build("d", "plain"), build(f"{bucket}/{name}", f"{bucket}/out")
-    assert shard_hashes(f"{bucket}/out") == shard_hashes("plain")
+    assert build(source, shards=3).encoded == 1
+    assert shard_hashes() == edited_folders_shards
 
 
 def test_tars_in_a_tar_are_class_folders_and_a_third_level_is_refused(pets):
     os.mkdir("inner"), pack("d/train/cat", "inner/cat.tar"), pack("d/train/dog", "inner/dog.tar")
-    build("d/train", "plain")
-    for name in ("a.tar", "a.tar.gz"):
-        build(pack("inner", name), f"from-{name}-")
-        assert shard_hashes(f"from-{name}-") == shard_hashes("plain")
-    put("outer/a.tar", Path("a.tar").read_bytes())
+    for name in ("train.tar", "train.tar.gz"):
+        assert contents(pack("inner", name)) == contents("d/train")
+    put("outer/a.tar", Path("train.tar").read_bytes())
     with pytest.raises(DataError, match="over 2 tars deep"):
         samples(pack("outer", "b.tar"))
 
@@ -116,12 +137,13 @@ def test_the_folder_that_was_packed_is_entered():
     assert [(one.key, one.label) for one in samples(pack("d", "a.zip"))] == [("cat/1.png", "cat"), ("dog/2.png", "dog")]
 
 
-@pytest.mark.parametrize(("encoding", "options"), [("utf-8", {}), ("gbk", {"list_encoding": "gbk"})])
+@pytest.mark.parametrize(("encoding", "options"), [("utf-8", {}), ("gbk", {"list_encoding": "gbk"}), ("cp437", {})])
 def test_names_in_a_legacy_encoding(encoding, options):
-    name = "猫".encode(encoding)
+    label = "é" if encoding == "cp437" else "猫"
+    name = label.encode(encoding)
     put_image(f"d/{'Q' * len(name)}/1.png")
     put("a.zip", Path(pack("d", "a.zip")).read_bytes().replace(b"Q" * len(name) + b"/", name + b"/"))
-    assert samples("a.zip", **options)[0].label == "猫"
+    assert samples("a.zip", **options)[0].label == label
 
 
 @pytest.mark.parametrize(("named", "label"), [(b"QQ/1.png", "猫"), (b"renamed since", "QQ")])
@@ -166,15 +188,16 @@ def webdataset_in(bucket, odd_one=None):
     upload("up", f"{bucket}/tars")
 
 
-@pytest.mark.parametrize("ending", ["/*.tar", ""])
-def test_the_launcher_reads_only_a_few_of_many_tars_in_a_bucket(bucket, member_reads, ending):
+def test_the_launcher_reads_only_a_few_of_many_tars_in_a_bucket(bucket, member_reads):
     webdataset_in(bucket)
     _, scans = member_reads
-    setup = archives.ArchiveSetup(index_folder=os.path.abspath("indexes"), build="one")
-    resolve_sources(named_sources(f"{bucket}/tars{ending}"), ReadOptions(), setup=setup)
-    assert len(scans) == 4
-    assert build(f"{bucket}/tars{ending}").written == 18 and len(scans) == 4 + 9
-    assert not build(f"{bucket}/tars{ending}").changed and len(scans) == 4 + 9
+    for number, source in enumerate((f"{bucket}/tars", f"{bucket}/tars/*.tar")):
+        setup = archives.ArchiveSetup(index_folder=os.path.abspath(f"indexes{number}"), build="one")
+        resolve_sources(named_sources(source), ReadOptions(), setup=setup)
+        assert len(scans) == 4
+        scans.clear()
+    assert build(source).written == 18 and len(scans) == 9
+    assert not build(source).changed and len(scans) == 9
 
 
 def test_a_tar_that_is_unlike_the_sampled_ones_stops_the_build_once(bucket):
@@ -208,7 +231,8 @@ def test_members_that_cannot_be_read_are_rejects_and_nothing_is_written_by_name(
     assert result.written == 1 and all(word in reasons[name] for name, word in expected.items())
     assert not list(Path().rglob("*.png")) and not os.path.exists("../../escape.png")
     put_image("d/a.png"), os.symlink("a.png", "d/b.png")
-    assert "a link" in build(pack("d", "a.tar"), "other", max_rejects=1).rejects[0].reason
+    with pytest.raises(Rejected, match="a link"):
+        storage.at(tar := os.path.abspath(pack("d", "a.tar"))).read(f"{tar}/b.png")
 
 
 @pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz"])
@@ -266,7 +290,7 @@ def test_a_glob_does_not_drop_the_folders_beside_its_archives(pets):
     pack("d/val", "d/more.zip"), os.remove("d/all.csv")
     with pytest.raises(UsageError, match=r"both the archive d/more\.zip and the folder d/train"):
         build("d/*")
-    assert build("d/*.zip").written == 1
+    assert len(samples("d/*.zip")) == 1
 
 
 def test_a_glob_of_archives_passes_over_empty_folders_and_its_own_output(pets):

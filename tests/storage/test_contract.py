@@ -13,6 +13,7 @@ from beam_pipeline import DataError, storage
 from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.steps.commit import commit
+from beam_pipeline.storage.local import LocalStorage
 from beam_pipeline.tools.verify import verify
 from tests.crashes import Crashes
 from tests.helpers import build, labelled_images, put_image, shard_hashes
@@ -21,11 +22,7 @@ from tests.services import upload
 BUCKETS = {"gcs": "strict_bucket", "s3": "s3_bucket", "shaky-s3": "shaky_s3_bucket"}
 
 
-def places(*buckets):
-    return ["disk", *(pytest.param(name, marks=pytest.mark.cluster) for name in buckets)]
-
-
-@pytest.fixture(params=places(*BUCKETS))
+@pytest.fixture(params=["disk", *(pytest.param(name, marks=pytest.mark.cluster) for name in BUCKETS)])
 def place(request):
     return os.path.abspath("place") if request.param == "disk" else request.getfixturevalue(BUCKETS[request.param])
 
@@ -105,28 +102,70 @@ def test_of_two_builds_at_once_exactly_one_publishes(place, monkeypatch):
     assert [name for name in storage.at(place).children(place) if name[0] == "v"] == [f"{version.name}/"]
 
 
-@pytest.mark.parametrize("place", places("gcs", "s3"), indirect=True)
-def test_a_crash_at_every_storage_operation(place, monkeypatch):
+REBUILD = {"shards": 2, "keep": 1, "shuffle": False}
+
+
+def dataset_and_an_edit():
+    """Leaves the dataset in old/, and returns its shards and those that the edit should give."""
     labelled_images(4)
-    options = {"shards": 2, "keep": 1, "shuffle": False}
-    build(out="old", **options), os.unlink("old/latest"), os.unlink("old/.shardwright.lock")
+    build(out="old", **REBUILD), os.unlink("old/latest"), os.unlink("old/.shardwright.lock")
     put_image("data/0.png", 50)
-    build(out="new", **options)
-    old, new, seen = shard_hashes("old"), shard_hashes("new"), []
+    build(out="new", **REBUILD)
+    return shard_hashes("old"), shard_hashes("new")
+
+
+def check_the_next_build_clears_up(out, new, moment):
+    build(out=out, **REBUILD)
+    assert shard_hashes(out) == new and verify(open_version(out)).ok
+    current = read_head(out).current
+    left = {name for name, _ in storage.at(out).walk(out) if Path(name).parts[0] not in (current, "latest")}
+    left = {name for name in left if not name.startswith(".shardwright-builds/stamps/")}
+    expected = {"manifest.json", ".huggingface.yaml", f".shardwright-builds/{current}.json"}
+    assert left - {".shardwright.lock"} == expected, moment
+
+
+def test_a_kill_at_every_change_to_a_disk(monkeypatch):
+    """One build, whose folder is copied before each change. The last change of each kind is recovered from."""
+    old, new = dataset_and_an_edit()
+    shutil.copytree("old", "out")
+    changes = []
+
+    def copying_first(method):
+        def change(store, path, *arguments, **options):
+            shutil.copytree("out", f"killed/{len(changes)}", symlinks=True)
+            changes.append((method.__name__, Path(os.path.relpath(path, "out")).parts[0]))
+            return method(store, path, *arguments, **options)
+
+        return change
+
+    with monkeypatch.context() as patch:
+        for name in ("create", "create_new", "swap", "copy", "delete", "link"):
+            patch.setattr(LocalStorage, name, copying_first(getattr(LocalStorage, name)))
+        build(**REBUILD)
+    seen = []
+    for number in range(len(changes)):
+        out = f"killed/{number}"
+        assert shard_hashes(out) in (old, new) and verify(open_version(out)).ok
+        seen.append(shard_hashes(out) == new)
+    assert seen == sorted(seen) and seen.count(False) > 15 and seen.count(True) > 5
+    for change, number in {change: number for number, change in enumerate(changes)}.items():
+        shutil.rmtree("out"), os.rename(f"killed/{number}", "out")
+        check_the_next_build_clears_up(os.path.abspath("out"), new, change)
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("place", ["disk", "gcs", "s3"], indirect=True)
+def test_a_crash_at_every_storage_operation(place, monkeypatch):
+    old, new = dataset_and_an_edit()
+    seen = []
     for number in itertools.count():
         out = f"{place}/{number}"
         upload("old", out) if storage.is_remote(out) else shutil.copytree("old", out)
         with monkeypatch.context() as patch, Crashes(patch, type(storage.at(out)), number) as crashes:
-            build(out=out, **options)
+            build(out=out, **REBUILD)
         seen.append(shard_hashes(out) == new)
         assert shard_hashes(out) in (old, new) and verify(open_version(out)).ok
-        build(out=out, **options)
-        assert shard_hashes(out) == new and verify(open_version(out)).ok
-        current = read_head(out).current
-        left = {name for name, _ in storage.at(out).walk(out) if Path(name).parts[0] not in (current, "latest")}
-        left = {name for name in left if not name.startswith(".shardwright-builds/stamps/")}
-        expected = {"manifest.json", ".huggingface.yaml", f".shardwright-builds/{current}.json"}
-        assert left - {".shardwright.lock"} == expected, crashes.at
+        check_the_next_build_clears_up(out, new, crashes.at)
         if not crashes.at:
             break
     assert seen == sorted(seen) and seen.count(False) > 15 and seen.count(True) > 5

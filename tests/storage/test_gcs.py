@@ -10,7 +10,18 @@ import pytest
 from beam_pipeline import Records, ShardwrightError, load, storage
 from beam_pipeline.inputs import arrays
 from beam_pipeline.storage import gcs
-from tests.helpers import build, encoded, labelled_images, pixels, put, put_list, shard_hashes, spawn, wait_until
+from tests.helpers import (
+    build,
+    encoded,
+    labelled_images,
+    pixels,
+    put,
+    put_list,
+    samples,
+    shard_hashes,
+    spawn,
+    wait_until,
+)
 from tests.services import upload
 
 
@@ -22,10 +33,9 @@ def test_the_same_bytes_with_one_request_per_image_and_a_cheap_rebuild(bucket, p
     put_list([*labelled_images(60), ("gone.png", 0)])
     upload("data", f"{bucket}/data")
     options = {"shards": 4, "max_rejects": 1}
-    build(**options)
     proxy.requests.clear()
     result = build(f"{bucket}/data/list.txt", f"{bucket}/out", workers=2, **options)
-    assert shard_hashes(f"{bucket}/out") == shard_hashes() and result.rejects[0].reason == "no such file"
+    assert result.rejects[0].reason == "no such file"
     assert set(Counter(image_requests(proxy, "alt=media")).values()) == {1}
     assert len(image_requests(proxy, "alt=media")) == 60 and len(image_requests(proxy, "")) < 60 + 35  # the early check
     proxy.requests.clear()
@@ -36,18 +46,17 @@ def test_the_same_bytes_with_one_request_per_image_and_a_cheap_rebuild(bucket, p
     assert build(f"{bucket}/data/list.txt", f"{bucket}/out", **options).encoded == 1
     assert len([path for method, path in proxy.requests if "upload" in path and "tfrecord.done" not in path]) < 15
     assert len([path for _, path in proxy.requests if "tfrecord?" in path and "alt=media" in path]) == 1
-    build(f"{bucket}/data/list.txt", "fresh", **options)
+    put("data/7.png", encoded(pixels(99))), build(out="fresh", **options)
     assert shard_hashes(f"{bucket}/out") == shard_hashes("fresh")
 
 
-def test_folders_globs_and_arrays(bucket):
+def test_folders_and_globs(bucket):
     for number, name in enumerate(("cat/a0", "cat/a1", "cat/a2", "dog/b0", "dog/b1")):
         put(f"data/pics/{name}.png", encoded(pixels(number)))
-    np.save("data/x.npy", pixels(0, 6, 60).reshape(10, 6, 6, 3))
     upload("data", f"{bucket}/data")
-    for number, source in enumerate(("data/pics", "data/pics/*/?[01].png", "data/x.npy")):
-        build(source, f"local{number}"), build(f"{bucket}/{source}", f"remote{number}")
-        assert shard_hashes(f"remote{number}") == shard_hashes(f"local{number}")
+    for source, count in (("data/pics", 5), ("data/pics/*/?[01].png", 4)):
+        here, there = ([(one.key, one.label) for one in samples(path)] for path in (source, f"{bucket}/{source}"))
+        assert here == there and len(here) == count
 
 
 def test_every_verb_and_both_readers(bucket, cli):
@@ -72,41 +81,34 @@ def test_every_verb_and_both_readers(bucket, cli):
     assert storage.at(out).children(out) == [".huggingface.yaml", ".shardwright-builds/", "manifest.json", "v000001/"]
 
 
-def test_passing_faults_are_retried(bucket, proxy):
-    labelled_images(20)
+def test_reads_overlap_and_passing_faults_are_retried(bucket, proxy):
+    labelled_images(20, classes=20)
     upload("data", f"{bucket}/data")
-    build(shards=2)
-    dice, faults = random.Random(0), itertools.cycle([429, 500, 503, "drop", "cut"])
-    proxy.fault = lambda method, path: next(faults) if dice.random() < 0.25 else None
-    assert build(f"{bucket}/data/list.txt", f"{bucket}/out", shards=2).written == 20
+    dice, faults, waiting = random.Random(0), itertools.cycle([429, 500, 503, "drop", "cut"]), set()
+
+    def fault(method, path):
+        if ".png" in path and "alt=media" in path:
+            waiting.add(path)
+            wait_until(lambda: len(waiting) >= 10, 20)
+        return next(faults) if dice.random() < 0.25 else None
+
+    proxy.fault = fault
+    assert build(f"{bucket}/data/list.txt", f"{bucket}/out", size="native").written == 20
     proxy.fault = lambda method, path: None
-    assert shard_hashes(f"{bucket}/out") == shard_hashes()
+    assert [np.array_equal(image, pixels(label)) for image, label in Records(f"{bucket}/out")] == [True] * 20
 
 
 @pytest.mark.parametrize(
     ("status", "message"), [(403, "access denied"), (503, "retries ran out.*503"), (404, "rejected")]
 )
-def test_lasting_faults(bucket, proxy, status, message):
+def test_lasting_faults(bucket, proxy, monkeypatch, status, message):
+    monkeypatch.setenv("SHARDWRIGHT_RETRY_SECONDS", "0.3")
     labelled_images(4)
     upload("data", f"{bucket}/data")
     proxy.fault = lambda method, path: status if "2.png" in path and "alt=media" in path else None
     with pytest.raises(ShardwrightError, match=message) as caught:
-        build(f"{bucket}/data/list.txt", max_rejects=0 if status == 404 else 4, workers=2)
+        build(f"{bucket}/data/list.txt", max_rejects=0 if status == 404 else 4)
     assert (caught.value.result is not None) == (status == 404) and not os.path.exists("out/manifest.json")
-
-
-def test_reads_overlap(bucket, proxy):
-    labelled_images(20)
-    upload("data", f"{bucket}/data")
-    waiting = []
-
-    def hold_until_others_arrive(method, path):
-        if ".png" in path and "alt=media" in path:
-            waiting.append(path)
-            wait_until(lambda: len(waiting) >= 10, 20)
-
-    proxy.fault = hold_until_others_arrive
-    assert build(f"{bucket}/data/list.txt").written == 20
 
 
 def test_without_credentials_it_says_so():
@@ -125,10 +127,13 @@ def test_a_slow_gcloud_is_waited_for(monkeypatch):
     assert gcs._credentials() == "found"
 
 
-def test_a_large_array_is_fetched_in_runs_of_rows(bucket, proxy, monkeypatch):
-    monkeypatch.setattr(arrays, "_SMALL_ENOUGH_TO_DOWNLOAD", 0)
-    np.save(put("data/x.npy", b""), pixels(0, 6, 1200).reshape(200, 6, 6, 3))
+@pytest.mark.parametrize("is_large", [False, True])
+def test_an_array_is_fetched_whole_or_in_runs_of_rows(bucket, proxy, monkeypatch, is_large):
+    if is_large:
+        monkeypatch.setattr(arrays, "_SMALL_ENOUGH_TO_DOWNLOAD", 0)
+    images = pixels(0, 6, 1200).reshape(200, 6, 6, 3)
+    np.save(put("data/x.npy", b""), images)
     upload("data", f"{bucket}/data")
-    build("data/x.npy", "local"), build(f"{bucket}/data/x.npy")
-    assert shard_hashes() == shard_hashes("local")
+    build(f"{bucket}/data/x.npy", size=None, shuffle=False)
+    assert np.array_equal(list(Records("out")), images)
     assert len([path for _, path in proxy.requests if "x.npy" in path and "alt=media" in path]) < 20

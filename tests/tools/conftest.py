@@ -1,5 +1,23 @@
+import shutil
+from contextlib import chdir
+
 import pytest
 import tensorflow as tf
+
+from tests.helpers import build, labelled_images
+
+
+@pytest.fixture(scope="session")
+def _six_images(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("six")):
+        labelled_images(6), build()
+    return folder
+
+
+@pytest.fixture
+def six_images(_six_images):
+    """A copy of data/ and of its dataset in out/, which has one shard and is built only once."""
+    shutil.copytree(_six_images, ".", symlinks=True, dirs_exist_ok=True)
 
 
 @pytest.fixture

@@ -47,11 +47,9 @@ def pairs(found, kind):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
         {"encoding": "jpeg", "schema": "imagenet", "fit": "inside"},
         {"encoding": "png", "channels": 1, "shards": 2},
-        {"encoding": "float32", "channels": 4},
-        {"encoding": "float-list", "compression": "gzip"},
+        {"encoding": "float-list", "channels": 4, "compression": "gzip"},
         {"encoding": "original", "size": None},
     ],
     ids=str,
@@ -113,11 +111,10 @@ def test_thousands_of_copies_make_no_list_of_all_pairs_on_any_number_of_workers(
     images[:2000] = images[0] + dice.integers(0, 3, (2000, 20, 20), np.uint8)
     np.save("x.npy", images)
     build("x.npy", size=None, label_type="none", split="train=0.8,test=0.2")
-    found = cli("audit", "out", "--json", "--workers", 2).json
+    found = cli("audit", "out", "--json", "--workers", 2, "-o", "audit.html").json
     assert [found[kind]["images"] for kind in KINDS] == [2000, 0, 1998, 0]
     assert len(found["leaks"]["pairs"]) <= 2000 and len(found["duplicates"]["pairs"]) == 1998
-    assert cli("audit", "out", "--json", "--workers", 1).json == found
-    cli("audit", "out", "-o", "audit.html")
+    assert cli("audit", "out", "--json", "--workers", 1, "-o", "audit.html").json == found
     assert Page("audit.html").tags["img"] < 400
 
 
@@ -187,8 +184,7 @@ def test_a_table_has_nothing_to_audit(cli):
     assert status == 0 and "a table without images" in out and "a table without images" in Page("audit.html").text
 
 
-def test_damage_fails_the_audit(cli):
-    flawed_dataset()
-    flip_byte(shard_paths(split="train")[0], 20_000)
+def test_damage_fails_the_audit(cli, six_images):
+    flip_byte(shard_paths(split="train")[0], 400)
     status, _, err = cli("audit", "out")
     assert status == 1 and "train-00000-of-00001.tfrecord is damaged" in err

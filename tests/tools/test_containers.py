@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import shutil
+import tarfile
 from importlib import metadata
 from pathlib import Path
 
@@ -26,6 +28,7 @@ from tests.helpers import (
     put,
     put_image,
     put_list,
+    samples,
     shard_paths,
     tf_features,
     tf_records,
@@ -57,35 +60,41 @@ def contents(out):
 
 
 def build_back(cli, container):
-    printed = cli("export", "out", "-o", "copy", "--format", container)
+    printed = cli("export", "out", "-o", container, "--format", container)
     assert printed.status == 0, printed.err
     _, *words = shlex.split(printed.out.partition("Build: ")[2])
     outcome = cli(*words, "--workers", 1)
     assert outcome.status == 0, outcome.err
 
 
-@pytest.mark.parametrize("container", FORMATS[:2])
 @pytest.mark.parametrize(
-    ("labels", "options"),
+    ("containers", "labels", "options"),
     [
-        (["dog", "cat", "eel"], {"classes": ["eel", "unseen", "dog", "cat"], "label_offset": 1}),
-        (["a|b", "b", "c|a"], {"label_type": "multi", "encoding": "jpeg"}),
-        (["0.5", "2", "-1"], {"label_type": "float", "channels": 1}),
-        (["one two", "007", "é"], {"label_type": "text", "schema": "prefixed", "compression": "gzip"}),
+        (FORMATS[:2], ["dog", "cat", "eel"], {"classes": ["eel", "unseen", "dog", "cat"], "label_offset": 1}),
+        (FORMATS[:2], ["a|b", "b", "c|a"], {"label_type": "multi", "encoding": "jpeg"}),
+        (["parquet"], ["0.5", "2", "-1"], {"label_type": "float", "channels": 1}),
+        (["webdataset"], ["one two", "007", "é"], {"label_type": "text", "schema": "prefixed", "compression": "gzip"}),
     ],
     ids=["names", "multi", "float", "text"],
 )
-def test_a_build_reads_an_export_back(cli, container, labels, options):
+def test_a_build_reads_an_export_back(cli, export, containers, labels, options):
     for number in range(9):
         put_image(f"data/a.b{number}.png", number)
     put("data/a.csv", "path,label,note\n" + "".join(f"a.b{n}.png,{labels[n % 3]},x{n}\n" for n in range(5)))
     put("data/b.csv", "path,label,note\n" + "".join(f"a.b{n}.png,{labels[n % 3]},x{n}\n" for n in range(5, 7)))
     put("data/c.csv", "path\na.b7.png\na.b8.png\n")
     build(["train=data/a.csv", "fold1=data/b.csv", "test=data/c.csv"], shards=2, **options)
-    build_back(cli, container)
-    assert contents("OUT") == contents("out")
-    assert Records("out").classes.items() <= Records("OUT").classes.items()
-    assert sorted(record["note"] for record in tf_records("OUT", "train")) == [[b"x%d" % n] for n in range(5)]
+    for container in FORMATS[:2]:
+        if container in containers:
+            build_back(cli, container)
+            assert contents("OUT") == contents("out")
+            assert Records("out").classes.items() <= Records("OUT").classes.items()
+            assert sorted(one["note"] for one in tf_records("OUT", "train")) == [[b"x%d" % n] for n in range(5)]
+            shutil.rmtree("OUT")
+        else:
+            export(container, container)
+            found = {one.label for one in samples(container) if one.split == "train"}
+            assert found == {label for _, label in Records("out")}
 
 
 def test_boxes_come_back_from_parquet(cli):
@@ -112,31 +121,37 @@ def test_array_records_are_the_examples_with_png_for_raw_pixels(export):
         assert record == stored | {"image/encoded": record["image/encoded"], "image/format": [b"PNG"]}
 
 
-@pytest.mark.parametrize("container", FORMATS)
-def test_a_newer_version_redoes_only_what_changed_and_equals_a_fresh_export(export, container):
+def written(export, folder=""):
+    """How many shards each container's export writes."""
+    return [export(container, folder + container)["shards_written"] for container in FORMATS]
+
+
+def test_a_newer_version_redoes_only_what_changed_and_equals_a_fresh_export(export):
     labelled_images(12), build(shards=4)
-    assert export(container)["shards_written"] == 4
-    put("copy/notes.md", "mine")
-    before = {path: path.stat().st_ino for path in Path("copy").glob("train-*")}
-    put_image("data/3.png", 99), build(shards=4)
-    os.link(next(iter(before)), "held")
-    assert export(container)["shards_written"] == 1
-    assert sum(path.stat().st_ino == inode for path, inode in before.items()) >= 3
-    export(container, "fresh", "--", "--direct_running_mode=multi_threading", "--direct_num_workers=2")
-    assert files() == files("fresh") | {"notes.md": b"mine"}
-    build(shards=2), export(container)
-    assert len(list(Path("copy").glob("train-*"))) == 2
+    assert written(export) == [4, 4, 4]
+    before = {path: path.stat().st_ino for path in Path().glob("*/train-*")}
+    for number, path in enumerate(before):
+        os.link(path, f"held{number}")  # so that no inode is used again
+    put("parquet/notes.md", "mine"), put_image("data/3.png", 99), build(shards=4)
+    assert written(export) == [1, 1, 1]
+    assert sum(path.stat().st_ino == inode for path, inode in before.items()) == 9
+    Path("parquet/notes.md").unlink()  # it is still there
+    for container in FORMATS:
+        export(container, f"fresh/{container}", "--", "--direct_running_mode=multi_threading", "--direct_num_workers=2")
+        assert files(container) == files(f"fresh/{container}")
 
 
-@pytest.mark.parametrize(("container", "redone"), [("parquet", 1), ("arrayrecord", 1), ("webdataset", 3)])
-def test_shards_that_are_only_renumbered_are_kept(export, container, redone):
-    def export_days(*days, folder="copy"):
+def test_shards_that_are_only_renumbered_are_kept(export):
+    def build_days(*days):
         build(put("t.csv", "n,day\n" + "".join(f"{n},{n}\n" for n in days)), image=False, header=True, shard_by="day")
-        return export(container, folder)["shards_written"]
 
-    assert export_days(1, 2) == 2 and export_days(1, 2, 3) == 1
-    assert export_days(2, 3, 4) == redone and export_days(2, 3, 4, folder="fresh") == 3
-    assert files() == files("fresh")
+    build_days(1, 3)
+    assert written(export) == [2, 2, 2]
+    build_days(1, 3, 4)
+    assert written(export) == [1, 1, 1]
+    build_days(3, 4, 5)
+    assert written(export) == [1, 3, 1] and written(export, "fresh/") == [3, 3, 3]  # a tar's keys hold its number
+    assert all(files(container) == files(f"fresh/{container}") for container in FORMATS)
 
 
 def test_the_card_names_no_split_that_hugging_face_refuses(export):
@@ -160,11 +175,13 @@ def test_a_renamed_class_reaches_every_shard(export):
     assert export()["shards_written"] == 2
 
 
-def test_files_that_it_did_not_write_are_never_overwritten(export):
-    labelled_images(6), build(shards=1)
+def test_files_that_it_did_not_write_are_never_overwritten(export, cli, six_images):
     assert "not empty" in export("parquet", "data", status=2)["error"]
     export()
     assert "--format parquet" in export("webdataset", status=2)["error"]
+    before = files()
+    status, _, err = cli("build", "data/list.txt", "-o", "copy")
+    assert status == 2 and "holds an export" in err and files() == before
     build(shards=2)
     for name, words in (("train-00001-of-00002.parquet", "not written by an export"), ("README.md", "has changed")):
         path, before = put(f"copy/{name}", "mine"), files()
@@ -173,8 +190,8 @@ def test_files_that_it_did_not_write_are_never_overwritten(export):
     assert export()["shards_written"] == 2
 
 
-def test_a_failed_job_leaves_what_was_there(export):
-    labelled_images(6), build(shards=2), export()
+def test_a_failed_job_leaves_what_was_there(export, six_images):
+    export()
     before = files()
     build(shards=3), flip_byte(shard_paths()[-1], 40)
     assert "checksum" in export(status=1)["error"] and files() == before
@@ -182,21 +199,24 @@ def test_a_failed_job_leaves_what_was_there(export):
     assert not Path("new").exists()
 
 
-def test_an_export_that_was_cut_short_is_refused_and_then_completed(cli, export, monkeypatch):
-    labelled_images(6), build(shards=2), export()
-    build(shards=2, size=6)
+def test_an_export_that_was_cut_short_is_refused_and_then_completed(cli, export, six_images, monkeypatch):
+    export("webdataset")
+    build(shards=2)
     copy = LocalStorage.copy
 
     def copy_one(self, source, target):
-        if list(Path("copy").glob("train-*")):
+        if list(Path("copy").glob("train-*-of-00002.tar")):
             raise StorageError("the disk is full")
         copy(self, source, target)
 
     with monkeypatch.context() as patch:
         patch.setattr(LocalStorage, "copy", copy_one)
-        export(status=1)
+        for _ in range(2):
+            export("webdataset", status=1)
+            with pytest.raises(tarfile.ReadError):  # a reader that globs must not take one shard for all
+                tarfile.open(min(Path("copy").glob("train-*-of-*.tar"))).close()
     assert "cut short" in cli("build", "copy", "-o", "back").err
-    export(), export("parquet", "fresh")
+    export("webdataset"), export("webdataset", "fresh")
     assert files() == files("fresh")
 
 
@@ -221,16 +241,14 @@ def test_an_orientation_that_the_dataset_ignores_does_not_reach_the_export(expor
 
 
 @pytest.mark.parametrize("container", FORMATS)
-def test_a_bucket_gets_the_same_bytes(export, bucket, container):
-    labelled_images(4), build(shards=2)
+def test_a_bucket_gets_the_same_bytes(export, bucket, six_images, container):
     export(container), export(container, folder := f"{bucket}/copy")
     store = storage.at(folder)
     there = {name: store.read(f"{folder}/{name}") for name in store.names(folder)}
     assert there == {name: data for name, data in files().items() if name != ".shardwright.lock"}
 
 
-def test_what_cannot_apply_is_refused(cli, export, monkeypatch):
-    labelled_images(2), build()
+def test_what_cannot_apply_is_refused(cli, export, six_images, monkeypatch):
     assert "--limit" in export("parquet", "copy", "--limit", 1, status=2)["error"]
     assert "need no job" in export("png", "copy", "--", "--runner=PrismRunner", status=2)["error"]
     assert "needs a dataset" in cli("export", shard_paths()[0], "-o", "copy", "--format", "parquet").err
@@ -238,10 +256,3 @@ def test_what_cannot_apply_is_refused(cli, export, monkeypatch):
     monkeypatch.setattr(metadata, "version", lambda name: version(name.replace("array-record", "not-installed")))
     assert "pip install 'shardwright[arrayrecord]'" in export("arrayrecord", status=2)["error"]
     assert not Path("copy").exists()
-
-
-def test_a_dataset_is_not_built_into_an_export(export, cli):
-    labelled_images(2), build(), export()
-    before = tree("copy")
-    status, _, err = cli("build", "data/list.txt", "-o", "copy")
-    assert status == 2 and "holds an export" in err and tree("copy") == before

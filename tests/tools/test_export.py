@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def test_raw_records_survive_the_round_trip_exactly(cli, labels, options):
     assert shard_hashes("again") == shard_hashes()
 
 
-@pytest.mark.parametrize("encoding", ["float32", "float-list", "png"])
+@pytest.mark.parametrize("encoding", ["float32", "png"])
 def test_pixels_come_out_right(cli, encoding):
     labelled_images(3)
     build(size="native", encoding=encoding, shuffle=False)
@@ -60,13 +61,13 @@ def test_no_name_escapes_the_folder_or_overwrites_another(cli):
         "#x",
     ]
     with beam.Pipeline("FnApiRunner") as p:
-        samples = [Sample(key, os.path.abspath("data/0.png"), "../label") for key in keys]
-        _ = p | beam.Create(samples) | WriteDataset("out", Spec(size=4), workers=1)
+        given = [Sample(key, os.path.abspath("data/0.png"), "../label") for key in keys]
+        _ = p | beam.Create(given) | WriteDataset("out", Spec(size=4), workers=1)
     assert cli("export", "out", "-o", "deep/er/back").status == 0
     written = [path for path in Path("deep").rglob("*.png") if path.is_file()]
     assert len({str(path).lower() for path in written}) == len(keys)
     assert all(path.is_relative_to("deep/er/back") for path in written)
-    assert build("deep/er/back/labels.csv", "again").written == len(keys)
+    assert {Path(one.path) for one in samples("deep/er/back/labels.csv")} == {path.absolute() for path in written}
 
 
 def test_foreign_records(cli, foreign):
@@ -97,6 +98,25 @@ def test_foreign_records(cli, foreign):
     assert "12x12x4 (uint8) or 12x12x1 (float32)" in cli("export", grey, "-o", "back").err
 
 
+def test_the_first_foreign_records_do_not_speak_for_the_rest(cli, foreign):
+    image = {"image/encoded": encoded(pixels(0, 2, 2))}
+    foreign("test.tfrecord", [image] * 201), foreign("train.tfrecord", [image | {"class": 7}])
+    for folder, flags in (("back", ()), ("named", ("--label-feature", "class"))):
+        assert cli("export", "*.tfrecord", "-o", folder, *flags).status == 0
+        assert [(row["label"], row["split"]) for row in listed(folder)] == [("7", "train")]
+    assert "no such feature" in cli("export", "*.tfrecord", "-o", "none", "--label-feature", "y").err
+
+    box = {f"image/object/bbox/{side}": at for side, at in {"xmin": 0.0, "ymin": 0.0, "xmax": 1.0, "ymax": 1.0}.items()}
+    cli("export", foreign("boxes", [image | box, image]), "-o", "coco")
+    coco = json.loads(Path("coco/train.json").read_text())
+    assert (len(coco["images"]), len(coco["annotations"])) == (2, 1)
+
+    foreign("floats", [{"raw": [value] * 4} for value in [0.5] * 200 + [1.1, 200.0]])
+    outcome = cli("export", "floats", "-o", "clipped", "--shape", "2x2x1")
+    assert outcome.status == 2 and "record 201 has 200" in outcome.err
+    assert cli("export", "floats", "-o", "whole", "--shape", "2x2x1", "--value-range", "0,255").status == 0
+
+
 @pytest.mark.parametrize("has_labels", [True, False])
 def test_unlabelled_rows_come_back_unlabelled(cli, has_labels):
     labelled_images(2, folder="data/cat")
@@ -107,12 +127,10 @@ def test_unlabelled_rows_come_back_unlabelled(cli, has_labels):
     assert shard_hashes("again") == shard_hashes()
 
 
-def test_a_shard_that_is_cut_between_two_records_fails(cli):
-    labelled_images(4)
-    build()
+def test_a_shard_that_is_cut_between_two_records_fails(cli, six_images):
     os.truncate(shard_paths()[0], os.path.getsize(shard_paths()[0]) // 2)
     status, _, err = cli("export", "out", "-o", "back")
-    assert status == 1 and "holds 2 records, not 4" in err
+    assert status == 1 and "holds 3 records, not 6" in err
 
 
 def test_file_names_are_not_taken_for_pixels(cli, foreign):

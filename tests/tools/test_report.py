@@ -33,9 +33,8 @@ def eventful_dataset(**options):
     build(max_rejects=1, **options)
 
 
-@pytest.mark.parametrize("options", [{}, {"encoding": "float-list", "compression": "gzip", "channels": 4}], ids=str)
-def test_the_page_tells_everything_and_keeps_text_as_text(cli, options):
-    eventful_dataset(**options)
+def test_the_page_tells_everything_and_keeps_text_as_text(cli):
+    eventful_dataset(encoding="float-list", compression="gzip", channels=4)
     assert cli("report", "out", "--json").json["duplicates"] == {"across_splits": 1, "across_labels": 1}
     page = Page("report.html")
     for text in (HOSTILE, "<b>'copy.png", "1 image in two splits", "1 image under two labels", "1 × no such file"):
@@ -46,40 +45,33 @@ def test_the_page_tells_everything_and_keeps_text_as_text(cli, options):
     assert cli("report", "out").status == 0 and cli("report", "out", "-o", "data/list.txt").status == 2
 
 
+def class_table_is_last():
+    page = Path("report.html").read_text("utf-8")
+    return page.find("<h2>Classes") > page.index("<h2>Settings")
+
+
 def test_many_classes_no_labels_and_no_images(cli):
-    np.save("x.npy", np.random.default_rng(0).integers(0, 256, (3000, 8, 8), np.uint8))
-    np.save("y.npy", np.arange(3000) % 1500)
+    np.save("x.npy", np.random.default_rng(0).integers(0, 256, (1500, 8, 8), np.uint8))
+    np.save("y.npy", np.arange(1500))
     (
         build("x.npy", "many", labels="y.npy"),
-        build("x.npy", "bare", label_type="none"),
+        build("x.npy", "bare", label_type="none", classes=["cat", "dog"], limit=60),
         build(put("t.csv", "a\n1\n"), "table", image=False),
     )
     for out, pictures in (("many", 1200), ("bare", 48), ("table", 0)):
         assert cli("report", out, "--json").json["bytes"] < 1_500_000
         assert Page("report.html").tags["img"] == pictures
         assert (Page("report.html").tags["tr"] > 1500) == (out == "many")  # a row for every class
+        assert cli("inspect", out).status == 0
+        assert class_table_is_last() == (out == "many")
 
 
-@pytest.mark.parametrize(("classes", "goes_last"), [(30, False), (31, True)])
-def test_a_long_class_table_does_not_bury_the_rest(cli, classes, goes_last):
-    np.save("x.npy", np.random.default_rng(0).integers(0, 256, (classes, 8, 8), np.uint8))
-    np.save("y.npy", np.arange(classes))
-    build("x.npy", "out", labels="y.npy")
-    assert cli("report", "out").status == 0
-    page = Path("report.html").read_text("utf-8")
-    assert (page.index("<h2>Classes") > page.index("<h2>Settings")) == goes_last
-
-
-def test_classes_without_labels(cli):
-    labelled_images(3)
-    build(label_type="none", classes=["cat", "dog"])
-    assert [cli(verb, "out").status for verb in ("report", "inspect")] == [0, 0]
-    assert Path("report.html").read_text("utf-8").count("<img") == 3
+def test_a_short_class_table_comes_first(cli, six_images):
+    assert cli("report", "out").status == 0 and not class_table_is_last()
 
 
 @pytest.mark.parametrize("line", ["{", "[]", '{"line": 1}', '{"source": 1, "line": 1, "path": "", "reason": ""}'])
-def test_a_damaged_rejects_file_is_named(cli, line):
-    labelled_images(1)
-    build(), put("out/v000001/rejects.jsonl", line + "\n")
+def test_a_damaged_rejects_file_is_named(cli, six_images, line):
+    put("out/v000001/rejects.jsonl", line + "\n")
     status, _, err = cli("report", "out")
     assert status == 1 and "rejects.jsonl is missing or damaged" in err

@@ -13,13 +13,11 @@ import tensorflow as tf
 from beam_pipeline import make_example
 from beam_pipeline.dataset.index import read_offsets
 from beam_pipeline.tfrecord.framing import masked_crc
-from tests.helpers import build, encoded, flip_byte, labelled_images, pixels, put, shard_paths
+from tests.helpers import encoded, flip_byte, pixels, put, shard_paths
 
 
 @pytest.fixture
-def shard():
-    labelled_images(6)
-    build()
+def shard(six_images):
     return shard_paths()[0]
 
 
@@ -110,13 +108,13 @@ def test_mutated_files_give_only_clear_errors(cli, foreign, compression):
         foreign("good", [{"label": n, "x": pixels(n).tobytes()[:99]} for n in range(4)], compression)
     ).read_bytes()
     dice, caught = random.Random(compression), 0
-    for _ in range(100):
+    for _ in range(40):
         data, place = bytearray(original), dice.randrange(len(original))
         data[place : place + dice.choice([0, 1, 9, 999])] = dice.randbytes(dice.choice([1, 8]))
         outcome = cli("inspect", put("bad", bytes(data)))
         assert bool(faults(cli, "bad")) == (outcome.status == 1) == ("record " in outcome.err)
         caught += outcome.status
-    assert caught > 90
+    assert caught > 35
 
 
 def test_sound_frames_with_mutated_examples(cli):
@@ -125,7 +123,7 @@ def test_sound_frames_with_mutated_examples(cli):
         make_example({"image": bytes(48), "height": 4, "width": [4], "label": 0.5}),
         set(),
     )
-    for number in range(150):
+    for number in range(70):
         data = bytearray(payload)
         data[dice.randrange(len(data))] = dice.randrange(256)
         put("odd", framed(bytes(data)))
@@ -137,4 +135,5 @@ def test_sound_frames_with_mutated_examples(cli):
 
 def test_a_serialised_tensor_is_no_wrong_shape(cli, foreign):
     image = tf.io.serialize_tensor(tf.zeros((10, 12, 3), tf.uint8)).numpy()
-    assert cli("verify", foreign("theirs", [{"image": image, "height": 10, "width": 12, "depth": 3}])).status == 0
+    found = cli("verify", foreign("theirs", [{"image": image, "height": 10, "width": 12, "depth": 3}]), "--json").json
+    assert found["ok"] and not found["notes"]

@@ -26,9 +26,8 @@ def test_diff(cli):
     )
 
 
-def test_rollback_and_prune(cli):
-    labelled_images(3)
-    for size in (4, 5, 6, 7):
+def test_rollback_and_prune(cli, six_images):
+    for size in (5, 6, 7):
         build(size=size)
     assert cli("rollback", "out", "--json").json["version"] == 3
     assert cli("rollback", "out", "1").status == 0 and os.readlink("out/latest") == "v000001"
@@ -39,5 +38,5 @@ def test_rollback_and_prune(cli):
     assert cli("prune", "out", "--keep", "1", "--json").json == {"pruned": [2, 3, 4], "kept": [1], "dry_run": False}
     assert sorted(name for name in os.listdir("out") if name[0] == "v") == ["v000001"]
     assert cli("verify", "out").status == 0 and "it has v000001" in cli("rollback", "out", "4").err
-    result = build(size=4, seed=1, keep=1)
+    result = build(seed=1, keep=1)
     assert (result.version, result.encoded, read_head("out").versions) == (5, 0, ("v000005",))
