@@ -59,24 +59,24 @@ def _clean(name: str) -> str:
 
 def zip_contents(file: BinaryIO, path: str, encoding: str | None) -> ArchiveContents:
     try:
-        archive = _open_zip(file, encoding)
+        infos, encoding = _zip_directory(file, encoding)
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise DataError(f"{path} is cut short or is no zip file ({error}); copy it again") from None
     members = {}
-    for info in archive.infolist():
+    for info in infos:
         if not info.filename.endswith(("/", "\\")):
-            name = _unicode_path(info, archive.metadata_encoding or "cp437") or info.filename
+            name = _unicode_path(info, encoding) or info.filename
             place = info.header_offset, info.file_size, info.compress_type, info.compress_size, info.CRC
             members[_clean(name)] = Member(*place, _zip_problem(info))
     return ArchiveContents(members)
 
 
-def _open_zip(file: BinaryIO, encoding: str | None) -> zipfile.ZipFile:
-    """Names that are not flagged as UTF-8 should be cp437, but most tools mean UTF-8 or the local encoding."""
+def _zip_directory(file: BinaryIO, encoding: str | None) -> tuple[list[zipfile.ZipInfo], str]:
+    """With the encoding of names not flagged as UTF-8. It should be cp437, but most tools use UTF-8 or their own."""
     for possible in filter(None, (encoding, "utf-8")):
         with suppress(UnicodeError):
-            return zipfile.ZipFile(file, metadata_encoding=possible)
-    return zipfile.ZipFile(file)
+            return zipfile.ZipFile(file, metadata_encoding=possible).infolist(), possible
+    return zipfile.ZipFile(file).infolist(), "cp437"
 
 
 def _unicode_path(info: zipfile.ZipInfo, encoding: str) -> str | None:

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from beam_pipeline import Sample, Spec, WriteDataset
-from tests.helpers import build, encoded, labelled_images, pixels, put_list, shard_hashes, shard_paths
+from tests.helpers import build, encoded, labelled_images, pixels, put_list, samples, shard_hashes, shard_paths
 
 
 def listed(folder="back"):
