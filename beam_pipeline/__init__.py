@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "1.2.0"
 
 if TYPE_CHECKING:
+    from beam_pipeline.dataset.spec import Spec
     from beam_pipeline.errors import DataError, Question, ShardwrightError, UsageError
     from beam_pipeline.launch.job import build
     from beam_pipeline.model.own_annotations import Object
     from beam_pipeline.model.result import BuildResult
     from beam_pipeline.model.sample import Reject, Sample
-    from beam_pipeline.model.spec import Spec
     from beam_pipeline.readers.numpy_records import Records
     from beam_pipeline.readers.serving import prepare_image
     from beam_pipeline.readers.tf_data import load
@@ -56,7 +56,7 @@ _HOMES = {
     "Reject": "model.sample",
     "Sample": "model.sample",
     "ShardwrightError": "errors",
-    "Spec": "model.spec",
+    "Spec": "dataset.spec",
     "UsageError": "errors",
     "WriteDataset": "transforms.dataset",
     "build": "launch.job",

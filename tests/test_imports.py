@@ -32,9 +32,6 @@ LAYERS = [
     {"cli"},
     {"__init__", "__main__"},
 ]
-EXCEPTIONS = {
-    ("model/spec", "dataset"),  # the public `Spec.of` reads a dataset
-}
 ONLY_IN = {
     "apache_beam": ("launch", "transforms", "storage/other"),
     "tensorflow": ("readers/tf_data",),
@@ -67,8 +64,7 @@ def test_directions(modules):
         for top, second, *_ in (f"{name}.".split(".") for name in imported):
             assert module.startswith(ONLY_IN.get(top, "")), f"{module} imports {top}"
             if top == "beam_pipeline" and second != "__version__":
-                is_downward = layer(second) <= layer(module.partition("/")[0])
-                assert is_downward or (module, second) in EXCEPTIONS, f"{module} imports {second}"
+                assert layer(second) <= layer(module.partition("/")[0]), f"{module} imports {second}"
                 checked += 1
         assert module.startswith("cli") or not any(isinstance(node, ast.Name) and node.id == "print" for node in nodes)
     assert checked > 200

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from apache_beam import PCollection
 
 from beam_pipeline import storage
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.model.sample import Sample
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK, Run
 from beam_pipeline.transforms.common import Step

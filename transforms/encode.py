@@ -6,9 +6,9 @@ import apache_beam as beam
 from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton, DoOutputsTuple, TaggedOutput
 
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model.sample import Sample
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.match.baseline import Baseline
 from beam_pipeline.steps.match.match import Matched
 from beam_pipeline.steps.packing import thawed

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from apache_beam import PCollection
 
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.model.sample import Listed
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.admit import groups
 from beam_pipeline.steps.packing import thawed
 from beam_pipeline.steps.plan.survey import Survey

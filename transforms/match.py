@@ -6,8 +6,8 @@ from apache_beam import PCollection
 from apache_beam.pvalue import AsIter, AsSingleton
 from apache_beam.transforms.window import GlobalWindows
 
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.model.sample import Listed
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.admit.check import Checker, ClassCuts, Stratum, class_cuts
 from beam_pipeline.steps.match import buckets, remote_files
 from beam_pipeline.steps.match.baseline import OldShard

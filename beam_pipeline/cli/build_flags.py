@@ -8,10 +8,10 @@ from typing import Any
 
 from beam_pipeline.cli.build_help import add_help
 from beam_pipeline.cli.config import PAIRS, read_config
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import Question, UsageError
 from beam_pipeline.launch.commands import with_commands
 from beam_pipeline.model.settings import flag_name, rules_of
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.arguments import Named, named_sources
 from beam_pipeline.sources.options import CHOICES, DELIMITERS, FEATURE_TYPES, LABEL_TYPES
 from beam_pipeline.steps.run import DEFAULT_MAX_SHRINK

@@ -1,11 +1,12 @@
 """Apply --preprocess to an upright image."""
 
+import textwrap
 import traceback
 from collections.abc import Callable
 
 from PIL import Image
 
-from beam_pipeline.errors import DataError, Rejected, ShardwrightError
+from beam_pipeline.errors import DataError, DetailedError, Rejected, ShardwrightError
 from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.sample import Sample
 
@@ -20,11 +21,15 @@ def own_step(preprocess: Preprocess, sample: Sample, must_keep_size: bool = Fals
         except DataError as reason:
             raise Rejected(f"{preprocess.name}: {reason}") from None
         except Exception as error:
-            # Without blank lines or the usual first line, at which a runner's log would be cut.
-            frames = "".join(traceback.format_tb(error.__traceback__)[1:])
-            raise ShardwrightError(
-                f"--preprocess {preprocess.name} failed on {sample.key}:\n{frames}  {type(error).__name__}: {error}\n"
-                "To leave out one image, raise shardwright.DataError(reason)"
+            # Without the usual first line, at which a runner's log would be cut.
+            frames = textwrap.dedent("".join(traceback.format_tb(error.__traceback__)[1:])).splitlines()
+            raise DetailedError.of(
+                f"--preprocess {preprocess.name} failed on {sample.key}:",
+                [
+                    *frames,
+                    f"{type(error).__name__}: {error}",
+                    "To leave out one image, raise shardwright.DataError(reason)",
+                ],
             ) from error
         if not isinstance(result, Image.Image):
             raise ShardwrightError(

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.documents import from_json
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import ShardwrightError
 from beam_pipeline.launch.progress import Callbacks
 from beam_pipeline.launch.runners import Runner
 from beam_pipeline.launch.waiting import run_graph
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.run import Run
 from beam_pipeline.tools.containers.folder import ExportFolder
 from beam_pipeline.tools.containers.tasks import ExportJob, StagedFile

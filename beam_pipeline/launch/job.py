@@ -16,6 +16,7 @@ from beam_pipeline.dataset.head import read_head
 from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.dataset.names import BUILDS
 from beam_pipeline.dataset.requests import read_request, recorded_form
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import Choice, Question, SharedGroups, UsageError
 from beam_pipeline.launch.commands import with_commands
@@ -38,7 +39,6 @@ from beam_pipeline.launch.sources import settings_of, spec_for, take_fields
 from beam_pipeline.launch.watch import Watcher
 from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.result import BuildResult
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.arguments import Named, named_sources
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.class_names import known_classes

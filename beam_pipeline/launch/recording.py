@@ -10,9 +10,9 @@ import msgspec
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.requests import Request, read_request
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, Question, ShardwrightError, StorageError
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named, listed_paths, named_sources
 from beam_pipeline.sources.description import with_paths
 from beam_pipeline.sources.detect.memory import Memory, Recorded

@@ -25,10 +25,10 @@ from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from beam_pipeline import storage
 from beam_pipeline.dataset import workspace
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import ShardwrightError, UsageError
 from beam_pipeline.launch.job_server import before_submitting, check_reachable
 from beam_pipeline.launch.shipping import build_wheel
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.steps.run import Run
 from beam_pipeline.workers.capacity import usable_cores

@@ -4,9 +4,9 @@ import dataclasses
 from typing import Any
 
 from beam_pipeline import storage
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import UsageError
 from beam_pipeline.launch.recording import files_among, memory_of, not_at_default
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.sources.arguments import OF_THE_SPEC, Sources, named_sources
 from beam_pipeline.sources.curation_files import read_class_map
 from beam_pipeline.sources.detect.list_checks import check_some_row_reads

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from beam_pipeline import storage
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.convert import convert_file, lost_bands, lost_pages
@@ -12,7 +13,6 @@ from beam_pipeline.images.own_step import own_step
 from beam_pipeline.images.stored import decode_stored
 from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.sample import Sample
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.readers.scaling import check_scale, scaled
 
 

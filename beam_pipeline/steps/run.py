@@ -12,6 +12,7 @@ from beam_pipeline.dataset.manifest import RecipePrints, SourceInfo
 from beam_pipeline.dataset.names import WORK
 from beam_pipeline.dataset.portable import home_folder, without_home
 from beam_pipeline.dataset.requests import Request
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.dataset.versions import check_outside_versions
 from beam_pipeline.errors import ShardwrightError, UsageError
 from beam_pipeline.images.codecs import codec_versions, deflate_flavour
@@ -19,7 +20,6 @@ from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.ledger import LEDGER
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.settings import check_whole, parse_percentage
-from beam_pipeline.model.spec import Spec
 
 DEFAULT_MAX_SHRINK = "30%"
 _THIS_PROCESS = uuid.uuid4().hex

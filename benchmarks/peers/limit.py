@@ -81,8 +81,8 @@ def from_array(rows: pa.Table):
 def from_files(rows: pa.Table):
     import imagecodecs
 
+    from beam_pipeline.dataset.spec import Spec
     from beam_pipeline.images.convert import convert_file
-    from beam_pipeline.model.spec import Spec
 
     recipe, folder = Spec(size=size).recipe(), str(source.parent)
     for key in rows["key"].to_pylist():

@@ -85,6 +85,17 @@ def test_only_an_errors_own_lines_are_lines(cli, monkeypatch):
     assert "Traceback" in (err := cli("path", "out", "--verbose").err) and "\x1b" not in err
 
 
+def test_a_preprocess_traceback_has_lines_and_a_files_name_has_none(cli):
+    put_image("data/cat/a\nb.png"), put("raising.py", "def f(image, sample):\n    raise KeyError(1)\n")
+    err = cli("build", "data", "-o", "out", "--preprocess", "raising.py:f", "--workers", 2).err
+    assert err.splitlines()[:4] == [
+        r"error: --preprocess f failed on cat/a\nb.png:",
+        f'  File "{os.path.abspath("raising.py")}", line 2, in f',
+        "    raise KeyError(1)",
+        "  KeyError: 1",
+    ]
+
+
 def test_a_notebooks_table_shows_names_as_text():
     result = BuildResult(rejects=[Reject("list.txt", 2, "<b>\n.png", "missing")], warnings=["one", "t\x1bwo"])
     table = result._repr_html_()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.model import placement
 from beam_pipeline.model.annotation import Annotation
@@ -20,7 +21,6 @@ from beam_pipeline.model.partitions import BY_LABEL, BY_SOURCE, names_column, va
 from beam_pipeline.model.refs import ImageRef, InnerImage
 from beam_pipeline.model.rows import Cell, Rows, images_at
 from beam_pipeline.model.sample import DEFAULT_SPLIT, SPLIT_NAME, Sample
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.model.table import integers, objects, repeated
 
 _T = TypeVar("_T")

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import SharedGroups
 from beam_pipeline.model.placement import Splitter
 from beam_pipeline.model.sample import Listed, Sample
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.run import Run
 from beam_pipeline.wording import counted
 

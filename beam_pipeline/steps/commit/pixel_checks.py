@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.images.convert import lost_bands, lost_pages
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.recipe import FLOAT_ENCODINGS
-from beam_pipeline.model.spec import Spec
 
 _DARK_BITS = 14  # a sensor of this depth reaches a quarter of white
 

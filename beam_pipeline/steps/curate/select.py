@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import Rejected, UsageError
 from beam_pipeline.model.curation import Corrections
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.labels import members_of
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Listed, Sample
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.model.where import Where
 from beam_pipeline.steps.admit.check import Checker, ClassCuts
 from beam_pipeline.steps.curate.notes import Curated, CurationNotes, has_key, plain

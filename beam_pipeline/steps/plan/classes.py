@@ -8,11 +8,11 @@ from collections.abc import Container, Mapping
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.fields.label import LabelInfo
 from beam_pipeline.model.labels import CLASS_KINDS, LABEL_WORDS
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.run import Run
 
 

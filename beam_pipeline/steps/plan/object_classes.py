@@ -6,11 +6,11 @@ from typing import Self
 from msgspec.structs import replace
 
 from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import BACKGROUNDS, DETECTION, FLAGS, IGNORED, SEGMENTATION, Annotation
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo, ObjectClass
 from beam_pipeline.model.recipe import mask_ids
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.plan.classes import is_renumbered, misleading
 from beam_pipeline.steps.run import Run
 

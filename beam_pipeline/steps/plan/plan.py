@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from beam_pipeline import storage
 from beam_pipeline.dataset import diff, workspace
 from beam_pipeline.dataset.documents import to_json
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import DataError, SharedGroups, UsageError
 from beam_pipeline.model import curation
 from beam_pipeline.model.annotation import SEGMENTATION
@@ -21,7 +22,6 @@ from beam_pipeline.model.recipe import FILE_ENCODINGS
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.model.schemas import SCHEMAS, feature_names, roles_in_use
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps import progress
 from beam_pipeline.steps.admit.groups import check_groups
 from beam_pipeline.steps.curate.class_lists import starts_numbering_afresh, with_mapped_classes, with_renamed_classes

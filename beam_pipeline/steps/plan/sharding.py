@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from beam_pipeline.dataset.manifest import Shard
 from beam_pipeline.dataset.names import number_of_shard, shard_name, split_of_shard
+from beam_pipeline.dataset.spec import MAX_SHARDS
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model import placement
 from beam_pipeline.model.partitions import BY_SOURCE, Partition, PartitionShard
-from beam_pipeline.model.spec import MAX_SHARDS
 from beam_pipeline.steps.plan.survey import Block, Survey
 from beam_pipeline.steps.run import Run
 from beam_pipeline.wording import byte_size, counted

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import Any, TypeVar, cast
 
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import ShardwrightError
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.packing import Group
 from beam_pipeline.steps.write.records import crashing_code
 from beam_pipeline.steps.write.report import Written

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.model import placement
 from beam_pipeline.model.partitions import Partition
 from beam_pipeline.model.rows import Rows
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.model.table import Integers, Places, places_by_number
 from beam_pipeline.steps.match.baseline import OldShard
 from beam_pipeline.steps.packing import Group, Packed, pack, thawed

@@ -8,6 +8,7 @@ from contextlib import closing
 import msgspec
 from msgspec import Struct
 
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import Rejected, ShardwrightError
 from beam_pipeline.images.convert import convert_file, convert_pixels
 from beam_pipeline.images.own_step import own_step
@@ -19,7 +20,6 @@ from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.recipe import Encoded
 from beam_pipeline.model.rows import Row, row_identity
 from beam_pipeline.model.sample import ObjectReject, Reject, Sample
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.steps.admit.set_aside import with_whole_cells
 from beam_pipeline.steps.packing import batches
 from beam_pipeline.steps.plan.plan import Plan

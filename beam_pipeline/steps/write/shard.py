@@ -17,13 +17,13 @@ from beam_pipeline.dataset.index import entries_bytes, offsets_bytes
 from beam_pipeline.dataset.manifest import IndexHashes, RecordPrints, Shard
 from beam_pipeline.dataset.names import entries_name, offsets_name, split_of_shard
 from beam_pipeline.dataset.portable import without_home
+from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.dataset.stamps import Stamps, write_stamps
 from beam_pipeline.model.entry import AnnotationSummary, Entry, unpacked_entries
 from beam_pipeline.model.fingerprints import fingerprint, joined_hash
 from beam_pipeline.model.labels import json_label
 from beam_pipeline.model.objects import LeftOut
 from beam_pipeline.model.rows import MaskStamp, Rows
-from beam_pipeline.model.spec import Spec
 from beam_pipeline.model.table import flags
 from beam_pipeline.steps.commit.tally import pack_copies, pack_differences, tally_shard
 from beam_pipeline.steps.match.baseline import Freshness, OldShard

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, ClassVar
 
+from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import UsageError
 from beam_pipeline.model import curation
 from beam_pipeline.model.annotation import DETECTION, SEGMENTATION
@@ -258,9 +259,6 @@ class Spec(PixelSettings):
     @classmethod
     def of(cls, out: str | os.PathLike[str], version: int | str | None = None) -> "Spec":
         """The settings that a dataset was built with, and its class list."""
-        # The one import against the layers: this method is public, and must read a dataset.
-        from beam_pipeline.dataset.versions import open_version
-
         given = open_version(out, version).manifest.spec_arguments()
         return cls(**{field.name: given[field.name] for field in dataclasses.fields(cls) if field.name in given})
 
