@@ -14,9 +14,9 @@ from beam_pipeline.errors import Rejected
 from beam_pipeline.images import bands, colour, fit
 from beam_pipeline.images.colour import Pixels, shape_of
 from beam_pipeline.images.decode import Decoded, decode, decode_deep_colour, from_values, loaded, plain_jpeg, whole
-from beam_pipeline.images.mend import mended
 from beam_pipeline.images.opening import check_size, decoder_verdict, load_image, open_image, strict_pillow
-from beam_pipeline.images.own_step import OwnStep
+from beam_pipeline.images.preprocessing import Preprocessor
+from beam_pipeline.images.repair import repaired
 from beam_pipeline.images.small_png import plain_png
 from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.fingerprints import content_id
@@ -36,20 +36,20 @@ _size = functools.lru_cache(maxsize=64)(Size)  # finding one is quicker than mak
 _Stored = tuple[bytes, Shape, str]  # the first fields of an `Encoded`
 
 
-def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext, step: OwnStep | None = None) -> Encoded:
+def convert_file(data: bytes, recipe: Recipe, admit: Admit = nullcontext, step: Preprocessor | None = None) -> Encoded:
     """Raises Rejected if the bytes are no whole, supported image. Any other error is not the image's fault."""
     try:
         return _convert(data, data, recipe, admit, step)
     except Rejected as reason:
         with strict_pillow:
-            repaired = mended(data, str(reason))
-        if repaired is None:
+            whole_file = repaired(data, str(reason))
+        if whole_file is None:
             raise
-    return _convert(repaired, data, recipe, admit, step)
+    return _convert(whole_file, data, recipe, admit, step)
 
 
-def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: OwnStep | None) -> Encoded:
-    """`data` is the `source` file, or that mended."""
+def _convert(data: bytes, source: bytes, recipe: Recipe, admit: Admit, step: Preprocessor | None) -> Encoded:
+    """`data` is the `source` file, or that repaired."""
     if recipe.encoding != "original" and not (step or recipe.bands or recipe.page):
         name, plain = ("PNG", plain_png(data)) if data[:4] == b"\x89PNG" else ("JPEG", plain_jpeg(data, recipe))
         if plain:
@@ -99,7 +99,7 @@ def lost_bands(count: int) -> str:
 
 
 def _decoded(
-    image: Image.Image, name: str, data: bytes, header: bands.Header, recipe: Recipe, step: OwnStep | None
+    image: Image.Image, name: str, data: bytes, header: bands.Header, recipe: Recipe, step: Preprocessor | None
 ) -> Decoded:
     if step and image.mode in colour.DEEP_MODES:  # the function gets the file's own values, so that it can window them
         load_image(image, name, data)
@@ -122,20 +122,20 @@ def _with_bands(decoded: Decoded, recipe: Recipe) -> Decoded:
     return decoded._replace(pixels=colour.chosen_bands(decoded.pixels, recipe.bands), has_alpha=False)
 
 
-def _preprocessed(step: OwnStep | None, decoded: Decoded, recipe: Recipe) -> Decoded:
+def _preprocessed(step: Preprocessor | None, decoded: Decoded, recipe: Recipe) -> Decoded:
     if not step:
         return decoded
     result = _applied(step, colour.to_pillow(colour.as_uint8(decoded.pixels)).copy(), recipe)
     return result._replace(peak=decoded.peak or result.peak, has_alpha=decoded.has_alpha)
 
 
-def _applied(step: OwnStep, upright: Image.Image, recipe: Recipe) -> Decoded:
+def _applied(step: Preprocessor, upright: Image.Image, recipe: Recipe) -> Decoded:
     result = step(upright).copy()  # a copy has no file behind it
     check_size(*result.size)
     return loaded(result, b"", recipe)
 
 
-def convert_pixels(data: bytes, array_spec: ArraySpec, recipe: Recipe, step: OwnStep | None = None) -> Encoded:
+def convert_pixels(data: bytes, array_spec: ArraySpec, recipe: Recipe, step: Preprocessor | None = None) -> Encoded:
     size = _size(array_spec.shape.width, array_spec.shape.height)
     if recipe.page and recipe.page > 1:
         raise Rejected(f"it has no page {recipe.page}, only 1")

@@ -12,8 +12,8 @@ from pycocotools import mask as coco
 
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images.bands import header_of
-from beam_pipeline.images.mend import png_chunks
 from beam_pipeline.images.opening import load_image, open_image, strict_pillow
+from beam_pipeline.images.repair import png_chunks
 from beam_pipeline.model.annotation import IGNORED, PACKED_RUNS, PICTURE, POLYGONS, Instance
 from beam_pipeline.model.geometry import Geometry, Size
 from beam_pipeline.model.recipe import mask_ids

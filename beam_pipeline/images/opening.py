@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from beam_pipeline.errors import Rejected, ShardwrightError
-from beam_pipeline.images.mend import has_right_checksum, lacks_rows, png_chunks
+from beam_pipeline.images.repair import has_right_checksum, lacks_rows, png_chunks
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.recipe import MAX_PIXELS, MAX_SIDE
 from beam_pipeline.shared_context import SharedContext

@@ -8,7 +8,7 @@ import zlib
 import imagecodecs  # which loads each codec on first use
 
 from beam_pipeline.images.decode import Decoded
-from beam_pipeline.images.mend import has_right_checksum
+from beam_pipeline.images.repair import has_right_checksum
 from beam_pipeline.model.geometry import Box, Shape, Size
 
 _HEADER = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(....)(....)\x08([\0\x02\x06])\0\0\0....", re.S)

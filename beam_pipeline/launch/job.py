@@ -26,7 +26,7 @@ from beam_pipeline.launch.outcome import wait_for_result
 from beam_pipeline.launch.progress import Callbacks
 from beam_pipeline.launch.recording import (
     files_among,
-    memory_of,
+    last_build_of,
     not_at_default,
     options_of,
     options_of_run,
@@ -165,7 +165,7 @@ def _launch(
     runner.configure_file_systems()
     run.check_destination()  # the first step does so too, but on a cluster that is minutes later
     with _archive_setup(run, options) as setup:
-        memory = memory_of(run.out, run.request if is_rebuild else None)
+        memory = last_build_of(run.out, run.request if is_rebuild else None)
         reading = resolve_sources(named, options, run.out, memory, setup, is_rebuild)
         found, spec = reading.sources, spec_for(run.spec, reading)
         check_forms({source.form for source in found}, spec)

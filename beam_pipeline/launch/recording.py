@@ -15,8 +15,8 @@ from beam_pipeline.dataset.versions import open_version
 from beam_pipeline.errors import DataError, Question, ShardwrightError, StorageError
 from beam_pipeline.sources.arguments import READING_OPTIONS, Named, listed_paths, named_sources
 from beam_pipeline.sources.description import with_paths
-from beam_pipeline.sources.detect.memory import Memory, Recorded
-from beam_pipeline.sources.detect.upgrade import recorded_layouts
+from beam_pipeline.sources.detect.last_build import LastBuild, Recorded
+from beam_pipeline.sources.detect.upgrade import migrated_lists
 from beam_pipeline.sources.options import ReadOptions, is_mask_suffix
 from beam_pipeline.steps.run import Run
 
@@ -84,25 +84,25 @@ def _with_absolute_paths(given: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def memory_of(out: str, followed: Request | None = None) -> Memory:
+def last_build_of(out: str, followed: Request | None = None) -> LastBuild:
     """A dataset that cannot be opened remembers nothing; the build says what is wrong with it."""
     try:
         version = open_version(out)
     except StorageError:
         raise
     except ShardwrightError:
-        return Memory()
+        return LastBuild()
     request = Request(sources=[], options={}, layouts=version.manifest.sources)
     with suppress(DataError):
         request = followed or read_request(out, version, is_followed=False)
     if request.descriptions:
         with suppress(msgspec.ValidationError):
-            return Memory(msgspec.convert(request.descriptions, list[Recorded]))
+            return LastBuild(msgspec.convert(request.descriptions, list[Recorded]))
     folder = request.working_folder or os.getcwd()
     names = (os.path.expanduser(one.source) for one in request.layouts)
     paths = (name if storage.is_remote(name) else os.path.join(folder, name) for name in names)
-    return Memory(
-        list(recorded_layouts(request.lists)), dict(zip(map(storage.absolute, paths), request.layouts, strict=True))
+    return LastBuild(
+        list(migrated_lists(request.lists)), dict(zip(map(storage.absolute, paths), request.layouts, strict=True))
     )
 
 

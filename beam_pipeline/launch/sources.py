@@ -6,7 +6,7 @@ from typing import Any
 from beam_pipeline import storage
 from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import UsageError
-from beam_pipeline.launch.recording import files_among, memory_of, not_at_default
+from beam_pipeline.launch.recording import files_among, last_build_of, not_at_default
 from beam_pipeline.sources.arguments import OF_THE_SPEC, Sources, named_sources
 from beam_pipeline.sources.curation_files import read_class_map
 from beam_pipeline.sources.detect.list_checks import check_some_row_reads
@@ -55,7 +55,7 @@ def describe(sources: Sources, out: str = "", **options: Any) -> list[Source]:
     """Options that do not concern reading are ignored."""
     out = out and storage.absolute(out)
     _, reading = settings_of(Spec(), options)
-    found = resolve_sources(named_sources(sources), reading, out, memory_of(out) if out else None).sources
+    found = resolve_sources(named_sources(sources), reading, out, last_build_of(out) if out else None).sources
     for source in found:
         check_some_row_reads(source.description)
     return found

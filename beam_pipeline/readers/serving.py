@@ -9,7 +9,7 @@ from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import Rejected
 from beam_pipeline.images.colour import Pixels
 from beam_pipeline.images.convert import convert_file, lost_bands, lost_pages
-from beam_pipeline.images.own_step import own_step
+from beam_pipeline.images.preprocessing import preprocessor
 from beam_pipeline.images.stored import decode_stored
 from beam_pipeline.model.entry import PixelFacts
 from beam_pipeline.model.sample import Sample
@@ -38,7 +38,7 @@ def prepare_image(
     recipe, step = spec.recipe(), None
     if recipe.preprocess:
         recipe.preprocess.check_has_code()
-        step = own_step(recipe.preprocess, sample or Sample("the image", features={}))
+        step = preprocessor(recipe.preprocess, sample or Sample("the image", features={}))
     stored = convert_file(bytes(image), recipe, step=step)
     facts = stored.facts or PixelFacts()
     if facts.pages or facts.bands:

@@ -16,7 +16,7 @@ from beam_pipeline.sources.description import Description, with_paths
 from beam_pipeline.sources.detect import across_sources, tars, upgrade
 from beam_pipeline.sources.detect.flags import check_flags
 from beam_pipeline.sources.detect.kinds import describe_sources
-from beam_pipeline.sources.detect.memory import Memory, Recorded, flags_of
+from beam_pipeline.sources.detect.last_build import LastBuild, Recorded, flags_of
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument, Context
 from beam_pipeline.sources.options import ReadOptions, is_mask_suffix
 from beam_pipeline.sources.read.source import Source
@@ -71,12 +71,12 @@ def resolve_sources(
     named: list[Named],
     options: ReadOptions,
     out: str = "",
-    memory: Memory | None = None,
+    last_build: LastBuild | None = None,
     setup: ArchiveSetup | None = None,
     is_rebuild: bool = False,
 ) -> Reading:
     setup = setup or ArchiveSetup(encoding=options.list_encoding, build=uuid.uuid4().hex)
-    before, context = archives.setup.set(setup), Context(out, memory or Memory())
+    before, context = archives.setup.set(setup), Context(out, last_build or LastBuild())
     try:
         with changes.keeping_first_looks():
             reading = _Resolver(context, is_rebuild).resolve(_Call(named, options))
@@ -117,7 +117,7 @@ class _Resolver:
         named = [one._replace(description=with_paths(one.description, storage.absolute)) for one in call.named]
         found = across_sources.adjusted(describe_sources(named, call.options, self._context), call.options)
         if not self._is_rebuild:  # there, the flags are those of a build that has run
-            check_flags(named, call.options, found, is_first_build=self._context.memory.is_empty)
+            check_flags(named, call.options, found, is_first_build=self._context.last_build.is_empty)
         sources = across_sources.open_sources(found, call.options)
         recorded, checked = [], set()
         for (argument, _), source in zip(found, sources, strict=True):
@@ -154,10 +154,10 @@ class _Resolver:
     def _is_as_before(self, outcome: _Outcome, call: _Call) -> bool:
         """The last build answers a question if it was given that answer, and the reading is still the same."""
         assert outcome.reading
-        memory = self._context.memory
-        if memory.summaries:
-            return not outcome.needs_user and upgrade.summaries_confirm(memory, *outcome.reading)
-        return memory.confirms(outcome.reading.recorded, {storage.absolute(one.name) for one in call.named})
+        last_build = self._context.last_build
+        if last_build.summaries:
+            return not outcome.needs_user and upgrade.summaries_confirm(last_build, *outcome.reading)
+        return last_build.confirms(outcome.reading.recorded, {storage.absolute(one.name) for one in call.named})
 
 
 def _as_choice(outcome: _Outcome) -> Choice | None:

@@ -19,8 +19,8 @@ from beam_pipeline.model.fields.annotation_info import AnnotationInfo
 from beam_pipeline.model.recipe import parse_range
 from beam_pipeline.model.sample import DEFAULT_SPLIT, split_in_name
 from beam_pipeline.model.schemas import SCHEMAS
+from beam_pipeline.sources.read.record_objects import has_objects, objects_of, stored_objects
 from beam_pipeline.sources.read.records import foreign_image
-from beam_pipeline.sources.read.stored import has_objects, objects_of, stored_objects
 from beam_pipeline.tfrecord import foreign
 from beam_pipeline.tfrecord.files import examples, parsed
 from beam_pipeline.wording import first_few

@@ -19,7 +19,7 @@ from beam_pipeline.model.features import BYTES, FLOAT, INT64, Feature, Record, V
 from beam_pipeline.model.fields.base import ZEROS, Declared
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.model.schemas import SCHEMAS
-from beam_pipeline.sources.read.stored import has_objects, stored_objects
+from beam_pipeline.sources.read.record_objects import has_objects, stored_objects
 from beam_pipeline.tfrecord.files import examples, payloads
 from beam_pipeline.tfrecord.foreign import declared_sides, guess_label, likely_shapes, names_files
 from beam_pipeline.tfrecord.framing import compression_of

@@ -10,7 +10,7 @@ from beam_pipeline.model.annotation import IGNORED, Instance
 from beam_pipeline.model.features import Record
 from beam_pipeline.model.layout import Layout
 from beam_pipeline.model.recipe import Colour
-from beam_pipeline.sources.read.stored import objects_of
+from beam_pipeline.sources.read.record_objects import objects_of
 
 _TINT = 0.45
 _MOST_NAMES = 12  # more would hide the image

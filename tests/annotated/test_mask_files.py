@@ -8,7 +8,7 @@ from PIL import Image
 
 from beam_pipeline import DataError
 from beam_pipeline.images.masks import as_png, class_mask, object_mask
-from beam_pipeline.images.mend import png_chunks
+from beam_pipeline.images.repair import png_chunks
 from beam_pipeline.model.annotation import POLYGONS, Instance, Outline
 from beam_pipeline.model.geometry import Size
 from tests.helpers import encoded, spawn

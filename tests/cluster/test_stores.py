@@ -15,7 +15,7 @@ import pytest
 
 from beam_pipeline import Records, ShardwrightError, storage
 from beam_pipeline.dataset.head import read_head
-from beam_pipeline.sources.read import dividing
+from beam_pipeline.sources.read import list_parts
 from tests.helpers import build, labelled_images, pixels, put, put_image, shard_hashes
 from tests.services import upload
 
@@ -166,7 +166,7 @@ def test_a_packed_object_reads_as_its_content_even_if_the_download_is_cut(bucket
 
 @pytest.mark.parametrize("source", ["rows.csv", "rows.parquet", "x.npy", "all.zip", "all.tar"])
 def test_packed_sources_lose_nothing_on_several_workers(bucket, monkeypatch, source):
-    monkeypatch.setattr(dividing, "PART_BYTES", 128)
+    monkeypatch.setattr(list_parts, "PART_BYTES", 128)
     rows = pandas.DataFrame(labelled_images(40), columns=["path", "label"])
     rows["note"] = [f"{os.urandom(8).hex()} of some length" for _ in rows.index]
     for kind in ("zip", "tar"):

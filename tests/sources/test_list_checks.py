@@ -5,8 +5,8 @@ import pytest
 from beam_pipeline import DataError, UsageError
 from beam_pipeline.sources.arguments import named_sources
 from beam_pipeline.sources.detect.kinds import describe_sources
+from beam_pipeline.sources.detect.last_build import LastBuild
 from beam_pipeline.sources.detect.list_checks import check_list_flags, check_some_row_reads
-from beam_pipeline.sources.detect.memory import Memory
 from beam_pipeline.sources.detect.question import Context
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
@@ -18,7 +18,7 @@ OTHER_MACHINE = {"replace_prefix": {"D:\\shots": ""}}
 
 
 def check_flags(sources, recorded=(), **options):
-    context = Context(memory=Memory(list(recorded)))
+    context = Context(memory=LastBuild(list(recorded)))
     check_list_flags(describe_sources(named_sources(sources), ReadOptions(**options), context))
 
 

@@ -14,7 +14,7 @@ from beam_pipeline import DataError, Sample
 from beam_pipeline.sources.arguments import named_sources
 from beam_pipeline.sources.detect import inventory
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.read import dividing, folders, parts
+from beam_pipeline.sources.read import folders, list_parts, parts
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.storage.archives import ArchiveSetup
 from beam_pipeline.storage.ranges import stats_of
@@ -24,7 +24,7 @@ from tests.memory_bucket import MemoryBucket
 
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
-    monkeypatch.setattr(dividing, "PART_BYTES", 100)
+    monkeypatch.setattr(list_parts, "PART_BYTES", 100)
     monkeypatch.setattr(folders, "PART_NAMES", 100)
 
 

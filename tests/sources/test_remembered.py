@@ -12,7 +12,7 @@ from beam_pipeline import DataError, Question, Sample, UsageError
 from beam_pipeline.dataset.manifest import SourceInfo
 from beam_pipeline.sources.arguments import named_sources
 from beam_pipeline.sources.detect import sampling
-from beam_pipeline.sources.detect.memory import Memory
+from beam_pipeline.sources.detect.last_build import LastBuild
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.resolve import resolve_sources
 from tests.helpers import build, manifest, put, put_image, question, samples
@@ -30,11 +30,11 @@ _labels = st.sampled_from(KINDS).flatmap(lambda kind: st.lists(st.sampled_from(k
 _forms = st.sampled_from([("", ","), ("", " "), ("path,labels\n", ","), ("file\tkind\n", "\t")])
 
 
-def read(source, memory=None, **options):
+def read(source, last_build=None, **options):
     """The label and the split of each row that reads, by its key, and what a dataset would remember."""
-    sources, recorded = resolve_sources(named_sources(source), ReadOptions(**options), memory=memory)
+    sources, recorded = resolve_sources(named_sources(source), ReadOptions(**options), last_build=last_build)
     rows = [row for one in sources for row in one.read() if isinstance(row, Sample) and not row.problem]
-    return {row.key: (row.label, row.split) for row in rows}, Memory(recorded)
+    return {row.key: (row.label, row.split) for row in rows}, LastBuild(recorded)
 
 
 def listed(rows, form=("path,labels\n", ",")):
@@ -66,15 +66,15 @@ def test_shuffling_changes_no_reading_and_growing_no_recorded_one(form, labels, 
         rows = list(enumerate(labels))
         shuffled = random.Random(seed).sample(rows, len(rows))
         try:
-            before, memory = read(listed(rows, form))
+            before, last_build = read(listed(rows, form))
         except Question:
             assert question(listed(shuffled, form)).choices
             return
         assert read(listed(shuffled, form))[0] == before
-        label = memory.recorded[0].description.roles.label
+        label = last_build.recorded[0].description.roles.label
         if before and any(labels) and not (label and label.type == "blank"):  # a blank column is described anew
             grown = listed(rows + list(enumerate(more, len(rows))), form)
-            assert before.items() <= read(grown, memory)[0].items()
+            assert before.items() <= read(grown, last_build)[0].items()
 
 
 @pytest.mark.parametrize("count", [2, 49, 50, 1000])
@@ -115,9 +115,9 @@ def test_classes_do_not_turn_into_multi_labels_overnight(cli):
 
 def test_the_found_folder_is_kept_when_a_rival_appears():
     put_image("set/images/a.png"), put("set/list.txt", "a.png 0\n")
-    _, memory = read("set/list.txt")
+    _, last_build = read("set/list.txt")
     put_image("set/masks/a.png", 1), put_image("set/more/a.png", 2)
-    assert question("set/list.txt") and read("set/list.txt", memory)[1] == memory
+    assert question("set/list.txt") and read("set/list.txt", last_build)[1] == last_build
 
 
 def test_another_list_under_the_old_name_is_read_afresh():
@@ -133,18 +133,18 @@ def pets():
 
 def test_the_dataset_answers_a_question_but_not_a_new_one():
     pets(), put("d/one.mat", b"MATLAB 5.0")
-    _, memory = read("d", ignore="one.mat")
-    assert read("d", memory)[1] == memory
+    _, last_build = read("d", ignore="one.mat")
+    assert read("d", last_build)[1] == last_build
     put("d/two.mat", b"MATLAB 5.0")
     with pytest.raises(Question, match=r"two\.mat"):
-        read("d", memory)
+        read("d", last_build)
 
 
 def test_a_glob_that_matches_nothing_stops_a_first_build_only():
     pets(), put_image("d/birds/3.png", 3)
-    _, memory = read("d", ignore="birds")
+    _, last_build = read("d", ignore="birds")
     shutil.rmtree("d/birds")
-    assert len(read("d", memory, ignore="birds")[0]) == 2
+    assert len(read("d", last_build, ignore="birds")[0]) == 2
     with pytest.raises(UsageError, match="--ignore birds matches no file"):
         read("d", ignore="birds")
 
@@ -155,24 +155,24 @@ def splits(rows):
 
 def test_a_split_column_that_was_blank_counts_once_it_is_filled():
     pets()
-    _, memory = read(put("l.csv", "path,label,split\nd/cat/1.png,0,\nd/dog/2.png,1,\n"))
+    _, last_build = read(put("l.csv", "path,label,split\nd/cat/1.png,0,\nd/dog/2.png,1,\n"))
     put("l.csv", "path,label,split\nd/cat/1.png,0,train\nd/dog/2.png,1,test\n")
-    assert splits(read("l.csv", memory)[0]) == ["train", "test"]
+    assert splits(read("l.csv", last_build)[0]) == ["train", "test"]
 
 
 def of_release_1(source, words):
-    return Memory(summaries={os.path.abspath(source): SourceInfo(source, "train", words)})
+    return LastBuild(summaries={os.path.abspath(source): SourceInfo(source, "train", words)})
 
 
 @pytest.mark.parametrize("source", ["testing.csv", "test*.csv"])
 def test_an_older_datasets_rows_stay_in_train_until_a_column_says_otherwise(source):
     pets(), put("testing.csv", "path,label\nd/cat/1.png,0\nd/dog/2.png,1\n")
-    memory = of_release_1("testing.csv", "comma-separated, header; path: path; label: label (integer)")
+    last_build = of_release_1("testing.csv", "comma-separated, header; path: path; label: label (integer)")
     for _ in range(3):
-        rows, memory = read(source, memory)
+        rows, last_build = read(source, last_build)
         assert splits(rows) == ["train", "train"]
     put("testing.csv", "path,label,split\nd/cat/1.png,0,train\nd/dog/2.png,1,val\n")
-    assert splits(read(source, memory)[0]) == ["train", "val"]
+    assert splits(read(source, last_build)[0]) == ["train", "val"]
 
 
 def test_an_older_datasets_folder_can_gain_splits():
@@ -183,5 +183,5 @@ def test_an_older_datasets_folder_can_gain_splits():
     with pytest.raises(Question, match="may name their split"):
         read("d", upgraded)
     shutil.rmtree("d/cat/val"), os.rename("d", "all"), os.renames("all", "d/train"), put_image("d/val/cat/3.png")
-    for memory in (old, upgraded):
-        assert splits(read("d", memory)[0]) == ["train", "train", "val"]
+    for last_build in (old, upgraded):
+        assert splits(read("d", last_build)[0]) == ["train", "train", "val"]

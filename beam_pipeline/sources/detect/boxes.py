@@ -24,8 +24,8 @@ from beam_pipeline.sources.description import (
 from beam_pipeline.sources.detect.box_columns import LINE_FORMATS, BoxHeaders, box_headers, unnamed_box
 from beam_pipeline.sources.detect.class_lists import find_class_list
 from beam_pipeline.sources.detect.draft import Draft
-from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse
 from beam_pipeline.sources.detect.grid import Grid
+from beam_pipeline.sources.detect.image_facts import ImageFacts, facts_of_file
 from beam_pipeline.sources.detect.notation import only_notation
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.split_column import find_split_column
@@ -47,7 +47,7 @@ CLASS_FIRST = Answer("each row has a class, and then a box", {"schema": DETECTIO
 _MEASURED_IMAGES = 40
 _EDGE = 1.05  # a box may pass the edge by this much
 
-LookAt = Callable[[list[RawCell]], Glimpse | None]  # a row's image
+LookAt = Callable[[list[RawCell]], ImageFacts | None]  # a row's image
 _is_box_line = re.compile(r"(?:(?:-?[0-9.]+,){4}[^\s,]+(?: +|\Z))*").fullmatch
 
 
@@ -266,10 +266,10 @@ def image_of(draft: Draft) -> LookAt:
     assert draft.images
     resolver = PathResolver(draft.images, draft.grid.titles)
 
-    def look_at(row: list[RawCell]) -> Glimpse | None:
+    def look_at(row: list[RawCell]) -> ImageFacts | None:
         with suppress(Rejected):
             path = resolver.of_row(row).path
-            return draft.argument.context.once(("glimpse", path), functools.partial(glimpse, path))
+            return draft.argument.context.once(("facts_of_file", path), functools.partial(facts_of_file, path))
         return None
 
     return look_at

@@ -90,7 +90,7 @@ def _draft(argument: Argument, afresh: bool) -> Draft:
 
 
 def last_root(argument: Argument) -> str | None:
-    images = getattr(argument.context.memory.description_of(argument.path, argument.options), "images", None)
+    images = getattr(argument.context.last_build.description_of(argument.path, argument.options), "images", None)
     return images.root if isinstance(images, ImagePaths) else None
 
 
@@ -99,7 +99,7 @@ def _as_table(argument: Argument) -> Argument:
 
 
 def _recalled(argument: Argument) -> Draft | None:
-    known = argument.context.memory.description_of(argument.path, argument.options)
+    known = argument.context.last_build.description_of(argument.path, argument.options)
     if not isinstance(known, ListDescription | BoxesDescription):
         return None
     pixels = known.pixels if isinstance(known, ListDescription) else None

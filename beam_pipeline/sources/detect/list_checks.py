@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.sources import description as kinds
-from beam_pipeline.sources.detect.memory import flags_of
+from beam_pipeline.sources.detect.last_build import flags_of
 from beam_pipeline.sources.detect.notation import DECIMAL_MARKS
 from beam_pipeline.sources.detect.question import Argument
 from beam_pipeline.sources.read.kinds import open_source
@@ -30,7 +30,7 @@ def check_list_flags(found: Sequence[tuple[Argument, kinds.Description]]) -> Non
 
 def _is_new(option: str, argument: Argument) -> bool:
     """A flag that the last build had too is not judged, since the rows that it was for may have gone."""
-    memory, value = argument.context.memory, flags_of(argument.options)[option]
+    memory, value = argument.context.last_build, flags_of(argument.options)[option]
     return not memory.summaries and all(one.flags.get(option) != value for one in memory.recorded)
 
 

@@ -129,7 +129,7 @@ def _holds_boxes(draft: Draft) -> bool:
         return True
     if not draft.images or draft.second_list:
         return False
-    if options.label_column is None and not draft.argument.context.memory.summaries and has_plain_box_lines(draft):
+    if options.label_column is None and not draft.argument.context.last_build.summaries and has_plain_box_lines(draft):
         return True
     if not (headers := box_headers(grid)):
         return False

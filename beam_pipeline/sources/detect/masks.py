@@ -13,7 +13,7 @@ from beam_pipeline.model.annotation import IGNORED, SEGMENTATION
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.description import ImagePaths, MaskPattern
 from beam_pipeline.sources.detect.draft import Draft
-from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse
+from beam_pipeline.sources.detect.image_facts import ImageFacts, facts_of_file
 from beam_pipeline.sources.detect.probe import probe
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.names import MASK_HEADERS, stem_of
@@ -130,17 +130,17 @@ def _check_unshared(argument: Argument, samples: Sequence[Sample], pattern: Mask
 
 
 def _check_files(argument: Argument, masks: list[str]) -> None:
-    if _is_of_full_ade(masks[0]) and (seen := glimpse(masks[0])) and seen.is_colour:
+    if _is_of_full_ade(masks[0]) and (seen := facts_of_file(masks[0])) and seen.is_colour:
         raise DataError(
             f"{storage.shortened(masks[0])} is from the full ADE20K, whose colours mix instances with more classes "
             "than a mask holds; take the images and annotations of its 150-class release, ADEChallengeData2016"
         )
-    check_values(argument, map(glimpse, masks))
+    check_values(argument, map(facts_of_file, masks))
 
 
-def check_values(argument: Argument, masks: Iterable[Glimpse | None]) -> None:
+def check_values(argument: Argument, masks: Iterable[ImageFacts | None]) -> None:
     """The build would refuse such masks too, but only when it had read them all."""
-    if argument.options.mask_values or not argument.context.memory.is_empty:
+    if argument.options.mask_values or not argument.context.last_build.is_empty:
         return
     seen = [one.values for one in itertools.islice(masks, _LOOKED_AT) if one and one.values and not one.is_lossy]
     values = {value for some in seen for value in some}

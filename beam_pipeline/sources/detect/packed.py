@@ -22,8 +22,8 @@ from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.splits import with_split
 from beam_pipeline.sources.options import ReadOptions, parse_shape
 from beam_pipeline.sources.read.cifar import PIXEL_BYTES
+from beam_pipeline.sources.read.record_objects import has_objects
 from beam_pipeline.sources.read.records import foreign_image
-from beam_pipeline.sources.read.stored import has_objects
 from beam_pipeline.sources.values import cell_text
 from beam_pipeline.tfrecord import foreign
 from beam_pipeline.tfrecord.files import open_records

@@ -14,7 +14,7 @@ import numpy as np
 
 from beam_pipeline import storage
 from beam_pipeline.sources.arguments import Named
-from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse
+from beam_pipeline.sources.detect.image_facts import ImageFacts, facts_of_file
 from beam_pipeline.sources.detect.inventory import Inventory, globs_for
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.names import is_plain_folder, split_of_folder, stem_of
@@ -130,7 +130,7 @@ def _find_pairing(folder: str, images: list[str]) -> Pairing | None:
                 return Pairing(second, first, Pair(example.other, example.image))
     if with_role and (plain := next(itertools.filterfalse(has_role_word, images), None)):
         unlike = [Pair(plain, name) for name in with_role[:_COMPARED]]
-        if all(_is_map_of(*_glimpses(folder, pair)) for pair in unlike):
+        if all(_is_map_of(*_facts_of(folder, pair)) for pair in unlike):
             return Pairing(None, Side("", ""), unlike[0])
     return None
 
@@ -172,7 +172,7 @@ def _belongs_to_first(folder: str, first: Side, second: Side, pairs: list[Pair],
     names_a_class = _MAY_BE_A_CLASS(f"{first.folder} {second.folder}") and not is_beside_plain  # mask/ and no_mask/
     if first.has_role != second.has_role and not names_a_class:
         return second.has_role
-    seen = [_glimpses(folder, pair) for pair in pairs[:_COMPARED]]
+    seen = [_facts_of(folder, pair) for pair in pairs[:_COMPARED]]
     if all(_is_map_of(one, other) or _is_preview_of(one, other) for one, other in seen):
         return True
     if all(_is_map_of(other, one) or _is_preview_of(other, one) for one, other in seen):
@@ -185,11 +185,11 @@ def _belongs_to_first(folder: str, first: Side, second: Side, pairs: list[Pair],
     return None
 
 
-def _glimpses(folder: str, pair: Pair) -> tuple[Glimpse | None, Glimpse | None]:
-    return glimpse(storage.join(folder, pair.image)), glimpse(storage.join(folder, pair.other))
+def _facts_of(folder: str, pair: Pair) -> tuple[ImageFacts | None, ImageFacts | None]:
+    return facts_of_file(storage.join(folder, pair.image)), facts_of_file(storage.join(folder, pair.other))
 
 
-def _is_map_of(image: Glimpse | None, other: Glimpse | None) -> bool:
+def _is_map_of(image: ImageFacts | None, other: ImageFacts | None) -> bool:
     """A mask has few values, and a depth map has no colour."""
     if not image or not other or image.size != other.size:
         return False
@@ -197,14 +197,14 @@ def _is_map_of(image: Glimpse | None, other: Glimpse | None) -> bool:
     return (is_flat and image.values is None) or (image.is_colour and not other.is_colour)
 
 
-def _is_preview_of(image: Glimpse | None, other: Glimpse | None) -> bool:
+def _is_preview_of(image: ImageFacts | None, other: ImageFacts | None) -> bool:
     if not image or not other or other.size >= image.size:
         return False
     one, two = (np.frombuffer(some.thumbnail, np.uint8).astype(int) for some in (image, other))
     return bool(np.abs(one - two).mean() < 4 < one.std())
 
 
-def _are_versions(pairs: list[tuple[Glimpse | None, Glimpse | None]]) -> bool:
+def _are_versions(pairs: list[tuple[ImageFacts | None, ImageFacts | None]]) -> bool:
     """A dark, blurred or noisy version is far more like its own partner than like those of the others."""
     thumbnails = [np.frombuffer(one.thumbnail, np.uint8) for pair in pairs for one in pair if one]
     if len(pairs) < 2 or len(thumbnails) < 2 * len(pairs) or not all(one.std() for one in thumbnails):
@@ -227,7 +227,7 @@ def _class_masks(inventory: Inventory, image: Side, other: Side, example: Pair) 
 
 
 def _as_masks(argument: Argument, inventory: Inventory, image: Side, mask: Side, example: Pair) -> Iterator[Answer]:
-    seen = glimpse(storage.join(argument.path, example.other))
+    seen = facts_of_file(storage.join(argument.path, example.other))
     if seen and (seen.is_lossy or seen.values is None):
         return
     reading = f"files such as {example.other} are the masks, for a segmenter"

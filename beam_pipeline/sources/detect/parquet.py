@@ -14,8 +14,8 @@ from beam_pipeline.sources.description import (
     ParquetDescription,
     Roles,
 )
-from beam_pipeline.sources.detect.glimpse import Glimpse, glimpse_of
 from beam_pipeline.sources.detect.grid import Grid
+from beam_pipeline.sources.detect.image_facts import ImageFacts, facts_of_bytes
 from beam_pipeline.sources.detect.masks import check_values
 from beam_pipeline.sources.detect.objects import object_roles
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
@@ -70,9 +70,9 @@ def describe_parquet(arguments: list[Argument]) -> ParquetDescription:
     cells = [[row.get(key) for key in header] for row in rows]
     grid = Grid(argument.name, header, cells, list(range(1, len(rows) + 1)), None)
     if masks:  # a mask is all the label that an image has
-        check_values(argument, _glimpses(argument.path, masks))
+        check_values(argument, _facts_of(argument.path, masks))
         argument = argument.with_options(label_type="none")
-    seen = functools.cache(lambda: dict(zip(map(id, cells), _glimpses(argument.path, column), strict=False)))
+    seen = functools.cache(lambda: dict(zip(map(id, cells), _facts_of(argument.path, column), strict=False)))
     roles = object_roles(grid, 0, argument, lambda row: seen().get(id(row))) or _roles(grid, argument)
     label = roles.label.columns[0] if roles.label and len(roles.label.columns) == 1 else ""
     first_label = rows[0].get(label)
@@ -127,21 +127,21 @@ def _are_masks(argument: Argument, column: str, columns: list[str]) -> bool:
         return options.schema == SEGMENTATION
     with parquet_file(argument.path) as file:
         has_label = any(rank(one, LABEL_HEADERS) is not None for one in file.schema_arrow.names if one not in columns)
-    first = next(_glimpses(argument.path, column), None)
+    first = next(_facts_of(argument.path, column), None)
     return bool(not has_label and first and first.values and not first.is_lossy)
 
 
-def _glimpses(path: str, column: str) -> Iterator[Glimpse | None]:
+def _facts_of(path: str, column: str) -> Iterator[ImageFacts | None]:
     """Of the first rows."""
     with parquet_file(path) as file:
         rows = parquet_records(file, range(file.num_row_groups), columns=[column], batch_rows=8)
         files = [image_bytes(row, column)[0] for row in itertools.islice(rows, _LOOKED_AT)]
-    return (glimpse_of(data) if data else None for data in files)
+    return (facts_of_bytes(data) if data else None for data in files)
 
 
 def _keys(argument: Argument, files: tuple[str, ...], column: str) -> Literal["path", "row"]:
     """Hugging Face's `path` is only a hint, and rows that share one would share their split and their place."""
-    known = argument.context.memory.description_of(argument.path, argument.options)
+    known = argument.context.last_build.description_of(argument.path, argument.options)
     if isinstance(known, ParquetDescription):
         return known.keys
     names: list[str] = []

@@ -9,7 +9,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources.arguments import Named
 from beam_pipeline.sources.description import Description
-from beam_pipeline.sources.detect.memory import Memory
+from beam_pipeline.sources.detect.last_build import LastBuild
 from beam_pipeline.sources.options import ReadOptions
 
 _T = TypeVar("_T")
@@ -43,7 +43,7 @@ class Ambiguous(DataError):
 @dataclass
 class Context:
     output: str = ""  # the dataset's folder, which may lie in a source
-    memory: Memory = field(default_factory=Memory)
+    last_build: LastBuild = field(default_factory=LastBuild)
     checks: dict[str, Callable[[], None]] = field(default_factory=dict)  # of descriptions that were only assumed
     _known: dict[Hashable, Any] = field(default_factory=dict)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from beam_pipeline.images.outlines import completed
 from beam_pipeline.model.annotation import Annotation, Instance, Outline
 from beam_pipeline.model.geometry import Size
-from beam_pipeline.sources.detect.glimpse import glimpse
+from beam_pipeline.sources.detect.image_facts import facts_of_file
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.read.exports.labelled import Labelled
 from beam_pipeline.sources.read.exports.run_lengths import RUN_ORDERS
@@ -36,7 +36,7 @@ def _longest_runs(labelled: Labelled) -> bytes:
 
 def _shown_order(path: str, runs: bytes, heeds_exif: bool) -> str | None:
     """The order in which the build would accept this mask, if there is just one."""
-    if not (seen := glimpse(path)):
+    if not (seen := facts_of_file(path)):
         return None
     width, height = seen.size
     upright = Size(height, width) if seen.is_turned and heeds_exif else Size(width, height)

@@ -1,7 +1,7 @@
 """Datasets of releases 1.0 and 1.1 go on being read as they were.
 
 Release 1.1 recorded how it read each list, and that becomes a description. Of any other source both left only a line
-of words, the `summaries` of a `Memory`. Those serve for one build, which then records descriptions in their place.
+of words, the `summaries` of a `LastBuild`. Those serve for one build, which then records descriptions in their place.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources import description as kinds
-from beam_pipeline.sources.detect.memory import Memory, Recorded
+from beam_pipeline.sources.detect.last_build import LastBuild, Recorded
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument, DescribeFiles
 from beam_pipeline.sources.read.dialect import NO_QUOTE, WHOLE_LINE
 from beam_pipeline.sources.read.rows import titles_of
@@ -25,7 +25,7 @@ _TARGET = re.compile(r"label: [^;]*?\)(?=[;)]|$)|masks:|with objects|COCO|VOC|YO
 _BOX_CLASS = re.compile("class: [^;]*")
 
 
-def recorded_layouts(lists: Mapping[str, Any]) -> Iterator[Recorded]:
+def migrated_lists(lists: Mapping[str, Any]) -> Iterator[Recorded]:
     for path, old in lists.items():
         with suppress(KeyError, TypeError, IndexError, ValueError):  # the list is described afresh
             if "file" not in old:  # of COCO files and lists of boxes, only the images' folder was recorded
@@ -118,9 +118,9 @@ def with_kept_split(argument: Argument, describe_files: DescribeFiles) -> Argume
 
     Those releases did follow a split column and split folders, so a source that gains one is let go.
     """
-    memory, path = argument.context.memory, argument.path
-    was_kept = any(one.keeps_train and path in (one.source, one.description.path) for one in memory.recorded)
-    was_train = path in memory.summaries and memory.summaries[path].split == DEFAULT_SPLIT
+    last_build, path = argument.context.last_build, argument.path
+    was_kept = any(one.keeps_train and path in (one.source, one.description.path) for one in last_build.recorded)
+    was_train = path in last_build.summaries and last_build.summaries[path].split == DEFAULT_SPLIT
     if argument.split or not (was_kept or was_train):
         return argument
     with suppress(DataError, UsageError):
@@ -135,10 +135,10 @@ def _is_split_by_names(description: kinds.Description) -> bool:
     return description.split not in (None, DEFAULT_SPLIT) or description.split_folders in minding_folders
 
 
-def summaries_confirm(memory: Memory, sources: list[Source], recorded: list[Recorded]) -> bool:
+def summaries_confirm(last_build: LastBuild, sources: list[Source], recorded: list[Recorded]) -> bool:
     """Whether every source is read as the words say that it was."""
     for source, one in zip(sources, recorded, strict=True):
-        summary = memory.summaries.get(source.path) or memory.summaries.get(one.source)
+        summary = last_build.summaries.get(source.path) or last_build.summaries.get(one.source)
         if not summary or not _agrees(summary.layout, source):
             return False
     return True
@@ -161,7 +161,7 @@ def _targets(words: str) -> set[str]:
 
 def check_no_labels_were_dropped(argument: Argument, source: Source) -> None:
     """Labels that an earlier release passed over would change the dataset, so that takes the user's word."""
-    options, summary = argument.options, argument.context.memory.summaries.get(argument.path)
+    options, summary = argument.options, argument.context.last_build.summaries.get(argument.path)
     is_told = options.label_type != "auto" or options.schema not in (None, "standard") or options.masks is not None
     if not summary or is_told:
         return

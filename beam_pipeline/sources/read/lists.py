@@ -12,7 +12,7 @@ from beam_pipeline.model.annotation import DETECTION, SEGMENTATION, Annotation
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import PassedOver, Sample, normal_text
 from beam_pipeline.sources.description import ListDescription, PixelColumns
-from beam_pipeline.sources.read.dividing import divided, is_worth_dividing, measured
+from beam_pipeline.sources.read.list_parts import divided, is_worth_dividing, measured
 from beam_pipeline.sources.read.masks import mask_folder, with_mask
 from beam_pipeline.sources.read.paths import ANY_FOLDER, PathResolver
 from beam_pipeline.sources.read.roles import RoleReader, roles_in_words

@@ -24,8 +24,8 @@ from beam_pipeline.model.schemas import SCHEMAS
 from beam_pipeline.sources.description import DatasetDescription, Description, RecordsDescription
 from beam_pipeline.sources.options import parse_shape
 from beam_pipeline.sources.read.class_names import name_of
+from beam_pipeline.sources.read.record_objects import has_objects, stored_objects
 from beam_pipeline.sources.read.source import WHOLE, Part, Reader
-from beam_pipeline.sources.read.stored import has_objects, stored_objects
 from beam_pipeline.tfrecord import foreign
 from beam_pipeline.tfrecord.files import DAMAGED, open_records
 from beam_pipeline.tfrecord.framing import Frame, frames

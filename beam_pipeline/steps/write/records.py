@@ -11,7 +11,7 @@ from msgspec import Struct
 from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import Rejected, ShardwrightError
 from beam_pipeline.images.convert import convert_file, convert_pixels
-from beam_pipeline.images.own_step import own_step
+from beam_pipeline.images.preprocessing import preprocessor
 from beam_pipeline.inputs.base import Fetched
 from beam_pipeline.model.entry import Entry
 from beam_pipeline.model.fingerprints import content_id
@@ -103,7 +103,7 @@ class RecordMaker:
             raise Rejected(read.reject_reason)
         step = None
         if self._recipe.preprocess:
-            step = own_step(self._recipe.preprocess, _sample_of(row), must_keep_size=bool(row.annotation))
+            step = preprocessor(self._recipe.preprocess, _sample_of(row), must_keep_size=bool(row.annotation))
         if row.pixels:
             return convert_pixels(read.data, row.pixels, self._recipe, step)
         return convert_file(read.data, self._recipe, self._link.admit, step)

@@ -41,7 +41,7 @@ def _spelled(value: object) -> str:
 
 
 @dataclass(frozen=True)
-class Memory:
+class LastBuild:
     recorded: list[Recorded] = field(default_factory=list)
     summaries: Mapping[str, SourceInfo] = field(default_factory=dict)  # by path; see `upgrade.py`
 

@@ -15,7 +15,7 @@ _MAX_BYTES = 128 << 20
 _MAX_COLOURS = 64
 
 
-class Glimpse(NamedTuple):
+class ImageFacts(NamedTuple):
     size: tuple[int, int]
     is_turned: bool  # by its EXIF orientation
     is_lossy: bool
@@ -24,16 +24,16 @@ class Glimpse(NamedTuple):
     thumbnail: bytes
 
 
-def glimpse(path: str) -> Glimpse | None:
+def facts_of_file(path: str) -> ImageFacts | None:
     """None for a file that the build will reject, or that is too large to look at."""
     store = storage.at(path)
     try:
-        return glimpse_of(store.read(path)) if (stat := store.stat(path)) and stat.size <= _MAX_BYTES else None
+        return facts_of_bytes(store.read(path)) if (stat := store.stat(path)) and stat.size <= _MAX_BYTES else None
     except (OSError, ValueError, EOFError, Rejected):
         return None
 
 
-def glimpse_of(data: bytes) -> Glimpse | None:
+def facts_of_bytes(data: bytes) -> ImageFacts | None:
     try:
         with strict_pillow, Image.open(io.BytesIO(data)) as image:
             size, is_turned = image.size, image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
@@ -42,7 +42,7 @@ def glimpse_of(data: bytes) -> Glimpse | None:
             image.draft(None, (64, 64))
             is_colour = image.mode in ("RGB", "RGBA", "CMYK", "YCbCr")
             thumbnail = image.convert("L").resize((8, 8), Image.Resampling.BOX).tobytes()
-            return Glimpse(size, is_turned, image.format == "JPEG", is_colour, _values(image), thumbnail)
+            return ImageFacts(size, is_turned, image.format == "JPEG", is_colour, _values(image), thumbnail)
     except (OSError, ValueError, SyntaxError, EOFError, Warning, Rejected, Image.DecompressionBombError):
         return None
 

@@ -10,10 +10,10 @@ from beam_pipeline.errors import DataError, DetailedError, Rejected, Shardwright
 from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.sample import Sample
 
-OwnStep = Callable[[Image.Image], Image.Image]
+Preprocessor = Callable[[Image.Image], Image.Image]
 
 
-def own_step(preprocess: Preprocess, sample: Sample, must_keep_size: bool = False) -> OwnStep:
+def preprocessor(preprocess: Preprocess, sample: Sample, must_keep_size: bool = False) -> Preprocessor:
     def apply(image: Image.Image) -> Image.Image:
         size = image.size
         try:

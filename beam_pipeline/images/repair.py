@@ -24,7 +24,7 @@ _BASELINE, _EXTENDED, _PROGRESSIVE, _SCAN = 0xC0, 0xC1, 0xC2, 0xDA
 _JPEG_MARKER = re.compile(rb"\xff+(?P<code>[^\0\xd0-\xd8\xff])")
 
 
-def mended(data: bytes, reason: str) -> bytes | None:
+def repaired(data: bytes, reason: str) -> bytes | None:
     """The file without the fault for which it was rejected, or None. Call this inside `strict_pillow`."""
     if reason.startswith("truncated or damaged PNG"):
         return _without_faulty_chunks(data)

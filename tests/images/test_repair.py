@@ -53,7 +53,7 @@ def test_a_jpeg_may_lack_its_end_marker_and_nothing_else(options):
 def test_what_the_first_release_rejected_is_tried_again(monkeypatch):
     put("a.png", PNG), put("b.jpg", encoded(pixels(2), "JPEG")[:-2]), put("list.txt", "a.png 0\nb.jpg 1\n")
     with monkeypatch.context() as patch:
-        patch.setattr(convert, "mended", lambda data, reason: None)
+        patch.setattr(convert, "repaired", lambda data, reason: None)
         patch.setattr(Run, "verdicts", "of another release")
         assert build("list.txt", max_rejects=1).rejected == 1
     assert build("list.txt").written == 2
