@@ -125,7 +125,9 @@ def test_only_a_final_state_lets_the_next_build_delete_a_jobs_work(monkeypatch, 
 
 
 @pytest.mark.parametrize("mode", ["multi_threading", "multi_processing"])
-def test_what_a_build_starts_listens_on_loopback_only(mode):
+def test_what_a_build_starts_listens_on_loopback_only_and_flushes_on_no_timer(mode, monkeypatch):
+    monkeypatch.delattr("apache_beam.runners.worker.data_plane.TimeBasedBufferingClosableOutputStream")
+
     def listening():
         found = set()
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):

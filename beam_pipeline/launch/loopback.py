@@ -31,6 +31,9 @@ class _LoopbackGrpc:
 def on_loopback() -> Iterator[None]:
     for module in _MODULES:
         module.grpc = _LoopbackGrpc()
+    # These servers also flush on a timer, with no lock against the writer, which can cut an element in two.
+    flush_interval, worker_handlers.DATA_BUFFER_TIME_LIMIT_MS = worker_handlers.DATA_BUFFER_TIME_LIMIT_MS, 0
     yield
+    worker_handlers.DATA_BUFFER_TIME_LIMIT_MS = flush_interval
     for module in _MODULES:
         module.grpc = grpc
