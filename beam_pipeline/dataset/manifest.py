@@ -88,7 +88,6 @@ class RowCounts(Struct):
     written: Count
     rejected: Count
     repeated: Count = 0
-    in_two_splits: Count = 0  # paths that are listed in several
 
 
 class SplitInfo(Struct):

@@ -32,7 +32,6 @@ def migrated_manifest(document: dict[str, Any]) -> Manifest:
     ]
     manifest = msgspec.convert(document | {"format": FORMAT, "shards": shards}, Manifest)
     manifest.labels_listed = _estimated_labels(manifest)
-    manifest.counts.in_two_splits = min(manifest.counts.repeated, manifest.duplicates.across_splits.images)
     return manifest
 
 

@@ -143,8 +143,7 @@ class Spec(PixelSettings):
     shared_groups: str = setting(
         "stop",
         Rule(
-            help="if a path or a --split-by group is in several splits: stop (default), keep them, or drop a group's "
-            "training rows",
+            help="if a --split-by group is in several splits: stop (default), drop its training rows, or keep them",
             group=_SPLITS,
             choices=("stop", "drop", "keep"),
         ),

@@ -52,7 +52,7 @@ from beam_pipeline.transforms.graph import BuildDataset
 from beam_pipeline.transforms.read import ReadSources
 
 _LOCAL_BUCKETS = 32  # one machine gains nothing from more, and small batches cost more for each row
-_WAYS_OUT = {"drop": "their training rows are to be left out", "keep": "they may be in several splits"}
+_WAYS_OUT = {"drop": "their training rows are to be left out", "keep": "these groups may be in several splits"}
 
 
 def build(
@@ -174,8 +174,8 @@ def _launch(
     if run.dry_run:
         runner = choose_runner((), ())
     has_groups = any(map(_has_groups, found))
-    if spec.shared_groups == "drop" and not has_groups:
-        raise UsageError("--shared-groups drop needs --split-by")
+    if spec.shared_groups != "stop" and not has_groups:
+        raise UsageError("--shared-groups needs --split-by")
     declared = [options.feature, *(one.own_options.get("feature", {}) for one in named)]
     label_types = {one.own_options.get("label_type", options.label_type) for one in named} - {"none"}
     run = dataclasses.replace(

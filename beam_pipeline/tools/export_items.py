@@ -26,9 +26,7 @@ from beam_pipeline.tfrecord.files import examples, parsed
 from beam_pipeline.wording import first_few
 
 _RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255), (0, 65535))
-_LOOKED_AT = 200  # of each split's records, to tell the pixels' range and whether there are boxes
-_GIVE_RANGE = "say what is black and white with --value-range LOW,HIGH"
-_OVERSHOOT = 0.25  # of that range, which is more than a resizing filter adds
+_LEAST_FILLED = 1 / 16  # of a range: pixels that reach 1.02 are not dark ones out of 255
 
 
 @dataclass(kw_only=True)
@@ -114,18 +112,14 @@ def _foreign_contents(paths: list[str], options: ExportOptions) -> Contents:
         raise UsageError(f"--split {options.split}: by their names, the files belong to {found}")
     splits = {path: split for path, split in splits.items() if options.split in (None, split)}
     extremes, has_boxes = list[float](), False
-    for wanted in dict.fromkeys(splits.values()):
-        files = {path: split for path, split in splits.items() if split == wanted}
-        for item in itertools.islice(_foreign_items(files, options), _LOOKED_AT):
-            has_boxes |= item.objects is not None
-            extremes += _extremes(item.image)
+    for item in itertools.islice(_foreign_items(splits, options), options.limit):
+        has_boxes |= item.objects is not None
+        extremes += _extremes(item.image)
     if options.label_feature and not any(options.label_feature in one for path in splits for one in examples(path)):
         raise UsageError(f"--label-feature {options.label_feature}: the records have no such feature")
     items = _foreign_items(splits, options, has_boxes)
-    if options.value_range:
-        return Contents(items, parse_range("--value-range", options.value_range), ignores_exif=has_boxes)
-    value_range = _value_range(extremes)
-    return Contents(_held_to(value_range, items), value_range, ignores_exif=has_boxes)
+    value_range = parse_range("--value-range", options.value_range) if options.value_range else _value_range(extremes)
+    return Contents(items, value_range, ignores_exif=has_boxes)
 
 
 def _foreign_items(splits: dict[str, str], options: ExportOptions, has_boxes: bool = False) -> Iterator[Item]:
@@ -162,20 +156,8 @@ def _value_range(extremes: list[float]) -> tuple[float, float]:
     """One range for all records, since a dark image alone does not show its scale."""
     least, most = min(extremes, default=0), max(extremes, default=0)
     for low, high in _RANGES:
-        if low - 1e-3 <= least and most <= high + 1e-3:
+        if low - 1e-3 <= least and most <= high + 1e-3 and (high <= 1 or most > high * _LEAST_FILLED):
             return low, high
-    raise UsageError(f"the pixels run from {least:g} to {most:g}; {_GIVE_RANGE}")
-
-
-def _held_to(value_range: tuple[float, float], items: Iterator[Item]) -> Iterator[Item]:
-    """The range comes from the first records, and must not clip a later one in silence."""
-    low, high = value_range
-    margin = _OVERSHOOT * (high - low)
-    for item in items:
-        for value in _extremes(item.image):
-            if value < low - margin or value > high + margin:
-                raise UsageError(
-                    f"the first records' pixels lie from {low:g} to {high:g}, but record {int(item.name):,} has "
-                    f"{value:g}; {_GIVE_RANGE}, and export to a new folder"
-                )
-        yield item
+    raise UsageError(
+        f"the pixels run from {least:g} to {most:g}; say what is black and white with --value-range LOW,HIGH"
+    )

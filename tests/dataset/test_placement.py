@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from beam_pipeline import Question, Sample, UsageError
+from beam_pipeline import Sample, UsageError
 from beam_pipeline.model import placement
 from beam_pipeline.steps.plan import survey
 from tests.annotated import scenes
@@ -126,17 +126,10 @@ def test_split_by_keeps_a_group_together():
 
 def test_warnings_of_an_empty_split_a_missing_class_and_a_path_in_two_splits():
     rows = labelled_images(6)
-    sources, split = ["data/list.txt", put_list(rows[:1], "data/test.txt")], "train=0.9999,val=0.0001"
-    with pytest.raises(Question, match=r"1 path listed in two splits, such as .*0\.png") as caught:
-        build(sources, split=split)
-    build(sources, split=split, **caught.value.choices[0].options)
-    result = build(sources, split=split)  # the dataset has this one already
+    result = build(["data/list.txt", put_list(rows[:1], "data/test.txt")], split="train=0.9999,val=0.0001")
     assert result.splits == {"test": 1, "train": 6, "val": 0}
     for text in ("val is empty", "test has no sample of 2 of the 3 classes: 1, 2", "1 path listed in two splits"):
         assert any(text in warning for warning in result.warnings)
-    put_list(rows[:2], "data/test.txt")
-    with pytest.raises(Question, match="2 paths listed in two splits"):
-        build(sources, split=split)
 
 
 def test_split_by_an_attribute_that_no_image_has_names_the_flag():

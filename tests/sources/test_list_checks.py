@@ -18,7 +18,7 @@ OTHER_MACHINE = {"replace_prefix": {"D:\\shots": ""}}
 
 
 def check_flags(sources, recorded=(), **options):
-    context = Context(memory=LastBuild(list(recorded)))
+    context = Context(last_build=LastBuild(list(recorded)))
     check_list_flags(describe_sources(named_sources(sources), ReadOptions(**options), context))
 
 

@@ -107,14 +107,21 @@ def test_the_first_foreign_records_do_not_speak_for_the_rest(cli, foreign):
     assert "no such feature" in cli("export", "*.tfrecord", "-o", "none", "--label-feature", "y").err
 
     box = {f"image/object/bbox/{side}": at for side, at in {"xmin": 0.0, "ymin": 0.0, "xmax": 1.0, "ymax": 1.0}.items()}
-    cli("export", foreign("boxes", [image | box, image]), "-o", "coco")
+    cli("export", foreign("boxes", [image] * 201 + [image | box]), "-o", "coco")
     coco = json.loads(Path("coco/train.json").read_text())
-    assert (len(coco["images"]), len(coco["annotations"])) == (2, 1)
+    assert (len(coco["images"]), len(coco["annotations"])) == (202, 1)
 
-    foreign("floats", [{"raw": [value] * 4} for value in [0.5] * 200 + [1.1, 200.0]])
-    outcome = cli("export", "floats", "-o", "clipped", "--shape", "2x2x1")
-    assert outcome.status == 2 and "record 201 has 200" in outcome.err
-    assert cli("export", "floats", "-o", "whole", "--shape", "2x2x1", "--value-range", "0,255").status == 0
+    foreign("floats", [{"raw": [value] * 4} for value in [0.5] * 200 + [200.0]])
+    assert cli("export", "floats", "-o", "whole", "--shape", "2x2x1").status == 0
+    assert Image.open(next(Path("whole").rglob("*200.png"))).getpixel((0, 0)) == 200
+
+
+@pytest.mark.parametrize("peak", [1.02, 4000.0])
+def test_foreign_pixels_that_fill_no_usual_range_are_asked_about(cli, foreign, peak):
+    words = "export", foreign("floats", [{"raw": [0.0, 0.5, 1.0, peak]}]), "-o", "back", "--shape", "2x2x1"
+    outcome = cli(*words)
+    assert outcome.status == 2 and f"from 0 to {peak:g}; say what is black and white" in outcome.err
+    assert cli(*words, "--value-range", f"0,{peak}").status == 0
 
 
 @pytest.mark.parametrize("has_labels", [True, False])

@@ -30,8 +30,8 @@ def check_list_flags(found: Sequence[tuple[Argument, kinds.Description]]) -> Non
 
 def _is_new(option: str, argument: Argument) -> bool:
     """A flag that the last build had too is not judged, since the rows that it was for may have gone."""
-    memory, value = argument.context.last_build, flags_of(argument.options)[option]
-    return not memory.summaries and all(one.flags.get(option) != value for one in memory.recorded)
+    last_build, value = argument.context.last_build, flags_of(argument.options)[option]
+    return not last_build.summaries and all(one.flags.get(option) != value for one in last_build.recorded)
 
 
 def check_some_row_reads(description: kinds.Description) -> None:

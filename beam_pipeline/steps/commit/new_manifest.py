@@ -33,7 +33,7 @@ def make_manifest(gathered: Gathered, result: BuildResult) -> Manifest:
             SourceInfo(without_home(one.source, run.home), one.split, without_home(one.layout, run.home))
             for one in run.sources
         ],
-        counts=RowCounts(result.listed, result.written, result.rejected, result.repeated, plan.counts.in_two_splits),
+        counts=RowCounts(result.listed, result.written, result.rejected, result.repeated),
         beyond_limit=result.beyond_limit,
         labels_listed=plan.counts.labels,
         outlines_listed=plan.counts.outlines,

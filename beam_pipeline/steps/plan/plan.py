@@ -9,7 +9,7 @@ from beam_pipeline import storage
 from beam_pipeline.dataset import diff, workspace
 from beam_pipeline.dataset.documents import to_json
 from beam_pipeline.dataset.spec import Spec
-from beam_pipeline.errors import DataError, SharedGroups, UsageError
+from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model import curation
 from beam_pipeline.model.annotation import SEGMENTATION
 from beam_pipeline.model.features import BYTES, FLOAT, INT64
@@ -104,7 +104,6 @@ def make_plan(baseline: Baseline, surveys: Iterable[Survey], run: Run) -> Plan:
         survey.merge(part)
     _check_has_groups(survey, run)
     check_forms(survey.forms, spec)
-    _check_paths_in_two_splits(survey, baseline, spec)
     form = next((form for form in Form if form in survey.forms), Form.ENCODED)
     label, columns = _label_info(survey, spec), _column_infos(survey)
     label_kind, last = label.kind if label else None, baseline.class_source
@@ -241,16 +240,6 @@ def _stored_names(columns: Iterable[str], splits: list[str], roles: set[str], sp
         taken.add(name)
         stored[column] = name
     return stored
-
-
-def _check_paths_in_two_splits(survey: Survey, baseline: Baseline, spec: Spec) -> None:
-    """As many as the last version had get only the warning."""
-    count, accepted = survey.counts.in_two_splits, baseline.manifest.counts.in_two_splits if baseline.manifest else 0
-    if count > accepted and spec.shared_groups != "keep":
-        raise SharedGroups(
-            f"{counted(count, 'path')} listed in two splits, such as {survey.paths_in_two_splits[0]}. A model would "
-            "be tested on images that it has seen; list each in one split, or use --shared-groups keep"
-        )
 
 
 def _check_renames(spec: Spec, splits: list[str], stored: dict[str, str]) -> None:
