@@ -165,8 +165,8 @@ def _launch(
     runner.configure_file_systems()
     run.check_destination()  # the first step does so too, but on a cluster that is minutes later
     with _archive_setup(run, options) as setup:
-        memory = last_build_of(run.out, run.request if is_rebuild else None)
-        reading = resolve_sources(named, options, run.out, memory, setup, is_rebuild)
+        last_build = last_build_of(run.out, run.request if is_rebuild else None)
+        reading = resolve_sources(named, options, run.out, last_build, setup, is_rebuild)
         found, spec = reading.sources, spec_for(run.spec, reading)
         check_forms({source.form for source in found}, spec)
         read_from = [place for source in found for place in source.places()]
