@@ -53,3 +53,12 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _without_beams_introspection():
+    """Beam walks every loaded module to weigh a side input, and reads each DoFn's source to warn about its style."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("apache_beam.runners.worker.statecache.get_deep_size", lambda *_: 1, raising=False)
+        patch.setattr("apache_beam.transforms.core._check_fn_use_yield_and_return", lambda _: False, raising=False)
+        yield
