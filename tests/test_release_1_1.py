@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from beam_pipeline.steps import run
-from tests.helpers import REPOSITORY, manifest, shard_hashes
+from tests.helpers import REPOSITORY, manifest, put_image, shard_hashes
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +38,9 @@ def test_a_reading_that_passed_over_labels_is_asked_about_once(cli, choice, clas
     assert asked.status == 2 and "labels that the last build did not read" in asked.json["error"]
     assert cli(*asked.json["choices"][choice]["command"][1:], "--workers", 1).status == 0
     assert manifest("of-bare")["classes"] == classes and cli("rebuild", "of-bare", "--workers", 1).status == 0
+
+
+def test_a_copied_project_rebuilds_from_its_own_sources(cli, tmp_path_factory):
+    copy = shutil.copytree(".", tmp_path_factory.mktemp("projects") / "copy", symlinks=True)
+    put_image(copy / "pets/cat/new.png")
+    assert cli("rebuild", copy / "of-folder", "--workers", 1, "--json").json["changes"]["added"] == 1

@@ -13,6 +13,7 @@ from beam_pipeline.sources.curation_files import read_corrections
 from beam_pipeline.steps.curate.notes import CurationNotes, checked_notes
 from beam_pipeline.steps.curate.relabel import Relabeller
 from beam_pipeline.steps.curate.select import Caps, Selector
+from beam_pipeline.steps.match.baseline import Baseline
 from beam_pipeline.steps.plan.survey import Survey
 from beam_pipeline.steps.run import Run
 from beam_pipeline.transforms.common import Concatenate, Just, Map, Pick, Step
@@ -35,7 +36,10 @@ class Curate(Step):
         super().__init__()
         self._run, self._corrections = run, corrections
 
-    def expand(self, samples: PCollection[Listed]) -> tuple[PCollection[Listed], PCollection[Survey]]:
+    def expand(
+        self, inputs: tuple[PCollection[Listed], PCollection[Baseline]]
+    ) -> tuple[PCollection[Listed], PCollection[Survey]]:
+        samples, baseline = inputs
         run, corrections, begin = self._run, self._corrections, samples.pipeline
         selector = Selector(run.spec, corrections)
         stages = [samples | Map(Relabeller(run, corrections).relabel)]
@@ -49,7 +53,7 @@ class Curate(Step):
             stages.append(samples | Map(selector.within_caps, AsSingleton(caps)))
             samples = stages[-1] | "Capped" >> Pick("listed")
         notes = tuple(stage | f"Notes{number}" >> Pick("notes") for number, stage in enumerate(stages)) | Concatenate()
-        return samples, begin | Just(None) | Map(checked_notes, AsIter(notes), corrections, run) | Map(_survey)
+        return samples, baseline | Map(checked_notes, AsIter(notes), corrections, run) | Map(_survey)
 
 
 def _all_caps(_: None, each: Iterable[tuple[object, str]]) -> Caps:

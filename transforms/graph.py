@@ -35,7 +35,7 @@ class BuildDataset(Step):
         old_shards = baseline | Pick("shards") | Spread()
         curated = []
         if run.spec.curates:
-            samples, *curated = samples | Curate(run, self._corrections)
+            samples, *curated = (samples, baseline) | Curate(run, self._corrections)
         admitted = samples | Admit(run)
         kept = admitted | DropShared(run) if run.spec.shared_groups == "drop" else admitted
         matched: PCollection[Matched] = (kept, old_shards) | Match(run)

@@ -3,9 +3,12 @@
 These lie beside the versions and not in them, because a build that changes no record may still change them.
 """
 
+import filecmp
 import json
 import os
 import shlex
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -68,5 +71,20 @@ def read_request(out: str, version: Version, is_followed: bool = True) -> Reques
             f"data in memory. Repeat that call from Python, or {advice}"
         )
     document, sources = (json.dumps(msgspec.to_builtins(part)) for part in (request, request.sources))
-    document = made_absolute(document, sources, out, os.path.expanduser(request.place) if is_followed else "")
-    return from_json(document.encode(), Request)
+    first_place = os.path.expanduser(request.place) if is_followed else ""
+    if is_followed and not request.place and (first_place := _original_of(out, version.name, request)):
+        document, sources = made_portable(document, first_place), made_portable(sources, first_place)
+    return from_json(made_absolute(document, sources, out, first_place).encode(), Request)
+
+
+def _original_of(out: str, name: str, request: Request) -> str:
+    """Release 1.1 recorded whole paths. A copy of its project is known by the same record in the working folder."""
+    if storage.is_remote(out) or not request.working_folder:
+        return ""
+    for project in Path(out).parents:
+        original = Path(request.working_folder, Path(out).relative_to(project))
+        with suppress(OSError):
+            is_same = filecmp.cmp(request_path(out, name), request_path(str(original), name), shallow=False)
+            if is_same and not original.samefile(out):
+                return str(original)
+    return ""

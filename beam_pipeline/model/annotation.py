@@ -107,3 +107,11 @@ def _spelled_object(one: Instance) -> tuple[object, ...]:
     outline = shape and Spelled("Outline", kind=shape.kind, pieces=shape.pieces, size=_spelled_size(shape.size))
     points = tuple(Spelled("Keypoint", x=at.x, y=at.y, visibility=at.visibility) for at in one.keypoints)
     return 0, box, one.name, one.number, one.area, one.flags, outline, points, one.problem
+
+
+def moved_keypoint(names: Sequence[str], others: Sequence[str]) -> tuple[str, str] | None:
+    """The first two names that claim the same place. A number only stands in for a name."""
+    pairs = zip(names, others, strict=False)
+    return next(
+        ((one, other) for one, other in pairs if one != other and not (one.isdecimal() or other.isdecimal())), None
+    )

@@ -42,7 +42,8 @@ class ClassIds(NamedTuple):
                 return class_id
         elif instance.name in self.by_name:
             return self.by_name[instance.name]
-        raise Rejected(f"the class {instance.name or instance.number!r} is not in --classes")
+        cure = f"; name it with --class-map {instance.name}=NAME" if instance.name.isdecimal() else ""
+        raise Rejected(f"the class {instance.name or instance.number!r} is not in --classes{cure}")
 
 
 class FittedObjects(NamedTuple):
@@ -55,7 +56,7 @@ def fit_objects(annotation: Annotation, geometry: Geometry, classes: ClassIds, k
     if stated and stated != upright:
         cure = "draw the objects again, or correct the size"
         if stated == Size(upright.height, upright.width):
-            cure = "if they were drawn without heeding its EXIF orientation, use --no-exif"
+            cure = "use --no-exif if, and only if, they were drawn without heeding its EXIF orientation"
         raise Rejected(
             f"the annotations are for {stated.width}x{stated.height} pixels, but the upright image has "
             f"{upright.width}x{upright.height}; {cure}"

@@ -28,7 +28,7 @@ _MAX_DEPTH = 2  # a tar in a tar
 _MAX_HEADER_BYTES = 1 << 20
 _KEPT_EACH, _KEPT_IN_ALL = 32 << 20, 256 << 20
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the name and the extra field
-_ENCRYPTED = 0x1
+_UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 _UNICODE_PATH = 0x7075
 _UNPACKERS: dict[bytes, Callable[[BinaryIO], io.BufferedIOBase]] = {
     b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
@@ -59,37 +59,42 @@ def _clean(name: str) -> str:
 
 def zip_contents(file: BinaryIO, path: str, encoding: str | None) -> ArchiveContents:
     try:
-        infos, encoding = _zip_directory(file, encoding)
+        infos = zipfile.ZipFile(file).infolist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise DataError(f"{path} is cut short or is no zip file ({error}); copy it again") from None
     members = {}
     for info in infos:
         if not info.filename.endswith(("/", "\\")):
-            name = _unicode_path(info, encoding) or info.filename
             place = info.header_offset, info.file_size, info.compress_type, info.compress_size, info.CRC
-            members[_clean(name)] = Member(*place, _zip_problem(info))
+            members[_clean(_zip_name(info, encoding))] = Member(*place, _zip_problem(info))
     return ArchiveContents(members)
 
 
-def _zip_directory(file: BinaryIO, encoding: str | None) -> tuple[list[zipfile.ZipInfo], str]:
-    """With the encoding of names not flagged as UTF-8. It should be cp437, but most tools use UTF-8 or their own."""
+def _zip_name(info: zipfile.ZipInfo, encoding: str | None) -> str:
+    """Without the flag, `zipfile` reads a name as cp437, though most tools then mean UTF-8 or the local encoding.
+
+    Its `metadata_encoding` holds for the whole archive, but one that several tools wrote has names of each kind.
+    """
+    if info.flag_bits & _UTF8_NAME:
+        return info.filename
+    name = info.orig_filename.encode("cp437")
+    with suppress(UnicodeError):
+        if stated := _unicode_path(info.extra, name):
+            return stated.decode()
     for possible in filter(None, (encoding, "utf-8")):
         with suppress(UnicodeError):
-            return zipfile.ZipFile(file, metadata_encoding=possible).infolist(), possible
-    return zipfile.ZipFile(file).infolist(), "cp437"
+            return name.decode(possible)
+    return info.orig_filename
 
 
-def _unicode_path(info: zipfile.ZipInfo, encoding: str) -> str | None:
-    """Info-ZIP's field, which `zipfile` reads only from 3.12. Its checksum is stale if the member was renamed."""
-    extra = info.extra
+def _unicode_path(extra: bytes, name: bytes) -> bytes:
+    """Info-ZIP's field holds the name in UTF-8. Its checksum is stale if another tool has renamed the member."""
     while len(extra) >= 4:
         kind, length = struct.unpack_from("<HH", extra)
-        if kind == _UNICODE_PATH:
-            with suppress(UnicodeError):
-                if extra[4:9] == struct.pack("<BI", 1, zlib.crc32(info.orig_filename.encode(encoding))):
-                    return extra[9 : 4 + length].decode()
+        if kind == _UNICODE_PATH and extra[4:9] == struct.pack("<BI", 1, zlib.crc32(name)):
+            return extra[9 : 4 + length]
         extra = extra[4 + length :]
-    return None
+    return b""
 
 
 def _zip_problem(info: zipfile.ZipInfo) -> str:

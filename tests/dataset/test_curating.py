@@ -313,3 +313,17 @@ def test_tables_whose_rows_mostly_end_in_empty_cells(class_map):
     pairs = read_class_map(os.path.abspath(put("map.csv", class_map)))
     counts = Counter(curated_labels(corrections="fixes.csv", class_map=pairs).values())
     assert counts == {"dog": 15, "kitten" if "kitten" in class_map else "cat": 3}
+
+
+def test_a_condition_outlives_the_class_that_it_leaves_out(images):
+    where = "label != 'junk' and label != ''"
+    build(put_list([("0.png", "ant"), ("1.png", "junk")]), where=where)
+    clean = samples(put_list([("0.png", "ant")]))
+    assert plan_of(clean, where=where).rows == {"train": 1}
+    with pytest.raises(UsageError, match="there is no class 'junk'"):
+        plan_of(clean, out="new", where=where)
+
+
+def test_a_condition_cannot_name_the_classes_in_a_mask():
+    with pytest.raises(UsageError, match="cannot see the classes in a mask"):
+        rows_of(scenes.read_samples(scenes.as_masks()), where="'a' in key or 'red' in label")

@@ -116,6 +116,11 @@ def test_damage_is_repaired_even_if_nothing_else_changed(rows, compression):
     assert result.encoded <= (1 if compression == "none" else records[0]) + sum(records[1:5])
 
 
+def test_a_lost_file_of_offsets_is_enough_for_a_repair(built):
+    os.unlink("out/latest/index/train-00001-of-00004.idx")
+    assert build(shards=4).changed and verify(open_version("out")).ok
+
+
 def test_checksum_finds_rot_that_kept_size_and_time(built):
     before = shard_hashes()
     flip_byte(shard_paths()[0], 150, keep_time=True)

@@ -33,9 +33,9 @@ def _coco_document(dataset, rows, names, style):
 
 @holds("objects")
 def coco(files, dataset, style):
-    is_mask_suffix = style.pick("beside", True, False)
+    is_beside = style.pick("beside", True, False)
     for split, rows in dataset.by_split().items():
-        if is_mask_suffix:
+        if is_beside:
             folder = split_folder(dataset, split)
             path = folder + style.pick("name", "_annotations.coco.json", "labels.json", "result.json")
             names = [put_photo(files, row, folder + "images/").removeprefix(folder) for row in rows]

@@ -146,6 +146,12 @@ def test_names_in_a_legacy_encoding(encoding, options):
     assert samples("a.zip", **options)[0].label == label
 
 
+def test_each_name_in_a_zip_has_its_own_encoding():
+    put_image("d/QQ/1.png"), put_image("d/dog/ZZ.png")
+    data = Path(pack("d", "a.zip")).read_bytes().replace(b"QQ/", "é/".encode()).replace(b"ZZ.", "éé.".encode("cp437"))
+    assert {one.key for one in samples(put("a.zip", data))} == {"é/1.png", "dog/éé.png"}
+
+
 @pytest.mark.parametrize(("named", "label"), [(b"QQ/1.png", "猫"), (b"renamed since", "QQ")])
 def test_the_unicode_path_field(named, label):
     member, field = zipfile.ZipInfo("QQ/1.png"), struct.pack("<BI", 1, zlib.crc32(named)) + "猫/1.png".encode()

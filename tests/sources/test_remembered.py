@@ -1,5 +1,6 @@
 """A reading depends on neither the order nor the number of rows, and a dataset remembers it."""
 
+import json
 import os
 import random
 import shutil
@@ -14,8 +15,9 @@ from beam_pipeline.sources.arguments import named_sources
 from beam_pipeline.sources.detect import sampling
 from beam_pipeline.sources.detect.last_build import LastBuild
 from beam_pipeline.sources.options import ReadOptions
+from beam_pipeline.sources.read.kinds import open_source
 from beam_pipeline.sources.resolve import resolve_sources
-from tests.helpers import build, manifest, put, put_image, question, samples
+from tests.helpers import answered, build, manifest, put, put_image, question, readers, samples
 
 FRUIT = ["red apple", "green pepper", "red apple", "green pepper", "green apple", "red pepper"]
 KINDS = [
@@ -88,6 +90,31 @@ def test_two_columns_are_a_path_and_a_label(count, label):
 def test_a_label_that_is_mostly_blank_is_still_a_column():
     rows, _ = read(listed([(0, "cat"), (1, ""), (2, "")], ("", ",")))
     assert rows["0.png"] == ("cat", "train")
+
+
+def test_a_mostly_blank_column_is_no_part_of_the_label():
+    rows = [*((number, f"{label},") for number, label in enumerate(["cat", "dog"] * 9)), (18, "dog,blurry")]
+    found = answered(listed(rows, ("", ",")), "column_2")
+    assert {sample.label for sample in found} == {"cat", "dog"}
+
+
+@pytest.mark.parametrize(("first", "late"), [({"label": 0}, {"split": "test"}), ({}, {"label": "cat"})])
+def test_a_split_or_label_that_only_late_rows_have_is_no_feature(first, late):
+    put("a.png", b"")
+    rows = [{"path": "a.png", **first}] * 3
+    _, last_build = read(put("l.jsonl", "\n".join(map(json.dumps, rows))))
+    put("l.jsonl", "\n".join(map(json.dumps, [*rows, rows[0] | {"note": "new"}, rows[0] | late])))
+    source = open_source(last_build.recorded[0].description)
+    *_, noted, rejected = (row for row in source.read() if isinstance(row, Sample))
+    assert noted.features == {"note": "new"} and f"described without a field {next(iter(late))!r}" in rejected.problem
+
+
+def test_an_unlabelled_split_that_is_sorted_into_classes_outgrows_its_description():
+    put("d/train/cat/1.png", b"1"), put("d/train/dog/2.png", b"2"), put("d/test/3.png", b"3")
+    (source,) = readers("d")
+    os.renames("d/test/3.png", "d/test/cat/3.png"), put("d/test/more/4.png", b"4")
+    problems = {row.key: row.problem for row in open_source(source.description).read() if isinstance(row, Sample)}
+    assert "described as having no labels" in problems["test/cat/3.png"] and not problems["test/more/4.png"]
 
 
 def test_a_class_called_train():

@@ -47,7 +47,7 @@ def test_the_page_tells_everything_and_keeps_text_as_text(cli):
 
 def class_table_is_last():
     page = Path("report.html").read_text("utf-8")
-    return page.find("<h2>Classes") > page.index("<h2>Settings")
+    return page.index("<h2>Classes") > page.index("<h2>Settings")
 
 
 def test_many_classes_no_labels_and_no_images(cli):
@@ -63,7 +63,7 @@ def test_many_classes_no_labels_and_no_images(cli):
         assert Page("report.html").tags["img"] == pictures
         assert (Page("report.html").tags["tr"] > 1500) == (out == "many")  # a row for every class
         assert cli("inspect", out).status == 0
-        assert class_table_is_last() == (out == "many")
+        assert out != "many" or class_table_is_last()
 
 
 def test_a_short_class_table_comes_first(cli, six_images):

@@ -1,13 +1,14 @@
 """A stored class id keeps its meaning from version to version, unless --renumber-classes allows a change."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
 
 from beam_pipeline import DataError, Sample
 from tests.annotated import scenes
-from tests.helpers import build, encoded, labelled_images, put, put_image, put_list, samples
+from tests.helpers import build, encoded, labelled_images, put, put_image, put_list, readers, samples
 from tests.transforms.planning import plan_of
 
 
@@ -50,12 +51,37 @@ def test_an_object_class_that_has_left_the_class_list_keeps_its_id_and_takes_no_
         plan_of(samples(source), schema="detection", classes=["red", "green", "pink"])
 
 
-def test_a_category_id_cannot_come_back_under_another_name():
+@pytest.mark.parametrize("objects", [2, 3], ids=["unused", "in use"])
+def test_a_category_id_gets_another_name_only_if_that_is_accepted(objects):
     source, document = scenes.as_coco()["sources"], scenes.coco_document()
-    build(source)
-    document["categories"][0]["name"] = "scarlet"  # a class with objects may be renamed
-    scenes.put_json(document | {name: document[name][:2] for name in ("categories", "annotations")})
+    scenes.put_json(document | {"annotations": document["annotations"][:objects]})
     build(source)
     document["categories"][2]["name"] = "pink"
-    with pytest.raises(DataError, match="the id 3 meant 'blue', and would now mean 'pink'"):
-        plan_of(samples(scenes.put_json(document)), schema="detection")
+    scenes.put_json(document)
+    plan = functools.partial(plan_of, samples(source), schema="detection")
+    with pytest.raises(DataError, match=r"the id 3 meant 'blue', and would now mean 'pink'.*add any new class"):
+        plan()
+    assert plan(renumber_classes=True).annotations.class_ids().names[3] == "pink"
+
+
+def with_skeletons(*skeletons, path="data/instances.json"):
+    scenes.as_coco()
+    document = scenes.coco_document()
+    for category, names in zip(document["categories"], itertools.cycle(skeletons)):
+        category["keypoints"] = names
+    return scenes.put_json(document, path)
+
+
+def test_keypoints_have_names_only_if_all_classes_share_them():
+    assert readers(with_skeletons(["eye"], ["eye", "ear"]))[0].keypoint_names == ("eye", "ear")
+    assert readers(with_skeletons(["paw"], ["eye", "ear"]))[0].keypoint_names == ("0", "1")
+
+
+def test_a_keypoint_keeps_its_place_among_sources_and_versions():
+    other = with_skeletons(["right", "left"], path="data/val.json")
+    source = with_skeletons(["left", "right"])
+    with pytest.raises(DataError, match=r"has the keypoint 'left' where .*val\.json has 'right'"):
+        readers([source, other])
+    build(source)
+    with pytest.raises(DataError, match="the keypoint 'right' would take the place of 'left'"):
+        build(with_skeletons(["right", "left"]))

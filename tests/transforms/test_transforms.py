@@ -93,7 +93,7 @@ WORDS = ("build", "data/list.txt", "-o", "out", "--size", "8", "--shards", "3", 
 
 def messages(err):
     """Without the lines of progress that a slow machine adds."""
-    return [line for line in err.splitlines() if not re.match(r"listing samples|\d+ of \d+(,|$)", line)]
+    return [line for line in err.splitlines() if not re.match(r"Listing images|\d+ of \d+(,|$)", line)]
 
 
 def test_subprocess_workers_give_the_same_bytes_and_the_same_errors(reference):

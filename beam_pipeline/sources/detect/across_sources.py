@@ -1,12 +1,13 @@
 """What must hold among the sources of one build."""
 
+import itertools
 from collections import defaultdict
 
 from msgspec.structs import replace
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.annotation import DETECTION
+from beam_pipeline.model.annotation import DETECTION, moved_keypoint
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources import description as kinds
 from beam_pipeline.sources.detect.labels import MEANINGS
@@ -54,6 +55,7 @@ def open_sources(found: list[Described], options: ReadOptions) -> list[Source]:
     sources = [open_source(description) for _, description in found]
     _check_labels(sources, options)
     _check_annotations(sources, options)
+    _check_keypoints(sources)
     _check_columns(sources, options)
     return _with_distinct_ids(sources, options.is_divided, found[0][0].context)
 
@@ -104,6 +106,16 @@ def _check_annotations(sources: list[Source], options: ReadOptions) -> None:
             [Answer("no image of any source is to be turned", {"exif": False})],
             always_asks=True,
         )
+
+
+def _check_keypoints(sources: list[Source]) -> None:
+    skeletons = {source.keypoint_names: source.name for source in sources}
+    for (names, source), (other_names, other) in itertools.combinations(skeletons.items(), 2):
+        if moved := moved_keypoint(names, other_names):
+            raise DataError(
+                f"{source} has the keypoint {moved[0]!r} where {other} has {moved[1]!r}; export both with the same "
+                "keypoints in the same order, or build them apart"
+            )
 
 
 def _check_columns(sources: list[Source], options: ReadOptions) -> None:

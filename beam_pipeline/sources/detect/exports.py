@@ -138,9 +138,9 @@ def _chosen(option: str, candidates: list[str], argument: Argument) -> str | Non
 
 
 def _with_unannotated(rules: ExportRules, sampled: list[Labelled], argument: Argument) -> ExportRules:
-    given, everything = argument.options.unannotated, FORMATS[rules.format].read
+    given, read = argument.options.unannotated, FORMATS[rules.format].read
     is_blank = all(one.is_unannotated for one in sampled)
-    if given != "keep" and is_blank and all(one.is_unannotated for one in everything(argument.path, rules)):
+    if given != "keep" and is_blank and all(one.is_unannotated for one in read(argument.path, rules)):
         raise DataError(
             f"{argument.name} has no annotated image, and predictions, drafts and cancelled tasks are not read; "
             "accept or submit them in the labelling tool, and export again"

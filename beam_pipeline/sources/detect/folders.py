@@ -230,7 +230,7 @@ class _Folder:
             answers.insert(
                 0, Answer("they are YOLO's label files, and the classes have numbers", {"schema": DETECTION})
             )
-        # Beside a COCO file they would be such as its captions, which a detector has no use for.
+        # Beside a COCO file, such files are usually captions, which a detector has no use for.
         may_be_labels = any(name.endswith(_OF_LABELS) for name in unread) and not others.coco
         problem = f"{argument.name} holds {counted(len(unread), 'file')} that the build cannot use"
         raise Ambiguous(problem, answers, evidence, needs_user=may_be_labels and bool(self.inventory.images))

@@ -85,7 +85,7 @@ def check_unpaired(argument: Argument, inventory: Inventory, is_glob: bool) -> N
 
 
 def _globs_of_others(pairing: Pairing, inventory: Inventory) -> list[str]:
-    """None, if they would match the images too."""
+    """No globs, if they would match the images too."""
     image, other, _ = pairing
     if not image:
         return globs_for(list(filter(has_role_word, inventory.images)), inventory)

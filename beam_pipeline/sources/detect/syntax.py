@@ -327,7 +327,7 @@ def _with_last_cell(grid: Grid, path: int, options: ReadOptions) -> Dialect:
     if options.label_column is not None:
         return dialect
     after = range(path + 1, width)
-    odd_widths = [other for row in grid.rows if (other := len(trimmed(row))) != width]
+    odd_widths = [len(trimmed(row)) for row in grid.rows if width not in (len(row), len(trimmed(row)))]
     if len(after) < 2:  # a row that only lacks its label says nothing of columns
         odd_widths = [other for other in odd_widths if other > path + 1]
     is_one_cell = is_common(len(odd_widths), len(grid.rows))

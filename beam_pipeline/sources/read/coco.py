@@ -4,7 +4,6 @@ import array
 import itertools
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -35,10 +34,11 @@ def read_categories(path: str) -> tuple[dict[str, str], tuple[str, ...]]:
         number, name = cell_text(one["id"]), normal_text(cell_text(one.get("name") or one["id"]).strip(" \t\0"))
         if names.setdefault(number, name) != name:
             raise DataError(f"{path}: the category {number} is both {names[number]!r} and {name!r}; keep one")
-    keypoints: tuple[str, ...] = ()
-    with suppress(TypeError):
-        keypoints = max((tuple(map(str, one.get("keypoints") or ())) for one in categories), key=len, default=())
-    return names, keypoints
+    skeletons = [tuple(map(str, one["keypoints"])) for one in categories if isinstance(one.get("keypoints"), list)]
+    longest = max(skeletons, key=len, default=())
+    if any(longest[: len(skeleton)] != skeleton for skeleton in skeletons):  # no name would hold for every class
+        return names, tuple(map(str, range(len(longest))))
+    return names, longest
 
 
 def numbered_classes(names: dict[str, str]) -> dict[int, str]:

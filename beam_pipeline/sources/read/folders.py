@@ -35,6 +35,7 @@ def _split_folder_in(folders: str) -> str | None:
 class FolderSource(Reader[FolderDescription]):
     def __init__(self, description: FolderDescription) -> None:
         super().__init__(description)
+        self._class_folders: dict[str, bool] = {}
         self._pattern = description.glob and storage.join(self.path, description.glob)
         self.name = storage.shortened(self._pattern or self.path)
         self._key_root = (description.key_root or self.path).rstrip("/") + "/"
@@ -187,9 +188,18 @@ class FolderSource(Reader[FolderDescription]):
             return with_sidecars(sample, description.sidecars, rule)
         if rule and subset.labels == "parent folder":
             return sample._replace(label=parse_label(rule, parent_folder(sample.path)))
+        folder, is_in_one, _ = name[len(subset.folder) :].partition("/")
+        if rule and subset.labels == "none" and is_in_one and self._is_class_folder(folder):
+            raise Rejected("its split is described as having no labels; renew that with `shardwright describe`")
         if rule and subset.labels == "class folders":
-            folder, is_in_one, _ = name[len(subset.folder) :].partition("/")
             if not is_in_one:
                 raise Rejected("the image lies outside the class folders; move it into one, or use --ignore")
             return sample._replace(label=parse_label(rule, folder))
         return sample
+
+    def _is_class_folder(self, name: str) -> bool:
+        if name not in self._class_folders:
+            labelled = [one.folder for one in self.description.subsets if one.labels == "class folders"]
+            paths = [storage.join(self.path, folder + name) for folder in labelled]
+            self._class_folders[name] = any(storage.at(path).is_folder(path) for path in paths)
+        return self._class_folders[name]

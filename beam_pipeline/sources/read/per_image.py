@@ -22,7 +22,7 @@ _AT_ONCE = 256
 _T = TypeVar("_T")
 
 
-def in_batches(place: str, read: Callable[[str], _T], names: Iterable[str]) -> Iterator[tuple[str, _T]]:
+def read_each(place: str, read: Callable[[str], _T], names: Iterable[str]) -> Iterator[tuple[str, _T]]:
     """Each name with what is read for it. A bucket is asked for many small files at once."""
     rest = iter(names)
     while batch := list(itertools.islice(rest, _AT_ONCE)):
@@ -88,7 +88,7 @@ class PerImageSource(Reader[PerImageDescription]):
         splits = self._splits_by_stem(annotated)
         wanted = [name for name in files if not has_sets or stem_of(name) in splits]
         by_stem, known, unused = {stem_of(name): name for name in images}, set(images), dict.fromkeys(images)
-        for name, (image, sample) in in_batches(self.path, lambda name: self._annotated(name, by_stem, known), wanted):
+        for name, (image, sample) in read_each(self.path, lambda name: self._annotated(name, by_stem, known), wanted):
             unused.pop(image, None)
             yield from [sample] if sample.problem else self._in_splits(sample, splits.get(stem_of(name)))
         if has_sets:

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
+from beam_pipeline.errors import Rejected
 from beam_pipeline.model.labels import Label
 from beam_pipeline.model.sample import Sample, sample_of
 from beam_pipeline.sources.description import FeatureRule, Roles
-from beam_pipeline.sources.names import parent_folder
+from beam_pipeline.sources.names import LABEL_HEADERS, parent_folder, plain_name, rank
 from beam_pipeline.sources.read.boxes import BOX_FORMATS
 from beam_pipeline.sources.read.cells import label_in_words, parse_feature, parse_label, parse_split
 from beam_pipeline.sources.read.objects import annotation_of
 from beam_pipeline.sources.read.rows import place_of
 from beam_pipeline.sources.read.source import Source
-from beam_pipeline.sources.values import RawCell, group_of
+from beam_pipeline.sources.values import RawCell, cell_text, group_of
 from beam_pipeline.wording import first_few
 
 _TYPED = FeatureRule("typed")
@@ -46,12 +47,25 @@ class RoleReader:
             split = parse_split(roles.split, cells[self._split])
         else:
             split = source.split_of(key, path, label)
+        if others and not roles.objects:
+            self._check_undescribed(others, split)
         group = None if self._group is None else group_of(cells[self._group])
         sample = sample_of((key, path, label, split, features, group, source.name, line, None, source.number, *_UNSET))
         if not roles.objects:
             return sample
         row = dict(zip(self._columns, cells, strict=True)) | (others or {})
         return sample._replace(annotation=annotation_of(row, roles.objects, source.name, line, self._object_names))
+
+    def _check_undescribed(self, fields: dict[str, RawCell], split: str) -> None:
+        """A field that only later rows have is a feature, unless it would have been the split or the label."""
+        for name, cell in fields.items():
+            is_other_split = plain_name(name) == "split" and cell_text(cell) != split
+            is_only_label = not self._labels and rank(name, LABEL_HEADERS) is not None
+            if (is_other_split or is_only_label) and cell_text(cell):
+                raise Rejected(
+                    f"the list was described without a field {name!r}; add it to the first rows too, and renew any "
+                    "description in a config file"
+                )
 
     def _label_cell(self, cells: list[RawCell], path: str) -> RawCell:
         return [cells[place] for place in self._labels] or parent_folder(path)

@@ -17,7 +17,7 @@ from beam_pipeline.sources.description import ImageSet, YoloDescription
 from beam_pipeline.sources.names import stem_of
 from beam_pipeline.sources.read.class_files import names_by_line
 from beam_pipeline.sources.read.files import file_names, ignore_rule
-from beam_pipeline.sources.read.per_image import in_batches
+from beam_pipeline.sources.read.per_image import read_each
 from beam_pipeline.sources.read.source import WHOLE, Part, Reader
 from beam_pipeline.sources.read.text import numbered_lines, read_names, text_encoding
 from beam_pipeline.sources.values import is_number, whole_number
@@ -125,7 +125,7 @@ class YoloSource(Reader[YoloDescription]):
         lines = itertools.count(1)
         for one in self.description.sets:
             used = set()
-            for image, annotation in in_batches(one.path, self._annotation, images_in(one, self._is_ignored)):
+            for image, annotation in read_each(one.path, self._annotation, images_in(one, self._is_ignored)):
                 used.add(annotation.source)
                 if self.description.unannotated == "skip" and not label_file(image, self.description.has_yaml):
                     yield PassedOver(1)

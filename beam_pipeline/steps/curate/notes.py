@@ -10,6 +10,7 @@ from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.curation import Corrections
 from beam_pipeline.model.sample import SPLIT_WORDS, Listed, Sample
 from beam_pipeline.model.where import Where
+from beam_pipeline.steps.match.baseline import Baseline
 from beam_pipeline.steps.run import Run
 from beam_pipeline.wording import counted, first_few
 
@@ -55,7 +56,9 @@ def plain(value: Any) -> Any:
     return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
 
 
-def checked_notes(_: None, parts: Iterable[CurationNotes], corrections: Corrections, run: Run) -> CurationNotes:
+def checked_notes(
+    baseline: Baseline, parts: Iterable[CurationNotes], corrections: Corrections, run: Run
+) -> CurationNotes:
     notes = CurationNotes()
     for part in parts:
         notes.merge(part)
@@ -70,8 +73,13 @@ def checked_notes(_: None, parts: Iterable[CurationNotes], corrections: Correcti
     if unknown := pairs.keys() - classes - set(spec.classes or ()) - notes.corrected.keys():
         raise UsageError(f"--class-map: there is no class {min(unknown)!r}{_nearest(min(unknown), classes)}")
     if spec.where:
-        mapped = {pairs.get(name) or name for name in (*classes, *notes.corrected)}
-        _check_where(Where(spec.where), notes, {*mapped, *(spec.classes or ())}, pairs)
+        where, last = Where(spec.where), baseline.manifest
+        if unknown := where.columns - notes.columns:
+            columns = first_few(sorted(notes.columns), 30)
+            raise UsageError(f"--where: no row has a column {min(unknown)!r}; there are {columns}")
+        if not last or last.settings.get("where") != spec.where:  # later, the rows that it left out may have gone
+            mapped = {pairs.get(name) or name for name in (*classes, *notes.corrected)}
+            _check_names_in(where, notes, {*mapped, *(spec.classes or ())}, pairs)
     if spec.max_per_class and not notes.capped_rows:
         raise UsageError("--max-per-class caps the classes of the split train, and no row there has one; drop it")
     notes.paths = {}
@@ -91,8 +99,8 @@ def _check_corrections(notes: CurationNotes, corrections: Corrections, classes: 
     for key in (key for key in by_key if len(notes.paths[key]) > 1):
         first, second, *_ = sorted(notes.paths[key])
         raise DataError(
-            f"{name}:{by_key[key].line}: the key {key!r} is that of both {first} and {second}; give --root a folder "
-            "above both so that their keys differ or, to drop one, name its split"
+            f"{name}:{by_key[key].line}: the key {key!r} is that of both {first} and {second}; make their keys "
+            "differ, by a --root above both or by renaming one file. To drop one, name its split"
         )
     for label, line in sorted(notes.corrected.items()):
         if label not in classes:
@@ -113,18 +121,15 @@ def _check_corrected_splits(corrections: Corrections, given: set[str]) -> None:
             )
 
 
-def _check_where(where: Where, notes: CurationNotes, classes: set[str], pairs: dict[str, str]) -> None:
+def _check_names_in(where: Where, notes: CurationNotes, classes: set[str], pairs: dict[str, str]) -> None:
     """`classes` have the names that --class-map gives them."""
-    if unknown := where.columns - notes.columns:
-        columns = first_few(sorted(notes.columns), 30)
-        raise UsageError(f"--where: no row has a column {min(unknown)!r}; there are {columns}")
     if unknown := where.equated["split"] - notes.splits:
         splits = first_few(sorted(notes.splits), 30)
         raise UsageError(f"--where: there is no split {min(unknown)!r}; there are {splits}")
     sought = where.sought["label"]
     if not notes.has_label_lists:  # `in` then finds a part of a name
         sought = {part for part in sought if not any(part in name for name in classes)}
-    if classes and (unknown := (where.equated["label"] | sought) - classes):  # free texts are no classes
+    if classes and (unknown := (where.equated["label"] | sought) - classes - {""}):  # free texts are no classes
         name = min(unknown)
         advice = f"; --class-map has made it {pairs[name]!r}" if pairs.get(name) else _nearest(name, classes)
         raise UsageError(f"--where: there is no class {name!r}{advice}")

@@ -46,6 +46,8 @@ class Selector:
         if cuts or (correction and correction.split):
             sample = sample._replace(split=split, is_pinned=True)
         if self._where and not sample.problem:
+            if "label" in self._where.columns and sample.annotation and sample.annotation.is_class_mask:
+                raise UsageError("--where cannot see the classes in a mask; choose rows by `key`, `split` or a feature")
             values = {name: _as_text(plain(value)) for name, value in (sample.features or {}).items()}
             values |= {"key": sample.key, "split": split, "label": _as_text(_label_of(sample))}
             notes.columns.update(values)

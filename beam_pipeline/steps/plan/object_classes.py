@@ -8,7 +8,15 @@ from msgspec.structs import replace
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.spec import Spec
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.annotation import BACKGROUNDS, DETECTION, FLAGS, IGNORED, SEGMENTATION, Annotation
+from beam_pipeline.model.annotation import (
+    BACKGROUNDS,
+    DETECTION,
+    FLAGS,
+    IGNORED,
+    SEGMENTATION,
+    Annotation,
+    moved_keypoint,
+)
 from beam_pipeline.model.fields.annotation_info import AnnotationInfo, ObjectClass
 from beam_pipeline.model.recipe import mask_ids
 from beam_pipeline.steps.plan.classes import is_renumbered, misleading
@@ -63,15 +71,21 @@ def annotation_info(seen: AnnotationSurvey, rows: int, last: Manifest | None, ru
         {place if by_place else one.id: one.name for place, one in enumerate(some.classes)} for some in (before, info)
     )
     goes_by_name = info.are_classes_given and bool(seen.named or any(seen.numbered.values()))
-    # A source may rename a class that has objects, but an id that comes back under a new name is another class.
-    revived = {number + info.shift for number in seen.numbered} - last.ids_in_use()
-    revived_names = {one.name for one in before.classes if one.id in revived and not info.are_classes_given}
-    held = {number for number, name in was.items() if goes_by_name or name in revived_names}
+    if (moved := moved_keypoint(before.keypoints, info.keypoints)) and not run.renumber_classes:
+        raise misleading(
+            f"the keypoint {moved[1]!r} would take the place of {moved[0]!r}", "restore them in the source"
+        )
+    held = [number for number, name in was.items() if goes_by_name or _is_sources_name(name, before, info)]
     if is_renumbered(was, now, held, run):
         return _continued(seen, None, run)
     if goes_by_name and not run.renumber_classes:
         return _with_retired(info, before)
     return info
+
+
+def _is_sources_name(name: str, before: AnnotationInfo, now: AnnotationInfo) -> bool:
+    """If such a name changes, nothing shows whether the class was renamed, or deleted and its id given to a new one."""
+    return not (name.isdecimal() or before.are_classes_given or now.are_classes_given)
 
 
 def _with_retired(info: AnnotationInfo, before: AnnotationInfo) -> AnnotationInfo:

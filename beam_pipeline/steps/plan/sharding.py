@@ -57,7 +57,8 @@ class Sharding:
         if self._spec.shard_by is None:
             return None
         split, number = split_of_shard(name), number_of_shard(name)
-        _, first, value = self._starts[bisect.bisect_left(self._starts, (split, number + 1)) - 1]
+        after = bisect.bisect_right(self._starts, (split, number), key=lambda start: start[:2])
+        _, first, value = self._starts[after - 1]
         return PartitionShard(value, number - first, self.spans[Partition(split, value)].shards)
 
     def successor(self, old: Shard) -> str | None:
