@@ -38,7 +38,7 @@ def settings_of(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]
     return spec, dataclasses.replace(
         reading,
         **{name: getattr(spec, name) for name in OF_THE_SPEC},
-        has_classes=bool(spec.classes),
+        given_classes=tuple(spec.classes or ()),
         class_aliases=aliases,
         curation_files=tuple(path for name, path in files.items() if name != "classes"),
         is_divided=spec.split is not None,

@@ -66,11 +66,15 @@ class ReadOptions:
     mask_values: str | None = None
     exif: bool = True
     max_rejects: int | str = 0
-    has_classes: bool = False
+    given_classes: tuple[str, ...] = ()
     class_aliases: Mapping[str, str] = field(default_factory=dict)
     curation_files: tuple[str, ...] = ()  # which are no labels, even if they lie among the images
     is_divided: bool = False  # by --split
     shard_by: str | None = None
+
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.given_classes)
 
     def __post_init__(self) -> None:
         check_choice("--label-type", self.label_type, LABEL_TYPES)

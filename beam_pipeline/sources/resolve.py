@@ -96,6 +96,7 @@ def resolve_sources(
 class _Resolver:
     def __init__(self, context: Context, is_rebuild: bool) -> None:
         self._context, self._is_rebuild, self._trials_left = context, is_rebuild, _MAX_TRIALS
+        self._failures: list[str] = []  # of the answers that were tried
 
     def resolve(self, call: _Call) -> Reading:
         try:
@@ -111,7 +112,7 @@ class _Resolver:
         choices = filter(None, map(_as_choice, distinct.values()))
         if offered := list(itertools.islice(choices, _MAX_CHOICES)):
             raise Question(str(question), question.evidence, offered)
-        raise DataError("; ".join([str(question), *question.evidence]))
+        raise DataError("; ".join([str(question), *question.evidence, *self._failures[:1]]))
 
     def _read(self, call: _Call) -> Reading:
         named = [one._replace(description=with_paths(one.description, storage.absolute)) for one in call.named]
@@ -148,7 +149,8 @@ class _Resolver:
             if again.always_asks and any(one.options.keys() & given for one in again.answers):
                 return []  # one of the answers has no effect
             return list(self._outcomes(call, again, depth - 1)) if depth > 1 else [_Outcome(call, None)]
-        except (DataError, UsageError):
+        except (DataError, UsageError) as error:
+            self._failures.append(f"if {answer.reading}, then {error}")
             return []
 
     def _is_as_before(self, outcome: _Outcome, call: _Call) -> bool:

@@ -204,7 +204,7 @@ def stored_boxes(out="out"):
 def read_samples(given, **options):
     """What `build_annotated` would read."""
     options = {**given, **options}
-    return samples(options.pop("sources"), has_classes=bool(options.pop("classes", None)), **options)
+    return samples(options.pop("sources"), given_classes=tuple(options.pop("classes", None) or ()), **options)
 
 
 def read_boxes(given, **options):

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from beam_pipeline import DataError, Sample
+from beam_pipeline.model.annotation import Annotation, Corners, Instance
 from tests.annotated import scenes
-from tests.helpers import build, encoded, labelled_images, put, put_image, put_list, readers, samples
+from tests.helpers import build, encoded, labelled_images, put, put_image, put_list, readers, samples, tf_records
 from tests.transforms.planning import plan_of
 
 
@@ -85,3 +86,56 @@ def test_a_keypoint_keeps_its_place_among_sources_and_versions():
     build(source)
     with pytest.raises(DataError, match="the keypoint 'right' would take the place of 'left'"):
         build(with_skeletons(["right", "left"]))
+
+
+def with_objects(*classes):
+    """A sample for each pair of an id and a name, as from records that declare no classes."""
+    objects = [Instance(1, Corners(0, 0, 1, 1), name, number) for number, name in classes]
+    return [Sample(f"{n}", f"{n}", annotation=Annotation("a", (one,))) for n, one in enumerate(objects)]
+
+
+@pytest.mark.parametrize(
+    ("classes", "declared", "message"),
+    [
+        ([(1, "dog"), (1, "emu")], {}, "the class id 1 is both 'dog' and 'emu'"),
+        ([(1, "dog")], {1: "emu"}, "the class id 1 is both 'emu' and 'dog'"),
+        ([(0, ""), (1, ""), (1, "dog")], {}, "bare class numbers from 0"),
+    ],
+)
+def test_objects_must_share_one_numbering(classes, declared, message):
+    with pytest.raises(DataError, match=message):
+        plan_of(with_objects(*classes), schema="detection", known_ids=declared)
+
+
+def test_a_class_list_numbers_objects_whose_ids_clash():
+    plan = plan_of(with_objects((1, "dog"), (1, "emu")), schema="detection", classes=["emu", "dog"])
+    assert plan.annotations.class_ids().by_name == {"emu": 1, "dog": 2}
+
+
+def test_two_sources_cannot_give_one_name_two_ids():
+    source, document = scenes.as_coco()["sources"], scenes.coco_document()
+    other = scenes.put_json(document | {"categories": [{"id": 7, "name": "red"}], "annotations": []}, "data/val.json")
+    with pytest.raises(DataError, match=r"the class 'red' has the id 7 in .*val\.json, but 1 in an earlier source"):
+        readers([source, other])
+
+
+def test_the_list_beside_lines_of_boxes_names_their_numbers_under_any_class_list():
+    put_image("data/a.png"), put("data/_classes.txt", "dog\ncat\n")
+    source = put("data/boxes.txt", "a.png 1,1,9,9,0 2,2,8,8,0\n")
+    for classes, class_id in ((["dog", "cat"], 1), (["cat", "dog"], 2)):
+        build(source, classes=classes, box_format="xyxy", renumber_classes=True)
+        (record,) = tf_records()
+        assert (record["image/object/class/text"][0], record["image/object/class/label"][0]) == (b"dog", class_id)
+
+
+def test_a_question_that_no_answer_settles_says_why():
+    for folder, names in (("a", "dog\ncat\n"), ("b", "cat\ndog\n")):
+        put_image(f"{folder}/a.png"), put(f"{folder}/_classes.txt", names)
+        put(f"{folder}/boxes.txt", "a.png 1,1,5,5,0 2,2,6,6,1\n")
+    with pytest.raises(DataError, match="then the class id 1 is 'cat' in"):
+        readers(["a/boxes.txt", "b/boxes.txt"])
+
+
+def test_two_spellings_of_the_validation_split_are_pointed_out():
+    plan = plan_of([Sample("a", "a", 0, split="val"), Sample("b", "b", 0, split="valid")])
+    assert any("val and valid are separate splits" in warning for warning in plan.warnings)

@@ -90,14 +90,8 @@ def _check_annotations(sources: list[Source], options: ReadOptions) -> None:
     annotated = [one.name for one in sources if one.schema]
     if labelled and annotated:
         raise DataError(f"{labelled[0]} has labels, and {annotated[0]} has objects or masks; build them apart")
-    names: dict[int, str] = {}
-    for source in sources:
-        for number, name in source.class_ids.items():
-            if names.setdefault(number, name) != name and not options.has_classes:
-                raise DataError(
-                    f"the class id {number} is {name!r} in {source.name}, but {names[number]!r} in an earlier source; "
-                    "number the names yourself with --classes"
-                )
+    if not options.has_classes:
+        _check_class_ids(sources)
     unturned = [source for source in sources if source.forbids_turning]
     if unturned and len(unturned) < len(sources) and options.exif:
         raise Ambiguous(
@@ -106,6 +100,20 @@ def _check_annotations(sources: list[Source], options: ReadOptions) -> None:
             [Answer("no image of any source is to be turned", {"exif": False})],
             always_asks=True,
         )
+
+
+def _check_class_ids(sources: list[Source]) -> None:
+    names: dict[int, str] = {}
+    for source in sources:
+        earlier_ids = {name: number for number, name in names.items()}
+        for number, name in source.class_ids.items():
+            problem = ""
+            if names.setdefault(number, name) != name:
+                problem = f"the class id {number} is {name!r} in {source.name}, but {names[number]!r}"
+            elif name in earlier_ids and source.class_ids.get(earlier_ids[name]) != name:
+                problem = f"the class {name!r} has the id {number} in {source.name}, but {earlier_ids[name]}"
+            if problem:
+                raise DataError(f"{problem} in an earlier source; number the names yourself with --classes")
 
 
 def _check_keypoints(sources: list[Source]) -> None:

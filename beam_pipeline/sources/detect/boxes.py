@@ -9,7 +9,6 @@ from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
-from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.model.geometry import Size
@@ -22,7 +21,7 @@ from beam_pipeline.sources.description import (
     Notation,
 )
 from beam_pipeline.sources.detect.box_columns import LINE_FORMATS, BoxHeaders, box_headers, unnamed_box
-from beam_pipeline.sources.detect.class_lists import find_class_list
+from beam_pipeline.sources.detect.class_lists import class_list_of_boxes
 from beam_pipeline.sources.detect.draft import Draft
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.image_facts import ImageFacts, facts_of_file
@@ -139,9 +138,7 @@ def _may_start_with_class(boxes: list[_LineBox]) -> bool:
 
 
 def _class_list(argument: Argument, labels: list[str]) -> str:
-    if argument.options.has_classes or not all(map(is_number, filter(None, labels))):
-        return ""
-    return find_class_list(argument, [storage.parent(argument.path)])
+    return class_list_of_boxes(argument) if all(map(is_number, filter(None, labels))) else ""
 
 
 def size_columns(grid: Grid, free: list[int]) -> list[int]:

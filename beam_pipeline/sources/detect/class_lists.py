@@ -32,3 +32,9 @@ def find_class_list(argument: Argument, folders: Iterable[str]) -> str:
             "if one of them is right for all the images, give it as --classes"
         )
     return longest if lists.get(longest) else ""
+
+
+def class_list_of_boxes(argument: Argument) -> str:
+    """It says what the numbers mean, and --classes then gives the ids. If both are one list, --classes does both."""
+    path = find_class_list(argument, [storage.parent(argument.path)])
+    return "" if path and tuple(names_by_line(path)) == argument.options.given_classes else path

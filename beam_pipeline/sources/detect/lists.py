@@ -19,6 +19,7 @@ from beam_pipeline.sources.detect.boxes import (
     image_of,
     unnamed_table,
 )
+from beam_pipeline.sources.detect.class_lists import class_list_of_boxes
 from beam_pipeline.sources.detect.draft import Draft, draft_list
 from beam_pipeline.sources.detect.grid import Grid
 from beam_pipeline.sources.detect.label_choice import as_label
@@ -77,8 +78,9 @@ def _as_before(draft: Draft) -> ListDescription | BoxesDescription | None:
         return None
     known = replace(draft.known, syntax=draft.syntax, images=draft.images)
     if isinstance(known, BoxesDescription):
-        names = known.names_path
-        has_lost_names = names and (draft.argument.options.has_classes or not storage.exists(names))
+        if draft.argument.options.has_classes and not known.syntax.has_header:
+            known = replace(known, names_path=class_list_of_boxes(draft.argument))
+        has_lost_names = known.names_path and not storage.exists(known.names_path)
         return known if _may_be_boxes(draft) and not has_lost_names else None
     if objects := known.roles.objects:
         return known if objects.box_format and _may_be_boxes(draft) else None

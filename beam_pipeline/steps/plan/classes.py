@@ -71,7 +71,8 @@ def is_renumbered(before: Mapping[int, str], now: Mapping[int, str], held: Conta
         if run.known_classes and run.spec.class_map is None:
             cure = "keep the old ids with --label-type name"
         elif run.spec.schema != SEGMENTATION:
-            label_map = shlex.quote(storage.join(run.out, "latest/label_map.pbtxt"))
+            name = "objects-label.labels.txt" if run.spec.schema == "tfds" else "label_map.pbtxt"
+            label_map = shlex.quote(storage.join(run.out, f"latest/{name}"))
             cure = f"keep the old ids: add any new class to a copy of {label_map}, and give that as --classes"
     if run.spec.class_map is not None:
         cure = f"see that --class-map gives no class the name that another had, or {cure}"

@@ -1,5 +1,6 @@
 """Number the classes of objects and masks, so that an id never moves from one version to the next."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -28,11 +29,16 @@ class AnnotationSurvey:
     with_objects: int = 0  # rows, as are the next two
     with_masks: int = 0
     with_segments: int = 0
-    numbered: dict[int, str] = field(default_factory=dict)  # the classes in use that have ids, and their names
+    pairs: set[tuple[int, str]] = field(default_factory=set)  # the classes in use that have ids, with any names
     named: set[str] = field(default_factory=set)  # those that have none
     flags: set[str] = field(default_factory=set)
     keypoints: int = 0
     has_outlines: bool = False
+
+    @property
+    def numbered(self) -> dict[int, str]:
+        """An id has a name if any of its objects has one."""
+        return dict(sorted(self.pairs))
 
     def add(self, annotation: Annotation) -> None:
         self.with_masks += annotation.is_class_mask
@@ -44,7 +50,7 @@ class AnnotationSurvey:
             if one.number is None:
                 self.named.add(one.name)
             else:
-                self.numbered[one.number] = max(one.name, self.numbered.get(one.number, ""))
+                self.pairs.add((one.number, one.name))
             self.flags.update(flag for flag, _ in one.flags)
             self.keypoints = max(self.keypoints, len(one.keypoints))
             self.has_outlines |= one.outline is not None
@@ -53,7 +59,7 @@ class AnnotationSurvey:
         self.with_objects += other.with_objects
         self.with_masks += other.with_masks
         self.with_segments += other.with_segments
-        self.numbered |= {number: max(name, self.numbered.get(number, "")) for number, name in other.numbered.items()}
+        self.pairs |= other.pairs
         self.named |= other.named
         self.flags |= other.flags
         self.keypoints = max(self.keypoints, other.keypoints)
@@ -62,6 +68,8 @@ class AnnotationSurvey:
 
 def annotation_info(seen: AnnotationSurvey, rows: int, last: Manifest | None, run: Run) -> AnnotationInfo | None:
     _check_schema(seen, rows, run)
+    if not run.spec.classes:
+        _check_one_numbering(seen.pairs, run.known_ids)
     before = last.annotations if last else None
     info = _continued(seen, before, run)
     if not (last and before and info and before.kind == info.kind):
@@ -81,6 +89,21 @@ def annotation_info(seen: AnnotationSurvey, rows: int, last: Manifest | None, ru
     if goes_by_name and not run.renumber_classes:
         return _with_retired(info, before)
     return info
+
+
+def _check_one_numbering(in_use: set[tuple[int, str]], declared: Mapping[int, str]) -> None:
+    """Sources that declare no classes, such as other tools' records, show their numbering only in their objects."""
+    names = dict(declared)
+    for number, name in sorted(in_use):
+        if name and names.setdefault(number, name) != name:
+            raise DataError(
+                f"the class id {number} is both {names[number]!r} and {name!r}; number the names with --classes"
+            )
+    if names and (0, "") in in_use and 0 not in names:
+        raise DataError(
+            "some objects have bare class numbers from 0, and others have named classes from 1, so their numbers "
+            "cannot be compared; give every source its class names, or build them apart"
+        )
 
 
 def _is_sources_name(name: str, before: AnnotationInfo, now: AnnotationInfo) -> bool:

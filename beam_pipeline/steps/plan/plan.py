@@ -261,6 +261,8 @@ def _warnings(survey: Survey, stored: dict[str, str]) -> list[str]:
     warnings += lookalike_warnings(
         {*survey.class_names, *survey.annotations.named, *survey.annotations.numbered.values()}
     )
+    if len(spellings := sorted(split for split in survey.rows if split in ("val", "valid", "validation"))) > 1:
+        warnings.append(f"{' and '.join(spellings)} are separate splits; to join them, write val= before their sources")
     for path in survey.paths_in_two_splits:
         warnings.append(f"{counted(survey.counts.in_two_splits, 'path')} listed in two splits, such as {path}")
     return warnings
