@@ -71,7 +71,9 @@ class Parser(argparse.ArgumentParser):
         if unknown := re.match(r"unrecognized arguments: (?P<flag>-[^\s=]*)", message):
             if close := difflib.get_close_matches(unknown["flag"], self._option_string_actions, 1, 0.75):
                 message += f"; did you mean {close.pop()}?"
-            elif self.prog.endswith("build"):
+            elif self.prog.endswith(" rebuild"):
+                message += "; to change a recorded option, run `shardwright build` with it once"
+            elif self.prog.endswith(" build"):
                 message += "; Beam's flags go after --"
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 

@@ -30,7 +30,8 @@ def upgraded(entry: Entry, data: bytes, array_spec: ArraySpec | None, recipe: Re
         is_deep_png = entry.source_format == "PNG" and data[_PNG_DEPTH] == b"\x10"
         has_own_alpha = entry.channels == 4 and recipe.channels is None
         if is_deep_png or has_own_alpha or header._replace(tiff=None) != bands.Header():
-            return msgspec.structs.replace(entry, facts=convert_file(data, recipe).facts)
+            now = convert_file(data, recipe)
+            return msgspec.structs.replace(entry, facts=now.facts) if len(now.data) == entry.image_length else None
     except Rejected:
         return None
     return entry

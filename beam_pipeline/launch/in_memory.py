@@ -18,6 +18,8 @@ from beam_pipeline.sources.arguments import Sources
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.steps.run import Run
 
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")  # by name, since pandas need not be installed
+
 
 def _is_table(value: object) -> bool:
     """A DataFrame or an Arrow table."""
@@ -27,6 +29,8 @@ def _is_table(value: object) -> bool:
 def _is_data(value: object) -> bool:
     if isinstance(value, tuple) and len(value) == 2:  # images and labels
         value, _ = value
+    if isinstance(value, list) and value and hasattr(value[0], "__array_interface__"):
+        raise UsageError("give images in memory as one array, such as np.stack(images), or as Samples to WriteDataset")
     return _is_table(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
 
 
@@ -73,10 +77,24 @@ def saved(given: Any, reading: ReadOptions, run: Run) -> Iterator[tuple[Sources,
         yield sources, reading
 
 
+def _as_array(value: Any) -> np.ndarray:
+    """Python objects become text, and a missing one becomes blank, so that it is taken for no class."""
+    ragged = "the images or labels differ in length; give such labels as a column of a DataFrame, beside the paths"
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise UsageError(ragged) from None
+    if array.dtype != object:
+        return array
+    if any(np.ndim(cell) for cell in array.flat):
+        raise UsageError(ragged)
+    texts = ["" if type(cell).__name__ in _MISSING_TYPES else str(cell) for cell in array.flat]
+    return np.array(texts).reshape(array.shape)
+
+
 def _write(file: storage.Writer, value: Any, name: str) -> None:
     if name.endswith(".npy"):
-        array = np.asarray(value)
-        np.lib.format.write_array(file, array.astype(str) if array.dtype == object else array, allow_pickle=False)
+        np.lib.format.write_array(file, _as_array(value), allow_pickle=False)
         return
     import pyarrow
     from pyarrow import parquet

@@ -96,3 +96,7 @@ def test_the_archives_beside_a_list_are_offered():
 def test_list_sends_a_dataset_to_the_verbs_that_read_one(cli, cats):
     refused = cli("list", "out")
     assert refused.status == 2 and "`shardwright inspect`" in refused.err
+
+
+def test_rebuild_says_where_a_recorded_option_goes(cli):
+    assert "run `shardwright build` with it once" in cli("rebuild", "out", "--value-range", "0,4095").err

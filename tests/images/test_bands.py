@@ -19,6 +19,7 @@ from beam_pipeline.dataset.names import STAMPS
 from beam_pipeline.images import bands, convert
 from beam_pipeline.images.convert import convert_file
 from beam_pipeline.model.entry import Entry
+from beam_pipeline.model.recipe import Recipe
 from beam_pipeline.steps.commit.pixel_checks import PixelTally, pixel_problem
 from beam_pipeline.steps.write import shard
 from tests.helpers import build, encoded, manifest, pixels, put, put_list, shard_hashes
@@ -240,6 +241,17 @@ def test_an_upgrade_redoes_only_what_was_stored_in_part(monkeypatch, source):
     assert [build(source, value_range="0,4095").encoded for _ in range(2)] == [1, 0]
     build(source, "fresh", value_range="0,4095")
     assert shard_hashes() == shard_hashes("fresh")
+
+
+def test_an_upgrade_redoes_a_turned_deep_png_that_was_stored_in_8_bits(monkeypatch):
+    upright = Image.Exif()
+    upright[0x0112] = 6
+    put_files(encoded(TWELVE[..., 0] * 16, exif=upright))
+    with monkeypatch.context() as patch:
+        patch.setattr(Recipe, "keeps_deep_grey", False)
+        build_as_release_1_1(monkeypatch, size=None, encoding="original")
+    assert build(size=None, encoding="original").encoded == 1
+    assert Records("out")[0][0].max() == TWELVE[..., 0].max() * 16
 
 
 def test_an_upgrade_stops_at_a_stack_every_time(monkeypatch):

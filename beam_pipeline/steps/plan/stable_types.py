@@ -33,10 +33,11 @@ def stable_column(name: str, now: ColumnInfo, was: ColumnInfo | None, seen: Valu
     if (kept.type, kept.is_list, kept.length) == (was.type, was.is_list, was.length):
         return kept
     place = _place(seen, str(now.type)) if kept.type != was.type else ""
+    keep, accept = (shlex.quote(f"{name}={_declaration(info)}") for info in (was, now))
     raise DataError(
         f"the feature {name!r} was {_shaped(was.type, was)} and would now be {_shaped(str(kept.type), kept)}"
-        f"{place}, which would break its readers; mend the rows, "
-        f"or accept that with --feature {shlex.quote(f'{name}={_declaration(now)}')}"
+        f"{place}, which would break its readers; mend the rows, keep the type with --feature {keep}, "
+        f"or accept that with --feature {accept}"
     )
 
 
