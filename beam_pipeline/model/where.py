@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from beam_pipeline.errors import UsageError
 
 Values = Mapping[str, Any]  # None stands for an empty cell
@@ -134,7 +136,14 @@ def _compared(compare: Callable[[Any, Any], Any], first: Any, second: Any, text:
             f"--where: {text} compares text with a number ({first!r} and {second!r}); add or drop the quotation marks, "
             "or give the column a type with --feature"
         )
-    return bool(compare(first, second))
+    return bool(compare(_as_written(first), _as_written(second)))
+
+
+def _as_written(value: Any) -> Any:
+    """A float32 holds 0.2 as 0.20000000298, and is compared as the 0.2 that it stands for."""
+    if isinstance(value, float) and not value.is_integer() and float(np.float32(value)) == value:
+        return float(str(np.float32(value)))
+    return value
 
 
 def _is_in(member: Any, whole: Any, text: str) -> bool | None:

@@ -70,6 +70,8 @@ class LabelRule(Frozen, frozen=True):
     allows_blank: bool = False  # as no label or, among flags, as 0
     is_positional: bool = False  # a list with a member for each column
     is_inferred: bool = False  # nobody declared the type, so a cell that contradicts it is a reject
+    allows_null: bool = False  # as no label, whereas an empty text or list is one
+    first_id: int = 0  # an offset that the integers were stored with, and that is taken off
 
 
 class FeatureRule(Frozen, frozen=True):
@@ -263,6 +265,7 @@ class ParquetDescription(Description, frozen=True, kw_only=True, tag="parquet"):
     columns: tuple[str, ...]  # the first holds the images
     roles: Roles
     mask_column: str = ""
+    mask_classes: tuple[str, ...] = ()
     keys: Literal["path", "row"] = "path"
     labels_by_name: bool = False  # integer labels are read as the names that their file gives them
 
@@ -273,8 +276,11 @@ class RecordsDescription(Description, frozen=True, kw_only=True, tag="tfrecords"
     shape: tuple[int, ...] = ()
     label: str = ""
     label_type: Literal["int", "name", "text", "float", "none"] = "none"
+    label_list: LabelRule | None = None  # if a label has several numbers
+    is_label_unseen: bool = False  # no sampled record had one, so a record that has is a reject
     key: str = ""
     has_objects: bool = False
+    keypoint_names: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
 
 

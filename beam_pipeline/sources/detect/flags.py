@@ -120,7 +120,7 @@ def _takes_label_type(one: kinds.Description, given: str) -> bool:
         case kinds.ArrayDescription() | kinds.ParquetDescription():
             return given != "folder"
         case kinds.RecordsDescription(has_objects=False):
-            return given == one.label_type
+            return given == one.label_type or (one.label_list is not None and given in ("multi", "multi-hot"))
         case kinds.DatasetDescription():
             return one.labels != "as stored"
         case kinds.CifarDescription():

@@ -48,6 +48,18 @@ def numbered_labels(grid: Grid, columns: list[int]) -> list[int]:
     return [index for index in columns if _NUMBERED_LABEL.fullmatch(plain_name(grid.title(index)))]
 
 
+def check_vector_order(grid: Grid, columns: list[int]) -> None:
+    """A value's place says what it is, and label2 before label1 gives it two places."""
+    if numbered_labels(grid, columns) != columns:
+        return
+    in_file = list(map(grid.title, columns))
+    by_number = sorted(in_file, key=lambda title: int(re.sub(r"[^0-9]", "", plain_name(title))))
+    if by_number != in_file:
+        orders = map(",".join, (by_number, in_file))
+        answers = [Answer(f"the label is {order}", {"label_column": order}) for order in orders]
+        raise Ambiguous(f"{grid.name}: the label's columns are not in the order of their numbers", answers)
+
+
 def as_label(grid: Grid, column: int) -> Answer:
     return Answer(f"{grid.title(column)} is the label", {"label_column": grid.title(column)})
 

@@ -9,7 +9,7 @@ from beam_pipeline.dataset.documents import check_ours, from_json
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.annotation import DETECTION, SEGMENTATION
 from beam_pipeline.model.ledger import LEDGER, ExportedFile, Ledger
-from beam_pipeline.sources.description import Description, FolderDescription
+from beam_pipeline.sources.description import Description, FolderDescription, LabelRule, ParquetDescription
 from beam_pipeline.sources.detect.inventory import take_inventory
 from beam_pipeline.sources.detect.question import Argument, DescribeFiles
 from beam_pipeline.sources.read.files import ignore_rule
@@ -43,8 +43,8 @@ def describe_own_export(argument: Argument, describe_files: DescribeFiles) -> li
         raise DataError(f"{stray} is no part of the export in {argument.name}; leave it out with --ignore")
     is_ignored = ignore_rule(argument.options.ignored, argument.path)
     shards = [_shard(argument, ledger, file) for file in ledger.files if file.records and not is_ignored(file.name)]
-    is_by_id = argument.options.label_column is None and argument.options.label_type in ("auto", ledger.label_type)
-    return [_with_classes(one, ledger) if is_by_id else one for one in describe_files(shards)]
+    is_own_label = argument.options.label_column in (None, "label")
+    return [_with_classes(one, ledger) if is_own_label else one for one in describe_files(shards)]
 
 
 def _shard(folder: Argument, ledger: Ledger, file: ExportedFile) -> Argument:
@@ -53,6 +53,8 @@ def _shard(folder: Argument, ledger: Ledger, file: ExportedFile) -> Argument:
     skipped = ["cls", "txt", "filename", "label_name"] if ledger.container == "webdataset" else []
     if ledger.container == "parquet" and given.path_column is None:
         stated["path_column"] = "image"
+    if ledger.container == "parquet" and given.split_column is None:
+        stated["split_column"] = "none"
     if ledger.annotations == DETECTION:
         stated |= {"box_format": "xywh", "box_units": "pixels"}
     elif ledger.annotations == SEGMENTATION:
@@ -62,6 +64,9 @@ def _shard(folder: Argument, ledger: Ledger, file: ExportedFile) -> Argument:
         skipped += ["label"] * (ledger.label_type != "none")
     elif given.label_column is None:
         stated["label_column"] = "label"
+        if ledger.container == "webdataset" and ledger.classes and given.label_type in ("name", "text"):
+            stated["label_column"] = "label_name"
+            skipped.append("label")
         stated["label_type"] = ledger.label_type if given.label_type == "auto" else given.label_type
     shard = folder.inside(file.name).with_options(
         **stated, feature=dict.fromkeys(skipped, "skip") | dict(given.feature)
@@ -70,7 +75,19 @@ def _shard(folder: Argument, ledger: Ledger, file: ExportedFile) -> Argument:
 
 
 def _with_classes(description: Description, ledger: Ledger) -> Description:
-    """Parquet files name their classes themselves."""
+    """Parquet files name the classes of their labels and objects themselves."""
+    if isinstance(description, ParquetDescription):
+        roles, label = description.roles, description.roles.label
+        mask_classes = tuple(ledger.classes) if ledger.annotations == SEGMENTATION else ()
+        roles = replace(roles, label=label and _as_exported(label, ledger))
+        return replace(description, roles=roles, mask_classes=mask_classes)
     if isinstance(description, FolderDescription) and description.sidecars and description.label:
-        return replace(description, sidecars=replace(description.sidecars, classes=tuple(ledger.classes)))
+        classes = tuple(ledger.classes[ledger.first_id :]) if description.label.type == "int" else ()
+        sidecars = replace(description.sidecars, classes=classes)
+        return replace(description, sidecars=sidecars, label=_as_exported(description.label, ledger))
     return description
+
+
+def _as_exported(label: LabelRule, ledger: Ledger) -> LabelRule:
+    """Its ids lose their offset, as those of a dataset do."""
+    return replace(label, allows_null=True, first_id=ledger.first_id)

@@ -15,14 +15,15 @@ from beam_pipeline.sources.description import (
     CifarDescription,
     DatasetDescription,
     Description,
+    LabelRule,
     RecordsDescription,
 )
-from beam_pipeline.sources.detect.labels import LabelColumn, check_not_free_text
+from beam_pipeline.sources.detect.labels import LabelColumn, check_not_free_text, label_rule
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.splits import with_split
 from beam_pipeline.sources.options import ReadOptions, parse_shape
 from beam_pipeline.sources.read.cifar import PIXEL_BYTES
-from beam_pipeline.sources.read.record_objects import has_objects
+from beam_pipeline.sources.read.record_objects import has_objects, keypoint_names
 from beam_pipeline.sources.read.records import foreign_image
 from beam_pipeline.sources.values import cell_text
 from beam_pipeline.tfrecord import foreign
@@ -67,11 +68,13 @@ def _is_records(_: str, start: bytes) -> bool:
     return is_record_start(start)
 
 
-def _sampled_records(argument: Argument) -> list[Record]:
+def _sampled_records(argument: Argument, having: str = "") -> list[Record]:
     records: list[Record] = []
     size = 0
     with open_records(argument.path) as stream:
-        for frame in itertools.islice(frames(stream, argument.path), _SAMPLED_RECORDS):
+        found = frames(stream, argument.path)
+        wanted = (frame for frame in found if not having or parse_example(frame.payload, only=(having,)))
+        for frame in itertools.islice(wanted, _SAMPLED_RECORDS):
             record = parse_example(frame.payload)
             if not records and (record is None or feature_list_names(frame.payload)):
                 raise DataError(
@@ -79,7 +82,7 @@ def _sampled_records(argument: Argument) -> list[Record]:
                 )
             records.append(record or {})
             size += len(frame.payload)
-            if size > _SAMPLED_BYTES or has_objects(records[-1], SCHEMAS[DETECTION]):
+            if size > _SAMPLED_BYTES or ((boxes := records[-1].get(SCHEMAS[DETECTION]["xmin"])) and boxes.values):
                 break
     return records
 
@@ -87,6 +90,8 @@ def _sampled_records(argument: Argument) -> list[Record]:
 def _describe_records(argument: Argument) -> RecordsDescription:
     name, options = argument.name, argument.options
     records = _sampled_records(argument)
+    if options.label_column is not None and not any(options.label_column in record for record in records):
+        records += _sampled_records(argument, having=str(options.label_column))
     features: Record = {}  # each as the first record to have it holds it: one without objects may lack theirs
     for record in records:
         features = record | {one: feature for one, feature in features.items() if feature.values}
@@ -98,6 +103,8 @@ def _describe_records(argument: Argument) -> RecordsDescription:
     with_objects = options.schema == DETECTION or has_objects(features, SCHEMAS[DETECTION])
     label = "" if with_objects or options.label_type == "none" else _label_feature(argument, features)
     kind: Any = {BYTES: "name", FLOAT: "float"}.get(str(features[label].kind), "int") if label else "none"
+    if label_list := _label_list(argument, [list(one[label].values) for one in records if label in one], kind):
+        kind = label_list.type
     if label and options.label_type in ("name", "text") and (kind == "name" or options.label_type == "name"):
         kind = options.label_type
     elif kind == "name":
@@ -114,11 +121,24 @@ def _describe_records(argument: Argument) -> RecordsDescription:
         shape=parse_shape(options.shape) if options.shape else (),
         label=label,
         label_type=kind,
+        label_list=label_list,
+        is_label_unseen=not label and not with_objects and options.label_type != "none",
         key=next(filter(_FILE_NAME.fullmatch, features), ""),
         has_objects=with_objects,
+        keypoint_names=keypoint_names(records[-1], SCHEMAS[DETECTION]),
         left_out=tuple(sorted({*stale, *_skipped(options)})),
     )
     return with_split(description, argument)
+
+
+def _label_list(argument: Argument, labels: list[Any], kind: str) -> LabelRule | None:
+    """Several integers are flags, class ids or a vector, as in any other source."""
+    given = argument.options.label_type
+    if kind in ("int", "float") and given in ("multi", "multi-hot"):
+        return label_rule(LabelColumn(labels, argument.name), given)
+    if kind == "int" and given in ("auto", "name", "float") and any(len(label) > 1 for label in labels):
+        return label_rule(LabelColumn(labels, argument.name), "float" if given == "float" else "auto")
+    return None
 
 
 def _label_feature(argument: Argument, features: Record) -> str:

@@ -76,6 +76,8 @@ def describe_parquet(arguments: list[Argument]) -> ParquetDescription:
     roles = object_roles(grid, 0, argument, lambda row: seen().get(id(row))) or _roles(grid, argument)
     label = roles.label.columns[0] if roles.label and len(roles.label.columns) == 1 else ""
     first_label = rows[0].get(label)
+    if label and options.label_type == "text" and declared_classes(argument.path, label):
+        raise UsageError(f"--label-type text would store the class numbers of {argument.name}; use --label-type name")
     wants_names = bool(label) and options.label_type == "name" and not isinstance(first_label, str)
     if by_name := wants_names and all(declared_classes(path, label) for path in files):
         as_numbers = "multi" if isinstance(first_label, list) else "int"

@@ -12,12 +12,12 @@ from beam_pipeline.model.sample import has_image_extension
 from beam_pipeline.sources.description import LabelRule, Roles
 from beam_pipeline.sources.detect.features import feature_rule
 from beam_pipeline.sources.detect.grid import Grid
-from beam_pipeline.sources.detect.label_choice import choose_label, numbered_labels
+from beam_pipeline.sources.detect.label_choice import check_vector_order, choose_label, numbered_labels
 from beam_pipeline.sources.detect.labels import KINDS, MEANINGS, LabelColumn, are_flags, folder_rule, label_rule
 from beam_pipeline.sources.detect.notation import notations, only_notation
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.split_column import find_split_column
-from beam_pipeline.sources.names import INDEX_HEADERS, is_plain_folder, parent_folder, plain_name
+from beam_pipeline.sources.names import CLASS_HEADERS, INDEX_HEADERS, is_plain_folder, parent_folder, plain_name
 from beam_pipeline.sources.values import is_blank, is_number, plain_number, whole_number
 
 NO_LABEL = Answer("there is no label", {"label_type": "none"})
@@ -51,7 +51,8 @@ def assign_roles(grid: Grid, clues: Clues, argument: Argument) -> Roles:
     if options.label_column is not None and not clues.has_no_label and given not in ("none", "folder"):
         labels = [grid.find("--label-column", name) for name in label_columns(grid, options.label_column)]
     free = [index for index in range(grid.width) if index not in (*clues.image_columns, *labels)]
-    undeclared = [index for index in free if index not in declared and index != group]
+    only_groups = group is not None and not grid.named(CLASS_HEADERS, [group])
+    undeclared = [index for index in free if index not in declared and not (index == group and only_groups)]
     split = find_split_column(grid, undeclared, argument, has_images=bool(clues.image_columns))
     free = [index for index in free if not split or grid.title(index) != split.column]
     candidates = [index for index in undeclared if index in free]
@@ -66,6 +67,8 @@ def assign_roles(grid: Grid, clues: Clues, argument: Argument) -> Roles:
         candidates = [one for one in candidates if one not in left_out and (one in clues.joined or not clues.joined)]
         labels = choose_label(grid, candidates, clues.not_in_test, clues.paths, given)
     label = None if clues.has_no_label or given == "none" else _label_rule(grid, labels, clues, argument)
+    if label and label.is_positional and options.label_column is None:
+        check_vector_order(grid, labels)
     types = dict.fromkeys(partitions, "bytes") | declared
     others = [index for index in free if index not in (*labels, *left_out)]
     features = {grid.title(index): feature_rule(grid, index, types.get(index), options) for index in others}

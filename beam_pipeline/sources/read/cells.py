@@ -31,6 +31,8 @@ _LABEL_WORDS = {"int": "integer", "name": "class name"}
 
 
 def parse_label(rule: LabelRule, cell: RawCell) -> Label:
+    if cell is None and rule.allows_null:
+        return None
     if rule.flags:
         flags = [0 if rule.allows_blank and is_blank(flag) else whole_number(flag) for flag in items(cell)]
         if len(flags) != len(rule.flags) or not set(flags) <= {1, 0, -1}:
@@ -74,7 +76,7 @@ def _one_label(rule: LabelRule, cell: RawCell) -> Value:
 def _number_label(rule: LabelRule, cell: RawCell) -> Value:
     number = plain_number(cell, rule.notation)
     if rule.type == "int" and (whole := whole_number(number)) is not None:
-        return whole
+        return whole - rule.first_id
     if rule.type == "float" and is_number(number) and math.isfinite(value := float(number)):
         if rule.is_inferred and is_changed_by_float32(value):
             raise Rejected(f"a float32 cannot hold the label {cell}; use --label-type text, or float to round it")

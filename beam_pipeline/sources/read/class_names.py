@@ -1,5 +1,7 @@
 """The names that sources give their classes. An integer label must mean one class in all of them."""
 
+from collections.abc import Sequence
+
 from beam_pipeline.errors import DataError, Rejected
 from beam_pipeline.sources.read.source import Source
 
@@ -21,6 +23,20 @@ def known_classes(sources: list[Source], has_classes: bool) -> Names:
                 )
         longest = max(longest, names, key=len)
     return longest
+
+
+def check_given_classes(sources: list[Source], classes: Sequence[str], label_offset: int) -> None:
+    """--classes may spell a source's names anew, but it moves no number, so it must move no name."""
+    numbers = {name: number for number, name in enumerate(classes, -min(label_offset, 0)) if name}
+    for source in (source for source in sources if source.label_type != "name"):
+        for file, names in (source.class_lists or {source.name: source.classes}).items():
+            for number, name in enumerate(names):
+                if numbers.get(name, number) != number and name != str(number):  # which stands for no name
+                    cure = "build from the original annotations" if source.schema else "use --label-type name"
+                    raise DataError(
+                        f"the class {name!r} has the number {number} in {file}, but {numbers[name]} in --classes; "
+                        f"keep the source's order, or {cure} to match the classes by name"
+                    )
 
 
 def name_of(number: int, names: Names) -> str:

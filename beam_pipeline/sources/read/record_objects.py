@@ -10,10 +10,17 @@ from beam_pipeline.model.fields.objects import stored_boxes, stored_ids
 from beam_pipeline.model.formats import file_header
 from beam_pipeline.model.geometry import Size
 from beam_pipeline.model.layout import Layout
+from beam_pipeline.sources.values import cell_text
 
 
 def has_objects(record: Record, roles: Mapping[str, str]) -> bool:
     return roles["xmin"] in record
+
+
+def keypoint_names(record: Record, roles: Mapping[str, str]) -> tuple[str, ...]:
+    """Each object repeats them, so these are the first one's."""
+    texts, boxes = (record[roles[role]].values if roles[role] in record else () for role in ("keypoint_text", "xmin"))
+    return tuple(cell_text(text) for text in texts[: len(texts) // len(boxes)]) if boxes else ()
 
 
 def stored_objects(record: Record, roles: Mapping[str, str], line: int = 0) -> list[Instance]:

@@ -16,15 +16,16 @@ from beam_pipeline.model.annotation import DETECTION, Annotation
 from beam_pipeline.model.features import BYTES, Feature, Record
 from beam_pipeline.model.fields.base import StoredImage
 from beam_pipeline.model.formats import file_header, image_format
-from beam_pipeline.model.labels import Label
+from beam_pipeline.model.labels import Label, members_of
 from beam_pipeline.model.recipe import CHANNELS
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import DEFAULT_SPLIT, Sample, normal_text
 from beam_pipeline.model.schemas import SCHEMAS
-from beam_pipeline.sources.description import DatasetDescription, Description, RecordsDescription
+from beam_pipeline.sources.description import DatasetDescription, Description, LabelRule, RecordsDescription
 from beam_pipeline.sources.options import parse_shape
+from beam_pipeline.sources.read.cells import label_in_words, parse_label
 from beam_pipeline.sources.read.class_names import name_of
-from beam_pipeline.sources.read.record_objects import has_objects, stored_objects
+from beam_pipeline.sources.read.record_objects import has_objects, keypoint_names, stored_objects
 from beam_pipeline.sources.read.source import WHOLE, Part, Reader
 from beam_pipeline.tfrecord import foreign
 from beam_pipeline.tfrecord.files import DAMAGED, open_records
@@ -66,6 +67,7 @@ class _RecordReader(Reader[_D]):
     files: list[RecordFile]
     shape: Sequence[int] = ()
     lists: frozenset[str] = frozenset()  # features that are lists, even with one value
+    label_list: LabelRule | None = None
     label_offset = 0
 
     def parts(self, is_parallel: bool = False) -> list[Part]:
@@ -143,12 +145,13 @@ class _RecordReader(Reader[_D]):
         values = list(feature.values)
         if self.label_type == "name" and feature.kind == BYTES:
             values = [normal_text(value.decode(errors="replace")) for value in values]
-        elif self.classes:
-            values = [value - self.label_offset for value in values]
+        else:
+            if self.label_list:
+                values = list(members_of(parse_label(self.label_list, values)))
+            if self.label_offset:
+                values = [value - self.label_offset for value in values]
             if self.label_type == "name":
-                values = [name_of(value, self.classes) for value in values]
-        elif self.label_type == "name":
-            values = list(map(str, values))
+                values = [name_of(value, self.classes) if self.classes else str(value) for value in values]
         label: Label = values[0] if len(values) == 1 and name not in self.lists else tuple(values)
         return label
 
@@ -196,7 +199,7 @@ class DatasetSource(_RecordReader[DatasetDescription]):
             self.keypoint_names, self.forbids_turning = manifest.annotations.keypoints, manifest.ignores_exif
 
     def in_words(self) -> str:
-        if self.classes and self.label_offset:
+        if self.label_offset:
             return f"{self._words}; its ids start at {self.label_offset}, and are read as starting at 0"
         return self._words
 
@@ -212,10 +215,22 @@ class RecordsSource(_RecordReader[RecordsDescription]):
         self.label_type, self.shape = description.label_type, description.shape
         if roles:
             self.schema, self.forbids_turning = DETECTION, True  # TensorFlow's decoders ignore EXIF
+        self.keypoint_names, self.label_list = description.keypoint_names, description.label_list
+        if self.label_list:
+            self.lists, self.classes = frozenset([label]), tuple(map(str, self.label_list.flags))
+
+    def _filled(self, sample: Sample, record: Record, file: RecordFile) -> Sample:
+        if self.description.is_label_unseen and (names := foreign.label_names(record)):
+            raise Rejected(f"the record has a label, unlike those that were sampled; use --label-column {names[0]}")
+        if self.keypoint_names and keypoint_names(record, SCHEMAS[DETECTION]) not in ((), self.keypoint_names):
+            raise Rejected("the record names its keypoints unlike the first; write all with the same, in one order")
+        return super()._filled(sample, record, file)
 
     def in_words(self) -> str:
         description = self.description
         target = f"label: {description.label}" if description.label else "no labels"
+        if self.label_list:
+            target += f" ({label_in_words(self.label_list)})"
         words = ["TFRecords", f"image: {description.image}", "with objects" if description.has_objects else target]
         if description.left_out:
             words.append(f"left out: {', '.join(description.left_out)}")

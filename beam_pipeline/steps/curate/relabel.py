@@ -119,7 +119,10 @@ class Relabeller:
         example = next(iter(members_of(label)), _EXAMPLES.get(self._label_kind, ""))
         if isinstance(label, tuple) or (label is None and self._label_kind != "text" and "|" in correction.label):
             texts = map(cell_text, items(correction.label, on_spaces=False))
-            return tuple(self._like(example, text, where) for text in texts)
+            new = tuple(self._like(example, text, where) for text in texts)
+            if isinstance(example, float) and label and len(new) != len(label):
+                raise DataError(f"{where}: the label of {sample.key!r} has {len(label)} numbers; give as many, with |")
+            return new
         return self._like(example, correction.label, where)
 
     def _like(self, example: object, text: str, where: str) -> Any:

@@ -1,0 +1,124 @@
+"""A label means in a dataset what it meant in its source."""
+
+import numpy as np
+import pytest
+
+from beam_pipeline import DataError, Records, UsageError
+from beam_pipeline.model.where import Where
+from tests.annotated import scenes
+from tests.helpers import build, encoded, offered, pixels, put, put_image, readers, samples
+from tests.sources.test_class_names import table
+from tests.transforms.planning import rows_of
+
+
+def put_records(path, rows):
+    import tensorflow as tf
+
+    with tf.io.TFRecordWriter(path) as writer:
+        for row in rows:
+            example = tf.train.Example()
+            for name, values in {"image": [encoded(pixels(0))], **row}.items():
+                kind = {int: "int64_list", float: "float_list", bytes: "bytes_list"}[type(values[0])]
+                getattr(example.features.feature[name], kind).value.extend(values)
+            writer.write(example.SerializeToString())
+    return path
+
+
+def put_table(path, header, rows):
+    for row in rows:
+        put_image(row.split(",")[0])
+    return str(put(path, "\n".join([header, *rows]) + "\n"))
+
+
+def labels(sources, **options):
+    return [one.problem or one.label for one in sorted(samples(sources, **options), key=lambda one: one.key)]
+
+
+def test_integer_lists_in_records_may_be_flags():
+    hot = put_records("hot.tfrecord", [{"label": [0, 0, 1]}, {"label": [1, 1, 0]}])
+    assert labels(hot) == labels(hot, label_type="multi-hot") == [(2,), (0, 1)]
+    pairs = put_records("pairs.tfrecord", [{"label": [0, 1]}, {"label": [1, 0]}])
+    assert offered(pairs) == [{"label_type": kind} for kind in ("multi-hot", "multi", "float")]
+
+
+def test_a_label_that_only_later_records_have_is_not_lost():
+    late = put_records("late.tfrecord", [{}] * 200 + [{"label": [3]}])
+    assert "--label-column label" in samples(late)[-1].problem
+    assert samples(late, label_column="label")[-1].label == 3
+    assert not samples(late, label_type="none")[-1].problem
+
+
+def test_records_keep_the_names_of_their_keypoints():
+    def row(*names):
+        box = {
+            f"image/object/bbox/{side}": [0.1 if "min" in side else 0.9] for side in ("xmin", "ymin", "xmax", "ymax")
+        }
+        points = {"x": [0.2, 0.4], "y": [0.2, 0.4], "text": list(names)}
+        return box | {f"image/object/keypoint/{name}": values for name, values in points.items()}
+
+    first = put_records("a.tfrecord", [row(b"head", b"tail"), row(b"tail", b"head")])
+    assert readers(first)[0].keypoint_names == ("head", "tail")
+    assert [bool(one.problem) for one in samples(first)] == [False, True]
+    with pytest.raises(DataError, match="has the keypoint 'head'"):
+        readers([first, put_records("b.tfrecord", [row(b"tail", b"head")])])
+
+
+def test_the_label_may_be_the_group():
+    source = put_table("a.csv", "file,label,note", ["a.png,cat,x", "b.png,dog,y"])
+    assert labels(source, split_by="label") == ["cat", "dog"]
+
+
+def test_the_order_of_a_vector_is_not_guessed():
+    source = put_table("a.csv", "file,label2,label1", ["a.png,7.5,0.25"])
+    assert offered(source) == [{"label_column": "label1,label2"}, {"label_column": "label2,label1"}]
+
+
+def test_a_corrected_vector_keeps_its_length():
+    rows = samples(put_table("a.csv", "file,label1,label2", ["a.png,7.5,0.25"]))
+    assert rows_of(rows, corrections=put("c.csv", "key,label\na.png,3|4\n"))["a.png"].label == (3, 4)
+    with pytest.raises(DataError, match=r"c\.csv:2.*has 2 numbers"):
+        rows_of(rows, corrections=put("c.csv", "key,label\na.png,3\n"))
+
+
+def test_a_float32_is_compared_as_it_was_written():
+    assert Where("w <= 0.2 and w in (0.2, 1) and not w > 0.2").holds({"w": float(np.float32(0.2))})
+    assert not Where("w <= 0.2").holds({"w": 0.200000001})
+
+
+def test_declared_classes_are_neither_swapped_nor_stored_as_digits():
+    table("a.parquet", ["dog", "cat"], "a")
+    with pytest.raises(DataError, match=r"'dog' has the number 0 in .*a\.parquet, but 1 in --classes"):
+        build("a.parquet", classes=["cat", "dog"])
+    with pytest.raises(UsageError, match="use --label-type name"):
+        readers("a.parquet", label_type="text")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (("0", "1"), {}, [0, 1, None]),
+        (("0", "1"), {"classes": ["cat", "dog"]}, [0, 1, None]),
+        (("0", "0|1"), {"label_type": "multi"}, [(0,), (0, 1), None]),
+    ],
+)
+def test_a_dataset_and_its_exports_read_as_their_source_did(cli, cells, options, expected):
+    source = put_table("a.csv", "file,label,fold", [f"a.png,{cells[0]},train", f"b.png,{cells[1]},val"])
+    bare = put_table("b.csv", "file", ["c.png"])
+    build([source, bare], label_offset=1, split_column="none", shards=1, **options)
+    assert labels("out") == expected
+    for container in ("parquet", "webdataset"):
+        assert not cli("export", "out", "-o", container, "--format", container).status
+        assert sorted(labels(container), key=str) == sorted(expected, key=str)
+        assert readers(container)[0].classes == tuple(options.get("classes", ()))
+        assert {(one.features or {}).get("fold") for one in samples(container)} == {"train", "val", None}
+        if "classes" in options:
+            assert set(labels(container, label_type="name")) == {"cat", "dog", None}
+
+
+def test_exported_masks_keep_their_class_names(cli):
+    scenes.build_annotated(scenes.as_masks(), classes=["ground", "red", "green", "blue"])
+    assert not cli("export", "out", "-o", "copy", "--format", "parquet").status
+    names = Records("out").classes
+    assert readers("copy")[0].class_ids == names
+    with pytest.raises(DataError, match="in --classes"):
+        build("copy", "again", classes=list(names.values())[::-1])
