@@ -26,7 +26,6 @@ class Ledger(Struct, frozen=True, kw_only=True):
     is_whole: bool = True  # if not, `files` has both those that go and those that come
     files: list[ExportedFile]
     classes: list[str]  # by exported id
-    first_id: int = 0  # the dataset's --label-offset, which the exported ids include
     label_type: str  # as --label-type takes it
     annotations: str | None
     can_be_built: bool

@@ -71,7 +71,6 @@ class LabelRule(Frozen, frozen=True):
     is_positional: bool = False  # a list with a member for each column
     is_inferred: bool = False  # nobody declared the type, so a cell that contradicts it is a reject
     allows_null: bool = False  # as no label, whereas an empty text or list is one
-    first_id: int = 0  # an offset that the integers were stored with, and that is taken off
 
 
 class FeatureRule(Frozen, frozen=True):

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from beam_pipeline import DataError, Records, UsageError
+from beam_pipeline import DataError, Question, Records, UsageError
 from beam_pipeline.model.where import Where
 from tests.annotated import scenes
 from tests.helpers import build, encoded, offered, pixels, put, put_image, readers, samples
@@ -73,6 +74,23 @@ def test_the_order_of_a_vector_is_not_guessed():
     assert offered(source) == [{"label_column": "label1,label2"}, {"label_column": "label2,label1"}]
 
 
+def test_a_vector_has_one_order_in_all_lists_and_versions():
+    first, second = put_table("a.csv", "file,x,y", ["a.png,1.5,2"]), put_table("b.csv", "file,y,x", ["a.png,2,1.5"])
+    orders = [{"label_column": "x,y"}, {"label_column": "y,x"}]
+    assert offered([first, second], label_type="float") == orders
+    build(first, label_type="float")
+    with pytest.raises(Question, match="not in the order x, y"):
+        build(put(first, "file,y,x\na.png,2,1.5\n"), label_type="float")
+
+
+def test_originals_whose_exif_was_ignored_stay_unturned_in_the_next_dataset():
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    build(put("cat/a.jpg", encoded(pixels(0), "JPEG", exif=turned)).parent, size=None, encoding="original", exif=False)
+    build("out", "next", size="native")
+    assert Records("next", as_dict=True)[0]["image_raw"].shape == (16, 20, 3)
+
+
 def test_a_corrected_vector_keeps_its_length():
     rows = samples(put_table("a.csv", "file,label1,label2", ["a.png,7.5,0.25"]))
     assert rows_of(rows, corrections=put("c.csv", "key,label\na.png,3|4\n"))["a.png"].label == (3, 4)
@@ -104,7 +122,7 @@ def test_declared_classes_are_neither_swapped_nor_stored_as_digits():
 def test_a_dataset_and_its_exports_read_as_their_source_did(cli, cells, options, expected):
     source = put_table("a.csv", "file,label,fold", [f"a.png,{cells[0]},train", f"b.png,{cells[1]},val"])
     bare = put_table("b.csv", "file", ["c.png"])
-    build([source, bare], label_offset=1, split_column="none", shards=1, **options)
+    build([source, bare], split_column="none", shards=1, **options)
     assert labels("out") == expected
     for container in ("parquet", "webdataset"):
         assert not cli("export", "out", "-o", container, "--format", container).status

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.model.annotation import DETECTION, moved_keypoint
+from beam_pipeline.model.annotation import DETECTION, SEGMENTATION, moved_keypoint
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources import description as kinds
+from beam_pipeline.sources.detect.label_choice import check_same_order, vector_columns
 from beam_pipeline.sources.detect.labels import MEANINGS
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Context, Described
 from beam_pipeline.sources.detect.roles import NO_LABEL
@@ -56,6 +57,7 @@ def open_sources(found: list[Described], options: ReadOptions) -> list[Source]:
     _check_labels(sources, options)
     _check_annotations(sources, options)
     _check_keypoints(sources)
+    _check_vectors(sources)
     _check_columns(sources, options)
     return _with_distinct_ids(sources, options.is_divided, found[0][0].context)
 
@@ -95,8 +97,8 @@ def _check_annotations(sources: list[Source], options: ReadOptions) -> None:
     unturned = [source for source in sources if source.forbids_turning]
     if unturned and len(unturned) < len(sources) and options.exif:
         raise Ambiguous(
-            f"the boxes of {unturned[0].name} lie on its images as they are stored, and those of other sources on the "
-            "images as EXIF turns them; build them apart",
+            f"{unturned[0].name} and its annotations take the images as they are stored, and other sources as EXIF "
+            "turns them; build them apart",
             [Answer("no image of any source is to be turned", {"exif": False})],
             always_asks=True,
         )
@@ -113,7 +115,15 @@ def _check_class_ids(sources: list[Source]) -> None:
             elif name in earlier_ids and source.class_ids.get(earlier_ids[name]) != name:
                 problem = f"the class {name!r} has the id {number} in {source.name}, but {earlier_ids[name]}"
             if problem:
-                raise DataError(f"{problem} in an earlier source; number the names yourself with --classes")
+                cure = "build them apart" if source.schema == SEGMENTATION else "number the names with --classes"
+                raise DataError(f"{problem} in an earlier source; {cure}")
+
+
+def _check_vectors(sources: list[Source]) -> None:
+    orders: dict[frozenset[str], tuple[str, ...]] = {}
+    for source in sources:
+        if columns := vector_columns(source.description):
+            check_same_order(source.name, columns, orders.setdefault(frozenset(columns), columns))
 
 
 def _check_keypoints(sources: list[Source]) -> None:

@@ -2,6 +2,7 @@
 
 import re
 
+from beam_pipeline.sources.description import Description, ListDescription, ParquetDescription
 from beam_pipeline.sources.detect.grid import Grid, are_one_to_one
 from beam_pipeline.sources.detect.labels import are_flags
 from beam_pipeline.sources.detect.question import Ambiguous, Answer
@@ -48,16 +49,24 @@ def numbered_labels(grid: Grid, columns: list[int]) -> list[int]:
     return [index for index in columns if _NUMBERED_LABEL.fullmatch(plain_name(grid.title(index)))]
 
 
-def check_vector_order(grid: Grid, columns: list[int]) -> None:
-    """A value's place says what it is, and label2 before label1 gives it two places."""
-    if numbered_labels(grid, columns) != columns:
-        return
-    in_file = list(map(grid.title, columns))
-    by_number = sorted(in_file, key=lambda title: int(re.sub(r"[^0-9]", "", plain_name(title))))
-    if by_number != in_file:
-        orders = map(",".join, (by_number, in_file))
+def check_vector_order(grid: Grid, columns: list[int], last: Description | None) -> None:
+    """A value's place says what it is, so it must be the place that its number or the last build gives it."""
+    in_file, usual = tuple(map(grid.title, columns)), vector_columns(last)
+    if numbered_labels(grid, columns) == columns:
+        usual = tuple(sorted(in_file, key=lambda title: int(re.sub(r"[^0-9]", "", plain_name(title)))))
+    check_same_order(grid.name, in_file, usual)
+
+
+def vector_columns(description: Description | None) -> tuple[str, ...]:
+    label = description.roles.label if isinstance(description, ListDescription | ParquetDescription) else None
+    return label.columns if label and label.is_positional else ()
+
+
+def check_same_order(name: str, columns: tuple[str, ...], usual: tuple[str, ...]) -> None:
+    if columns != usual and set(columns) == set(usual):
+        orders = map(",".join, (usual, columns))
         answers = [Answer(f"the label is {order}", {"label_column": order}) for order in orders]
-        raise Ambiguous(f"{grid.name}: the label's columns are not in the order of their numbers", answers)
+        raise Ambiguous(f"{name}: the label's columns are not in the order {', '.join(usual)}", answers)
 
 
 def as_label(grid: Grid, column: int) -> Answer:

@@ -9,7 +9,7 @@ from beam_pipeline.dataset.documents import check_ours, from_json
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.annotation import DETECTION, SEGMENTATION
 from beam_pipeline.model.ledger import LEDGER, ExportedFile, Ledger
-from beam_pipeline.sources.description import Description, FolderDescription, LabelRule, ParquetDescription
+from beam_pipeline.sources.description import Description, FolderDescription, ParquetDescription
 from beam_pipeline.sources.detect.inventory import take_inventory
 from beam_pipeline.sources.detect.question import Argument, DescribeFiles
 from beam_pipeline.sources.read.files import ignore_rule
@@ -79,15 +79,10 @@ def _with_classes(description: Description, ledger: Ledger) -> Description:
     if isinstance(description, ParquetDescription):
         roles, label = description.roles, description.roles.label
         mask_classes = tuple(ledger.classes) if ledger.annotations == SEGMENTATION else ()
-        roles = replace(roles, label=label and _as_exported(label, ledger))
+        roles = replace(roles, label=label and replace(label, allows_null=True))
         return replace(description, roles=roles, mask_classes=mask_classes)
     if isinstance(description, FolderDescription) and description.sidecars and description.label:
-        classes = tuple(ledger.classes[ledger.first_id :]) if description.label.type == "int" else ()
+        classes = tuple(ledger.classes) if description.label.type == "int" else ()
         sidecars = replace(description.sidecars, classes=classes)
-        return replace(description, sidecars=sidecars, label=_as_exported(description.label, ledger))
+        return replace(description, sidecars=sidecars, label=replace(description.label, allows_null=True))
     return description
-
-
-def _as_exported(label: LabelRule, ledger: Ledger) -> LabelRule:
-    """Its ids lose their offset, as those of a dataset do."""
-    return replace(label, allows_null=True, first_id=ledger.first_id)

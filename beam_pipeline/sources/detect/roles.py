@@ -68,7 +68,7 @@ def assign_roles(grid: Grid, clues: Clues, argument: Argument) -> Roles:
         labels = choose_label(grid, candidates, clues.not_in_test, clues.paths, given)
     label = None if clues.has_no_label or given == "none" else _label_rule(grid, labels, clues, argument)
     if label and label.is_positional and options.label_column is None:
-        check_vector_order(grid, labels)
+        check_vector_order(grid, labels, argument.context.last_build.description_of(argument.path, options))
     types = dict.fromkeys(partitions, "bytes") | declared
     others = [index for index in free if index not in (*labels, *left_out)]
     features = {grid.title(index): feature_rule(grid, index, types.get(index), options) for index in others}

@@ -76,7 +76,7 @@ def _one_label(rule: LabelRule, cell: RawCell) -> Value:
 def _number_label(rule: LabelRule, cell: RawCell) -> Value:
     number = plain_number(cell, rule.notation)
     if rule.type == "int" and (whole := whole_number(number)) is not None:
-        return whole - rule.first_id
+        return whole
     if rule.type == "float" and is_number(number) and math.isfinite(value := float(number)):
         if rule.is_inferred and is_changed_by_float32(value):
             raise Rejected(f"a float32 cannot hold the label {cell}; use --label-type text, or float to round it")

@@ -58,14 +58,12 @@ class ParquetSource(Reader[ParquetDescription]):
         if masks := description.mask_classes:
             self.class_ids = {number: name for number, name in enumerate(masks) if name}
             self.class_lists = {self.name: masks}
-        self._first_id = label.first_id if label else 0
         if description.roles.objects or description.mask_column:
             self.schema = SEGMENTATION if description.mask_column else DETECTION
         if label:
             self.label_type, self.classes = label.type, tuple(map(str, label.flags))
         if label and label.type == "int" and len(label.columns) == 1 and not label.flags:
             lists = storage.in_parallel(self.path, lambda path: declared_classes(path, label.columns[0]), self._files)
-            lists = [names[label.first_id :] for names in lists]
             shared = {names: names for names in lists}  # so that each is pickled once
             self.class_lists = {file: shared[names] for file, names in zip(self._files, lists, strict=True)}
             self.classes, self.declares_classes = max(lists, key=len), any(lists)
@@ -88,8 +86,6 @@ class ParquetSource(Reader[ParquetDescription]):
             target = f"masks: the column {description.mask_column}"
         if self.class_ids and description.roles.objects:
             others.append("every id is raised by 1, since 0 means background")
-        if self._first_id:
-            others.append(f"its ids start at {self._first_id}, and are read as starting at 0")
         return "; ".join(["Parquet", f"images: {description.columns[0]}", target, *others])
 
     def files_read(self, part: Part | None = None) -> list[str]:
@@ -131,7 +127,7 @@ class ParquetSource(Reader[ParquetDescription]):
                     yield self.new_sample(line, key, path, str(reason))
 
     def _label(self, label: Any, path: str) -> Any:
-        if self.classes and label == _UNLABELLED - self._first_id:
+        if self.classes and label == _UNLABELLED:
             return None
         if label is None or not self.description.labels_by_name:
             return label

@@ -148,7 +148,7 @@ class _RecordReader(Reader[_D]):
         else:
             if self.label_list:
                 values = list(members_of(parse_label(self.label_list, values)))
-            if self.label_offset:
+            if self.classes:
                 values = [value - self.label_offset for value in values]
             if self.label_type == "name":
                 values = [name_of(value, self.classes) if self.classes else str(value) for value in values]
@@ -196,10 +196,12 @@ class DatasetSource(_RecordReader[DatasetDescription]):
             self.label_offset = label.first_id
         if manifest.annotations:
             self.schema, self.class_ids = DETECTION, manifest.class_names()
-            self.keypoint_names, self.forbids_turning = manifest.annotations.keypoints, manifest.ignores_exif
+            self.keypoint_names = manifest.annotations.keypoints
+        keeps_exif = manifest.settings["encoding"] == "original"
+        self.forbids_turning = manifest.ignores_exif and (keeps_exif or bool(manifest.annotations))
 
     def in_words(self) -> str:
-        if self.label_offset:
+        if self.classes and self.label_offset:
             return f"{self._words}; its ids start at {self.label_offset}, and are read as starting at 0"
         return self._words
 

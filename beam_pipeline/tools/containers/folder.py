@@ -184,7 +184,6 @@ class ExportFolder:
             version=manifest.version,
             files=files,
             classes=self._classes,
-            first_id=manifest.label.first_id if manifest.label else 0,
             label_type=label_type,
             annotations=manifest.annotations.kind if manifest.annotations else None,
             can_be_built=self._can_be_built(),
@@ -205,8 +204,6 @@ class ExportFolder:
                 done.build_flags += ["--encoding", "original"]
             if manifest.image.shape[2] in (1, 4):
                 done.build_flags += ["--channels", str(manifest.image.shape[2])]
-            if manifest.label and manifest.label.first_id:
-                done.build_flags += ["--label-offset", str(manifest.label.first_id)]
             if manifest.annotations and manifest.annotations.kind == SEGMENTATION and self._classes:
                 done.build_flags += ["--classes", self._file(CLASSES)]
         return done
