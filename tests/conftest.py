@@ -16,7 +16,7 @@ gc.set_threshold(200_000, 50, 100)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("tests.helpers")
+pytest.register_assert_rewrite("tests.helpers", "tests.recipes")
 pytest_plugins = ["tests.services"]
 
 _getaddrinfo = socket.getaddrinfo

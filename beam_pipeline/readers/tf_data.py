@@ -94,8 +94,8 @@ def load(
         dataset = records.map(parse, **in_parallel).padded_batch(batch_size, drop_remainder=drop_remainder)
     elif columns.image and columns.image.is_file:
         dataset = _stacked(records.map(parse, **in_parallel), batch_size, drop_remainder)
-    else:  # bare pixels of one shape are parsed a batch at a time
-        dataset = records.batch(batch_size, drop_remainder).map(parse, **in_parallel)
+    else:  # bare pixels of one shape are parsed a batch at a time, in order, or the short batch could overtake
+        dataset = records.batch(batch_size, drop_remainder).map(parse, tf.data.AUTOTUNE, deterministic=True)
     dataset = dataset.prefetch(tf.data.AUTOTUNE)
     dataset.version, dataset.digest = opened.manifest.version, opened.manifest.digest
     return dataset

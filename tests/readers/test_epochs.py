@@ -65,3 +65,10 @@ def test_a_position_that_cannot_be_found_again_is_refused(nine_pngs):
     ]:
         with pytest.raises(UsageError, match=words):
             load(nine_pngs, shuffle=True, **options)
+
+
+def test_the_short_batch_of_a_shuffled_epoch_comes_last():
+    labelled_images(33)
+    build(size=128)
+    batches = load("out", batch_size=32, shuffle=True)
+    assert [len(labels) for _, labels in batches.repeat(40)] == [32, 1] * 40
