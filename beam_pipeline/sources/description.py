@@ -256,7 +256,7 @@ class ArrayDescription(Description, frozen=True, kw_only=True, tag="array"):
 
 class CifarDescription(Description, frozen=True, kw_only=True, tag="cifar"):
     label_bytes: Literal[1, 2]
-    has_labels: bool = True
+    labels: Literal["as stored", "by name", "none"] = "as stored"
 
 
 class ParquetDescription(Description, frozen=True, kw_only=True, tag="parquet"):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from beam_pipeline import DataError, Question, Records, UsageError
+from beam_pipeline import DataError, Question, Records, Sample, UsageError
 from beam_pipeline.model.where import Where
 from tests.annotated import scenes
-from tests.helpers import build, encoded, offered, pixels, put, put_image, readers, samples
+from tests.helpers import answered, build, encoded, offered, pixels, put, put_image, readers, samples
 from tests.sources.test_class_names import table
-from tests.transforms.planning import rows_of
+from tests.transforms.planning import plan_of, rows_of
 
 
 def put_records(path, rows):
@@ -140,3 +140,33 @@ def test_exported_masks_keep_their_class_names(cli):
     assert readers("copy")[0].class_ids == names
     with pytest.raises(DataError, match="in --classes"):
         build("copy", "again", classes=list(names.values())[::-1])
+
+
+def test_a_sample_submission_has_no_labels_unless_the_user_says_so():
+    source = put_table("sample_submission.csv", "id,label", ["a.png,0", "b.png,0"])
+    found = answered(source, "unlabelled test images")
+    assert {(one.label, one.split, not one.features) for one in found} == {(None, "test", True)}
+    assert [one.label for one in answered(source, "labels are true")] == [0, 0]
+
+
+def test_cifar_joins_class_folders_by_name():
+    put("cifar/data_batch_1.bin", b"\1" + bytes(3072)), put("cifar/batches.meta.txt", "dog\ncat\n")
+    put_image("own/cat/a.png"), put_image("own/owl/b.png")
+    assert sorted(one.label for one in samples(["cifar", "own"], label_type="name")) == ["cat", "cat", "owl"]
+
+
+def test_a_lists_own_image_folder_outranks_a_neighbouring_batch():
+    put_image("set/one/images/a.png"), put_image("set/two/a.png", 1)
+    (found,) = samples(put("set/one/labels.csv", "file,label\na.png,0\n"))
+    assert found.path.endswith("one/images/a.png")
+
+
+def test_a_cap_counts_rows_that_share_a_key():
+    rows = [Sample(f"{key}.png", f"{n}/{key}.png", "cat", source_number=n) for n in range(4) for key in range(3)]
+    assert plan_of(rows, max_per_class=3).rows == {"train": 3}
+
+
+def test_a_map_by_name_cannot_pass_over_objects_that_have_only_numbers():
+    rows = scenes.read_samples(scenes.as_lines())
+    with pytest.raises(UsageError, match="have only numbers, so write the number of 'blue'"):
+        rows_of(rows, classes=scenes.NAMES, class_map="blue=red")

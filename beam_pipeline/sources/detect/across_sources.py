@@ -144,7 +144,7 @@ def _check_columns(sources: list[Source], options: ReadOptions) -> None:
     if ungrouped and options.group_column is not None:
         raise UsageError(
             f"--split-by {options.split_by} needs columns, and {ungrouped[0].name} has none; take the group from each "
-            "file's name, as in --split-by 'key:(.*)_'"
+            "file's name, as in --split-by 'key:([^/]*)_'"
         )
     if bare and options.shard_column and not _has_features(bare[0]):
         raise UsageError(

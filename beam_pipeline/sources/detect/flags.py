@@ -121,10 +121,8 @@ def _takes_label_type(one: kinds.Description, given: str) -> bool:
             return given != "folder"
         case kinds.RecordsDescription(has_objects=False):
             return given == one.label_type or (one.label_list is not None and given in ("multi", "multi-hot"))
-        case kinds.DatasetDescription():
+        case kinds.DatasetDescription() | kinds.CifarDescription():
             return one.labels != "as stored"
-        case kinds.CifarDescription():
-            return given in ("int", "none")
     return False
 
 

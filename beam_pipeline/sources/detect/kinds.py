@@ -42,6 +42,7 @@ from beam_pipeline.sources.detect.yolo import describe_yolo
 from beam_pipeline.sources.options import ReadOptions
 from beam_pipeline.sources.read.exports.table import FORMATS
 
+_OF_FOLDERS = "if it matches folders, end it with /** to take their images, or give --shard-by source"
 # The kinds of which one file is one source.
 _DETECTORS: dict[Kind, Callable[[Argument], Description]] = {
     Kind.COCO: describe_coco,
@@ -148,7 +149,7 @@ def _describe_one(argument: Argument, kind: Kind, lists: list[Argument]) -> Sequ
     base = dataclasses.replace(argument, path=storage.glob_base(argument.path))
     pattern = argument.path[len(base.path) :].lstrip("/")
     if not (inventory := take_inventory(base, pattern)).images:
-        raise DataError(f"{argument.name}: there are no images in {argument.path}")
+        raise DataError(f"{argument.name}: there are no images in {argument.path}; {_OF_FOLDERS}")
     return [replace(describe_images(base, inventory, named_split(base), is_glob=True), glob=pattern)]
 
 

@@ -1,5 +1,6 @@
 """Describe a list: of labels, of boxes or of masks."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, Rejected, UsageError
 from beam_pipeline.model.annotation import DETECTION
+from beam_pipeline.sources.arguments import Named
 from beam_pipeline.sources.description import BoxesDescription, Description, ListDescription, ListSyntax, Roles
 from beam_pipeline.sources.detect.box_columns import LINE_FORMATS, box_headers
 from beam_pipeline.sources.detect.boxes import (
@@ -34,6 +36,7 @@ from beam_pipeline.sources.names import LABEL_HEADERS
 from beam_pipeline.sources.read.cells import parse_feature, parse_label
 from beam_pipeline.sources.values import RawCell, is_number
 
+_is_submission = re.compile(r"sample[_-]?submission", re.I).match
 _MAX_SIBLINGS = 20  # more are batches, and no competition's
 _AS_BOXES = Answer("the rows hold boxes, for a detector", {"schema": DETECTION})
 
@@ -161,6 +164,8 @@ def _describe_labels(draft: Draft, siblings: Sequence[Argument]) -> ListDescript
         if is_label_open:
             question.answers = _as_boxes(draft) + question.answers
         raise
+    if is_label_open and roles.label and roles.label.columns and _is_submission(storage.base_name(argument.path)):
+        raise _placeholders(argument, roles.label.columns)
     if is_label_open and roles.label and not roles.label.flags and has_box_lines(draft):
         kinds = ("float", "multi") if roles.label.several else ("name", "text")
         others = [Answer(f"the rest of each row is a label of the type {kind}", {"label_type": kind}) for kind in kinds]
@@ -174,6 +179,19 @@ def _describe_labels(draft: Draft, siblings: Sequence[Argument]) -> ListDescript
         roles=roles,
         masks=masks,
         mask_column=mask_column,
+    )
+
+
+def _placeholders(argument: Argument, columns: tuple[str, ...]) -> Ambiguous:
+    unread = {"label_type": "none", "feature": dict.fromkeys(columns, "skip")}
+    as_test = Named(argument.split or "test", argument.name, unread)
+    as_labelled = Named(argument.split, argument.name, {"label_column": ",".join(columns)})
+    return Ambiguous(
+        f"{argument.name} is named like a sample submission, whose labels are only placeholders",
+        [
+            Answer("it lists unlabelled test images", sources=[as_test]),
+            Answer("its labels are true", sources=[as_labelled]),
+        ],
     )
 
 

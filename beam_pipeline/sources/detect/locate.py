@@ -24,6 +24,7 @@ from beam_pipeline.sources.names import (
     LABEL_HEADERS,
     MASK_HEADERS,
     PATH_HEADERS,
+    is_plain_folder,
     is_training,
     plain_name,
     rank,
@@ -126,6 +127,10 @@ def _one_place(argument: Argument, places: list[Probed], home: str) -> Probed:
 
     for is_preferred in (is_near, has_the_lists_name):
         places = list(filter(is_preferred, places)) or places
+    plain = [one for one in places if is_plain_folder(storage.base_name(one.paths.root))]
+    own = [one for one in places if one.paths.root.startswith(home + "/")]
+    if len(own) == 1 and own == plain:  # its own images/, and a neighbouring batch with the same file names
+        return own[0]
     if len(places) > 1:
         raise Ambiguous(f"{argument.name}: its images are in more than one place", map(Probed.as_answer, places))
     return places[0]

@@ -42,6 +42,10 @@ def _skipped(options: ReadOptions) -> list[str]:
     return [name for name, kind in options.feature.items() if kind == "skip"]
 
 
+def _labels_of(options: ReadOptions) -> Any:
+    return {"none": "none", "name": "by name"}.get(options.label_type, "as stored")
+
+
 def _cifar_label_bytes(path: str) -> int | None:
     if not path.endswith(".bin") or not (stat := storage.at(path).stat(path)) or not stat.size:
         return None
@@ -54,12 +58,12 @@ def _is_cifar(path: str, _: bytes) -> bool:
 
 def _describe_cifar(argument: Argument) -> CifarDescription:
     label_bytes: Any = _cifar_label_bytes(argument.path)
-    has_labels = argument.options.label_type != "none"
-    return with_split(CifarDescription(path=argument.path, label_bytes=label_bytes, has_labels=has_labels), argument)
+    labels = _labels_of(argument.options)
+    return with_split(CifarDescription(path=argument.path, label_bytes=label_bytes, labels=labels), argument)
 
 
 def describe_dataset(argument: Argument) -> DatasetDescription:
-    labels: Any = {"none": "none", "name": "by name"}.get(argument.options.label_type, "as stored")
+    labels = _labels_of(argument.options)
     left_out = tuple(_skipped(argument.options))
     return DatasetDescription(path=argument.path, split=argument.split, labels=labels, left_out=left_out)
 

@@ -10,6 +10,7 @@ from beam_pipeline.inputs.streams import open_binary
 from beam_pipeline.model.refs import Form
 from beam_pipeline.model.sample import Sample
 from beam_pipeline.sources.description import CifarDescription
+from beam_pipeline.sources.read.class_names import name_of
 from beam_pipeline.sources.read.source import WHOLE, Part, Reader
 from beam_pipeline.sources.read.text import read_names
 
@@ -23,8 +24,13 @@ class CifarSource(Reader[CifarDescription]):
     def __init__(self, description: CifarDescription) -> None:
         super().__init__(description)
         self._names_path = names = storage.join(storage.parent(self.path), _NAMES[description.label_bytes])
-        if description.has_labels:
-            self.label_type, self.classes = "int", tuple(read_names(names)) if storage.exists(names) else ()
+        if description.labels != "none":
+            self.label_type = "name" if description.labels == "by name" else "int"
+            self.classes = tuple(read_names(names)) if storage.exists(names) else ()
+        if self.label_type == "name" and not self.classes:
+            raise DataError(
+                f"--label-type name needs CIFAR's class names in {storage.shortened(names)}; copy them there"
+            )
 
     def in_words(self) -> str:
         return f"CIFAR-{10**self.description.label_bytes}, binary"
@@ -40,7 +46,12 @@ class CifarSource(Reader[CifarDescription]):
                     raise DataError(f"{self.path} ends inside an image; copy it again")
                 *coarse, fine = data[:labels]
                 yield self.new_sample(row + 1, f"{name}#{row}", self.path)._replace(
-                    label=fine if self.description.has_labels else None,
+                    label=self._label(fine),
                     features={"coarse_label": coarse[0]} if coarse else None,
                     image=np.frombuffer(data, np.uint8, offset=labels).reshape(3, 32, 32).transpose(1, 2, 0),
                 )
+
+    def _label(self, number: int) -> int | str | None:
+        if self.label_type == "name":
+            return name_of(number, self.classes)
+        return number if self.label_type == "int" else None

@@ -100,7 +100,7 @@ def _check_corrections(notes: CurationNotes, corrections: Corrections, classes: 
         first, second, *_ = sorted(notes.paths[key])
         raise DataError(
             f"{name}:{by_key[key].line}: the key {key!r} is that of both {first} and {second}; make their keys "
-            "differ, by a --root above both or by renaming one file. To drop one, name its split"
+            "differ, by renaming one file or, for lists, by a --root above both. To drop one, name its split"
         )
     for label, line in sorted(notes.corrected.items()):
         if label not in classes:

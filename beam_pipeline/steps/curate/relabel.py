@@ -41,6 +41,7 @@ class Relabeller:
     def __init__(self, run: Run, corrections: Corrections) -> None:
         self._corrections, self._pairs, self._label_kind = corrections, run.spec.class_pairs(), run.label_kind
         self._labels, self._objects = label_numbers(run), object_numbers(run)
+        self._mapped_name = next((old for old in self._pairs if not old.isdecimal()), None)
         names = _label_names(run)
         # Corrections come before the map, so a name means the sources' class if they have one.
         self._numbers = self._labels.ids | {name: n for n, name in names.items()}
@@ -95,6 +96,11 @@ class Relabeller:
                 raise UsageError(f"--class-map: the classes of a mask have the numbers 0 to {IGNORED}")
             return annotation._replace(new_ids=self._of_masks)
         notes.classes.update(filter(None, map(_class_of, annotation.objects)))
+        if self._mapped_name and any(not one.name and not one.problem for one in annotation.objects):
+            raise UsageError(
+                f"--class-map: the objects of {annotation.source} have only numbers, so write the number of "
+                f"{self._mapped_name!r}, or give that source a class list of its own"
+            )
         objects = tuple(filter(None, map(self._object, annotation.objects)))
         notes.counts["objects"] += len(annotation.objects) - len(objects)
         notes.counts["backgrounds"] += bool(annotation.objects) and not objects

@@ -94,7 +94,8 @@ class Selector:
 
 
 def _hash(sample: Sample) -> str:
-    return fingerprint("max-per-class", sample.key)
+    """Sources may have the same keys for other images."""
+    return f"{fingerprint('max-per-class', sample.key)} {sample.source_number}"
 
 
 def _label_of(sample: Sample) -> Any:

@@ -176,7 +176,7 @@ def _check_has_groups(survey: Survey, run: Run) -> None:
         flag = f"--split-by {shlex.quote(str(given))}" if given else "--split-by"
         raise UsageError(
             f"{flag} gives no row a group, as at {first.source}:{first.line}; name a column or an attribute that the "
-            "images have, in its letter case, or give a pattern that fits their keys, such as 'key:(.*)_'"
+            "images have, in its letter case, or give a pattern that fits their keys, such as 'key:([^/]*)_'"
         )
 
 
