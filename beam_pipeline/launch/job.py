@@ -41,7 +41,7 @@ from beam_pipeline.model.preprocess import Preprocess
 from beam_pipeline.model.result import BuildResult
 from beam_pipeline.sources.arguments import Named, named_sources
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.read.class_names import check_given_classes, known_classes
+from beam_pipeline.sources.read.class_names import check_first_class, check_given_classes, known_classes
 from beam_pipeline.sources.read.source import Source
 from beam_pipeline.sources.resolve import resolve_sources
 from beam_pipeline.steps.plan.plan import check_forms
@@ -170,6 +170,8 @@ def _launch(
         found, spec = reading.sources, spec_for(run.spec, reading)
         check_forms({source.form for source in found}, spec)
         check_given_classes(found, spec.classes or (), spec.label_offset)
+        if not (is_rebuild or last_build.summaries):  # a dataset that exists keeps its ids
+            check_first_class(found, options, spec.label_offset)
         read_from = [place for source in found for place in source.places()]
     runner.check_paths([*read_from, run.out])
     if run.dry_run:

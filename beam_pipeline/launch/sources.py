@@ -25,9 +25,10 @@ def settings_of(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]
     """The options that are used are removed."""
     of_spec, reading = take_fields(options, Spec), ReadOptions(**take_fields(options, ReadOptions))
     aliases: dict[str, str] = {}
+    first_number: int | None = 0
     files = files_among(not_at_default(spec) | of_spec)
     if "classes" in files:
-        of_spec["classes"], aliases = read_class_file(files["classes"], reading.list_encoding)
+        of_spec["classes"], aliases, first_number = read_class_file(files["classes"], reading.list_encoding)
     if "class_map" in files:
         of_spec["class_map"] = read_class_map(files["class_map"], reading.list_encoding)
     spec = dataclasses.replace(spec, **of_spec)
@@ -39,6 +40,7 @@ def settings_of(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]
         reading,
         **{name: getattr(spec, name) for name in OF_THE_SPEC},
         given_classes=tuple(spec.classes or ()),
+        first_class_number=first_number,
         class_aliases=aliases,
         curation_files=tuple(path for name, path in files.items() if name != "classes"),
         is_divided=spec.split is not None,

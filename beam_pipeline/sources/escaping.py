@@ -12,7 +12,10 @@ from urllib.parse import unquote
 
 ENCODED = " (percent-encoded)"  # ends the name of such a column
 NAMES_MARK = "# names" + ENCODED  # the first line of such a class list
+JSON_START = re.compile(r"""[\[{]\s*(["'{]|\[.|[0-9]+\s*[:,])""")
 
+_HEADER_OR_CLASS = ("label", "name", "category", "species", "breed", "diagnosis")
+_TABLE_ROWS = r"[0-9]+\s*[,;:\t]\s*\W?[^\W\d].*", r".*[^\W\d].*[,;:\t]\s*[0-9]+,?"  # `0,cat` and `cat,0`
 _NAMES_HEADER = re.compile(r"(\W*(id|index|class(es)?|labels?|names?|categor(y|ies))[\W_]*)+", re.I)
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 # The start of a formula, which in some locales may also follow a semicolon; control codes; spaces at either end.
@@ -50,9 +53,23 @@ def is_header_or_comment(line: str, is_first: bool) -> bool:
     return bool(re.match(r"#.|// ", line) or (is_first and _NAMES_HEADER.fullmatch(line)))
 
 
+def may_be_header(lines: Sequence[str]) -> bool:
+    """Of a class list's first line. pandas calls a column without a name 0."""
+    if len(lines) > 1 and lines[0] == "0":
+        return lines[1] == "0" or not any(line[:1].isdecimal() for line in lines[1:])
+    return bool(lines) and lines[0].lower() in _HEADER_OR_CLASS
+
+
+def looks_like_table(lines: Sequence[str]) -> bool:
+    """Each line, except perhaps a header, has a name and a number."""
+    rows = lines[1:] if len(lines) > 2 else lines
+    return len(rows) > 1 and any(all(re.fullmatch(form, row) for row in rows) for form in _TABLE_ROWS)
+
+
 def names_text(names: Sequence[str]) -> str:
     """The mark says that every line below it is a name, whatever it looks like."""
-    is_numbered = all(re.match(r"[0-9]+\s*[,;:]", name) for name in names)
-    if is_numbered or any(_is_unsafe(name) or is_header_or_comment(name, not n) for n, name in enumerate(names)):
+    is_numbered = all(re.match(r"[0-9]+\s*[,;:]", name) for name in names[len(names) > 2 :])
+    is_doubtful = is_numbered or may_be_header(names) or looks_like_table(names) or JSON_START.match("".join(names[:2]))
+    if is_doubtful or any(_is_unsafe(name) or is_header_or_comment(name, not n) for n, name in enumerate(names)):
         names = [NAMES_MARK, *map(_encoded, names)]
     return "".join(f"{name}\n" for name in names)

@@ -67,6 +67,7 @@ class ReadOptions:
     exif: bool = True
     max_rejects: int | str = 0
     given_classes: tuple[str, ...] = ()
+    first_class_number: int | None = 0  # as in `ClassFile`
     class_aliases: Mapping[str, str] = field(default_factory=dict)
     curation_files: tuple[str, ...] = ()  # which are no labels, even if they lie among the images
     is_divided: bool = False  # by --split

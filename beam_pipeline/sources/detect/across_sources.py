@@ -10,6 +10,7 @@ from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.model.annotation import DETECTION, SEGMENTATION, moved_keypoint
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources import description as kinds
+from beam_pipeline.sources.detect.class_lists import check_lists_beside
 from beam_pipeline.sources.detect.label_choice import check_same_order, vector_columns
 from beam_pipeline.sources.detect.labels import MEANINGS
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Context, Described
@@ -56,6 +57,8 @@ def open_sources(found: list[Described], options: ReadOptions) -> list[Source]:
     sources = [open_source(description) for _, description in found]
     _check_labels(sources, options)
     _check_annotations(sources, options)
+    if not found[0][0].context.last_build.summaries:  # releases before 1.2 did not compare them
+        check_lists_beside(sources, options)
     _check_keypoints(sources)
     _check_vectors(sources)
     _check_columns(sources, options)

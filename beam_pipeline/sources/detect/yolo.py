@@ -12,7 +12,7 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.model.annotation import DETECTION
 from beam_pipeline.model.sample import DEFAULT_SPLIT
 from beam_pipeline.sources.description import ImageSet, YoloDescription
-from beam_pipeline.sources.detect.class_lists import find_class_list
+from beam_pipeline.sources.detect.class_lists import check_lists_fit, find_class_list
 from beam_pipeline.sources.detect.inventory import Inventory
 from beam_pipeline.sources.detect.question import Ambiguous, Answer, Argument
 from beam_pipeline.sources.detect.roles import BY_FOLDER, NO_LABEL
@@ -47,6 +47,8 @@ def describe_yolo(argument: Argument) -> YoloDescription:
         folders.insert(1 if options.root else 0, joined_path(folders[0], base.replace("\\", "/")))
     sets = _named_sets(argument, document, folders, has_yaml)
     if has_yaml:
+        label_folders = (storage.parent(label_path(storage.join(one.path, "x.jpg"))) for one in sets)
+        check_lists_fit(argument, document.get("names"), label_folders)
         return _description(argument, sets, None)
     entry = document.get("names", "")
     names = (entry and _place(folders, entry)) or find_class_list(argument, [home])

@@ -1,5 +1,6 @@
-"""The file of --classes: a name on each line, or the Object Detection API's label map."""
+"""The file of --classes: a name on each line, JSON, or the Object Detection API's label map."""
 
+import json
 import re
 from typing import Any, NamedTuple
 
@@ -9,7 +10,14 @@ from beam_pipeline import storage
 from beam_pipeline.errors import DataError
 from beam_pipeline.model.annotation import MAX_CLASS_ID
 from beam_pipeline.model.sample import normal_text
-from beam_pipeline.sources.escaping import NAMES_MARK, decoded, is_header_or_comment
+from beam_pipeline.sources.escaping import (
+    JSON_START,
+    NAMES_MARK,
+    decoded,
+    is_header_or_comment,
+    looks_like_table,
+    may_be_header,
+)
 from beam_pipeline.sources.read.text import Line, read_lines
 from beam_pipeline.storage.changes import look_at, unchanged
 
@@ -22,12 +30,13 @@ _LABEL_MAP = """
     message_type { name: "Map" field { name: "item" number: 1 label: LABEL_REPEATED type_name: "Item" } }
 """
 _NUMBERED = re.compile(r'([0-9]+)\s*[,;:\t]\s*"?(.+?)"?')
-_ALSO_A_CLASS = ("label", "name", "category")
+_FORMS = "write a name on each line, or lines such as `0,cat` that count from 0 or 1 without gaps"
 
 
 class ClassFile(NamedTuple):
     names: list[str]  # in the order of their ids, with a blank for each gap
     aliases: dict[str, str]  # other names for them
+    first_number: int | None = 0  # of the first name; None if nothing shows that it is no header
 
 
 def read_class_file(path: str, encoding: str | None) -> ClassFile:
@@ -37,34 +46,72 @@ def read_class_file(path: str, encoding: str | None) -> ClassFile:
         return _label_map(name, lines)
     if lines and lines[0].text == NAMES_MARK:
         return ClassFile([decoded(line.text) for line in lines[1:]], {})
+    if JSON_START.match("".join(line.text for line in lines[:2])):
+        return _from_json(name, lines)
     if all(line.text.startswith("#") for line in lines):  # colours
         return ClassFile([line.text for line in lines], {})
     lines = [line for line in lines if not is_header_or_comment(line.text, is_first=False)]
-    if lines and lines[0].text.lower() in _ALSO_A_CLASS:
+    return _from_lines(name, lines) if lines else ClassFile([], {})
+
+
+def _from_lines(path: str, lines: list[Line]) -> ClassFile:
+    first, *rest = texts = [line.text for line in lines]
+    where, if_names = f"{path}:{lines[0].number}", f"put the line {NAMES_MARK!r} at the top"
+    if may_be_header(texts):
         raise DataError(
-            f"{name}:{lines[0].number}: {lines[0].text!r} may be a header or a class. Delete the line if it is a "
-            f"header, and else put the line {NAMES_MARK!r} above it"
+            f"{where}: {first!r} may be a header or a class. Delete the line if it is a header, and else {if_names}"
         )
-    names = [line.text for line in lines if line is not lines[0] or not is_header_or_comment(line.text, is_first=True)]
-    return ClassFile(list(map(normal_text, _without_numbers(names))), {})
+    is_header = is_header_or_comment(first, is_first=True)
+    columns = len(re.split(r"[,;\t]", first))
+    if len(texts) > 1 and (numbered := _numbered_lines(texts)):
+        return numbered
+    if (is_header or len(rest) > 1) and columns <= 2 and (numbered := _numbered_lines(rest)):
+        return numbered
+    if (is_header and columns > 1) or looks_like_table(texts):
+        raise DataError(f"{where}: this table is no class list; {_FORMS}. If each line is a name, {if_names}")
+    return ClassFile(list(map(normal_text, rest if is_header else texts)), {}, 0 if is_header else None)
 
 
-def _without_numbers(names: list[str]) -> list[str]:
+def _numbered_lines(texts: list[str]) -> ClassFile | None:
     """Lines such as `0,cat` and `1,dog`, in any order."""
-    found = {int(match[1]): match[2] for match in map(_NUMBERED.fullmatch, names) if match}
-    if len(names) > 1 and sorted(found) in (list(range(len(names))), list(range(1, len(names) + 1))):
-        return [found[number] for number in sorted(found)]
-    return names
+    pairs = [(int(match[1]), match[2]) for match in map(_NUMBERED.fullmatch, texts) if match]
+    return _in_order(pairs) if len(pairs) == len(texts) else None
+
+
+def _in_order(pairs: list[tuple[int, str]]) -> ClassFile | None:
+    """None unless the numbers count from 0 or 1, without gaps."""
+    numbers = sorted(number for number, _ in pairs)
+    if not numbers or numbers[0] not in (0, 1) or numbers != list(range(numbers[0], numbers[0] + len(pairs))):
+        return None
+    return ClassFile([normal_text(name) for _, name in sorted(pairs)], {}, numbers[0])
+
+
+def _from_json(path: str, lines: list[Line]) -> ClassFile:
+    """A list of names, a map from ids to names, or one from names to ids."""
+    try:
+        document = json.loads(_text_of(lines))
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON: {error}; mend it, or {_FORMS}") from None
+    entries = list(document.items() if isinstance(document, dict) else enumerate(document))
+    pairs = [(name, key) if type(name) is int else (key, name) for key, name in entries]
+    is_map = all(str(number).isdecimal() and isinstance(name, str) for number, name in pairs)
+    if is_map and (found := _in_order([(int(number), str(name)) for number, name in pairs])):
+        return found
+    raise DataError(f"{path}: this JSON is neither a list of names nor a map between names and ids; {_FORMS}")
+
+
+def _text_of(lines: list[Line]) -> str:
+    """With the blank lines, so that a parser's errors name the right line."""
+    by_number = dict(lines)
+    return "\n".join(by_number.get(number, "") for number in range(1, lines[-1].number + 1))
 
 
 def _label_map(path: str, lines: list[Line]) -> ClassFile:
     pool: Any = descriptor_pool.DescriptorPool()
     pool.Add(text_format.Parse(_LABEL_MAP, descriptor_pb2.FileDescriptorProto()))
     label_map: Any = message_factory.GetMessageClass(pool.FindMessageTypeByName("Map"))()
-    by_number = dict(lines)
-    text = [by_number.get(number, "") for number in range(1, lines[-1].number + 1)]  # so that errors name the line
     try:
-        text_format.Parse("\n".join(text), label_map, allow_unknown_field=True)
+        text_format.Parse(_text_of(lines), label_map, allow_unknown_field=True)
     except (text_format.ParseError, RecursionError) as error:
         raise DataError(f"{path}:{str(error)[:200]}; mend the label map") from None
     names: dict[int, str] = {}
@@ -77,9 +124,8 @@ def _label_map(path: str, lines: list[Line]) -> ClassFile:
             raise DataError(f"{path}: the id {item.id} is both {names[item.id]!r} and {name!r}; keep one")
         aliases[normal_text(item.name)] = name
     in_order = [names.get(number, "") for number in range(1, max(names, default=0) + 1)]
-    return ClassFile(
-        in_order, {alias: name for alias, name in aliases.items() if alias and alias not in names.values()}
-    )
+    aliases = {alias: name for alias, name in aliases.items() if alias and alias not in names.values()}
+    return ClassFile(in_order, aliases, first_number=1)
 
 
 def names_by_line(path: str) -> list[str]:
