@@ -97,6 +97,14 @@ def test_sources_whose_lists_disagree_are_not_merged(file):
         samples(["a/list.csv", batch("c", "dog\ncat", file)], given_classes=("cat", "dog"))
 
 
+def test_masks_whose_lists_disagree_are_not_merged():
+    for week, classes in (("a", "background\ncat"), ("b", "background\ndog")):
+        put_image(f"{week}/JPEGImages/{week}.jpg"), put_image(f"{week}/SegmentationClass/{week}.png")
+        put(f"{week}/class_names.txt", classes)
+    with pytest.raises(DataError, match="the class 1 is 'cat'"):
+        samples(["a", "b"])
+
+
 def test_yolo_batches_with_different_lists_stop():
     for week, classes in (("a", "cat\ndog"), ("b", "dog\ncat")):
         put_image(f"set/images/{week}/{week}.png"), put(f"set/labels/{week}/{week}.txt", "0 0.5 0.5 0.2 0.2")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError
-from beam_pipeline.sources.description import FolderDescription
+from beam_pipeline.sources.description import FolderDescription, PerImageDescription
 from beam_pipeline.sources.detect.question import Argument
 from beam_pipeline.sources.names import is_clutter
 from beam_pipeline.sources.options import ReadOptions
@@ -80,8 +80,9 @@ def check_lists_beside(sources: list[Source], options: ReadOptions) -> None:
 
 
 def _home(source: Source) -> str:
-    is_folder = isinstance(source.description, FolderDescription) and not ENDINGS.search(storage.base_name(source.path))
-    return source.path if is_folder else storage.parent(source.path)
+    is_folder = isinstance(source.description, FolderDescription | PerImageDescription)
+    is_archive = ENDINGS.search(storage.base_name(source.path))  # listing each of many shards would be slow
+    return source.path if is_folder and not is_archive else storage.parent(source.path)
 
 
 def _numberings_in(folder: str, options: ReadOptions) -> dict[str, _Numbering]:
