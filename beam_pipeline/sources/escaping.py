@@ -15,7 +15,7 @@ NAMES_MARK = "# names" + ENCODED  # the first line of such a class list
 JSON_START = re.compile(r"""[\[{]\s*(["'{]|\[.|[0-9]+\s*[:,])""")
 
 _HEADER_OR_CLASS = ("label", "name", "category", "species", "breed", "diagnosis")
-_TABLE_ROWS = r"[0-9]+\s*[,;:\t]\s*\W?[^\W\d].*", r".*[^\W\d].*[,;:\t]\s*[0-9]+,?"  # `0,cat` and `cat,0`
+_TABLE_ROWS = r'"?[0-9]+"?\s*[,;:\t]\s*\W?[^\W\d].*', r".*[^\W\d].*[,;:\t]\s*[0-9]+,?"  # `0,cat` and `cat,0`
 _NAMES_HEADER = re.compile(r"(\W*(id|index|class(es)?|labels?|names?|categor(y|ies))[\W_]*)+", re.I)
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 # The start of a formula, which in some locales may also follow a semicolon; control codes; spaces at either end.
@@ -61,9 +61,9 @@ def may_be_header(lines: Sequence[str]) -> bool:
 
 
 def looks_like_table(lines: Sequence[str]) -> bool:
-    """Each line, except perhaps a header, has a name and a number."""
-    rows = lines[1:] if len(lines) > 2 else lines
-    return len(rows) > 1 and any(all(re.fullmatch(form, row) for row in rows) for form in _TABLE_ROWS)
+    """Half of the lines or more have a name and a number. The others may be titles, a header or brackets."""
+    rows = max(sum(bool(re.fullmatch(form, line)) for line in lines) for form in _TABLE_ROWS)
+    return rows > 1 and rows * 2 >= len(lines)
 
 
 def names_text(names: Sequence[str]) -> str:

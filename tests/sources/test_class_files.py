@@ -45,6 +45,8 @@ def test_our_own_class_lists_read_back(written):
         ("item { id: 1 name: 'a' }\nitem { id: 1 name: 'b' }", "the id 1 is both 'a' and 'b'"),
         ("item { id: 1 name: 'a' }\n\nitem { id: x }", "classes:3"),
         ("label\ncat\n", "a header or a class"),
+        ("sep=,\nid,name\n0,cat\n1,dog\n", "this table is no class list"),
+        ('// ids\n{\n"0": "cat",\n"1": "dog"\n}', "this table is no class list"),
         ("0\ncat\ndog\n", "a header or a class"),
         ("name,id\ndog,1\ncat,0\n", "classes:1: this table"),
         ("dog,1\ncat,0\n", "this table"),
