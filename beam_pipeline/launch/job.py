@@ -193,6 +193,7 @@ def _launch(
         known_classes=known_classes(found, options.has_classes),
         has_declared_classes=any(source.declares_classes for source in found),
         known_ids={number: name for source in found for number, name in source.class_ids.items()},
+        classes_state_zero=options.classes_state_zero,
         keypoint_names=max((source.keypoint_names for source in found), key=len),
         label_type=label_types.pop() if len(label_types) == 1 else options.label_type,
         feature_types={str(column): kind for types in declared for column, kind in types.items()},

@@ -11,7 +11,7 @@ from beam_pipeline.sources.arguments import OF_THE_SPEC, Sources, named_sources
 from beam_pipeline.sources.curation_files import read_class_map
 from beam_pipeline.sources.detect.list_checks import check_some_row_reads
 from beam_pipeline.sources.options import ReadOptions
-from beam_pipeline.sources.read.class_files import read_class_file
+from beam_pipeline.sources.read.class_files import ClassFile, read_class_file
 from beam_pipeline.sources.read.source import Source
 from beam_pipeline.sources.resolve import Reading, resolve_sources
 
@@ -24,11 +24,11 @@ def take_fields(options: dict[str, Any], kind: type) -> dict[str, Any]:
 def settings_of(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]:
     """The options that are used are removed."""
     of_spec, reading = take_fields(options, Spec), ReadOptions(**take_fields(options, ReadOptions))
-    aliases: dict[str, str] = {}
-    first_number: int | None = 0
+    class_file = ClassFile([], {})
     files = files_among(not_at_default(spec) | of_spec)
     if "classes" in files:
-        of_spec["classes"], aliases, first_number = read_class_file(files["classes"], reading.list_encoding)
+        class_file = read_class_file(files["classes"], reading.list_encoding)
+        of_spec["classes"] = class_file.names
     if "class_map" in files:
         of_spec["class_map"] = read_class_map(files["class_map"], reading.list_encoding)
     spec = dataclasses.replace(spec, **of_spec)
@@ -40,8 +40,9 @@ def settings_of(spec: Spec, options: dict[str, Any]) -> tuple[Spec, ReadOptions]
         reading,
         **{name: getattr(spec, name) for name in OF_THE_SPEC},
         given_classes=tuple(spec.classes or ()),
-        first_class_number=first_number,
-        class_aliases=aliases,
+        first_class_number=class_file.first_number,
+        classes_state_zero=class_file.states_zero,
+        class_aliases=class_file.aliases,
         curation_files=tuple(path for name, path in files.items() if name != "classes"),
         is_divided=spec.split is not None,
     )

@@ -18,7 +18,7 @@ CROPPED, WITH_ITS_IMAGE = "it lies outside the crop", "its image was rejected"  
 REPEATED = "it repeats an earlier row of its file"
 IGNORED_REGION = "it marks a region to ignore"  # and is `IGNORED` in a class mask
 NO_FAULTS = (CROPPED, WITH_ITS_IMAGE, REPEATED, IGNORED_REGION)  # they do not count against --max-rejects
-BACKGROUNDS = {"background", "_background_"}
+BACKGROUNDS = {"__background__", "background", "_background_"}
 POLYGONS, RUNS, PACKED_RUNS, PICTURE = "polygons", "runs", "packed runs", "picture"
 # These three become runs, and give their object its box, once the image has been read.
 STRETCHES = "stretches"  # 32-bit pairs of a start, counted from 1 down the columns, and a length

@@ -18,7 +18,15 @@ OneSource = PathLike | Mapping[str, Any]
 Sources = PathLike | Sequence[OneSource] | Mapping[str, OneSource | Sequence[OneSource]]
 
 OF_THE_SPEC = ("schema", "instance_masks", "mask_values", "exif", "max_rejects", "shard_by")
-_FROM_THE_SPEC = (*OF_THE_SPEC, "given_classes", "first_class_number", "class_aliases", "curation_files", "is_divided")
+_FROM_THE_SPEC = (
+    *OF_THE_SPEC,
+    "given_classes",
+    "first_class_number",
+    "classes_state_zero",
+    "class_aliases",
+    "curation_files",
+    "is_divided",
+)
 READING_OPTIONS = tuple(field.name for field in dataclasses.fields(ReadOptions) if field.name not in _FROM_THE_SPEC)
 
 

@@ -68,8 +68,12 @@ def looks_like_table(lines: Sequence[str]) -> bool:
 
 def names_text(names: Sequence[str]) -> str:
     """The mark says that every line below it is a name, whatever it looks like."""
-    is_numbered = all(re.match(r"[0-9]+\s*[,;:]", name) for name in names[len(names) > 2 :])
+    is_numbered = all(re.match(r"[0-9]+[\s,;:]", name) for name in names[len(names) > 2 :])
     is_doubtful = is_numbered or may_be_header(names) or looks_like_table(names) or JSON_START.match("".join(names[:2]))
-    if is_doubtful or any(_is_unsafe(name) or is_header_or_comment(name, not n) for n, name in enumerate(names)):
+    if (
+        is_doubtful
+        or "__ignore__" in names
+        or any(_is_unsafe(name) or is_header_or_comment(name, not n) for n, name in enumerate(names))
+    ):
         names = [NAMES_MARK, *map(_encoded, names)]
     return "".join(f"{name}\n" for name in names)

@@ -67,7 +67,8 @@ class ReadOptions:
     exif: bool = True
     max_rejects: int | str = 0
     given_classes: tuple[str, ...] = ()
-    first_class_number: int | None = 0  # as in `ClassFile`
+    first_class_number: int | None = 0  # as in `ClassFile`, and so is the next
+    classes_state_zero: bool = False
     class_aliases: Mapping[str, str] = field(default_factory=dict)
     curation_files: tuple[str, ...] = ()  # which are no labels, even if they lie among the images
     is_divided: bool = False  # by --split

@@ -53,6 +53,7 @@ class Run:
     known_classes: tuple[str, ...] = ()  # in an order that the sources fix
     has_declared_classes: bool = False  # else those of integer labels are just the places of multi-hot flags
     known_ids: dict[int, str] = field(default_factory=dict)  # the classes of objects or masks that sources declare
+    classes_state_zero: bool = False  # the file of --classes numbers its names from 0
     keypoint_names: tuple[str, ...] = ()
     request: Request | None = None  # what to record for `rebuild`
     label_type: str = "auto"  # as the user gave it

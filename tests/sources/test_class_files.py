@@ -159,3 +159,27 @@ def test_the_first_record_does_not_decide_whether_there_are_objects():
         for objects in ({}, box | {"image/object/class/text": ["cat"]}):
             file.write(make_example({"image/encoded": encoded(pixels(0)), **objects}))
     assert [len(one.annotation.objects) for one in samples("theirs.tfrecord")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1 dog\n0 cat\n", ["cat", "dog"]),
+        ("1 star\n2 stars\n", ["1 star", "2 stars"]),
+        ("__ignore__\n_background_\ncat\n", ["_background_", "cat"]),
+    ],
+)
+def test_numbers_before_spaces_and_labelmes_first_line(text, expected):
+    assert names(text) == expected and names(names_text(text.splitlines())) == text.splitlines()
+
+
+def test_a_yolo_yaml_is_no_class_list():
+    with pytest.raises(DataError, match="classes:2: this is a YOLO set's YAML"):
+        names("train: images\nnames: [cat, dog]\n")
+
+
+@pytest.mark.parametrize("text", ["__background__\ncat\ndog\n", "0,ant\n1,cat\n2,dog\n", "cat\ndog\n"])
+def test_a_class_list_that_counts_from_0_does_so_before_any_box_has_the_0(text):
+    as_csv(), put("data/boxes.csv", "file,class,xmin,ymin,xmax,ymax\na.png,1,1,1,9,9\n")
+    build_annotated({"sources": "data/boxes.csv"}, classes=put("names", text))
+    assert [record["image/object/class/text"] for record in tf_records()] == [[b"cat"]]

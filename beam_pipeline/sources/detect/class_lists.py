@@ -58,7 +58,7 @@ def check_lists_fit(argument: Argument, names: object, label_folders: Iterable[s
             if by_number.get(str(number)) != name and name in by_number.values():
                 raise DataError(
                     f"{storage.shortened(path)} gives {name!r} the number {number}, and {argument.name} another; name "
-                    "each batch as a source of its own, or leave the list out with --ignore if it is out of date"
+                    "each batch as a source of its own, or delete the list if it is out of date"
                 )
 
 
@@ -98,7 +98,7 @@ def _numberings_in(folder: str, options: ReadOptions) -> dict[str, _Numbering]:
 
 def _numbering(path: str, encoding: str | None) -> _Numbering:
     try:
-        names, _, first = read_class_file(path, encoding)
+        names, _, first, _ = read_class_file(path, encoding)
     except DataError:  # lines that --classes would refuse can still be compared
         names, first = read_names(path, encoding or "latin-1"), 0
     return tuple(enumerate(names, first or 0))

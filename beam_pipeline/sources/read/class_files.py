@@ -30,6 +30,8 @@ _LABEL_MAP = """
     message_type { name: "Map" field { name: "item" number: 1 label: LABEL_REPEATED type_name: "Item" } }
 """
 _NUMBERED = re.compile(r'([0-9]+)\s*[,;:\t]\s*"?(.+?)"?')
+_SPACED = re.compile(r"([0-9]+) +(.+)")
+_NO_CLASS = "__ignore__"  # LabelMe's lists start with it, and number the next name 0
 _FORMS = "write a name on each line, or lines such as `0,cat` that count from 0 or 1 without gaps"
 
 
@@ -37,6 +39,7 @@ class ClassFile(NamedTuple):
     names: list[str]  # in the order of their ids, with a blank for each gap
     aliases: dict[str, str]  # other names for them
     first_number: int | None = 0  # of the first name; None if nothing shows that it is no header
+    states_zero: bool = False  # the file itself gives a name the number 0
 
 
 def read_class_file(path: str, encoding: str | None) -> ClassFile:
@@ -50,7 +53,7 @@ def read_class_file(path: str, encoding: str | None) -> ClassFile:
         return _from_json(name, lines)
     if all(line.text.startswith("#") for line in lines):  # colours
         return ClassFile([line.text for line in lines], {})
-    lines = [line for line in lines if not is_header_or_comment(line.text, is_first=False)]
+    lines = [line for line in lines if not is_header_or_comment(line.text, is_first=False) and line.text != _NO_CLASS]
     return _from_lines(name, lines) if lines else ClassFile([], {})
 
 
@@ -67,14 +70,20 @@ def _from_lines(path: str, lines: list[Line]) -> ClassFile:
         return numbered
     if (is_header or len(rest) > 1) and columns <= 2 and (numbered := _numbered_lines(rest)):
         return numbered
+    if yaml := next((line for line in lines if re.match(r"(names|nc)\s*:", line.text)), None):
+        raise DataError(f"{path}:{yaml.number}: this is a YOLO set's YAML, which is a source; for --classes, {_FORMS}")
     if (is_header and columns > 1) or looks_like_table(texts):
         raise DataError(f"{where}: this table is no class list; {_FORMS}. If each line is a name, {if_names}")
     return ClassFile(list(map(normal_text, rest if is_header else texts)), {}, 0 if is_header else None)
 
 
 def _numbered_lines(texts: list[str]) -> ClassFile | None:
-    """Lines such as `0,cat` and `1,dog`, in any order."""
+    """Lines such as `0,cat` or `0 cat`, in any order."""
     pairs = [(int(match[1]), match[2]) for match in map(_NUMBERED.fullmatch, texts) if match]
+    if not pairs:
+        spaced = [(int(match[1]), match[2]) for match in map(_SPACED.fullmatch, texts) if match]
+        if len({name.removesuffix("s") for _, name in spaced}) == len(texts):  # unlike `1 star` and `2 stars`
+            pairs = spaced
     return _in_order(pairs) if len(pairs) == len(texts) else None
 
 
@@ -83,7 +92,7 @@ def _in_order(pairs: list[tuple[int, str]]) -> ClassFile | None:
     numbers = sorted(number for number, _ in pairs)
     if not numbers or numbers[0] not in (0, 1) or numbers != list(range(numbers[0], numbers[0] + len(pairs))):
         return None
-    return ClassFile([normal_text(name) for _, name in sorted(pairs)], {}, numbers[0])
+    return ClassFile([normal_text(name) for _, name in sorted(pairs)], {}, numbers[0], states_zero=numbers[0] == 0)
 
 
 def _from_json(path: str, lines: list[Line]) -> ClassFile:
@@ -96,7 +105,7 @@ def _from_json(path: str, lines: list[Line]) -> ClassFile:
     pairs = [(name, key) if type(name) is int else (key, name) for key, name in entries]
     is_map = all(str(number).isdecimal() and isinstance(name, str) for number, name in pairs)
     if is_map and (found := _in_order([(int(number), str(name)) for number, name in pairs])):
-        return found
+        return found if isinstance(document, dict) else found._replace(states_zero=False)
     raise DataError(f"{path}: this JSON is neither a list of names nor a map between names and ids; {_FORMS}")
 
 

@@ -137,7 +137,7 @@ def _check_names_in(where: Where, notes: CurationNotes, classes: set[str], pairs
 
 def _nearest(name: str, classes: set[str]) -> str:
     if classes and all(map(str.isdecimal, classes)) and not name.isdecimal():
-        return "; the classes have only numbers, so write one of those, or name them with --classes"
+        return "; the classes have only numbers, so write one of those, or give their old names in --classes"
     if name.isdecimal() and not any(map(str.isdecimal, classes)):
         return f"; these classes go by their names, such as {min(classes)!r}" if classes else ""
     by_folded = {one.casefold(): one for one in sorted(classes)}

@@ -214,7 +214,7 @@ def _classes(names: dict[int, str]) -> tuple[ObjectClass, ...]:
 def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run, kind: str) -> int:
     """Id 0 means background to every detector."""
     if before is None or before.kind != kind:
-        return int(0 in seen.numbered)
+        return int(0 in seen.numbered or (kind == DETECTION and _list_counts_from_zero(seen, run)))
     goes_by_name = run.spec.classes and seen.numbered.get(0)
     if 0 in seen.numbered and not before.shift and not goes_by_name:
         if run.renumber_classes:
@@ -224,6 +224,13 @@ def _shift(seen: AnnotationSurvey, before: AnnotationInfo | None, run: Run, kind
             "give that class another id",
         )
     return before.shift
+
+
+def _list_counts_from_zero(seen: AnnotationSurvey, run: Run) -> bool:
+    """For objects that have only numbers, even if none of them has the 0 yet."""
+    classes = run.spec.classes
+    has_bare_numbers = any(not name for _, name in seen.pairs)
+    return bool(classes and has_bare_numbers and (run.classes_state_zero or classes[0].lower() in BACKGROUNDS))
 
 
 def _names(seen: AnnotationSurvey, shift: int, inherited: dict[int, str], run: Run) -> dict[int, str]:
