@@ -5,13 +5,14 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 source "$here/.ci/environment.sh"
 cd "$here"
 
-suite=default sharing=worksteal
+suite=default sharing=worksteal workers=auto
 case "${1:-}" in real | cluster) suite=$1 && shift ;; esac
 
 case $suite in
 default)
   ensure_environment "$here/.venv" tensorflow heic test
   marks="not real and not cluster"
+  workers=$(($(getconf _NPROCESSORS_ONLN) + 1)) # builds wait for the disk, so one more keeps the cores busy
   ;;
 real)
   ensure_environment "$here/.venv" tensorflow heic test
@@ -31,4 +32,4 @@ cluster)
   marks=cluster sharing=loadfile # each file sets up environments of its own
   ;;
 esac
-exec .venv/bin/python -m pytest -n auto --maxprocesses 4 --dist "$sharing" -m "$marks" "$@"
+exec .venv/bin/python -m pytest -n "$workers" --maxprocesses 4 --dist "$sharing" -m "$marks" "$@"
