@@ -256,3 +256,15 @@ def test_what_cannot_apply_is_refused(cli, export, six_images, monkeypatch):
     monkeypatch.setattr(metadata, "version", lambda name: version(name.replace("array-record", "not-installed")))
     assert "pip install 'shardwright[arrayrecord]'" in export("arrayrecord", status=2)["error"]
     assert not Path("copy").exists()
+
+
+def test_a_plain_reader_finds_each_id_on_its_line_of_the_class_list(export):
+    build(scenes.as_coco()["sources"])
+    export("arrayrecord", "boxes")
+    lines = Path("boxes/classes.txt").read_bytes().splitlines()
+    for record in tf_records():
+        assert [lines[number] for number in record["image/object/class/label"]] == record["image/object/class/text"]
+    shutil.rmtree("out"), put_image("pets/cat/1.png"), put_image("pets/dog/2.png", 2)
+    build("pets", label_offset=1)
+    export("parquet", "pets-copy")
+    assert Path("pets-copy/classes.txt").read_text().splitlines() == ["unused", "cat", "dog"]

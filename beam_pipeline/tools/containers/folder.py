@@ -18,7 +18,7 @@ from beam_pipeline.model.ledger import LEDGER, ExportedFile, Ledger
 from beam_pipeline.model.recipe import FILE_ENCODINGS, FLOAT_ENCODINGS
 from beam_pipeline.sources.detect.own_export import parse_ledger
 from beam_pipeline.sources.escaping import names_text
-from beam_pipeline.tools.containers.rows import class_list
+from beam_pipeline.tools.containers.rows import class_list, first_object_id
 from beam_pipeline.tools.containers.table import CONTAINERS, requirements
 from beam_pipeline.tools.containers.tasks import FileToCheck, ShardToExport, StagedFile, stem_of
 from beam_pipeline.tools.export import CLASSES, Exported
@@ -37,6 +37,9 @@ class ExportFolder:
         self.path, self.version, self.container, self._split = path, version, container, split
         self.requirements = requirements(container)
         self._store, self._classes = storage.at(path), class_list(version.manifest)
+        layout = version.manifest.layout(next(iter(version.manifest.splits)))
+        if CONTAINERS[container].holds_examples and first_object_id(layout):
+            self._classes.insert(0, "background")
         self._ending = CONTAINERS[container].ending
         self.shards = {shard.name.partition(".")[0] + self._ending: shard for shard in version.shards_of(split)}
         if not any(shard.records for shard in self.shards.values()):

@@ -71,7 +71,8 @@ def class_list(manifest: Manifest) -> list[str]:
     count = max(max(names, default=-1) + 1, (manifest.label and manifest.label.num_classes) or 0)
     distinct: dict[str, None] = {}
     for number in range(count):
-        name = names.get(number) or str(number + first_object_id(layout))
+        stored_id = number + first_object_id(layout)
+        name = names.get(number) or (str(stored_id) if stored_id else "unused")  # a first line of 0 looks like a header
         while name in distinct:
             name += f" ({number})"
         distinct[name] = None

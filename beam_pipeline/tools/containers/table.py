@@ -16,12 +16,15 @@ class Container(NamedTuple):
     documents: Callable[[dict[str, list[ExportedFile]]], dict[str, bytes]]  # from each split's shards
     package: str = ""  # that writes it
     holds_stem: bool = False  # whether a shard's bytes depend on its number
+    holds_examples: bool = False  # as they are stored, so objects keep their ids from 1
 
 
 CONTAINERS = {
     "parquet": Container(".parquet", parquet.write, parquet.documents, "pyarrow"),
     "webdataset": Container(".tar", webdataset.write, webdataset.documents, holds_stem=True),
-    "arrayrecord": Container(".array_record", arrayrecord.write, lambda splits: {}, "array-record"),
+    "arrayrecord": Container(
+        ".array_record", arrayrecord.write, lambda splits: {}, "array-record", holds_examples=True
+    ),
 }
 
 
