@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 
-from beam_pipeline import DataError, Sample
+from beam_pipeline import DataError, Records, Sample, UsageError
 from beam_pipeline.model.annotation import Annotation, Corners, Instance
 from tests.annotated import scenes
 from tests.helpers import build, encoded, labelled_images, put, put_image, put_list, readers, samples, tf_records
@@ -139,3 +139,11 @@ def test_a_question_that_no_answer_settles_says_why():
 def test_two_spellings_of_the_validation_split_are_pointed_out():
     plan = plan_of([Sample("a", "a", 0, split="val"), Sample("b", "b", 0, split="valid")])
     assert any("val and valid are separate splits" in warning for warning in plan.warnings)
+
+
+def test_a_filled_mask_gets_no_second_background():
+    source = scenes.as_coco()["sources"]
+    with pytest.raises(UsageError, match="'background' would get an id beside the background's 0"):
+        build(source, schema="segmentation", class_map="red=background")
+    build(source, schema="segmentation", class_map="red=")
+    assert Records("out").classes == {0: "background", 2: "green", 3: "blue"}

@@ -184,6 +184,7 @@ def _check_labels(sources: list[Source], options: ReadOptions) -> None:
     if len(by_type) > 1 and set(by_type) != {"int", "float"}:
         (first, one), (second, other) = list(by_type.items())[:2]
         raise Ambiguous(
-            f"{one} has {first} labels and {other} has {second} labels; make them agree, or read them all alike",
+            f"{one} has {first} labels and {other} has {second} labels; make them agree, or read them all alike. "
+            "Numbers that are read as names can be joined to others with --class-map 0=cat,1=dog",
             [Answer(f"each label is {MEANINGS[kind]}", {"label_type": kind}) for kind in ("name", "text")],
         )

@@ -170,6 +170,11 @@ def _of_filled_masks(seen: AnnotationSurvey, before: AnnotationInfo | None, run:
                 f"the first of --classes is a mask's background, so put a name for that before {classes[0]!r}"
             )
     else:
+        if has_background and (own := BACKGROUNDS & set(seen.numbered.values())):
+            raise UsageError(
+                f"objects of the class {min(own)!r} would get an id beside the background's 0; leave their class out "
+                "with --class-map NAME=, or number the classes with --classes"
+            )
         first = {0: min(seen.named & BACKGROUNDS, default="background")} if has_background else {}
         names = _names(seen, shift, _names_in(before, SEGMENTATION) or first, run)
         if not has_background and 0 in run.known_ids:
