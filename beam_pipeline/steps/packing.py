@@ -3,7 +3,7 @@
 import pickle
 import threading
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import zstandard
@@ -73,11 +73,16 @@ def of_kind(items: Iterable[object], kind: type[_T]) -> list[_T]:
     return [item for item in items if isinstance(item, kind)]
 
 
-def batches(items: list[_T], sizes: Iterable[int], most_bytes: int, most_items: int = 0) -> Iterator[list[_T]]:
+def batches(
+    items: Iterable[_T], size_of: Callable[[_T], int], most_bytes: int, most_items: int | None = None
+) -> Iterator[list[_T]]:
     """Each ends with the item that takes it to either limit."""
-    start = held = 0
-    for end, size in enumerate(sizes, 1):
-        held += size
-        if held >= most_bytes or end - start == most_items or end == len(items):
-            yield items[start:end]
-            start, held = end, 0
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if size >= most_bytes or len(batch) == most_items:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

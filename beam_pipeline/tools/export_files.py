@@ -14,7 +14,7 @@ from beam_pipeline import storage
 from beam_pipeline.images.colour import Pixels, as_uint8, shape_of, to_pillow
 from beam_pipeline.model.formats import image_format
 from beam_pipeline.readers.serving import prepare_image
-from beam_pipeline.tools.batches import batches
+from beam_pipeline.steps.packing import batches
 from beam_pipeline.workers.capacity import usable_cores
 from beam_pipeline.workers.link import Link
 from beam_pipeline.workers.pool import Crew, Pool
@@ -33,7 +33,7 @@ class ImageFile(NamedTuple):
 
 
 def write_files(files: Iterator[ImageFile], folder: str, value_range: tuple[float, float]) -> None:
-    tasks = batches(files, ImageFile.size, _BATCH_FILES, _BATCH_BYTES)
+    tasks = batches(files, ImageFile.size, _BATCH_BYTES, _BATCH_FILES)
     first = list(itertools.islice(tasks, _BATCHES_WORTH_A_POOL))
     workers = usable_cores() if len(first) == _BATCHES_WORTH_A_POOL else 1
     with closing(Pool(workers)) as pool:

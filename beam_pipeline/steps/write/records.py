@@ -75,11 +75,11 @@ class RecordMaker:
                     yield self._made(place, row, next(stored) or next(self._link.inputs.read([row])))
 
     def _reads(self, rows: list[Row]) -> Iterator[Fetched]:
-        read, sizes = self._link.inputs.read, [row.pixels.bytes if row.pixels else row.size for row in rows]
+        read = self._link.inputs.read
         if self._is_remote:
-            fetched = ahead(read, batches(rows, sizes, _BATCH_BYTES, _REMOTE_BATCH_ROWS), _REMOTE_BATCHES)
+            fetched = ahead(read, batches(rows, _source_bytes, _BATCH_BYTES, _REMOTE_BATCH_ROWS), _REMOTE_BATCHES)
         else:
-            fetched = map(read, batches(rows, sizes, _BATCH_BYTES, _BATCH_ROWS))
+            fetched = map(read, batches(rows, _source_bytes, _BATCH_BYTES, _BATCH_ROWS))
         return itertools.chain.from_iterable(fetched)
 
     def _made(self, place: int, row: Row, source: Encoded | Fetched) -> MadeRecord:
@@ -169,6 +169,10 @@ def _rejected(row: Row, reason: str, content: str = "") -> Entry:
     entry.label, entry.reason, entry.content = None, reason, content
     entry.extras = row_identity(row.key, row.label, row.extras, row.split) if row.annotation else ""
     return entry
+
+
+def _source_bytes(row: Row) -> int:
+    return row.pixels.bytes if row.pixels else row.size
 
 
 def _sample_of(row: Row) -> Sample:

@@ -49,7 +49,7 @@ def stored_images(wanted: list[StoredRecord]) -> Generator[Encoded | None, None,
             if gzipped:
                 spool = stack.enter_context(tempfile.TemporaryFile())
                 spooled = _unpack([old for old in wanted if old.file.number in gzipped], spool)
-            for window in batches(wanted, [old.entry.length for old in wanted], window_bytes):
+            for window in batches(wanted, lambda old: old.entry.length, window_bytes):
                 runs = _runs([old for old in window if old.file.number not in gzipped])
                 images: dict[_Address, Encoded | None] = {}
                 for found in storage.in_parallel(place, _fetch, runs):

@@ -10,7 +10,7 @@ from beam_pipeline.model.annotation import FLAGS
 from beam_pipeline.model.features import BYTES, FLOAT, INT64
 from beam_pipeline.model.fingerprints import fingerprint
 from beam_pipeline.model.ledger import ExportedFile
-from beam_pipeline.tools.batches import batches
+from beam_pipeline.steps.packing import batches
 from beam_pipeline.tools.containers.rows import ExportSchema, PlainRow, ShardRows
 
 _GROUP_ROWS, _GROUP_BYTES = 1000, 16 << 20
@@ -105,7 +105,7 @@ def write(rows: ShardRows, stem: str, file: IO[bytes]) -> None:
     plain = [name for name, feature in features.items() if feature.get("_type") in ("Value", "ClassLabel")]
     with pyarrow.parquet.ParquetWriter(file, arrow_schema, use_dictionary=plain, write_statistics=plain) as writer:
         cells = (_cells(row, rows.schema) for row in rows)
-        for group in batches(cells, _size, _GROUP_ROWS, _GROUP_BYTES):
+        for group in batches(cells, _size, _GROUP_BYTES, _GROUP_ROWS):
             writer.write_table(pyarrow.Table.from_pylist(group, arrow_schema))
 
 
