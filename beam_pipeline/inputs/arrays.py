@@ -112,10 +112,13 @@ class _OpenArray:
         """Rows that lie close together come in one request, and the requests overlap."""
         array, size, store = self._array, self._row_bytes, storage.at(self._array.path)
         runs: list[list[int]] = []
+        next_row = 0
         for number in sorted(set(numbers)):
-            if not runs or (number - runs[-1][-1] - 1) * size > _GAP_BYTES:
+            gap = (number - next_row) * size
+            if not runs or gap > _GAP_BYTES:
                 runs.append([])
             runs[-1].append(number)
+            next_row = number + 1
 
         def fetch(run: list[int]) -> dict[int, bytes]:
             first, count = run[0], run[-1] - run[0] + 1

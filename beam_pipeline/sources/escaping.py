@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 ENCODED = " (percent-encoded)"  # ends the name of such a column
 NAMES_MARK = "# names" + ENCODED  # the first line of such a class list
+IGNORE_LINE = "__ignore__"  # LabelMe's lists start with it, and number the next name 0
 JSON_START = re.compile(r"""[\[{]\s*(["'{]|\[.|[0-9]+\s*[:,])""")
 
 _HEADER_OR_CLASS = ("label", "name", "category", "species", "breed", "diagnosis")
@@ -66,14 +67,17 @@ def looks_like_table(lines: Sequence[str]) -> bool:
     return rows > 1 and rows * 2 >= len(lines)
 
 
+def _could_be_misread(names: Sequence[str]) -> bool:
+    below_a_header = names[1:] if len(names) > 2 else names
+    if all(re.match(r"[0-9]+[\s,;:]", name) for name in below_a_header):
+        return True
+    if may_be_header(names) or looks_like_table(names) or JSON_START.match("".join(names[:2])) or IGNORE_LINE in names:
+        return True
+    return any(_is_unsafe(name) or is_header_or_comment(name, is_first=not place) for place, name in enumerate(names))
+
+
 def names_text(names: Sequence[str]) -> str:
     """The mark says that every line below it is a name, whatever it looks like."""
-    is_numbered = all(re.match(r"[0-9]+[\s,;:]", name) for name in names[len(names) > 2 :])
-    is_doubtful = is_numbered or may_be_header(names) or looks_like_table(names) or JSON_START.match("".join(names[:2]))
-    if (
-        is_doubtful
-        or "__ignore__" in names
-        or any(_is_unsafe(name) or is_header_or_comment(name, not n) for n, name in enumerate(names))
-    ):
+    if _could_be_misread(names):
         names = [NAMES_MARK, *map(_encoded, names)]
     return "".join(f"{name}\n" for name in names)

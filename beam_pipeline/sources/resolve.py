@@ -119,7 +119,7 @@ class _Resolver:
         found = across_sources.adjusted(describe_sources(named, call.options, self._context), call.options)
         if not self._is_rebuild:  # there, the flags are those of a build that has run
             check_flags(named, call.options, found, is_first_build=self._context.last_build.is_empty)
-        sources = across_sources.open_sources(found, call.options)
+        sources = across_sources.open_sources(found, call.options, self._context)
         recorded, checked = [], set()
         for (argument, _), source in zip(found, sources, strict=True):
             if argument.path not in checked:  # the first of its sources speaks for it

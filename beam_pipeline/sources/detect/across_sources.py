@@ -53,16 +53,16 @@ def _lacks_rows_to_divide(found: list[Described]) -> bool:
     return True
 
 
-def open_sources(found: list[Described], options: ReadOptions) -> list[Source]:
+def open_sources(found: list[Described], options: ReadOptions, context: Context) -> list[Source]:
     sources = [open_source(description) for _, description in found]
     _check_labels(sources, options)
     _check_annotations(sources, options)
-    if not found[0][0].context.last_build.summaries:  # releases before 1.2 did not compare them
+    if not context.last_build.summaries:  # releases before 1.2 did not compare them
         check_lists_beside(sources, options)
     _check_keypoints(sources)
     _check_vectors(sources)
     _check_columns(sources, options)
-    return _with_distinct_ids(sources, options.is_divided, found[0][0].context)
+    return _with_distinct_ids(sources, options.is_divided, context)
 
 
 def _with_distinct_ids(sources: list[Source], is_divided: bool, context: Context) -> list[Source]:

@@ -47,8 +47,9 @@ def find_class_list(argument: Argument, folders: Iterable[str]) -> str:
 
 def check_lists_fit(argument: Argument, names: object, label_folders: Iterable[str]) -> None:
     """A list among the label files may spell a YAML file's `names` otherwise, but must move none of them."""
-    given = dict(enumerate(names)) if isinstance(names, list) else names if isinstance(names, dict) else {}
-    by_number = {str(number): name for number, name in given.items()}
+    if isinstance(names, list):
+        names = dict(enumerate(names))
+    by_number = {str(number): name for number, name in names.items()} if isinstance(names, dict) else {}
     is_ignored = ignore_rule(argument.options.ignored, storage.parent(argument.path) or "/")
     tops = [top for top in dict.fromkeys(label_folders) if storage.at(top).is_folder(top)]
     inner = [storage.join(top, one[:-1]) for top in tops for one in storage.at(top).children(top) if one[-1] == "/"]

@@ -55,7 +55,8 @@ def check_flags(named: list[Named], options: ReadOptions, found: list[Described]
         flags, is_pinned = ", ".join(map(flag_name, unused)), any(one.description for one in named)
         reason = "whose description settles how it is read" if is_pinned else "or on any other source"
         answer = Answer(f"{flags} is dropped", {name: usual[name] for name in unused})
-        raise Ambiguous(f"{flags} has no effect on {found[0][0].name}, {reason}", [answer], always_asks=True)
+        first, _ = found[0]
+        raise Ambiguous(f"{flags} has no effect on {first.name}, {reason}", [answer], always_asks=True)
     check_list_flags(found)
     _check_features(options, found, is_first_build)
     if is_first_build:  # later, the files that a glob was for may have gone

@@ -71,7 +71,8 @@ def find_masks(argument: Argument, samples: Sequence[Sample]) -> MaskPattern:
             _check_unshared(argument, samples, pattern)
             _check_files(argument, masks)
             return pattern
-    example = mask_of(images[0].key, MaskPattern(mask_path=kinds[0][0])) if images else storage.absolute(spelled)
+    usual_path, *_ = kinds[0]
+    example = mask_of(images[0].key, MaskPattern(mask_path=usual_path)) if images else storage.absolute(spelled)
     raise DataError(
         f"--masks: no mask was found, such as {example}; give their folder, or a pattern as in 'm/{{}}_gt.png'"
     )

@@ -11,6 +11,7 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.model.annotation import MAX_CLASS_ID
 from beam_pipeline.model.sample import normal_text
 from beam_pipeline.sources.escaping import (
+    IGNORE_LINE,
     JSON_START,
     NAMES_MARK,
     decoded,
@@ -31,7 +32,6 @@ _LABEL_MAP = """
 """
 _NUMBERED = re.compile(r'([0-9]+)\s*[,;:\t]\s*"?(.+?)"?')
 _SPACED = re.compile(r"([0-9]+) +(.+)")
-_NO_CLASS = "__ignore__"  # LabelMe's lists start with it, and number the next name 0
 _FORMS = "write a name on each line, or lines such as `0,cat` that count from 0 or 1 without gaps"
 
 
@@ -53,7 +53,7 @@ def read_class_file(path: str, encoding: str | None) -> ClassFile:
         return _from_json(name, lines)
     if all(line.text.startswith("#") for line in lines):  # colours
         return ClassFile([line.text for line in lines], {})
-    lines = [line for line in lines if not is_header_or_comment(line.text, is_first=False) and line.text != _NO_CLASS]
+    lines = [line for line in lines if not is_header_or_comment(line.text, is_first=False) and line.text != IGNORE_LINE]
     return _from_lines(name, lines) if lines else ClassFile([], {})
 
 
@@ -74,7 +74,9 @@ def _from_lines(path: str, lines: list[Line]) -> ClassFile:
         raise DataError(f"{path}:{yaml.number}: this is a YOLO set's YAML, which is a source; for --classes, {_FORMS}")
     if (is_header and columns > 1) or looks_like_table(texts):
         raise DataError(f"{where}: this table is no class list; {_FORMS}. If each line is a name, {if_names}")
-    return ClassFile(list(map(normal_text, rest if is_header else texts)), {}, 0 if is_header else None)
+    if is_header:
+        return ClassFile(list(map(normal_text, rest)), {})
+    return ClassFile(list(map(normal_text, texts)), {}, first_number=None)
 
 
 def _numbered_lines(texts: list[str]) -> ClassFile | None:

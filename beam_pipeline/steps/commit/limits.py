@@ -137,7 +137,9 @@ def _sizes(gathered: Gathered, result: BuildResult, parent: Manifest) -> Iterato
 def _label_sizes(gathered: Gathered, result: BuildResult, parent: Manifest) -> Iterator[_Size]:
     run, counts = gathered.run, gathered.plan.counts
     has_masks = parent.annotations is not None and parent.annotations.kind == SEGMENTATION
-    unit = "labelled regions of masks" if has_masks else "objects" if parent.annotations else "labels"
+    unit = "objects" if parent.annotations else "labels"
+    if has_masks:
+        unit = "labelled regions of masks"
     background = "0" if has_masks else None  # which a mask still has when it has lost its regions
     was, now = Counter[str](), Counter[str]()
     for split, info in parent.splits.items():

@@ -139,7 +139,9 @@ def _changed_settings(gathered: Gathered, parent: Manifest, is_anything_redone: 
 
 def _changed_setting(name: str, was: str, now: str) -> str:
     if name == "corrections":
-        return f"the corrections were {'added' if was == 'none' else 'dropped' if now == 'none' else 'edited'}"
+        if was == "none":
+            return "the corrections were added"
+        return "the corrections were dropped" if now == "none" else "the corrections were edited"
     if name != "preprocess":
         return f"{name.replace('_', '-')} changed from {was} to {now}"
     if "none" not in (was, now):

@@ -78,5 +78,6 @@ def _shape(shape: dict[str, Any], size: Size | None) -> Instance:
             centre, on_rim = points
             return shapes.ellipse(centre, [math.dist(centre, on_rim)] * 2, 0, size)
         case "mask":
-            return shapes.patch(from_png(_decoded(shape["mask"])) > 0, int(points[0][0]), int(points[0][1]), size)
+            left, top = points[0]
+            return shapes.patch(from_png(_decoded(shape["mask"])) > 0, int(left), int(top), size)
     raise shapes.no_area(kind)
