@@ -12,6 +12,7 @@ from pycocotools import mask as coco
 
 from tests.helpers import build, encoded, put, samples, tf_records
 
+MASK = "image/segmentation/class/encoded"
 NAMES = ("red", "green", "blue")  # a shape fills the channel of its class
 _UNDO = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_90"}
 _UNDO |= {7: "TRANSVERSE", 8: "ROTATE_270"}
@@ -225,3 +226,12 @@ def read_splits(given, **options):
 
 def drawn_boxes(scenes=SCENES):
     return {scene.name: [(shape.channel + 1, *shape.corners) for shape in scene.shapes] for scene in scenes}
+
+
+def objects_of(source="data", **options):
+    found = read_samples({"sources": source}, **options)
+    return {Path(one.key).stem: one.annotation.objects for one in found}
+
+
+def mask_of(name):
+    return picture(by_stem()[name][MASK][0])
